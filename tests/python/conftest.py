@@ -1,0 +1,39 @@
+"""Loads the native library, seeds every test and finds the real graphs."""
+
+import os
+from pathlib import Path
+
+import graphbolt  # noqa: F401
+import numpy as np
+import pytest
+import torch
+
+pytest.register_assert_rewrite("chi_square", "helpers", "models", "processes", "rows")
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+    torch.ops.graphbolt.set_seed(0)
+
+
+@pytest.fixture
+def dataset():
+    """A function from the name of a real graph to its arrays."""
+
+    def load(name):
+        path = DATA / f"{name}.npz"
+        if not path.exists():
+            pytest.skip(f"../shared/data/{name}.npz is missing")
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+
+    return load
+
+
+@pytest.fixture
+def shm_name(request):
+    """A shared-memory name that no other test or concurrent run uses."""
+    return f"{request.node.name}-{os.getpid()}"
