@@ -1,0 +1,44 @@
+# Every target sets up what it needs in $(VENV). `make demo TORCH=2.16.0` uses another torch.
+
+TORCH ?= 2.11.0
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= target/peers
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+NATIVE := $(BIN)/python python/graphbolt_build/native.py
+INSTALLED := $(VENV)/installed-for-torch-$(TORCH)
+
+.PHONY: demo test lint bench build
+
+demo: build
+	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
+
+test: build
+	$(NATIVE) test --release --locked
+	$(BIN)/python -m pytest -q
+
+lint: build
+	cargo fmt --check
+	$(NATIVE) clippy --release --locked --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# ARGS names workloads and options: make bench ARGS="blocks --dtype int32"
+bench: build
+	peers=$$(benchmarks/install-peers "$(abspath $(PEERS))") && eval "$$peers" && \
+		$(BIN)/python benchmarks/yardstick.py $(ARGS)
+
+build: $(INSTALLED)
+	$(NATIVE)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	rm -f $(VENV)/installed-for-torch-*
+	@echo "Installing torch $(TORCH) and building against it. The first time takes some minutes."
+	$(PIP) "torch==$(TORCH)" "hatchling>=1.27" editables
+	$(NATIVE)
+	$(PIP) --no-build-isolation --editable ".[dev]"
+	touch $@

@@ -1,0 +1,111 @@
+// Registers the `graphbolt` namespace when the library loads. The ops and methods are listed,
+// with their schemas, in src/bridge; each is a boxed kernel that hands torch's stack to Rust.
+
+#include <torch/custom_class.h>
+#include <torch/library.h>
+
+#include <iostream>
+
+#include "graphbolt/cpp/classes.h"
+
+namespace graphbolt {
+namespace {
+
+using State = c10::Dict<std::string, c10::Dict<std::string, at::Tensor>>;
+
+void throw_on_failure(const Outcome& outcome) {
+  if (outcome.status == Status::IndexError) {
+    throw c10::IndexError(std::string(outcome.message));
+  }
+  if (outcome.status != Status::Done) {
+    throw c10::Error(std::string(outcome.message));
+  }
+}
+
+// Replaces the arguments on top of the stack with the entry's one result.
+void invoke(size_t entry, size_t arity, Stack& stack) {
+  const Stack arguments = torch::jit::pop(stack, arity);
+  throw_on_failure(call(entry, arguments, stack));
+}
+
+struct Op : c10::OperatorKernel {
+  explicit Op(size_t entry) : entry(entry) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) const {
+    invoke(entry, op.schema().arguments().size(), *stack);
+    const size_t results = op.schema().returns().size();
+    if (results == 0) {
+      stack->pop_back();
+    } else if (results > 1) {
+      const auto tuple = torch::jit::pop(*stack).toTuple();
+      stack->insert(stack->end(), tuple->elements().begin(), tuple->elements().end());
+    }
+  }
+
+  size_t entry;
+};
+
+template <Class C>
+void define_methods(torch::class_<HolderOf<C>> cls) {
+  using Self = c10::intrusive_ptr<HolderOf<C>>;
+  for (const Entry& method : methods(C)) {
+    auto schema = torch::jit::parseSchema(std::string(method.schema));
+    const std::string name = schema.name();
+    auto run = [entry = method.index, arity = schema.arguments().size()](Stack& stack) {
+      invoke(entry, arity, stack);
+    };
+    cls._def_unboxed(name, run, std::move(schema));
+  }
+  cls.def_pickle(
+      [](const Self& self) -> State {
+        Stack result;
+        throw_on_failure(get_state(*self->object, result));
+        return result.back().to<State>();
+      },
+      [](State state) -> Self {
+        Stack result;
+        throw_on_failure(from_state(C, Value(std::move(state)), result));
+        return result.back().toCustomClass<HolderOf<C>>();
+      });
+}
+
+void define(torch::Library& library) {
+  using Sub = FusedSampledSubgraph;
+  library.class_<Sub>("FusedSampledSubgraph")
+      .def(torch::init<>())
+      .def_readwrite("indptr", &Sub::indptr)
+      .def_readwrite("indices", &Sub::indices)
+      .def_readwrite("original_column_node_ids", &Sub::original_column_node_ids)
+      .def_readwrite("original_row_node_ids", &Sub::original_row_node_ids)
+      .def_readwrite("original_edge_ids", &Sub::original_edge_ids)
+      .def_readwrite("type_per_edge", &Sub::type_per_edge);
+
+  for_each_class([&]<Class C>() {
+    define_methods<C>(library.class_<HolderOf<C>>(std::string(class_name(C))));
+  });
+
+  for (const Entry& op : ops()) {
+    // Conservative, or TorchScript would drop `set_seed` and merge equal random calls.
+    library.def(torch::schema(std::string(op.schema).c_str(), c10::AliasAnalysisKind::CONSERVATIVE),
+                torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Op>(op.index)));
+  }
+}
+
+// Not TORCH_LIBRARY: an exception from its static initialiser aborts the process, and there is
+// one whenever another library already has the namespace.
+[[maybe_unused]] const bool registered = [] {
+  try {
+    // Never destroyed, since threads may still be sampling while the process exits.
+    define(*new torch::Library(torch::Library::DEF, "graphbolt", std::nullopt, __FILE__, __LINE__));
+    return true;
+  } catch (const c10::Error& error) {
+    const std::ios_base::Init streams;
+    std::cerr << "graphbolt: registered nothing, as torch.ops.graphbolt is taken, by DGL or by "
+                 "another copy of this library. Load only one of them in a process.\n"
+              << error.what_without_backtrace() << '\n';
+    return false;
+  }
+}();
+
+}  // namespace
+}  // namespace graphbolt

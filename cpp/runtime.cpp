@@ -1,0 +1,95 @@
+#include "graphbolt/cpp/runtime.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
+#include <c10/util/safe_numerics.h>
+
+#include <mutex>
+
+#include "graphbolt/src/torch.rs.h"
+
+namespace graphbolt {
+
+Layout layout_of(const at::Tensor& tensor) {
+  Layout layout{};
+  if (!tensor.defined() || tensor.layout() != at::kStrided || tensor.is_nested()) {
+    return layout;
+  }
+  layout.dense = true;
+  layout.dtype = static_cast<int8_t>(tensor.scalar_type());
+  layout.item_size = tensor.element_size();
+  layout.rank = tensor.dim();
+  layout.len = tensor.numel();
+  layout.stride = layout.rank > 0 ? tensor.stride(0) : 1;
+  layout.contiguous = tensor.is_contiguous();
+  layout.deferred = tensor.is_neg() || tensor.is_conj();
+  layout.version = tensor.is_inference() ? -1 : tensor._version();
+  layout.on_cpu = tensor.is_cpu() && !tensor.is_quantized() && tensor.has_storage() &&
+                  !tensor.key_set().has(c10::DispatchKey::Python);
+  if (layout.on_cpu && layout.len > 0) {
+    const size_t offset = tensor.storage_offset() * layout.item_size;
+    const auto* base = static_cast<const uint8_t*>(tensor.storage().data());
+    if (base != nullptr && offset <= tensor.storage().nbytes()) {
+      layout.address = reinterpret_cast<size_t>(base + offset);
+      layout.readable = tensor.storage().nbytes() - offset;
+    }
+  }
+  return layout;
+}
+
+at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape, int8_t dtype,
+                  rust::Box<Owner> owner) {
+  const auto type = static_cast<at::ScalarType>(dtype);
+  TORCH_CHECK(dtype >= 0 && type < at::ScalarType::Undefined && !c10::isQIntType(type),
+              "unknown dtype code ", int{dtype});
+  const auto meta = c10::scalarTypeToTypeMeta(type);
+  uint64_t needed = meta.itemsize();
+  for (const int64_t size : shape) {
+    TORCH_CHECK(size >= 0 && !c10::mul_overflows(needed, static_cast<uint64_t>(size), &needed),
+                "impossible tensor size ", size);
+  }
+  TORCH_CHECK(needed == bytes, "a tensor of ", needed, " bytes has ", bytes, " bytes of data");
+
+  const auto release = [](void* raw) { rust::Box<Owner>::from_raw(static_cast<Owner*>(raw)); };
+  at::DataPtr pointer(data, owner.into_raw(), release, at::kCPU);
+  // With an allocator the tensor can be resized like any other, which from_blob's cannot.
+  c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
+                       std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);
+  // An inference tensor would not count its writes, and the graph's indexes depend on that count.
+  const c10::InferenceMode inference(false);
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), meta);
+  tensor.unsafeGetTensorImpl()->set_sizes_contiguous({shape.data(), shape.size()});
+  return new at::Tensor(std::move(tensor));
+}
+
+bool needs_grad(const at::Tensor& tensor) {
+  return (tensor.requires_grad() && c10::GradMode::is_enabled()) ||
+         tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool same_device(const at::Tensor& a, const at::Tensor& b) {
+  return a.defined() && b.defined() && a.device() == b.device();
+}
+
+rust::String dtype_name(int8_t dtype) {
+  return std::string(c10::getDtypeNames(static_cast<at::ScalarType>(dtype)).first);
+}
+
+size_t num_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
+
+void run_on_pool(size_t workers, const Job& job) {
+  at::parallel_for(0, static_cast<int64_t>(workers), 1, [&](int64_t, int64_t) { job.run(); });
+}
+
+uint64_t draw_from_default_generator() {
+  auto generator = at::detail::getDefaultCPUGenerator();
+  const std::lock_guard<std::mutex> lock(generator.mutex());
+  return generator.get<at::CPUGeneratorImpl>()->random64();
+}
+
+}  // namespace graphbolt

@@ -1,0 +1,31 @@
+// What the Rust side needs from torch and tch does not offer. Declared in src/torch.rs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "rust/cxx.h"
+
+namespace at {
+class Tensor;
+}
+
+namespace graphbolt {
+
+struct Job;
+struct Layout;
+struct Owner;
+
+Layout layout_of(const at::Tensor& tensor);
+at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape, int8_t dtype,
+                  rust::Box<Owner> owner);
+bool needs_grad(const at::Tensor& tensor);
+bool same_device(const at::Tensor& a, const at::Tensor& b);
+rust::String dtype_name(int8_t dtype);
+
+size_t num_threads();
+void run_on_pool(size_t workers, const Job& job);
+
+uint64_t draw_from_default_generator();
+
+}  // namespace graphbolt

@@ -1,0 +1,98 @@
+"""Turns what users pass into what the native library takes."""
+
+import operator
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+Ids: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[int]
+Values: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[Any]
+Attributes: TypeAlias = Mapping[str, Values]
+
+_WIDTHS = (torch.int64, torch.int32)
+
+
+def as_tensor(values: Values, name: str) -> Tensor:
+    """Shares memory with a NumPy array where torch can."""
+    if isinstance(values, Tensor):
+        return values
+    try:
+        array = np.asarray(values)
+        odd_strides = any(step < 0 or step % array.itemsize for step in array.strides)
+        if odd_strides or not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        if array.flags.writeable:
+            return torch.from_numpy(array)
+        # Torch warns that a write to a read-only array is undefined, and we write to none.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            return torch.from_numpy(array)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} must be a tensor, a NumPy array or a sequence of numbers; "
+            f"this {type(values).__name__} is not one: {error}"
+        ) from None
+
+
+def as_ids(values: Ids, name: str) -> Tensor:
+    """int32 stays int32, and every other integer type becomes int64."""
+    ids = as_tensor(values, name)
+    if ids.dtype in _WIDTHS:
+        return ids
+    if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
+        raise TypeError(f"{name} must hold integers, not {ids.dtype}")
+    return ids.long()
+
+
+def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
+    """Ids, or a bool mask with a value for each node."""
+    seeds = as_tensor(values, name)
+    if seeds.dtype != torch.bool:
+        return as_ids(seeds, name)
+    if seeds.shape != (num_nodes,):
+        raise ValueError(
+            f"{name} is a mask of shape {tuple(seeds.shape)}, but there are {num_nodes} nodes"
+        )
+    return seeds.nonzero().view(-1)
+
+
+def as_attributes(attributes: Attributes | None, name: str) -> dict[str, Tensor]:
+    if attributes is None:
+        return {}
+    if not isinstance(attributes, Mapping) or not all(isinstance(key, str) for key in attributes):
+        raise TypeError(f"{name} must be a dict from names to tensors")
+    return {key: as_tensor(values, f"{name}[{key!r}]") for key, values in attributes.items()}
+
+
+def as_int(value: SupportsIndex, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{name} = {number} does not fit in 64 bits")
+    return number
+
+
+def as_list(values: Iterable[Any], name: str) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list, not {values!r}")
+    return list(values)
+
+
+def as_name(value: str | None, name: str) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    raise TypeError(f"{name} must be the name of an edge attribute, not a {type(value).__name__}")
+
+
+def as_seed(seed: int | None) -> int | None:
+    """Any 64-bit number, such as ``torch.initial_seed()``, in the signed form that torch passes."""
+    if isinstance(seed, int | np.integer) and 2**63 <= int(seed) < 2**64:
+        return int(seed) - 2**64
+    return None if seed is None else as_int(seed, "seed")

@@ -1,0 +1,193 @@
+"""The graph: building one, and reading it back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int
+from graphbolt._native import ops
+from graphbolt._sampling import NeighborSampling
+from graphbolt._types import EdgeName, EdgeType, Types
+
+
+class Graph(NeighborSampling):
+    """A directed graph that is checked in full when it is built, and never changes.
+
+    Build one with :meth:`from_edges`, :meth:`from_csc` or :meth:`from_typed_edges`. Ids may be a
+    tensor, a NumPy array or a sequence, and results are int32 if the graph was given in int32.
+    Many threads can sample one graph at once.
+    """
+
+    def __init__(self, native: torch.ScriptObject) -> None:
+        if not isinstance(native, torch.ScriptObject):
+            raise TypeError("build a Graph with from_edges, from_csc or from_typed_edges")
+        self._native = native
+        self._types = Types(native)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (self._native,)
+
+    def __repr__(self) -> str:
+        types = self._types
+        if not types.typed:
+            return f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges})"
+        return f"Graph(node_types={self.node_types}, edge_types={self.edge_types})"
+
+    @classmethod
+    def from_edges(
+        cls,
+        src: Ids,
+        dst: Ids,
+        *,
+        num_nodes: int | None = None,
+        undirected: bool = False,
+        edge_attributes: Attributes | None = None,
+        node_attributes: Attributes | None = None,
+    ) -> "Graph":
+        """A graph whose edge ``i`` runs from ``src[i]`` to ``dst[i]``.
+
+        Args:
+            num_nodes: By default the node attributes' length, or else the greatest id plus one.
+            undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
+            edge_attributes: A row for each edge given. They are copied.
+            node_attributes: A row for each node. They are shared.
+
+        >>> Graph.from_edges([0, 1], [1, 2], undirected=True).edges()
+        (tensor([0, 1, 1, 2]), tensor([1, 2, 0, 1]))
+        """
+        native = ops.graph_from_edges(
+            as_ids(src, "src"),
+            as_ids(dst, "dst"),
+            None if num_nodes is None else as_int(num_nodes, "num_nodes"),
+            bool(undirected),
+            as_attributes(edge_attributes, "edge_attributes"),
+            as_attributes(node_attributes, "node_attributes"),
+        )
+        return cls(native)
+
+    @classmethod
+    def from_csc(
+        cls,
+        indptr: Ids,
+        indices: Ids,
+        *,
+        edge_attributes: Attributes | None = None,
+        node_attributes: Attributes | None = None,
+    ) -> "Graph":
+        """Wraps CSC arrays with no copy. An edge's id is its position in ``indices``.
+
+        The sources of the edges into ``v`` are ``indices[indptr[v]:indptr[v + 1]]``. A later
+        in-place torch write to a weight takes effect; one through NumPy may go unnoticed.
+
+        >>> Graph.from_csc([0, 2, 2, 3], [1, 2, 0]).edges()
+        (tensor([1, 2, 0]), tensor([0, 0, 2]))
+        """
+        native = ops.graph_from_csc(
+            as_ids(indptr, "indptr"),
+            as_ids(indices, "indices"),
+            as_attributes(edge_attributes, "edge_attributes"),
+            as_attributes(node_attributes, "node_attributes"),
+        )
+        return cls(native)
+
+    @classmethod
+    def from_typed_edges(
+        cls,
+        edges: Mapping[EdgeType, tuple[Ids, Ids]],
+        *,
+        num_nodes: Mapping[str, int] | None = None,
+        edge_attributes: Mapping[EdgeType, Attributes] | None = None,
+        node_attributes: Mapping[str, Attributes] | None = None,
+    ) -> "Graph":
+        """A graph with several types of nodes and edges. Ids count within their type.
+
+        ``edges`` maps ``(source type, name, destination type)`` to ``(src, dst)``. The other
+        arguments are those of :meth:`from_edges`, in dicts by type.
+
+        >>> Graph.from_typed_edges({("user", "buys", "item"): ([0, 1], [2, 0])}).node_types
+        {'user': 2, 'item': 3}
+        """
+        given = {"edges": edges, "num_nodes": num_nodes or {}}
+        given |= {
+            "edge_attributes": edge_attributes or {},
+            "node_attributes": node_attributes or {},
+        }
+        for name, value in given.items():
+            if not isinstance(value, Mapping):
+                raise TypeError(f"{name} must be a dict by type, not a {type(value).__name__}")
+        counts, on_edges, on_nodes = num_nodes or {}, edge_attributes or {}, node_attributes or {}
+        for key, ends in edges.items():
+            if not (isinstance(key, tuple) and [type(name) for name in key] == [str] * 3):
+                raise TypeError(
+                    f"an edge type is (source type, name, destination type), not {key!r}"
+                )
+            if len(ends) != 2:
+                raise ValueError(f"edges[{key}] must be (src, dst), but has {len(ends)} items")
+        node_types = list(dict.fromkeys([*counts, *(key[end] for key in edges for end in (0, 2))]))
+        if unknown := [*(on_edges.keys() - edges.keys()), *(on_nodes.keys() - set(node_types))]:
+            raise ValueError(f"attributes are given for {unknown}, but the graph has no such type")
+
+        native = ops.graph_from_typed_edges(
+            list(edges),
+            [as_ids(src, f"src of {key}") for key, (src, _) in edges.items()],
+            [as_ids(dst, f"dst of {key}") for key, (_, dst) in edges.items()],
+            [as_attributes(on_edges.get(key), f"edge_attributes[{key}]") for key in edges],
+            node_types,
+            [as_int(counts[key], "num_nodes") if key in counts else None for key in node_types],
+            [as_attributes(on_nodes.get(key), f"node_attributes[{key!r}]") for key in node_types],
+        )
+        return cls(native)
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes of all types."""
+        return sum(self._types.node_counts)
+
+    @property
+    def num_edges(self) -> int:
+        """The number of edges of all types."""
+        return sum(self._types.edge_counts)
+
+    @property
+    def node_types(self) -> dict[str, int]:
+        """Each node type with its number of nodes, in the order of the types' ids."""
+        return self._types.by_node(self._types.node_counts)
+
+    @property
+    def edge_types(self) -> dict[EdgeType, int]:
+        """Each edge type with its number of edges, in the order of the types' ids."""
+        return self._types.by_edge(self._types.edge_counts)
+
+    @property
+    def node_attributes(self) -> dict[str, Any]:
+        """The node attributes by name; on a typed graph, by node type and then by name."""
+        types = self._types
+        each = [self._native.node_attributes(at) for at in range(len(types.nodes))]
+        return types.by_node(each) if types.typed else dict(each[0])
+
+    @property
+    def edge_attributes(self) -> dict[Any, Any]:
+        """As :attr:`node_attributes`, in edge-id order. Each read copies, except on a CSC graph."""
+        types = self._types
+        each = [self._native.edge_attributes(at) for at in range(len(types.edges))]
+        return types.by_edge(each) if types.typed else dict(each[0])
+
+    @property
+    def fused(self) -> Any:
+        """A new ``torch.classes.graphbolt.FusedCSCSamplingGraph`` on this graph's tensors.
+
+        Its edge ids are positions, which its attribute ``_ORIGINAL_EDGE_ID`` maps to ours where
+        they differ. Its setters do not reach this graph. A typed graph is copied into one id space.
+        """
+        return self._native.fused()
+
+    def edges(self, edge_type: EdgeName | None = None) -> tuple[Tensor, Tensor]:
+        """``(src, dst)`` in edge-id order. Name the edge type if there are several."""
+        src, dst = self._native.edges(self._types.edge(edge_type))
+        return src, dst
+
+
+# Pickles name the class by its public path, so the private modules are free to move.
+Graph.__module__ = "graphbolt"

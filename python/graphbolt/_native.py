@@ -1,0 +1,55 @@
+"""Loads the native library that was built for the installed torch."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_FOLDER = Path(__file__).resolve().parent / "lib"
+_PREFIX = "libgraphbolt_pytorch_"
+_TORCH = str(torch.__version__).split("+")[0]
+_REBUILD = (
+    "Rebuild it against this torch: run `pip install --force-reinstall --no-deps --no-cache-dir .` "
+    f"in graphbolt's source folder, or `make build TORCH={_TORCH}` if make set it up."
+)
+
+
+def library_path() -> str:
+    """The native library's file, for ``torch.ops.load_library``."""
+    return str(_FOLDER / f"{_PREFIX}{_TORCH}.so")
+
+
+def _is_registered(op: str) -> bool:
+    return hasattr(torch.ops.graphbolt, op)
+
+
+def _load() -> None:
+    if _is_registered("graph_from_edges"):
+        return
+    if _is_registered("unique_and_compact"):
+        raise ImportError(
+            "torch.ops.graphbolt is already taken by DGL's own GraphBolt library, which `import "
+            "dgl` loads. A process can hold only one of the two: leave out the import of DGL, or "
+            "use graphbolt in another process."
+        )
+    if not Path(library_path()).exists():
+        built = [file.stem.removeprefix(_PREFIX) for file in sorted(_FOLDER.glob(f"{_PREFIX}*.so"))]
+        found = f"was built for torch {', '.join(built)}" if built else "has not been built"
+        raise ImportError(
+            f"graphbolt's native library {found}, but torch {_TORCH} is installed. {_REBUILD}"
+        )
+    try:
+        torch.ops.load_library(library_path())  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise ImportError(
+            f"graphbolt's native library does not load with this build of torch {_TORCH} "
+            f"({error.__cause__ or error}). {_REBUILD}"
+        ) from error
+    if not _is_registered("graph_from_edges"):
+        raise ImportError(
+            "torch.ops.graphbolt is already taken by another library. Load only one of them."
+        )
+
+
+_load()
+ops: Any = torch.ops.graphbolt

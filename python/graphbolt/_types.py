@@ -1,0 +1,84 @@
+"""Node and edge types: from the names that users give to the positions that Rust takes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from torch import Tensor
+
+from graphbolt._convert import Ids, as_int, as_list, as_seeds
+
+EdgeType: TypeAlias = tuple[str, str, str]
+# An edge type, or its middle name where no other has it.
+EdgeName: TypeAlias = EdgeType | str
+# One count for all edge types, or a dict of one for each.
+Fanout: TypeAlias = int | Mapping[Any, int]
+# A fanout for each hop, or a dict from each edge type to its counts for the hops.
+Fanouts: TypeAlias = Sequence[Fanout] | Mapping[Any, Sequence[int]]
+
+T = TypeVar("T")
+
+
+class Types:
+    """The types of one native graph."""
+
+    def __init__(self, native: Any) -> None:
+        self.typed: bool = native.is_typed()
+        self.nodes: list[str] = native.node_types()
+        self.edges: list[EdgeType] = list(zip(*native.edge_types(), strict=True))
+        self.node_counts: list[int] = native.node_counts()
+        self.edge_counts: list[int] = native.edge_counts()
+
+    def node(self, name: str) -> int:
+        if name not in self.nodes:
+            raise ValueError(f"there is no node type {name!r}; the graph has {self.nodes}")
+        return self.nodes.index(name)
+
+    def edge(self, name: EdgeName | None) -> int:
+        """``None`` stands for the only edge type."""
+        matches = [at for at, known in enumerate(self.edges) if name in (None, known, known[1])]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches:
+            raise ValueError(f"there is no edge type {name!r}; the graph has {self.edges}")
+        raise ValueError(f"name one of the edge types {[self.edges[at] for at in matches]}")
+
+    def by_node(self, values: Iterable[T]) -> dict[str, T]:
+        return dict(zip(self.nodes, values, strict=True))
+
+    def by_edge(self, values: Iterable[T]) -> dict[EdgeType, T]:
+        return dict(zip(self.edges, values, strict=True))
+
+    def seeds(self, seeds: Ids | Mapping[str, Ids]) -> list[Tensor | None]:
+        if not isinstance(seeds, Mapping):
+            raise TypeError(
+                f"the graph is typed, so seeds must be a dict with keys in {self.nodes}"
+            )
+        listed: list[Tensor | None] = [None] * len(self.nodes)
+        for name, ids in seeds.items():
+            at = self.node(name)
+            listed[at] = as_seeds(ids, self.node_counts[at], f"seeds[{name!r}]")
+        return listed
+
+    def fanout(self, fanout: Fanout) -> list[int]:
+        """One hop's count for each edge type."""
+        counts = (
+            self._each_edge(fanout) if isinstance(fanout, Mapping) else [fanout] * len(self.edges)
+        )
+        return [as_int(count, "a fanout") for count in counts]
+
+    def fanouts(self, fanouts: Fanouts) -> list[list[int]]:
+        """For each hop, its count for each edge type."""
+        if not isinstance(fanouts, Mapping):
+            return [self.fanout(hop) for hop in as_list(fanouts, "fanouts")]
+        lists = [as_list(hops, "each value of fanouts") for hops in self._each_edge(fanouts)]
+        if len({len(hops) for hops in lists}) > 1:
+            raise ValueError(f"each edge type needs the same number of fanouts: {dict(fanouts)}")
+        return [[as_int(count, "a fanout") for count in hop] for hop in zip(*lists, strict=True)]
+
+    def _each_edge(self, values: Mapping[Any, T]) -> list[T]:
+        listed = {self.edge(name): value for name, value in values.items()}
+        if len(listed) < len(values):
+            raise ValueError(f"an edge type has two fanouts in {dict(values)}")
+        if missing := [name for at, name in enumerate(self.edges) if at not in listed]:
+            raise ValueError(f"no fanout is given for {missing}; 0 leaves an edge type out")
+        return [listed[at] for at in range(len(self.edges))]

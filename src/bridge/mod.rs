@@ -1,0 +1,95 @@
+//! `torch.ops.graphbolt` and `torch.classes.graphbolt`.
+//!
+//! An op or method is one line of a registry: its schema, and a closure whose parameters follow
+//! that schema. C++ registers what is listed here and knows none of it by name.
+
+mod ffi;
+mod fused;
+mod graph;
+mod registry;
+mod value;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+
+use arc_swap::ArcSwap;
+
+use crate::error::error;
+use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, parallel};
+use ffi::{Class, Entry, Outcome, Stack, Status, Value};
+use registry::Registry;
+use value::{FromValue, IntoValue};
+
+/// What an instance of one of our classes holds.
+enum Object {
+    /// A call works on a snapshot, and a setter swaps in a changed one, so neither takes a lock.
+    Fused(Arc<ArcSwap<FusedCscSamplingGraph>>),
+    Graph(Arc<Graph>),
+}
+
+/// First read while the library loads.
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    parallel::note_loading_process();
+    let mut registry = Registry::default();
+    fused::register(&mut registry);
+    graph::register(&mut registry);
+    registry
+});
+
+fn class_name(class: Class) -> String {
+    format!("{class:?}")
+}
+
+fn ops() -> Vec<Entry> {
+    REGISTRY.entries(None)
+}
+
+fn methods(class: Class) -> Vec<Entry> {
+    REGISTRY.entries(Some(class))
+}
+
+fn call(index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Outcome {
+    guard(|| REGISTRY.call(index, arguments, out))
+}
+
+fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
+    guard(|| {
+        match object {
+            Object::Fused(graph) => graph.load().state()?.push(out),
+            Object::Graph(graph) => graph.state()?.push(out),
+        }
+        Ok(())
+    })
+}
+
+fn from_state(class: Class, state: &Value, out: Pin<&mut Stack>) -> Outcome {
+    guard(|| {
+        let state = State::from_value(state)?;
+        match class {
+            Class::Graph => Graph::from_state(state)?.push(out),
+            _ => FusedCscSamplingGraph::from_state(state)?.push(out),
+        }
+        Ok(())
+    })
+}
+
+/// Turns an error or a panic into a status. A panic that reached C++ would abort the process.
+fn guard(entry: impl FnOnce() -> Result<()>) -> Outcome {
+    let result = catch_unwind(AssertUnwindSafe(entry)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        Err(error!("internal error in graphbolt, please report it: {text}"))
+    });
+    match result {
+        Ok(()) => Outcome { status: Status::Done, message: String::new() },
+        Err(error) => Outcome {
+            status: if error.kind() == ErrorKind::Index {
+                Status::IndexError
+            } else {
+                Status::RuntimeError
+            },
+            message: error.to_string(),
+        },
+    }
+}

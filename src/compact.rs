@@ -1,0 +1,111 @@
+//! Sets of ids: renumbering and membership.
+
+use tch::{Kind, Tensor};
+
+use crate::Result;
+use crate::cpu::id;
+use crate::cpu::relabel::Relabeler;
+use crate::error::{ensure, error};
+use crate::memory::Buffer;
+use crate::tensor::{Array, TensorId};
+
+/// Renumbers the ends of edges from 0. Returns `(unique, src_positions, dst_positions)`.
+///
+/// `unique` is `unique_dst_ids` as given, then the other values of `src_ids` in order of first
+/// appearance. A repeated id maps to its first position. All inputs have one integer dtype, and
+/// a value of `dst_ids` that is not in `unique` is an [`Index`](crate::ErrorKind::Index) error.
+///
+/// ```
+/// # use tch::Tensor;
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let (unique, src, dst) =
+///     graphbolt::unique_and_compact(&ids(&[8, 3, 8, 5]), &ids(&[5, 4]), &ids(&[4, 5]))?;
+/// assert_eq!((unique, src, dst), (ids(&[4, 5, 8, 3]), ids(&[2, 3, 2, 1]), ids(&[1, 0])));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+pub fn unique_and_compact(
+    src_ids: &Tensor,
+    dst_ids: &Tensor,
+    unique_dst_ids: &Tensor,
+) -> Result<(Tensor, Tensor, Tensor)> {
+    let arrays = [
+        Array::vector("src_ids", src_ids)?,
+        Array::vector("dst_ids", dst_ids)?,
+        Array::vector("unique_dst_ids", unique_dst_ids)?,
+    ];
+    match common_kind(&arrays)? {
+        Kind::Int => compact::<i32>(&arrays),
+        Kind::Int64 => compact::<i64>(&arrays),
+        narrow => {
+            let (unique, src, dst) =
+                unique_and_compact(&widen(src_ids)?, &widen(dst_ids)?, &widen(unique_dst_ids)?)?;
+            let narrowed = |wide: Tensor| {
+                let narrowed = wide.f_to_kind(narrow)?;
+                ensure!(
+                    widen(&narrowed)?.f_equal(&wide)?,
+                    "the ids' positions overflow {}; use int32 ids",
+                    arrays[0].dtype_name()
+                );
+                Ok(narrowed)
+            };
+            Ok((narrowed(unique)?, narrowed(src)?, narrowed(dst)?))
+        }
+    }
+}
+
+fn compact<I: TensorId>([src, dst, first]: &[Array<'_>; 3]) -> Result<(Tensor, Tensor, Tensor)> {
+    let copy = |array: &Array<'_>| I::ids(array.ids_as()?).convert::<I>();
+    let (mut src, mut dst, first): (Buffer<I>, _, _) = (copy(src)?, copy(dst)?, copy(first)?);
+    let bounds = [&src, &first].into_iter().filter_map(|ids| id::bounds(ids));
+    let bounds = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+
+    let mut relabeler = Relabeler::new(first, bounds);
+    relabeler.relabel(&mut src)?;
+    if let Some(at) = relabeler.look_up(&mut dst)? {
+        return Err(error!(
+            Index,
+            "dst_ids[{at}] = {} is in neither unique_dst_ids nor src_ids", dst[at]
+        ));
+    }
+    Ok((relabeler.into_unique().into_tensor()?, src.into_tensor()?, dst.into_tensor()?))
+}
+
+/// Whether each of `elements` occurs in `test_elements`. Both are 1-D, of one integer dtype.
+///
+/// ```
+/// # use tch::Tensor;
+/// let found = graphbolt::isin(&Tensor::from_slice(&[1, 2, 3]), &Tensor::from_slice(&[3, 1]))?;
+/// assert_eq!(found, Tensor::from_slice(&[true, false, true]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+pub fn isin(elements: &Tensor, test_elements: &Tensor) -> Result<Tensor> {
+    use crate::cpu::isin::isin as kernel;
+
+    let arrays =
+        [Array::vector("elements", elements)?, Array::vector("test_elements", test_elements)?];
+    let [values, members] = &arrays;
+    let found = match common_kind(&arrays)? {
+        Kind::Int => kernel::<i32>(values.ids_as()?, members.ids_as()?)?,
+        Kind::Int64 => kernel::<i64>(values.ids_as()?, members.ids_as()?)?,
+        _ => return isin(&widen(elements)?, &widen(test_elements)?),
+    };
+    found.into_shaped(Kind::Bool, &[values.len() as i64])
+}
+
+fn widen(ids: &Tensor) -> Result<Tensor> {
+    Ok(ids.f_to_kind(Kind::Int64)?)
+}
+
+/// The one integer dtype of the arrays. An empty one may be floating, as `tensor([])` is.
+fn common_kind(arrays: &[Array<'_>]) -> Result<Kind> {
+    let mut typed = arrays.iter().filter(|array| array.len() > 0 || array.is_integer());
+    let Some(first) = typed.next() else { return Ok(Kind::Int64) };
+    let kind = first.kind().filter(|_| first.is_integer());
+    let kind = kind.ok_or_else(|| first.wrong_dtype("of an integer dtype"))?;
+    match typed.find(|array| array.kind() != Some(kind)) {
+        Some(other) => {
+            Err(other.wrong_dtype(&format!("{} like the other ids", first.dtype_name())))
+        }
+        None => Ok(kind),
+    }
+}

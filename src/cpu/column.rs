@@ -1,0 +1,132 @@
+//! A per-edge or per-node attribute of any number type and stride, read where it lies.
+
+use half::{bf16, f16};
+
+use super::csr::Span;
+use super::simd::prefetch_run;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Strided<'a, T> {
+    pub(crate) data: &'a [T],
+    pub(crate) stride: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Column<'a> {
+    /// Bools too.
+    U8(Strided<'a, u8>),
+    I8(Strided<'a, i8>),
+    I16(Strided<'a, i16>),
+    I32(Strided<'a, i32>),
+    I64(Strided<'a, i64>),
+    F16(Strided<'a, f16>),
+    Bf16(Strided<'a, bf16>),
+    F32(Strided<'a, f32>),
+    F64(Strided<'a, f64>),
+}
+
+trait Number: Copy {
+    fn real(self) -> f64;
+
+    #[inline(always)]
+    fn floor(self) -> i64 {
+        let real = self.real();
+        if real.is_nan() { i64::MAX } else { real.floor() as i64 }
+    }
+}
+
+macro_rules! impl_number {
+    (integers $($integer:ty),*; floats $($float:ty),*) => {
+        $(impl Number for $integer {
+            #[inline(always)]
+            fn real(self) -> f64 {
+                self as f64
+            }
+
+            #[inline(always)]
+            fn floor(self) -> i64 {
+                self.into()
+            }
+        })*
+        $(impl Number for $float {
+            #[inline(always)]
+            fn real(self) -> f64 {
+                self.into()
+            }
+        })*
+    };
+}
+
+impl_number!(integers u8, i8, i16, i32, i64; floats f16, bf16, f32, f64);
+
+macro_rules! each_type {
+    ($column:expr, |$values:ident| $body:expr) => {
+        match $column {
+            Column::U8($values) => $body,
+            Column::I8($values) => $body,
+            Column::I16($values) => $body,
+            Column::I32($values) => $body,
+            Column::I64($values) => $body,
+            Column::F16($values) => $body,
+            Column::Bf16($values) => $body,
+            Column::F32($values) => $body,
+            Column::F64($values) => $body,
+        }
+    };
+}
+
+impl<T: Copy> Strided<'_, T> {
+    #[inline(always)]
+    fn get(&self, index: usize) -> T {
+        self.data[index * self.stride]
+    }
+}
+
+impl Column<'_> {
+    #[inline]
+    pub(crate) fn real(&self, index: usize) -> f64 {
+        each_type!(self, |values| values.get(index).real())
+    }
+
+    /// The value rounded down, so that `floor < t` is exactly `value < t` for an integer `t`.
+    /// NaN becomes `i64::MAX`, which is below nothing.
+    #[inline]
+    pub(crate) fn floor(&self, index: usize) -> i64 {
+        each_type!(self, |values| Number::floor(values.get(index)))
+    }
+
+    /// Replaces `out` with the values in `span`.
+    #[inline(always)]
+    pub(crate) fn read(&self, span: Span, out: &mut Vec<f64>) {
+        out.clear();
+        each_type!(self, |values| if values.stride == 1 {
+            out.extend(values.data[span.range()].iter().map(|value| value.real()));
+        } else {
+            out.extend(span.range().map(|index| values.get(index).real()));
+        });
+    }
+
+    /// Counts the values in `span` that are not zero, and stops at `limit`.
+    pub(crate) fn count_nonzero(&self, span: Span, limit: usize) -> usize {
+        each_type!(self, |values| {
+            span.range().filter(|&index| values.get(index).real() != 0.0).take(limit).count()
+        })
+    }
+
+    /// The end of the run of values in `span` that equal its first.
+    pub(crate) fn run_end(&self, span: Span) -> usize {
+        each_type!(self, |values| {
+            let first = values.get(span.start);
+            let mut rest = span.start + 1..span.end;
+            rest.find(|&index| values.get(index) != first).unwrap_or(span.end)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, span: Span, lines: usize) {
+        each_type!(self, |values| {
+            let stride = values.stride;
+            prefetch_run(values.data, span.start * stride, span.len() * stride, lines);
+        });
+    }
+}

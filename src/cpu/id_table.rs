@@ -1,0 +1,160 @@
+//! Tables from an id to a label, for one call.
+//!
+//! Ids are looked up by their distance from the least one. A range that is not much wider than the
+//! batch gets a slot for each id in it; any other gets a hash table, so that memory follows the
+//! batch and not the graph.
+
+use bytemuck::Pod;
+
+use super::simd::prefetch;
+use crate::Result;
+use crate::memory::Buffer;
+
+/// A direct table is used up to this many slots per id. Clearing them is cheaper than hashing.
+const DIRECT_SLOTS_PER_ID: u64 = 16;
+
+pub(super) trait Word: Pod + Eq + Send + Sync {
+    fn of(value: u64) -> Self;
+    fn get(self) -> u64;
+}
+
+impl Word for u32 {
+    #[inline(always)]
+    fn of(value: u64) -> Self {
+        value as Self
+    }
+
+    #[inline(always)]
+    fn get(self) -> u64 {
+        self.into()
+    }
+}
+
+impl Word for u64 {
+    #[inline(always)]
+    fn of(value: u64) -> Self {
+        value
+    }
+
+    #[inline(always)]
+    fn get(self) -> u64 {
+        self
+    }
+}
+
+/// A table's slots. Label 0 means absent.
+pub(super) trait Slots {
+    type Label: Word;
+
+    fn prefetch(&self, offset: u64);
+    fn label(&self, offset: u64) -> u64;
+    /// The caller leaves a label other than 0 there.
+    fn entry(&mut self, offset: u64) -> &mut Self::Label;
+}
+
+impl Slots for [u32] {
+    type Label = u32;
+
+    #[inline(always)]
+    fn prefetch(&self, offset: u64) {
+        prefetch(self, offset as usize);
+    }
+
+    #[inline(always)]
+    fn label(&self, offset: u64) -> u64 {
+        self[offset as usize].into()
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, offset: u64) -> &mut u32 {
+        &mut self[offset as usize]
+    }
+}
+
+#[inline(always)]
+fn home(offset: u64, slots: usize) -> usize {
+    let mixed = offset.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    ((u128::from(mixed) * slots as u128) >> 64) as usize
+}
+
+/// Linear probing in a table of `[offset, label]` that is never full.
+#[inline(always)]
+fn probe<W: Word>(slots: &[[W; 2]], offset: u64) -> usize {
+    let mut at = home(offset, slots.len());
+    loop {
+        let [key, label] = slots[at];
+        // One well-predicted branch, where "empty" and "found" apart would be two coin tosses.
+        if (key.get() ^ offset).min(label.get()) == 0 {
+            return at;
+        }
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
+    }
+}
+
+impl<W: Word> Slots for [[W; 2]]
+where
+    [W; 2]: Pod,
+{
+    type Label = W;
+
+    #[inline(always)]
+    fn prefetch(&self, offset: u64) {
+        prefetch(self, home(offset, self.len()));
+    }
+
+    #[inline(always)]
+    fn label(&self, offset: u64) -> u64 {
+        self[probe(self, offset)][1].get()
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, offset: u64) -> &mut W {
+        let [key, label] = &mut self[probe(self, offset)];
+        *key = W::of(offset);
+        label
+    }
+}
+
+pub(super) enum Table {
+    Direct(Buffer<u32>),
+    Narrow(Buffer<[u32; 2]>),
+    Wide(Buffer<[u64; 2]>),
+}
+
+/// Evaluates the body with the name bound to the table's buffer of [`Slots`].
+macro_rules! with_slots {
+    ($table:expr, |$slots:ident| $body:expr) => {
+        match $table {
+            Table::Direct($slots) => $body,
+            Table::Narrow($slots) => $body,
+            Table::Wide($slots) => $body,
+        }
+    };
+}
+
+pub(super) use with_slots;
+
+impl Table {
+    /// An empty table for `capacity` labels, of offsets up to `reach`.
+    pub(super) fn new(reach: u64, capacity: usize) -> Result<Self> {
+        let labels_fit = capacity < u32::MAX as usize;
+        let slots = capacity.saturating_mul(3) + 1;
+        Ok(if labels_fit && reach / DIRECT_SLOTS_PER_ID <= capacity as u64 {
+            Self::Direct(Buffer::zeroed(reach as usize + 1)?)
+        } else if labels_fit && reach <= u32::MAX.into() {
+            Self::Narrow(Buffer::zeroed(slots)?)
+        } else {
+            Self::Wide(Buffer::zeroed(slots)?)
+        })
+    }
+
+    /// How many labels it can hold.
+    pub(super) fn capacity(&self) -> usize {
+        match self {
+            Self::Direct(_) => u32::MAX as usize - 1,
+            Self::Narrow(slots) => slots.len() / 3,
+            Self::Wide(slots) => slots.len() / 3,
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Set membership: a bitmap where the set's range allows one, else a hash table.
+
+use super::id::{self, Id};
+use super::id_table::{Slots, Table, Word, with_slots};
+use crate::memory::Buffer;
+use crate::{Result, parallel};
+
+/// 1 for each of `elements` that is among `members`, else 0.
+pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {
+    let Some((low, high)) = id::bounds(members) else { return Buffer::zeroed(elements.len()) };
+    let reach = high.abs_diff(low);
+    let offset = move |id: &I| id.wide().wrapping_sub(low) as u64;
+    // The filter matters only if another thread writes to `members`.
+    let offsets = members.iter().map(offset).filter(|&offset| offset <= reach);
+    let mut found = Buffer::new(elements.len())?;
+
+    // Worth it while clearing the bitmap costs less than hashing would.
+    if reach / 8 <= 64 * members.len() as u64 + 4 * elements.len() as u64 {
+        // A last word of zeros answers for everything out of range.
+        let mut bitmap = Buffer::<u64>::zeroed(reach as usize / 64 + 2)?;
+        let words = &mut bitmap[..];
+        offsets.for_each(|offset| words[offset as usize / 64] |= 1 << (offset % 64));
+        let (words, last) = (&*words, words.len() - 1);
+        parallel::zip_chunks(elements, &mut found, move |_, elements, found| {
+            for (found, offset) in found.iter_mut().zip(elements.iter().map(offset)) {
+                *found = (words[last.min(offset as usize / 64)] >> (offset % 64)) as u8 & 1;
+            }
+            Ok(())
+        })?;
+        return Ok(found);
+    }
+
+    with_slots!(&mut Table::new(reach, members.len())?, |slots| {
+        let slots = &mut slots[..];
+        offsets.for_each(|offset| *slots.entry(offset) = Word::of(1));
+        let slots = &*slots;
+        parallel::zip_chunks(elements, &mut found, |_, elements, found| {
+            for (at, (found, id)) in found.iter_mut().zip(elements).enumerate() {
+                elements.get(at + 16).inspect(|later| slots.prefetch(offset(later)));
+                *found = u8::from(offset(id) <= reach && slots.label(offset(id)) > 0);
+            }
+            Ok(())
+        })
+    })?;
+    Ok(found)
+}

@@ -1,0 +1,15 @@
+//! Kernels on plain slices. Nothing here knows of tch.
+
+pub(crate) mod column;
+pub(crate) mod csr;
+pub(crate) mod gather;
+pub(crate) mod group;
+pub(crate) mod hops;
+pub(crate) mod id;
+mod id_table;
+pub(crate) mod isin;
+pub(crate) mod relabel;
+pub(crate) mod rng;
+pub(crate) mod rows;
+pub(crate) mod sample;
+mod simd;

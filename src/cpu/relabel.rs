@@ -1,0 +1,129 @@
+//! Numbers ids by first appearance.
+//!
+//! One pass, in order, with the table prefetched well ahead and no branch on whether an id is new.
+
+use std::hint::select_unpredictable;
+
+use super::id::Id;
+use super::id_table::{Slots, Table, Word, with_slots};
+use crate::Result;
+use crate::error::error;
+use crate::memory::Buffer;
+
+const AHEAD: usize = 32;
+
+pub(crate) struct Relabeler<I> {
+    /// The ids met so far; an id's number is its first position here.
+    unique: Buffer<I>,
+    low: i64,
+    /// The greatest id less the least.
+    reach: u64,
+    table: Option<Table>,
+}
+
+impl<I: Id> Relabeler<I> {
+    /// Starts from `first`, which keeps its repeats. All ids will lie within `low..=high`.
+    pub(crate) fn new(first: Buffer<I>, (low, high): (i64, i64)) -> Self {
+        Self { unique: first, low, reach: high.abs_diff(low), table: None }
+    }
+
+    pub(crate) fn unique(&self) -> &[I] {
+        &self.unique
+    }
+
+    pub(crate) fn into_unique(self) -> Buffer<I> {
+        self.unique
+    }
+
+    /// The table, with room for `more` ids.
+    fn table(&mut self, more: usize) -> Result<Table> {
+        let capacity = self.unique.len() + more;
+        if let Some(table) = self.table.take().filter(|table| table.capacity() >= capacity) {
+            return Ok(table);
+        }
+        let mut table = Table::new(self.reach, capacity)?;
+        with_slots!(&mut table, |slots| self.enter_known(&mut slots[..]))?;
+        Ok(table)
+    }
+
+    #[inline(always)]
+    fn offset(low: i64, id: I) -> u64 {
+        id.wide().wrapping_sub(low) as u64
+    }
+
+    fn enter_known<S: Slots + ?Sized>(&self, slots: &mut S) -> Result<()> {
+        let (ids, low) = (&self.unique[..], self.low);
+        // Backwards, so that a repeated id ends up with its first position.
+        for (at, &id) in ids.iter().enumerate().rev() {
+            slots.prefetch(Self::offset(low, ids[at.saturating_sub(AHEAD)]));
+            if Self::offset(low, id) > self.reach {
+                return Err(out_of_range(id.wide()));
+            }
+            *slots.entry(Self::offset(low, id)) = Word::of(at as u64 + 1);
+        }
+        Ok(())
+    }
+
+    /// Replaces each id with its number, giving the next number to one that is new.
+    pub(crate) fn relabel(&mut self, ids: &mut [I]) -> Result<()> {
+        let mut table = self.table(ids.len())?;
+        let known = self.unique.len();
+        let at_most = ids.len().min(self.reach.saturating_add(1) as usize);
+        // One spare, since every id is written to the next place, whether it stays or not.
+        self.unique.resize(known + at_most + 1)?;
+        let count = with_slots!(&mut table, |slots| self.number(&mut slots[..], known, ids))?;
+        self.unique.resize(count)?;
+        self.table = Some(table);
+        I::ensure_holds(count.saturating_sub(1), "distinct ids")
+    }
+
+    #[inline(never)]
+    fn number<S: Slots + ?Sized>(
+        &mut self,
+        slots: &mut S,
+        mut count: usize,
+        ids: &mut [I],
+    ) -> Result<usize> {
+        let (unique, low, reach) = (&mut self.unique[..], self.low, self.reach);
+        for at in 0..ids.len() {
+            if let Some(&later) = ids.get(at + AHEAD) {
+                slots.prefetch(Self::offset(low, later));
+            }
+            let id = ids[at];
+            if Self::offset(low, id) > reach {
+                return Err(out_of_range(id.wide()));
+            }
+            let entry = slots.entry(Self::offset(low, id));
+            let is_new = entry.get() == 0;
+            unique[count] = id;
+            count += usize::from(is_new);
+            let label = select_unpredictable(is_new, count as u64, entry.get());
+            *entry = Word::of(label);
+            ids[at] = I::of(label as usize - 1);
+        }
+        Ok(count)
+    }
+
+    /// Replaces each id with its number, up to the first that has none: then gives its position.
+    pub(crate) fn look_up(&mut self, ids: &mut [I]) -> Result<Option<usize>> {
+        let (table, low, reach) = (self.table(0)?, self.low, self.reach);
+        let missing = with_slots!(&table, |slots| {
+            let slots = &slots[..];
+            ids.iter_mut().position(|id| {
+                let offset = Self::offset(low, *id);
+                let label = if offset <= reach { slots.label(offset) } else { 0 };
+                if label > 0 {
+                    *id = I::of(label as usize - 1);
+                }
+                label == 0
+            })
+        });
+        self.table = Some(table);
+        Ok(missing)
+    }
+}
+
+#[cold]
+fn out_of_range(id: i64) -> crate::Error {
+    error!("id {id} is out of range: the graph was changed in place after it was checked")
+}

@@ -1,0 +1,259 @@
+//! Count, scan, fill: the frame of every routine that takes some entries from each listed row.
+//!
+//! The time goes into waiting for memory, so each pass asks early for what it will read: the count
+//! for the offsets of later rows, the fill for all of a chunk's entries before it loads the first.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::csr::{self, Span};
+use super::id::{self, Id, Ids, with_ids};
+use super::sample::Scratch;
+use super::simd::{prefetch, prefetch_run, vectorized};
+use crate::Result;
+use crate::error::ensure;
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, carve};
+
+/// Rows per task. What a task prefetches has to stay in the second-level cache.
+const CHUNK: usize = 256;
+/// How many rows ahead a row's own data is asked for.
+const ROWS_AHEAD: usize = 6;
+
+/// Decides which entries of a row are taken. `column` is the row's place in the list.
+pub(crate) trait Picker: Sync {
+    fn count(&self, column: usize, span: Span) -> Result<usize>;
+
+    /// Appends the positions of as many entries as [`Picker::count`] said.
+    fn pick(
+        &self,
+        column: usize,
+        span: Span,
+        scratch: &mut Scratch,
+        out: &mut Vec<usize>,
+    ) -> Result<()>;
+
+    /// Asks for up to `lines` cache lines of each array that the other two will read.
+    fn prefetch(&self, _span: Span, _lines: usize) {}
+
+    /// If every row yields its length or this many entries, whichever is less: that number.
+    fn limit(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Takes whole rows.
+pub(crate) struct Everything;
+
+impl Picker for Everything {
+    fn count(&self, _: usize, span: Span) -> Result<usize> {
+        Ok(span.len())
+    }
+
+    fn pick(&self, _: usize, span: Span, _: &mut Scratch, out: &mut Vec<usize>) -> Result<()> {
+        out.extend(span.range());
+        Ok(())
+    }
+
+    fn limit(&self) -> Option<usize> {
+        Some(usize::MAX)
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row {
+    span: Span,
+    count: usize,
+}
+
+/// The listed rows of a matrix, located and counted.
+pub(crate) struct Plan<'a> {
+    picker: &'a dyn Picker,
+    rows: Buffer<Row>,
+    /// The entries taken by each chunk of rows.
+    totals: Vec<usize>,
+}
+
+/// The taken entries, with a column for each listed row.
+pub(crate) struct Taken<O, I> {
+    pub(crate) indptr: Buffer<O>,
+    pub(crate) indices: Buffer<I>,
+    pub(crate) ids: Buffer<O>,
+}
+
+/// The part of the result that one task writes.
+struct Part<'a, O, I> {
+    indices: &'a mut [I],
+    ids: &'a mut [O],
+}
+
+impl<'a> Plan<'a> {
+    /// `listed` is the argument called `name`; `indptr` points into `entries` entries.
+    pub(crate) fn new(
+        (indptr, entries): (Ids<'_>, usize),
+        (name, listed): (&str, Ids<'_>),
+        picker: &'a dyn Picker,
+    ) -> Result<Self> {
+        let mut rows = Buffer::<Row>::new(listed.len())?;
+        let mut totals = vec![0; listed.len().div_ceil(CHUNK)];
+        // Counting is light, so a task is several chunks.
+        let tasks = rows.chunks_mut(8 * CHUNK).zip(totals.chunks_mut(8)).enumerate();
+        parallel::for_each(tasks, |(task, (rows, totals))| {
+            let first = task * 8 * CHUNK;
+            with_ids!(|indptr, listed| locate(indptr, entries, name, listed, first, rows))?;
+            count(picker, first, rows)?;
+            for (total, rows) in totals.iter_mut().zip(rows.chunks(CHUNK)) {
+                *total = rows.iter().fold(0, |sum, row| row.count.saturating_add(sum));
+            }
+            Ok(())
+        })?;
+        Ok(Self { picker, rows, totals })
+    }
+
+    /// Reads the taken entries from `indices`. An entry's id is its position, or else `ids` there.
+    /// With no `indices`, that part of the result stays empty.
+    pub(crate) fn fill<O: Id, I: Id>(
+        &self,
+        indices: Option<&[I]>,
+        ids: Option<&[O]>,
+    ) -> Result<Taken<O, I>> {
+        let total = self.totals.iter().fold(0_usize, |sum, &total| sum.saturating_add(total));
+        if O::MAX < i64::MAX as usize {
+            O::ensure_holds(total, "sampled edges")?;
+        }
+        let largest = self.totals.iter().max().map_or(0, |total| total.saturating_mul(8));
+        let bytes = total.saturating_mul(size_of::<O>() + size_of::<I>());
+        memory::ensure_available(bytes.saturating_add(largest))?;
+
+        let width = usize::from(indices.is_some());
+        let mut taken = Taken {
+            indptr: Buffer::new(self.rows.len() + 1)?,
+            indices: Buffer::new(total * width)?,
+            ids: Buffer::new(total)?,
+        };
+        taken.indptr[0] = O::of(0);
+        let (mut indices_left, mut ids_left) = (&mut taken.indices[..], &mut taken.ids[..]);
+        let mut before = 0;
+        let tasks = self.rows.chunks(CHUNK).zip(taken.indptr[1..].chunks_mut(CHUNK));
+        let tasks = tasks.zip(&self.totals).enumerate().map(|(chunk, ((rows, ends), &total))| {
+            let indices = carve(&mut indices_left, total * width);
+            before += total;
+            let part = Part { indices, ids: carve(&mut ids_left, total) };
+            (chunk * CHUNK, rows, (before - total, ends), part)
+        });
+
+        let whole_rows = self.picker.limit() == Some(usize::MAX);
+        parallel::for_each_with(tasks, |scratch, (first, rows, (mut end, ends), part)| {
+            for (out, row) in ends.iter_mut().zip(rows) {
+                end += row.count;
+                *out = O::of(end);
+            }
+            if whole_rows {
+                vectorized(
+                    #[inline(always)]
+                    || copy_rows(rows, indices, ids, part),
+                );
+                return Ok(());
+            }
+            pick_rows(self.picker, first, rows, scratch, indices, ids, part)
+        })?;
+        Ok(taken)
+    }
+}
+
+fn locate<O: Id, N: Id>(
+    indptr: &[O],
+    entries: usize,
+    name: &str,
+    listed: &[N],
+    first: usize,
+    rows: &mut [Row],
+) -> Result<()> {
+    const AHEAD: usize = 32;
+
+    let num_rows = csr::num_rows(indptr.len())?;
+    let listed = &listed[first..][..rows.len()];
+    let ask = |row: &N| {
+        prefetch(indptr, row.index());
+        prefetch(indptr, row.index().wrapping_add(1));
+    };
+    listed.iter().take(AHEAD).for_each(ask);
+    for (at, (row, &id)) in rows.iter_mut().zip(listed).enumerate() {
+        listed.get(at + AHEAD).map(ask);
+        if id.index() >= num_rows {
+            return Err(id::out_of_range(name, first + at, id.wide(), num_rows, "nodes"));
+        }
+        row.span = Span::of(indptr, id.index(), entries)?;
+    }
+    Ok(())
+}
+
+fn count(picker: &dyn Picker, first: usize, rows: &mut [Row]) -> Result<()> {
+    if let Some(limit) = picker.limit() {
+        rows.iter_mut().for_each(|row| row.count = row.span.len().min(limit));
+        return Ok(());
+    }
+    for at in 0..rows.len() {
+        if let Some(later) = rows.get(at + 2 * ROWS_AHEAD) {
+            picker.prefetch(later.span, 1);
+        }
+        rows[at].count = picker.count(first + at, rows[at].span)?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn copy_rows<O: Id, I: Id>(
+    rows: &[Row],
+    indices: Option<&[I]>,
+    ids: Option<&[O]>,
+    mut part: Part<'_, O, I>,
+) {
+    for (at, &Row { span, .. }) in rows.iter().enumerate() {
+        if let Some(&Row { span, .. }) = rows.get(at + ROWS_AHEAD) {
+            indices.inspect(|indices| prefetch_run(indices, span.start, span.len(), 8));
+            ids.inspect(|ids| prefetch_run(ids, span.start, span.len(), 8));
+        }
+        if let Some(indices) = indices {
+            carve(&mut part.indices, span.len()).copy_from_slice(&indices[span.range()]);
+        }
+        let out = carve(&mut part.ids, span.len());
+        match ids {
+            Some(ids) => out.copy_from_slice(&ids[span.range()]),
+            None => id::count_from(span.start, out),
+        }
+    }
+}
+
+fn pick_rows<O: Id, I: Id>(
+    picker: &dyn Picker,
+    first: usize,
+    rows: &[Row],
+    (scratch, picks): &mut (Scratch, Vec<usize>),
+    indices: Option<&[I]>,
+    ids: Option<&[O]>,
+    part: Part<'_, O, I>,
+) -> Result<()> {
+    picks.clear();
+    memory::reserve(picks, part.ids.len())?;
+    for (at, row) in rows.iter().enumerate() {
+        if let Some(later) = rows.get(at + ROWS_AHEAD) {
+            picker.prefetch(later.span, 16);
+        }
+        let before = picks.len();
+        picker.pick(first + at, row.span, scratch, picks)?;
+        let new = &picks[before..];
+        ensure!(new.len() == row.count, "the graph's attributes changed during the call");
+        indices.inspect(|indices| new.iter().for_each(|&pick| prefetch(indices, pick)));
+        ids.inspect(|ids| new.iter().for_each(|&pick| prefetch(ids, pick)));
+    }
+    let picks = picks.iter();
+    match ids {
+        Some(ids) => part.ids.iter_mut().zip(picks.clone()).for_each(|(out, &at)| *out = ids[at]),
+        None => part.ids.iter_mut().zip(picks.clone()).for_each(|(out, &at)| *out = O::of(at)),
+    }
+    if let Some(indices) = indices {
+        part.indices.iter_mut().zip(picks).for_each(|(out, &at)| *out = indices[at]);
+    }
+    Ok(())
+}

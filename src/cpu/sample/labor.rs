@@ -1,0 +1,171 @@
+//! LABOR-0 (Balin and Catalyurek, arXiv:2210.13339).
+//!
+//! The random numbers belong to the source nodes, not to the edges, so rows that share sources tend
+//! to keep the same ones and the next hop is smaller. The price is that a whole row must be read.
+
+use std::collections::BinaryHeap;
+
+use super::Scratch;
+use super::weighted::Score;
+use crate::cpu::csr::Span;
+use crate::cpu::id::Id;
+use crate::cpu::rng::Key;
+use crate::cpu::simd::vectorized;
+
+/// Sources that are hashed at once.
+const BLOCK: usize = 32;
+/// Up to this many candidates are ranked by comparing every pair, which has no branches.
+const FEW: usize = 64;
+
+/// The uniform number in (0, 1) of a source. It orders as the source's hash does.
+#[inline(always)]
+pub(super) fn number(key: Key, source: i64) -> f64 {
+    (f64::from(key.hash32(source)) + 0.5) / (1_u64 << 32) as f64
+}
+
+/// Appends the `count` edges of `span` whose sources hash lowest, by ascending edge.
+///
+/// Only hashes below a bound are ranked. The bound lets through a few more than `count` on
+/// average, and is raised if too few pass, so it never changes the result.
+pub(super) fn lowest_hashes<I: Id>(
+    sources: &[I],
+    span: Span,
+    count: usize,
+    key: Key,
+    scratch: &mut Scratch,
+    out: &mut Vec<usize>,
+) {
+    let Scratch { edges, hashes, .. } = scratch;
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut expected = count as f32 + 2.0 * (count as f32).sqrt() + 1.0;
+            edges.clear();
+            while edges.len() < count {
+                let bound = (expected / span.len() as f32 * u32::MAX as f32) as u32;
+                filter(sources, span, key, bound, edges);
+                expected *= 2.0;
+            }
+            hashes.clear();
+            // The hash above the candidate's number, so that a tie goes to the lower edge.
+            hashes.extend(edges.iter().enumerate().map(|(at, &edge)| {
+                (i64::from(key.hash32(sources[edge].wide())) - (1 << 31)) << 32 | at as i64
+            }));
+            keep_lowest(hashes, edges, count, out);
+        },
+    );
+}
+
+/// Replaces `edges` with those of `span` whose source's hash is at most `bound`.
+#[inline(always)]
+fn filter<I: Id>(sources: &[I], span: Span, key: Key, bound: u32, edges: &mut Vec<usize>) {
+    #[inline(always)]
+    fn passing<I: Id>(block: &[I], key: Key, bound: u32) -> u32 {
+        let mut mask = 0;
+        for (at, source) in block.iter().enumerate() {
+            mask |= u32::from(key.hash32(source.wide()) <= bound) << at;
+        }
+        mask
+    }
+
+    edges.clear();
+    for start in span.range().step_by(BLOCK) {
+        // A full block reads on into the next row, whose bits are then dropped.
+        let mut mask = match sources[start..].first_chunk::<BLOCK>() {
+            Some(block) => passing(block, key, bound),
+            None => passing(&sources[start..], key, bound),
+        };
+        mask &= u32::MAX >> (BLOCK - BLOCK.min(span.end - start));
+        while mask != 0 {
+            edges.push(start + mask.trailing_zeros() as usize);
+            mask &= mask - 1;
+        }
+    }
+}
+
+#[inline(always)]
+fn keep_lowest(hashes: &mut Vec<i64>, edges: &[usize], count: usize, out: &mut Vec<usize>) {
+    let before = out.len();
+    if edges.len() > FEW {
+        hashes.select_nth_unstable(count - 1);
+        out.extend(hashes[..count].iter().map(|&hash| edges[hash as u32 as usize]));
+        out[before..].sort_unstable();
+        return;
+    }
+    hashes.resize(edges.len().next_multiple_of(8), i64::MAX);
+    out.resize(before + count + 1, 0);
+    let (picks, mut kept) = (&mut out[before..], 0);
+    for (&edge, &hash) in edges.iter().zip(hashes.iter()) {
+        let mut lower = [0_usize; 8];
+        for others in hashes.as_chunks::<8>().0 {
+            (0..8).for_each(|lane| lower[lane] += usize::from(others[lane] < hash));
+        }
+        picks[kept] = edge;
+        kept += usize::from(lower.iter().sum::<usize>() < count);
+    }
+    out.truncate(before + count);
+}
+
+/// With replacement: appends an edge once for each of the `count` lowest tickets that it holds.
+///
+/// `edges` gives each eligible edge with its source and the logarithm of its weight. An edge's
+/// `count` tickets are made in ascending order, so it is left at the first that loses.
+pub(super) fn lowest_tickets(
+    edges: impl Iterator<Item = (usize, i64, f64)>,
+    count: usize,
+    key: Key,
+    scores: &mut Vec<Score>,
+    out: &mut Vec<usize>,
+) {
+    scores.clear();
+    let mut winners = BinaryHeap::from(std::mem::take(scores));
+    for (edge, source, log_weight) in edges {
+        let mut rng = key.stream(source as u64);
+        // The logarithm of what lies above the latest ticket.
+        let mut log_above = 0.0_f64;
+        for left in (1..=count).rev() {
+            log_above += rng.unit().ln() / left as f64;
+            let ticket = Score::new((-log_above.exp_m1()).ln() - log_weight, edge);
+            if winners.len() < count {
+                winners.push(ticket);
+                continue;
+            }
+            match winners.peek_mut() {
+                Some(mut worst) if ticket < *worst => *worst = ticket,
+                _ => break,
+            }
+        }
+    }
+    *scores = winners.into_vec();
+    let before = out.len();
+    out.extend(scores.iter().map(|score| score.edge));
+    out[before..].sort_unstable();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filtering_keeps_what_sorting_the_row_keeps() {
+        let mut scratch = Scratch::default();
+        for seed in 0..3000 {
+            let mut rng = Key::new(seed).stream(0);
+            let len = 2 + rng.below(if seed % 10 == 0 { 3000 } else { 100 });
+            let (start, count) = (rng.below(5), 1 + rng.below((len - 1).min(80)));
+            // Few distinct sources make ties, and rows that no bound splits.
+            let distinct = [1, 3, 50, 1 << 40][rng.below(4)];
+            let sources: Vec<i64> =
+                (0..start + len + rng.below(40)).map(|_| rng.below(distinct) as i64).collect();
+            let (span, key) = (Span { start, end: start + len }, Key::new(!seed));
+
+            let mut expected: Vec<usize> = span.range().collect();
+            expected.sort_by_key(|&edge| key.hash32(sources[edge]));
+            expected.truncate(count);
+            expected.sort_unstable();
+            let mut found = Vec::new();
+            lowest_hashes(&sources, span, count, key, &mut scratch, &mut found);
+            assert_eq!(found, expected, "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Draws in proportion to weight.
+//!
+//! A draw searches the row's running sums. Without replacement a repeat is drawn again, which is
+//! the same as drawing among the edges left. Where a few edges hold most of the weight that would
+//! take too long, so after some repeats the rest are the lowest `E / w`, with an exponential `E`
+//! for each edge (Efraimidis and Spirakis, 2006). Both steps are exact, and so is the switch.
+
+use super::uniform::Bits;
+use crate::cpu::column::Column;
+use crate::cpu::csr::Span;
+use crate::cpu::rng::Rng;
+use crate::cpu::simd::vectorized;
+use crate::error::error;
+use crate::{Result, parallel};
+
+/// Sums and quotients of weights in this range neither overflow nor lose precision.
+const ORDINARY: std::ops::RangeInclusive<f64> = 1e-280..=1e280;
+
+/// An edge with a number to rank it by. A tie goes to the lower edge.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Score {
+    rank: i64,
+    pub(super) edge: usize,
+}
+
+impl Score {
+    #[inline(always)]
+    pub(super) fn new(score: f64, edge: usize) -> Self {
+        // The integer that orders as the float does.
+        let bits = score.to_bits() as i64;
+        Self { rank: bits ^ ((bits >> 63) & i64::MAX), edge }
+    }
+}
+
+/// Reads and checks the weights in `span`, and counts the positive ones. `edge_id` is for errors.
+#[inline(always)]
+pub(super) fn read(
+    column: &Column<'_>,
+    span: Span,
+    weights: &mut Vec<f64>,
+    edge_id: &dyn Fn(usize) -> i64,
+) -> Result<usize> {
+    column.read(span, weights);
+    let is_valid = |weight: f64| (0.0..f64::INFINITY).contains(&weight);
+    let (mut valid, mut positive) = (0, 0);
+    for &weight in weights.iter() {
+        valid += usize::from(is_valid(weight));
+        positive += usize::from(weight > 0.0);
+    }
+    if valid == span.len() {
+        return Ok(positive);
+    }
+    let at = weights.iter().position(|&weight| !is_valid(weight)).unwrap_or_default();
+    let (edge, weight) = (edge_id(span.start + at), weights[at]);
+    Err(error!("edge {edge} has weight {weight}, but weights must be finite and not negative"))
+}
+
+/// Checks all `len` weights.
+pub(crate) fn ensure_weights(
+    column: &Column<'_>,
+    len: usize,
+    edge_id: &(dyn Fn(usize) -> i64 + Sync),
+) -> Result<()> {
+    const STEP: usize = 4096;
+    parallel::for_each_with((0..len).step_by(STEP), |weights, start| {
+        let span = Span { start, end: len.min(start + STEP) };
+        vectorized(
+            #[inline(always)]
+            || read(column, span, weights, edge_id).map(drop),
+        )
+    })
+}
+
+/// The edges of `span` with a positive weight, and that weight.
+pub(super) fn eligible(span: Span, weights: &[f64]) -> impl Iterator<Item = (usize, f64)> {
+    span.range().zip(weights.iter().copied()).filter(|&(_, weight)| weight > 0.0)
+}
+
+/// Writes the running sums of valid weights, rescaled if their total is extreme.
+pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) {
+    fn run(weights: impl Iterator<Item = f64>, sums: &mut [f64]) -> f64 {
+        sums.iter_mut().zip(weights).fold(0.0, |total, (sum, weight)| {
+            *sum = total + weight;
+            *sum
+        })
+    }
+
+    let total = run(weights.iter().copied(), sums);
+    if total > 0.0 && !ORDINARY.contains(&total) {
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        run(weights.iter().map(|weight| weight / largest), sums);
+    }
+}
+
+/// One offset. An edge of weight 0 repeats the sum before it, so it is never the first above.
+#[inline(always)]
+pub(super) fn draw(sums: &[f64], rng: &mut Rng) -> usize {
+    let last = sums.len() - 1;
+    let target = rng.unit() * sums[last];
+    sums[..last].partition_point(|&sum| sum <= target)
+}
+
+/// Appends up to `count` distinct edges; returns how many are missing if repeats made it give up.
+pub(super) fn redraw_repeats(
+    span: Span,
+    sums: &[f64],
+    count: usize,
+    rng: &mut Rng,
+    taken: &mut Bits,
+    out: &mut Vec<usize>,
+) -> usize {
+    let before = out.len();
+    // This many draws cost about as much as scoring the whole row.
+    let mut patience = count + 16 + span.len() / 2;
+    let mut found = 0;
+    taken.fit(span.len());
+    out.resize(before + count, 0);
+    let picks = &mut out[before..];
+    while found < count && patience > 0 {
+        let offset = draw(sums, rng);
+        picks[found] = span.start + offset;
+        found += usize::from(!taken.contains(offset));
+        taken.insert(offset);
+        patience -= 1;
+    }
+    out.truncate(before + found);
+    taken.clear(span.start, &out[before..]);
+    count - found
+}
+
+/// Appends the `count` eligible edges of lowest `number(edge) / weight`, by ascending edge.
+pub(super) fn lowest_scores(
+    span: Span,
+    weights: &[f64],
+    count: usize,
+    mut number: impl FnMut(usize) -> f64,
+    scores: &mut Vec<Score>,
+    out: &mut Vec<usize>,
+) {
+    let ordinary = weights.iter().all(|weight| *weight == 0.0 || ORDINARY.contains(weight));
+    scores.clear();
+    scores.extend(eligible(span, weights).map(|(edge, weight)| {
+        let number = number(edge);
+        Score::new(if ordinary { number / weight } else { number.ln() - weight.ln() }, edge)
+    }));
+    if count < scores.len() {
+        scores.select_nth_unstable(count);
+    }
+    let before = out.len();
+    out.extend(scores.iter().take(count).map(|score| score.edge));
+    out[before..].sort_unstable();
+}

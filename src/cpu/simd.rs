@@ -1,0 +1,55 @@
+//! Prefetching, and vector instructions chosen at run time.
+#![allow(unsafe_code)]
+
+const CACHE_LINE: usize = 64;
+
+/// Starts loading `values[index]`. The index may be out of range.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, whatever the address, and changes no state.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Starts loading up to `lines` cache lines of `values[start..start + len]`.
+#[inline(always)]
+pub(crate) fn prefetch_run<T>(values: &[T], start: usize, len: usize, lines: usize) {
+    let step = (CACHE_LINE / size_of::<T>()).max(1);
+    let len = len.min(lines * step);
+    for offset in (0..len).step_by(step) {
+        prefetch(values, start.wrapping_add(offset));
+    }
+    prefetch(values, start.wrapping_add(len.saturating_sub(1)));
+}
+
+/// Runs `kernel` compiled for AVX2 if the processor has it. That reaches only what is inlined
+/// into it, so mark the closure and its callees `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorized<R>(kernel: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2")]
+        fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+        {
+            // SAFETY: the processor was just seen to have these features.
+            return unsafe { with_avx2(kernel) };
+        }
+    }
+    kernel()
+}

@@ -1,0 +1,163 @@
+//! A fused graph in named shared memory.
+//!
+//! The object is a file in `/dev/shm`: a magic word, the header's length and SHA-256, a JSON header
+//! that lists the tensors of the graph's state, and then their bytes, each aligned to 64. It is
+//! filled under another name and renamed, so a reader sees all of it or the one before. It is
+//! filled by `write`, so running out of room is an error and not SIGBUS.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use memmap2::MmapRaw;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::FusedCscSamplingGraph;
+use crate::error::{ensure, error};
+use crate::state::{Attributes, State};
+use crate::tensor::Array;
+use crate::{Error, Result, torch};
+
+const FOLDER: &str = "/dev/shm";
+const MAGIC: [u8; 8] = *b"gbshm\0\0\x01";
+/// The magic word, the header's length and its digest.
+const PREFIX: usize = 8 + 8 + 32;
+const ALIGNMENT: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    name: String,
+    dtype: i8,
+    shape: Vec<i64>,
+    bytes: usize,
+}
+
+type Header = Vec<(String, Vec<Stored>)>;
+
+/// Removes a name when dropped, in the process that made it, if it is still the same object.
+#[derive(Debug)]
+pub(super) struct Name {
+    path: PathBuf,
+    /// Open, so that its inode number is not given to another file.
+    file: File,
+    process: u32,
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        let (ours, current) =
+            (self.file.metadata().map(identity), fs::metadata(&self.path).map(identity));
+        if self.process == std::process::id() && ours.is_ok() && ours.ok() == current.ok() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Any text is a name. The file shows its harmless characters, and its digest keeps names apart.
+fn path_of(name: &str) -> PathBuf {
+    let harmless = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let shown: String = name.chars().take(64).map(harmless).collect();
+    let digest = format!("{:x}", Sha256::digest(name));
+    [FOLDER, &format!("graphbolt.{shown}.{}", &digest[..32])].iter().collect()
+}
+
+impl FusedCscSamplingGraph {
+    /// Copies the graph into shared memory, and returns the copy, which owns `name`.
+    ///
+    /// A name in use passes to the new copy; graphs already loaded from it keep the old one.
+    /// The name is removed when the copy is dropped.
+    pub fn copy_to_shared_memory(&self, name: &str) -> Result<Self> {
+        let copy = || {
+            self.check_shapes()?;
+            let file =
+                tempfile::Builder::new().prefix("graphbolt-unfinished.").tempfile_in(FOLDER)?;
+            write(&self.state()?, file.as_file())?;
+            let graph = Self::from_state(read(&file.reopen()?)?)?;
+            let path = path_of(name);
+            let file = file.persist(&path).map_err(|failure| failure.error)?;
+            Ok(Self {
+                _name: Some(Arc::new(Name { path, file, process: std::process::id() })),
+                ..graph
+            })
+        };
+        copy().map_err(|error: Error| {
+            error.within(format!("cannot copy to shared memory '{name}' in {FOLDER}"))
+        })
+    }
+
+    /// Maps the graph that a process of this user copied to `name`. Writes are seen by all.
+    pub fn load_from_shared_memory(name: &str) -> Result<Self> {
+        let load = || {
+            let file = File::options().read(true).write(true).open(path_of(name)).map_err(|cause| {
+                match cause.kind() {
+                    std::io::ErrorKind::NotFound => {
+                        error!("no such name; it lasts only as long as the graph that copy_to_shared_memory returned")
+                    }
+                    _ => cause.into(),
+                }
+            })?;
+            let (owner, user) = (file.metadata()?.uid(), rustix::process::geteuid().as_raw());
+            ensure!(owner == user, "it belongs to user {owner}, and this is user {user}");
+            Self::from_state(read(&file)?)
+        };
+        load().map_err(|error| error.within(format!("cannot load shared memory '{name}'")))
+    }
+}
+
+fn write(state: &State, file: &File) -> Result<()> {
+    let (mut header, mut arrays) = (Header::new(), Vec::new());
+    for (section, tensors) in state {
+        let mut stored = Vec::new();
+        for (name, tensor) in tensors {
+            let array = Array::new(name, tensor)?;
+            let (dtype, bytes) = (array.dtype(), array.bytes().len());
+            stored.push(Stored { name: name.clone(), dtype, shape: tensor.size(), bytes });
+            arrays.push(array);
+        }
+        header.push((section.clone(), stored));
+    }
+    let header = serde_json::to_vec(&header).map_err(std::io::Error::from)?;
+    let length = (header.len() as u64).to_le_bytes();
+
+    let mut out = BufWriter::new(file);
+    let front = [&MAGIC[..], &length, &Sha256::digest(&header), &header].concat();
+    for part in std::iter::once(&front[..]).chain(arrays.iter().map(Array::bytes)) {
+        out.write_all(part)?;
+        out.write_all(&[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()])?;
+    }
+    Ok(out.flush()?)
+}
+
+fn read(mut file: &File) -> Result<State> {
+    let damaged = |cause: &str| error!("it is damaged: {cause}");
+    let mut prefix = [0; PREFIX];
+    file.read_exact(&mut prefix).map_err(|_| damaged("it is too short for a header"))?;
+    let (magic, length, digest) = (&prefix[..8], &prefix[8..16], &prefix[16..]);
+    ensure!(magic == MAGIC, "it does not hold a graph of this version of graphbolt");
+    let mut text = Vec::new();
+    file.take(u64::from_le(bytemuck::pod_read_unaligned(length))).read_to_end(&mut text)?;
+    if Sha256::digest(&text)[..] != *digest {
+        return Err(damaged("its header does not match its checksum"));
+    }
+    let header: Header =
+        serde_json::from_slice(&text).map_err(|cause| damaged(&cause.to_string()))?;
+
+    let mapping = Arc::new(MmapRaw::map_raw(file)?);
+    let mut offset = PREFIX + text.len();
+    let mut state = State::new();
+    for (section, stored) in header {
+        let mut tensors = Attributes::new();
+        for Stored { name, dtype, shape, bytes } in stored {
+            offset = offset.next_multiple_of(ALIGNMENT);
+            let tensor = torch::adopt_mapped(&mapping, offset, bytes, &shape, dtype);
+            tensors.insert(name, tensor.map_err(|cause| damaged(&cause.to_string()))?);
+            offset += bytes;
+        }
+        state.insert(section, tensors);
+    }
+    Ok(state)
+}

@@ -1,0 +1,120 @@
+//! A graph in DGL's fused form.
+
+use tch::{Kind, Tensor};
+
+use super::Graph;
+use crate::cpu::group::group_by_row;
+use crate::select::index_select;
+use crate::state::{self, Attributes, TypeIds};
+use crate::tensor::Array;
+use crate::{FusedCscSamplingGraph, FusedFields, Result};
+
+/// DGL's name for the attribute that maps a position to the user's edge id.
+const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
+
+impl Graph {
+    /// The graph as DGL's GraphBolt keeps it. Its setters do not reach this graph.
+    ///
+    /// Its edge ids are positions, which the attribute `_ORIGINAL_EDGE_ID` maps to ours where they
+    /// differ. A plain graph shares its tensors with it. A typed graph is copied into one id space,
+    /// with the attributes that all types have.
+    pub fn fused(&self) -> Result<FusedCscSamplingGraph> {
+        if self.typed {
+            return self.fuse_types();
+        }
+        let edges = &self.relations[0];
+        let mut edge_attributes = edges.attributes_by_position();
+        if let Some(ids) = &edges.edge_ids {
+            edge_attributes.entry(EDGE_IDS.into()).or_insert_with(|| ids.shallow_clone());
+        }
+        let fields = FusedFields {
+            node_attributes: unless_empty(state::handles(&self.nodes[0].attributes)),
+            edge_attributes: unless_empty(edge_attributes),
+            ..FusedFields::default()
+        };
+        FusedCscSamplingGraph::new(
+            edges.indptr.shallow_clone(),
+            edges.indices.shallow_clone(),
+            fields,
+        )
+    }
+
+    fn fuse_types(&self) -> Result<FusedCscSamplingGraph> {
+        let mut offsets = vec![0];
+        self.node_counts()
+            .iter()
+            .for_each(|count| offsets.push(offsets[offsets.len() - 1] + count));
+        let (mut src, mut dst, mut types, mut attributes) = (vec![], vec![], vec![], vec![]);
+        let type_kind = if self.relations.len() <= 256 { Kind::Uint8 } else { Kind::Int };
+        for (at, edges) in self.relations.iter().enumerate() {
+            let (len, device) = (edges.num_edges as i64, tch::Device::Cpu);
+            src.push(edges.indices.f_to_kind(Kind::Int64)?.f_add_scalar(offsets[edges.source])?);
+            dst.push(
+                edges
+                    .destinations()?
+                    .f_to_kind(Kind::Int64)?
+                    .f_add_scalar(offsets[edges.destination])?,
+            );
+            types.push(Tensor::f_full([len], at as i64, (type_kind, device))?);
+            let ids = match &edges.edge_ids {
+                Some(ids) => ids.shallow_clone(),
+                None => Tensor::f_arange(len, (edges.indptr.f_kind()?, device))?,
+            };
+            attributes.push(edges.attributes_by_position());
+            attributes[at].entry(EDGE_IDS.into()).or_insert(ids);
+        }
+        let (src, dst) = (Tensor::f_cat(&src, 0)?, Tensor::f_cat(&dst, 0)?);
+        let (src, dst) = (Array::vector("indices", &src)?, Array::vector("indptr", &dst)?);
+        // The sort is stable, so each node's edges stay in the order of their types.
+        let nodes = (self.num_nodes() as usize, "nodes");
+        let grouped =
+            group_by_row::<i64, i64, i64>(("indptr", dst.ids_as()?), src.ids_as()?, nodes)?;
+        let order = grouped.positions.into_tensor()?;
+
+        let mut edge_attributes = join(&attributes)?;
+        for values in edge_attributes.values_mut() {
+            *values = index_select(values, &order)?;
+        }
+        let node_attributes: Vec<_> =
+            self.nodes.iter().map(|nodes| state::handles(&nodes.attributes)).collect();
+        let edge_names =
+            self.edge_types().into_iter().map(|(src, name, dst)| format!("{src}:{name}:{dst}"));
+        let (wide_offsets, wide_ids) = self.is_wide()?;
+        let kind = |wide: bool, most: i64| {
+            if wide || most > i32::MAX.into() { Kind::Int64 } else { Kind::Int }
+        };
+        let id_kind = kind(wide_ids, self.num_nodes());
+        let fields = FusedFields {
+            node_type_offset: Some(Tensor::f_from_slice(&offsets)?.f_to_kind(id_kind)?),
+            type_per_edge: Some(index_select(&Tensor::f_cat(&types, 0)?, &order)?),
+            node_type_to_id: Some(self.node_types().into_iter().zip(0..).collect::<TypeIds>()),
+            edge_type_to_id: Some(edge_names.zip(0..).collect()),
+            node_attributes: unless_empty(join(&node_attributes)?),
+            edge_attributes: Some(edge_attributes),
+        };
+        let indptr =
+            grouped.indptr.into_tensor()?.f_to_kind(kind(wide_offsets, self.num_edges()))?;
+        FusedCscSamplingGraph::new(
+            indptr,
+            grouped.values.into_tensor()?.f_to_kind(id_kind)?,
+            fields,
+        )
+    }
+}
+
+fn unless_empty(attributes: Attributes) -> Option<Attributes> {
+    Some(attributes).filter(|attributes| !attributes.is_empty())
+}
+
+/// Concatenates, type after type, each attribute that all types have with rows of one shape.
+fn join(types: &[Attributes]) -> Result<Attributes> {
+    let mut joined = Attributes::new();
+    for (name, first) in &types[0] {
+        let alike = |part: &&Tensor| part.size()[1..] == first.size()[1..];
+        let parts = types.iter().map(|attributes| attributes.get(name).filter(alike));
+        if let Some(parts) = parts.collect::<Option<Vec<_>>>() {
+            joined.insert(name.clone(), Tensor::f_cat(&parts, 0)?);
+        }
+    }
+    Ok(joined)
+}

@@ -1,0 +1,137 @@
+//! The checked, immutable graph, with one type of nodes and edges or several.
+
+mod build;
+mod cached;
+mod fuse;
+mod pickle;
+mod relation;
+mod sample;
+
+use tch::Tensor;
+
+pub use build::{GraphOptions, TypedEdges, TypedNodes};
+pub use sample::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+
+use crate::Result;
+use crate::error::{ensure, error};
+use crate::state::{self, Attributes, SharedAttributes};
+use relation::Relation;
+
+/// The names of a relation's source node type, of the relation, and of its destination node type.
+pub type EdgeType = (String, String, String);
+
+/// A directed graph that is checked in full when it is built, and never changes.
+///
+/// Edge ids are positions in the lists that built it. In a typed graph, node and edge ids count
+/// within their type, and a type is given by its position in [`Self::node_types`] or
+/// [`Self::edge_types`]. A plain graph has one of each, so it is type 0.
+///
+/// Offsets and edge ids in results have the dtype of the graph's offsets, and node ids that of
+/// its node ids. Many threads can sample one graph at once.
+#[derive(Debug)]
+pub struct Graph {
+    typed: bool,
+    nodes: Vec<NodeSet>,
+    /// At least one. All have the same two dtypes.
+    relations: Vec<Relation>,
+}
+
+#[derive(Debug)]
+struct NodeSet {
+    name: String,
+    count: usize,
+    attributes: SharedAttributes,
+}
+
+/// Calls `$function::<O, I>` with the graph's types of offsets and of node ids.
+macro_rules! with_widths {
+    ($graph:expr, $($function:ident).+($($argument:expr),*)) => {
+        match $graph.is_wide()? {
+            (false, false) => $($function).+::<i32, i32>($($argument),*),
+            (false, true) => $($function).+::<i32, i64>($($argument),*),
+            (true, false) => $($function).+::<i64, i32>($($argument),*),
+            (true, true) => $($function).+::<i64, i64>($($argument),*),
+        }
+    };
+}
+
+use with_widths;
+
+impl Graph {
+    /// Whether it was built by [`Self::from_typed_edges`].
+    pub fn is_typed(&self) -> bool {
+        self.typed
+    }
+
+    /// The number of nodes of all types.
+    pub fn num_nodes(&self) -> i64 {
+        self.node_counts().iter().sum()
+    }
+
+    /// The number of edges of all types.
+    pub fn num_edges(&self) -> i64 {
+        self.edge_counts().iter().sum()
+    }
+
+    /// The number of nodes of each type.
+    pub fn node_counts(&self) -> Vec<i64> {
+        self.nodes.iter().map(|nodes| nodes.count as i64).collect()
+    }
+
+    /// The number of edges of each type.
+    pub fn edge_counts(&self) -> Vec<i64> {
+        self.relations.iter().map(|relation| relation.num_edges as i64).collect()
+    }
+
+    /// The names of the node types. A plain graph's is `_N`.
+    pub fn node_types(&self) -> Vec<String> {
+        self.nodes.iter().map(|nodes| nodes.name.clone()).collect()
+    }
+
+    /// The names of the edge types. A plain graph's is `(_N, _E, _N)`.
+    pub fn edge_types(&self) -> Vec<EdgeType> {
+        let name = |node_type: usize| self.nodes[node_type].name.clone();
+        let names =
+            |edges: &Relation| (name(edges.source), edges.name.clone(), name(edges.destination));
+        self.relations.iter().map(names).collect()
+    }
+
+    /// The `(src, dst)` of one type's edges, in edge-id order.
+    pub fn edges(&self, edge_type: usize) -> Result<(Tensor, Tensor)> {
+        self.relation(edge_type)?.edges()
+    }
+
+    /// The attributes of one type's nodes.
+    pub fn node_attributes(&self, node_type: usize) -> Result<Attributes> {
+        Ok(state::handles(&typed(&self.nodes, node_type, "node")?.attributes))
+    }
+
+    /// The attributes of one type's edges, in edge-id order: copies, unless the graph came from
+    /// [`Self::from_csc`].
+    pub fn edge_attributes(&self, edge_type: usize) -> Result<Attributes> {
+        self.relation(edge_type)?.attributes_by_id()
+    }
+
+    fn relation(&self, edge_type: usize) -> Result<&Relation> {
+        typed(&self.relations, edge_type, "edge")
+    }
+
+    /// Whether the offsets, and whether the node ids, are int64.
+    fn is_wide(&self) -> Result<(bool, bool)> {
+        self.relations[0].is_wide()
+    }
+
+    fn ensure_plain(&self, instead: &str) -> Result<()> {
+        ensure!(
+            self.nodes.len() == 1 && self.relations.len() == 1,
+            "the graph has several types of nodes or edges; {instead}"
+        );
+        Ok(())
+    }
+}
+
+fn typed<'a, T>(all: &'a [T], position: usize, thing: &str) -> Result<&'a T> {
+    all.get(position).ok_or_else(|| {
+        error!("there is no {thing} type {}: the graph has {}", position as i64, all.len())
+    })
+}

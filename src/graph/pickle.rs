@@ -1,0 +1,100 @@
+//! A graph's state. Format 1 has these sections, with `T` and `R` counting types from 0:
+//!
+//! - `graph`: `format` and `typed`, each one integer.
+//! - `num_nodes`: each node type's name and count, in order.
+//! - `node_attributes.T`.
+//! - `relation.R`: `name` (UTF-8 bytes), `ends` (the source and destination node types), `indptr`,
+//!   `indices` and, unless they are the positions, `edge_ids`.
+//! - `edge_attributes.R`, in the order of `indices`.
+
+use tch::Tensor;
+
+use super::relation::{Csc, Relation};
+use super::{Graph, NodeSet, typed};
+use crate::Result;
+use crate::error::{ensure, error};
+use crate::state::{
+    self, Attributes, State, TypeIds, decode_integers, encode_integers, integers, take,
+};
+use crate::tensor::Array;
+
+const FORMAT: i64 = 1;
+
+impl Graph {
+    /// The graph as named tensors, which share its memory. Derived indexes are left out.
+    pub fn state(&self) -> Result<State> {
+        let header =
+            TypeIds::from([("format".into(), FORMAT), ("typed".into(), self.typed.into())]);
+        let counts: TypeIds = self.node_types().into_iter().zip(self.node_counts()).collect();
+        let mut state = State::new();
+        state.insert("graph".into(), encode_integers(&header)?);
+        state.insert("num_nodes".into(), encode_integers(&counts)?);
+        for (at, nodes) in self.nodes.iter().enumerate() {
+            state.insert(format!("node_attributes.{at}"), state::handles(&nodes.attributes));
+        }
+        for (at, relation) in self.relations.iter().enumerate() {
+            let ends = [relation.source as i64, relation.destination as i64];
+            let mut tensors = Attributes::from([
+                ("name".into(), Tensor::f_from_slice(relation.name.as_bytes())?),
+                ("ends".into(), Tensor::f_from_slice(&ends)?),
+                ("indptr".into(), relation.indptr.shallow_clone()),
+                ("indices".into(), relation.indices.shallow_clone()),
+            ]);
+            tensors.extend(
+                relation.edge_ids.as_ref().map(|ids| ("edge_ids".into(), ids.shallow_clone())),
+            );
+            state.insert(format!("relation.{at}"), tensors);
+            state.insert(format!("edge_attributes.{at}"), relation.attributes_by_position());
+        }
+        Ok(state)
+    }
+
+    /// The reverse of [`Self::state`], checked in full.
+    pub fn from_state(mut state: State) -> Result<Self> {
+        let mut header = decode_integers(take(&mut state, "graph")?)?;
+        let format = take(&mut header, "format")?;
+        ensure!(
+            format == FORMAT,
+            "the graph's state has format {format}, but only {FORMAT} is known; upgrade graphbolt"
+        );
+
+        let mut nodes = Vec::new();
+        for (name, count) in decode_integers(take(&mut state, "num_nodes")?)? {
+            let attributes = take(&mut state, &format!("node_attributes.{}", nodes.len()))?;
+            nodes.push(NodeSet::new(name, count, attributes)?);
+        }
+        let count = state.keys().filter(|key| key.starts_with("edge_attributes.")).count();
+        let mut relations = Vec::new();
+        while relations.len() < count
+            || state.contains_key(&format!("relation.{}", relations.len()))
+        {
+            let tensors = take(&mut state, &format!("relation.{}", relations.len()))?;
+            let attributes = take(&mut state, &format!("edge_attributes.{}", relations.len()))?;
+            relations.push(relation(tensors, attributes, &nodes)?);
+        }
+        let is_typed = take(&mut header, "typed")? != 0;
+        let graph = Self::of(is_typed, nodes, relations)?;
+        if !is_typed {
+            graph.ensure_plain("its state is damaged")?;
+        }
+        Ok(graph)
+    }
+}
+
+fn relation(
+    mut tensors: Attributes,
+    attributes: Attributes,
+    nodes: &[NodeSet],
+) -> Result<Relation> {
+    let name = take(&mut tensors, "name")?;
+    let name = String::from_utf8(Array::vector("name", &name)?.bytes().to_vec())
+        .map_err(|_| error!("the graph's state is damaged: an edge type's name is not UTF-8"))?;
+    let [source, destination] =
+        integers("ends", &take(&mut tensors, "ends")?)?.map(|end| end as usize);
+    let (indptr, indices) = (take(&mut tensors, "indptr")?, take(&mut tensors, "indices")?);
+    let csc = Csc { indptr, indices, edge_ids: tensors.swap_remove("edge_ids"), attributes };
+    let csc = csc.checked(Some(typed(nodes, source, "node")?.count))?;
+    let (rows, count) = (csc.indptr.numel() - 1, typed(nodes, destination, "node")?.count);
+    ensure!(rows == count, "the graph's state is damaged: indptr covers {rows} nodes, not {count}");
+    Relation::new(name, nodes, (source, destination), csc)
+}

@@ -1,0 +1,235 @@
+//! The edges of one type: their CSC form, their attributes and the indexes derived from them.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use tch::{Kind, Tensor};
+
+use super::NodeSet;
+use super::cached::Cached;
+use crate::cpu::column::Column;
+use crate::cpu::csr;
+use crate::cpu::hops::InEdges;
+use crate::cpu::id::{self, Ids, with_ids};
+use crate::cpu::sample::{HubWeights, ensure_weights};
+use crate::options::Weights;
+use crate::select::{expand, index_select};
+use crate::state::{self, Attributes};
+use crate::tensor::{Array, Shared, TensorId};
+use crate::{Error, Result, torch};
+
+#[derive(Debug)]
+pub(super) struct Relation {
+    pub(super) name: String,
+    /// The node types of the two ends.
+    pub(super) source: usize,
+    pub(super) destination: usize,
+    pub(super) num_sources: usize,
+    pub(super) num_destinations: usize,
+    pub(super) num_edges: usize,
+    pub(super) indptr: Shared,
+    pub(super) indices: Shared,
+    /// The id of the edge at each position, in the dtype of `indptr`; absent if they are the same.
+    pub(super) edge_ids: Option<Shared>,
+    pub(super) attributes: IndexMap<String, Attribute>,
+    /// Has `indptr` and `indices` checked again after a write to them.
+    validated: Cached<()>,
+}
+
+#[derive(Debug)]
+pub(super) struct Attribute {
+    /// By position, like `indices`.
+    pub(super) values: Shared,
+    hubs: Cached<HubWeights>,
+}
+
+/// A relation's parts before they become one. `attributes` are by position.
+pub(super) struct Csc {
+    pub(super) indptr: Tensor,
+    pub(super) indices: Tensor,
+    pub(super) edge_ids: Option<Tensor>,
+    pub(super) attributes: Attributes,
+}
+
+fn validate(indptr: &Array<'_>, indices: &Array<'_>, num_sources: usize) -> Result<()> {
+    let indptr = indptr.ids()?;
+    with_ids!(|indptr| csr::validate(indptr, indices.len()))?;
+    indices.ids()?.ensure_below("indices", num_sources, "nodes").map_err(Error::index_as_invalid)
+}
+
+impl Csc {
+    /// Checks everything, and makes the id tensors contiguous.
+    pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
+        let (offsets, sources) =
+            (Array::vector("indptr", &self.indptr)?, Array::vector("indices", &self.indices)?);
+        let num_edges = sources.len();
+        validate(&offsets, &sources, num_sources.unwrap_or(offsets.len().saturating_sub(1)))?;
+        for (name, tensor) in &self.attributes {
+            state::ensure_rows(name, tensor, num_edges as i64, "edge")?;
+        }
+        let kind = self.indptr.f_kind()?;
+        let edge_ids = self.edge_ids.as_ref().map(|edge_ids| {
+            let array = Array::vector("edge_ids", edge_ids)?;
+            array.ensure_len(num_edges, "edges")?;
+            let ids = array.ids()?;
+            with_ids!(|ids| id::invert("edge_ids", ids).map(drop))
+                .map_err(Error::index_as_invalid)?;
+            Ok::<_, Error>(array.into_copy().as_ref().unwrap_or(edge_ids).f_to_kind(kind)?)
+        });
+        let indices = match sources.kind() {
+            Some(Kind::Int | Kind::Int64) => {
+                sources.into_copy().unwrap_or_else(|| self.indices.shallow_clone())
+            }
+            _ => self.indices.f_to_kind(kind)?, // Empty.
+        };
+        let indptr = offsets.into_copy().unwrap_or_else(|| self.indptr.shallow_clone());
+        Ok(Self { indptr, indices, edge_ids: edge_ids.transpose()?, attributes: self.attributes })
+    }
+}
+
+impl Relation {
+    /// `csc` is known to be valid between those two of `nodes`.
+    pub(super) fn new(
+        name: String,
+        nodes: &[NodeSet],
+        (source, destination): (usize, usize),
+        csc: Csc,
+    ) -> Result<Self> {
+        let attribute = |(name, values): (String, Tensor)| {
+            (name, Attribute { values: values.into(), hubs: Cached::default() })
+        };
+        let validated = Cached::default();
+        validated.get(&[&csc.indptr, &csc.indices], || Ok(()))?;
+        Ok(Self {
+            name,
+            source,
+            destination,
+            num_sources: nodes[source].count,
+            num_destinations: nodes[destination].count,
+            num_edges: csc.indices.numel(),
+            indptr: csc.indptr.into(),
+            indices: csc.indices.into(),
+            edge_ids: csc.edge_ids.map(Shared::from),
+            attributes: csc.attributes.into_iter().map(attribute).collect(),
+            validated,
+        })
+    }
+
+    pub(super) fn is_wide(&self) -> Result<(bool, bool)> {
+        Ok((self.indptr.f_kind()? == Kind::Int64, self.indices.f_kind()? == Kind::Int64))
+    }
+
+    pub(super) fn attributes_by_position(&self) -> Attributes {
+        let handle = |(name, attribute): (&String, &Attribute)| {
+            (name.clone(), attribute.values.shallow_clone())
+        };
+        self.attributes.iter().map(handle).collect()
+    }
+
+    /// The destination of the edge at each position.
+    pub(super) fn destinations(&self) -> Result<Tensor> {
+        let view = self.view(None)?;
+        let (indptr, (_, wide)) = (view.indptr.ids()?, self.is_wide()?);
+        if wide { expand::<i64>(indptr) } else { expand::<i32>(indptr) }
+    }
+
+    /// The position of each edge id, unless they are the same.
+    fn positions(&self) -> Result<Option<Tensor>> {
+        let Some(ids) = &self.edge_ids else { return Ok(None) };
+        let ids = Array::vector("edge_ids", ids)?;
+        let ids = ids.ids()?;
+        with_ids!(|ids| id::invert("edge_ids", ids)?.into_tensor()).map(Some)
+    }
+
+    pub(super) fn edges(&self) -> Result<(Tensor, Tensor)> {
+        let destinations = self.destinations()?;
+        match self.positions()? {
+            Some(positions) => Ok((
+                index_select(&self.indices, &positions)?,
+                index_select(&destinations, &positions)?,
+            )),
+            None => Ok((self.indices.f_add_scalar(0)?, destinations)), // A copy.
+        }
+    }
+
+    pub(super) fn attributes_by_id(&self) -> Result<Attributes> {
+        let mut attributes = self.attributes_by_position();
+        if let Some(positions) = if attributes.is_empty() { None } else { self.positions()? } {
+            for values in attributes.values_mut() {
+                *values = index_select(values, &positions)?;
+            }
+        }
+        Ok(attributes)
+    }
+
+    /// The relation as arrays, weighted by its attribute `weight` if it has one of that name.
+    pub(super) fn view(&self, weight: Option<&str>) -> Result<View<'_>> {
+        let mut view = View {
+            relation: self,
+            indptr: Array::vector("indptr", &self.indptr)?,
+            indices: Array::vector("indices", &self.indices)?,
+            edge_ids: self
+                .edge_ids
+                .as_ref()
+                .map(|ids| Array::vector("edge_ids", ids))
+                .transpose()?,
+            weights: None,
+        };
+        view.edge_ids.iter().try_for_each(|ids| ids.ensure_len(self.num_edges, "edges"))?;
+        let validated = self.validated.get(&[&self.indptr, &self.indices], || {
+            view.indptr.ensure_len(self.num_destinations + 1, "offsets")?;
+            view.indices.ensure_len(self.num_edges, "edges")?;
+            validate(&view.indptr, &view.indices, self.num_sources)
+        });
+        validated.map_err(|error| error.within("the graph was changed in place"))?;
+
+        if let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
+        {
+            let weights = Weights::new(name, &attribute.values, self.num_edges)?;
+            let build = || {
+                let (indptr, weights) = (view.indptr.ids()?, view.checked(name, &weights)?);
+                with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))
+            };
+            // A write to an inference tensor leaves no trace, so its rows are summed on each visit.
+            let hubs = match torch::layout_of(&attribute.values)?.version {
+                0.. => Some(attribute.hubs.get(&[&self.indptr, &attribute.values], build)?),
+                _ => None,
+            };
+            view.weights = Some((weights, hubs));
+        }
+        Ok(view)
+    }
+}
+
+pub(super) struct View<'a> {
+    relation: &'a Relation,
+    indptr: Array<'a>,
+    indices: Array<'a>,
+    edge_ids: Option<Array<'a>>,
+    weights: Option<(Weights<'a>, Option<Arc<HubWeights>>)>,
+}
+
+impl View<'_> {
+    /// All the weights, once each is known to be valid.
+    fn checked<'w>(&self, name: &str, weights: &'w Weights<'_>) -> Result<Column<'w>> {
+        let ids: Option<Ids<'_>> = self.edge_ids.as_ref().map(Array::ids).transpose()?;
+        let (weights, edge_id) = (weights.column()?, |at| ids.map_or(at as i64, |ids| ids.get(at)));
+        ensure_weights(&weights, self.relation.num_edges, &edge_id)
+            .map_err(|error| error.within(format!("edge attribute '{name}'")))?;
+        Ok(weights)
+    }
+
+    pub(super) fn in_edges<O: TensorId, I: TensorId>(&self) -> Result<InEdges<'_, O, I>> {
+        Ok(InEdges {
+            source: self.relation.source,
+            destination: self.relation.destination,
+            indptr: self.indptr.ids_as()?,
+            indices: self.indices.ids_as()?,
+            edge_ids: self.edge_ids.as_ref().map(Array::ids_as).transpose()?,
+            weights: match &self.weights {
+                Some((weights, hubs)) => Some((weights.column()?, hubs.as_deref())),
+                None => None,
+            },
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! Graph sampling for PyTorch, on [`tch::Tensor`].
+//!
+//! [`Graph`] is the place to start: it is checked once, and samples whole mini-batches.
+//! [`FusedCscSamplingGraph`] and the free functions are DGL's GraphBolt ops. Linking this crate
+//! also registers all of it as `torch.ops.graphbolt`, for TorchScript modules.
+//!
+//! ```
+//! use graphbolt::{Graph, GraphOptions, SampleOptions};
+//! use tch::Tensor;
+//!
+//! let src = Tensor::from_slice(&[1_i64, 2, 3, 0, 3]);
+//! let dst = Tensor::from_slice(&[0_i64, 0, 0, 2, 2]);
+//! let graph = Graph::from_edges(&src, &dst, GraphOptions::new())?;
+//!
+//! let seeds = Tensor::from_slice(&[0_i64]);
+//! let batch = graph.sample_subgraph(&seeds, &[2, 2], &SampleOptions::new().seed(7))?;
+//! assert_eq!(batch.num_sampled_edges[0], 2);
+//! # Ok::<(), graphbolt::Error>(())
+//! ```
+//!
+//! Ids are int32 or int64 tensors on the CPU. A random result depends on the inputs and on one
+//! key (see [`set_seed`]), not on the thread count or the width of the ids.
+
+mod bridge;
+mod compact;
+mod cpu;
+mod error;
+mod fused;
+mod graph;
+mod memory;
+mod options;
+mod parallel;
+mod random;
+mod select;
+mod state;
+mod tensor;
+mod torch;
+
+pub use compact::{isin, unique_and_compact};
+pub use error::{Error, ErrorKind, Result};
+pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
+pub use graph::{
+    Block, Blocks, EdgeType, Graph, GraphOptions, Neighbors, Subgraph, TypedBlocks, TypedEdges,
+    TypedNodes, TypedSubgraph,
+};
+pub use options::SampleOptions;
+pub use random::set_seed;
+pub use select::{expand_indptr, index_select, index_select_csc};
+pub use state::{Attributes, State, TypeIds};

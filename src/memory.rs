@@ -1,0 +1,251 @@
+//! Fallible allocation of results and scratch space.
+//!
+//! Faulting in fresh pages costs more than sampling into them. So large blocks ask for huge
+//! pages, and a freed one waits in a small pool for the next batch, which is much the same size.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard};
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+use crate::error::{ensure, error};
+use crate::{Error, Result};
+
+/// Smaller blocks come from the heap.
+const MAPPED_FROM: usize = 128 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const POOL_BYTES: usize = 256 << 20;
+const POOL_BLOCKS: usize = 64;
+/// From this size on, a request is compared with the memory that is free.
+const CHECKED_FROM: usize = 1 << 30;
+
+/// Freed mappings, oldest first.
+static POOL: Mutex<Vec<Mapping>> = Mutex::new(Vec::new());
+
+/// Never waits for long: in a forked child the lock's holder may not exist.
+fn pool() -> Option<MutexGuard<'static, Vec<Mapping>>> {
+    (0..200).find_map(|_| POOL.try_lock().map_err(|_| std::hint::spin_loop()).ok())
+}
+
+struct Mapping {
+    map: MmapMut,
+    /// The usable part starts here, on a huge page's boundary if it can hold one.
+    start: usize,
+    capacity: usize,
+}
+
+impl Mapping {
+    fn new(bytes: usize) -> Result<Self> {
+        ensure_available(bytes)?;
+        // Rounded up by at most an eighth, so that the next batch fits too.
+        let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 16);
+        let slack = if capacity >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+        let map = MmapMut::map_anon(capacity + slack).map_err(|_| too_large(bytes))?;
+        let start = if slack > 0 { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
+        #[cfg(target_os = "linux")]
+        if slack > 0 {
+            // Only a hint: the kernel may have huge pages turned off.
+            let _ = map.advise_range(memmap2::Advice::HugePage, start, capacity);
+        }
+        Ok(Self { map, start, capacity })
+    }
+
+    fn recycled(bytes: usize) -> Option<Self> {
+        let mut pool = pool()?;
+        let fits = bytes..=bytes.saturating_add(bytes / 2);
+        let newest = pool.iter().rposition(|mapping| fits.contains(&mapping.capacity))?;
+        Some(pool.remove(newest))
+    }
+
+    fn recycle(self) {
+        if self.capacity > POOL_BYTES {
+            return;
+        }
+        let Some(mut pool) = pool() else { return };
+        pool.push(self);
+        let mut bytes: usize = pool.iter().map(|mapping| mapping.capacity).sum();
+        let mut evicted = Vec::new();
+        while bytes > POOL_BYTES || pool.len() > POOL_BLOCKS {
+            bytes -= pool[0].capacity;
+            evicted.push(pool.remove(0));
+        }
+        drop(pool); // Unmapping is slow, so `evicted` goes after the lock.
+    }
+}
+
+/// Memory aligned to 16 bytes or more.
+#[derive(Default)]
+pub(crate) struct Block {
+    heap: Vec<u128>,
+    mapping: Option<Mapping>,
+}
+
+impl Block {
+    fn new(bytes: usize) -> Result<Self> {
+        if bytes < MAPPED_FROM {
+            return Ok(Self { heap: vec![0; bytes.div_ceil(16)], mapping: None });
+        }
+        let mapping = Mapping::recycled(bytes).map_or_else(|| Mapping::new(bytes), Ok)?;
+        Ok(Self { heap: Vec::new(), mapping: Some(mapping) })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match &self.mapping {
+            Some(mapping) => &mapping.map[mapping.start..][..mapping.capacity],
+            None => bytemuck::cast_slice(&self.heap),
+        }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        match &mut self.mapping {
+            Some(mapping) => &mut mapping.map[mapping.start..][..mapping.capacity],
+            None => bytemuck::cast_slice_mut(&mut self.heap),
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Some(mapping) = self.mapping.take() {
+            mapping.recycle();
+        }
+    }
+}
+
+/// An array that can become a tensor with no copy. Dereference it once, outside a hot loop.
+pub(crate) struct Buffer<T> {
+    block: Block,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> Default for Buffer<T> {
+    fn default() -> Self {
+        Self { block: Block::default(), len: 0, element: PhantomData }
+    }
+}
+
+impl<T: Pod> Buffer<T> {
+    /// `len` elements of arbitrary value, which the caller overwrites.
+    pub(crate) fn new(len: usize) -> Result<Self> {
+        let block = Block::new(len.saturating_mul(size_of::<T>()))?;
+        Ok(Self { block, len, element: PhantomData })
+    }
+
+    pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        let mut buffer = Self::new(len)?;
+        bytemuck::fill_zeroes(&mut buffer);
+        Ok(buffer)
+    }
+
+    pub(crate) fn copy_of(values: &[T]) -> Result<Self> {
+        let mut buffer = Self::new(values.len())?;
+        buffer.copy_from_slice(values);
+        Ok(buffer)
+    }
+
+    /// Changes the length and keeps the contents. New elements have arbitrary values.
+    pub(crate) fn resize(&mut self, len: usize) -> Result<()> {
+        if len > self.block.bytes().len() / size_of::<T>() {
+            let mut larger = Self::new(len)?;
+            larger[..self.len].copy_from_slice(self);
+            *self = larger;
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    /// The memory and how many of its bytes are in use: at least a third, unless it is tiny.
+    pub(crate) fn into_block(self) -> Result<(Block, usize)> {
+        let bytes = self.len * size_of::<T>();
+        let wasteful = self.block.bytes().len() > 3 * bytes + 1024;
+        Ok((if wasteful { Self::copy_of(&self)?.block } else { self.block }, bytes))
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.block.bytes()[..self.len * size_of::<T>()])
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.block.bytes_mut()[..self.len * size_of::<T>()])
+    }
+}
+
+/// Makes room for `more` elements, where their number comes from the user.
+pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = more.saturating_mul(size_of::<T>());
+    ensure_available(bytes)?;
+    values.try_reserve(more).map_err(|_| too_large(bytes))
+}
+
+/// Refuses a request that the kernel would grant, only to kill the process as it is written to.
+pub(crate) fn ensure_available(bytes: usize) -> Result<()> {
+    if bytes < CHECKED_FROM {
+        return Ok(());
+    }
+    ensure!(bytes < 1 << 56, Memory, "the result is too large to allocate on any machine");
+    match available() {
+        Some(free) if bytes > free => Err(error!(
+            Memory,
+            "the result is too large to allocate: it needs {bytes} bytes and {free} are free"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Free memory and swap, capped by the container's limit. `None` where Linux's files are absent.
+fn available() -> Option<usize> {
+    let info = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kib = |field: &str| -> Option<usize> {
+        info.lines()
+            .find_map(|line| line.strip_prefix(field))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
+    let limit = limit.and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
+    Some((kib("MemAvailable:")? << 10).min(limit) + (kib("SwapFree:")? << 10))
+}
+
+fn too_large(bytes: usize) -> Error {
+    error!(Memory, "the result is too large to allocate: {bytes} bytes were refused")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resizing_keeps_the_contents_from_heap_to_mapping() {
+        let mut buffer = Buffer::copy_of(&[1_i64, 2, 3]).unwrap();
+        for len in [100, MAPPED_FROM, HUGE_PAGE, 3] {
+            buffer.resize(len).unwrap();
+            assert_eq!((buffer.len(), &buffer[..3]), (len, &[1, 2, 3][..]));
+        }
+        let (block, bytes) = buffer.into_block().unwrap();
+        assert_eq!((bytes, block.bytes().len()), (24, 32));
+    }
+
+    #[test]
+    fn a_recycled_block_is_zeroed_on_request() {
+        Buffer::<u8>::new(3 * MAPPED_FROM).unwrap().fill(7);
+        assert!(Buffer::<u8>::zeroed(3 * MAPPED_FROM).unwrap().iter().all(|&byte| byte == 0));
+    }
+
+    #[test]
+    fn impossible_sizes_are_errors() {
+        for len in [1 << 45, 1 << 60, usize::MAX] {
+            assert_eq!(Buffer::<i64>::new(len).err().unwrap().kind(), crate::ErrorKind::Memory);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The one place that decides who runs a loop.
+//!
+//! Loops run on torch's OpenMP pool. It obeys `torch.set_num_threads`, and its threads spin after
+//! every torch op, so a second pool would fight them for the cores. OpenMP hangs in a forked
+//! child, though; a child that still asks for several threads gets a rayon pool of its own.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arc_swap::ArcSwapOption;
+
+use crate::{Error, Result, torch};
+
+static LOADED_BY: AtomicU32 = AtomicU32::new(0);
+
+/// Records which process loaded the library; any other is a forked child.
+pub(crate) fn note_loading_process() {
+    LOADED_BY.store(std::process::id(), Ordering::Relaxed);
+}
+
+/// Runs `work` on every task. The error, if any, is that of the earliest task that fails.
+pub(crate) fn for_each<T>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    for_each_with(tasks, |(): &mut (), task| work(task))
+}
+
+/// As [`for_each`], with scratch space that a thread keeps from task to task.
+pub(crate) fn for_each_with<T, S: Default>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(&mut S, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let workers = if tasks.len() > 1 { tasks.len().min(torch::num_threads()) } else { 1 };
+    let queue = Mutex::new(Some(tasks.enumerate()));
+    let queue = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    run(workers, &|| {
+        let mut scratch = S::default();
+        let next = || queue().as_mut()?.next();
+        while let Some((position, task)) = next() {
+            if let Err(error) = work(&mut scratch, task) {
+                // Tasks are handed out in order, so all earlier ones have started and will finish.
+                *queue() = None;
+                return Err((position, error));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Pairs of equal parts of `input` and `output`, each with its offset, shared among the threads.
+pub(crate) fn zip_chunks<A: Sync, B: Send>(
+    input: &[A],
+    output: &mut [B],
+    work: impl Fn(usize, &[A], &mut [B]) -> Result<()> + Sync,
+) -> Result<()> {
+    debug_assert_eq!(input.len(), output.len());
+    let parts = input.chunks(LIGHT_CHUNK).zip(output.chunks_mut(LIGHT_CHUNK)).enumerate();
+    for_each(parts, |(part, (input, output))| work(part * LIGHT_CHUNK, input, output))
+}
+
+pub(crate) fn copy<T: Copy + Send + Sync>(from: &[T], to: &mut [T]) -> Result<()> {
+    zip_chunks(from, to, |_, from, to| {
+        to.copy_from_slice(from);
+        Ok(())
+    })
+}
+
+/// Elements per task, where an element costs a nanosecond or so.
+pub(crate) const LIGHT_CHUNK: usize = 1 << 15;
+
+/// Cuts the next `len` elements off the front of `rest`, to hand to a task.
+pub(crate) fn carve<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    let (front, back) = std::mem::take(rest).split_at_mut(len);
+    *rest = back;
+    front
+}
+
+type Worker<'a> = &'a (dyn Fn() -> Result<(), (usize, Error)> + Sync);
+
+fn run(workers: usize, worker: Worker<'_>) -> Result<()> {
+    if workers <= 1 {
+        return worker().map_err(|(_, error)| error);
+    }
+    let errors = Mutex::new(Vec::new());
+    let panic: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
+    let job = || match catch_unwind(AssertUnwindSafe(worker)) {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => errors.lock().unwrap_or_else(PoisonError::into_inner).push(error),
+        Err(payload) => *panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload),
+    };
+    if std::process::id() == LOADED_BY.load(Ordering::Relaxed) {
+        torch::run_on_pool(workers, &job);
+    } else {
+        run_after_fork(&job);
+    }
+    if let Some(payload) = panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        resume_unwind(payload);
+    }
+    let errors = errors.into_inner().unwrap_or_else(PoisonError::into_inner);
+    errors.into_iter().min_by_key(|(position, _)| *position).map_or(Ok(()), |(_, error)| Err(error))
+}
+
+fn run_after_fork(job: &(dyn Fn() + Sync)) {
+    static POOL: ArcSwapOption<(u32, rayon::ThreadPool)> = ArcSwapOption::const_empty();
+
+    let (process, threads) = (std::process::id(), torch::num_threads());
+    let mut current = POOL.load_full();
+    if current.as_ref().is_some_and(|pool| pool.0 != process) {
+        // An ancestor's pool has no threads here, and dropping it would touch their locks.
+        std::mem::forget(current.take());
+    }
+    let current = current.filter(|pool| pool.1.current_num_threads() == threads).or_else(|| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?;
+        let pool = Some(Arc::new((process, pool)));
+        POOL.store(pool.clone());
+        pool
+    });
+    match current {
+        Some(pool) => drop(pool.1.broadcast(|_| job())),
+        None => job(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ensure;
+
+    #[test]
+    fn the_earliest_error_wins() {
+        tch::set_num_threads(4);
+        for _ in 0..50 {
+            let result = for_each(0..1000, |task| {
+                ensure!(task < 500, "task {task}");
+                Ok(())
+            });
+            assert_eq!(result.unwrap_err().to_string(), "task 500");
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "in a worker")]
+    fn a_panic_reaches_the_caller() {
+        tch::set_num_threads(4);
+        let _ = for_each(0..1000, |task| if task == 700 { panic!("in a worker") } else { Ok(()) });
+    }
+}

@@ -1,0 +1,156 @@
+//! The services of libtorch that tch does not offer, from `cpp/runtime.cpp`.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use memmap2::MmapRaw;
+use tch::Tensor;
+
+use crate::Result;
+use crate::error::ensure;
+use crate::memory::Block;
+
+pub(crate) use ffi::{AtTensor, Layout, draw_from_default_generator, dtype_name, num_threads};
+
+#[cxx::bridge(namespace = "graphbolt")]
+mod ffi {
+    /// How a tensor lies in memory.
+    #[derive(Clone, Copy)]
+    struct Layout {
+        /// Not sparse or nested. If false, no other field is set.
+        dense: bool,
+        /// Its values are in ordinary host memory.
+        on_cpu: bool,
+        contiguous: bool,
+        /// A negation or conjugation is still to be applied to the stored values.
+        deferred: bool,
+        dtype: i8,
+        item_size: usize,
+        rank: usize,
+        len: usize,
+        /// The first dimension's stride, in elements.
+        stride: usize,
+        /// Where the first element is, and how many bytes of storage there are from there on.
+        address: usize,
+        readable: usize,
+        /// Counts in-place writes; -1 for an inference tensor, which keeps no count.
+        version: i64,
+    }
+
+    extern "Rust" {
+        type Owner;
+        type Job<'a>;
+        fn run(self: &Job<'_>);
+    }
+
+    unsafe extern "C++" {
+        include!("graphbolt/cpp/runtime.h");
+
+        #[namespace = "at"]
+        #[cxx_name = "Tensor"]
+        type AtTensor;
+
+        fn layout_of(tensor: &AtTensor) -> Result<Layout>;
+        fn needs_grad(tensor: &AtTensor) -> Result<bool>;
+        fn same_device(a: &AtTensor, b: &AtTensor) -> bool;
+        fn dtype_name(dtype: i8) -> Result<String>;
+        /// # Safety
+        /// `bytes` bytes at `data` stay readable and writable for as long as `owner` lives.
+        unsafe fn adopt(
+            data: *mut u8,
+            bytes: usize,
+            shape: &[i64],
+            dtype: i8,
+            owner: Box<Owner>,
+        ) -> Result<*mut AtTensor>;
+
+        /// How many threads torch would give a loop that starts here.
+        fn num_threads() -> usize;
+        fn run_on_pool(workers: usize, job: &Job<'_>);
+
+        fn draw_from_default_generator() -> u64;
+    }
+}
+
+/// Keeps a tensor's memory alive until torch drops its storage.
+struct Owner(#[expect(dead_code, reason = "held for its drop")] Box<dyn Send>);
+
+struct Job<'a>(&'a (dyn Fn() + Sync));
+
+impl Job<'_> {
+    fn run(&self) {
+        self.0();
+    }
+}
+
+/// Calls `job` once on each of up to `workers` threads of torch's pool. It must not panic.
+pub(crate) fn run_on_pool(workers: usize, job: &(dyn Fn() + Sync)) {
+    ffi::run_on_pool(workers, &Job(job));
+}
+
+pub(crate) fn as_native(tensor: &Tensor) -> &AtTensor {
+    // SAFETY: a tch tensor is a pointer to an `at::Tensor` that it owns.
+    unsafe { &*tensor.as_ptr().cast() }
+}
+
+/// A new handle on the same tensor.
+pub(crate) fn from_native(tensor: &AtTensor) -> Tensor {
+    // SAFETY: the pointer is to a live `at::Tensor`, which tch only copies.
+    unsafe { Tensor::clone_from_ptr(std::ptr::from_ref(tensor).cast_mut().cast()) }
+}
+
+pub(crate) fn layout_of(tensor: &Tensor) -> Result<Layout> {
+    Ok(ffi::layout_of(as_native(tensor))?)
+}
+
+/// Knows devices, such as meta, that tch does not.
+pub(crate) fn same_device(a: &Tensor, b: &Tensor) -> bool {
+    ffi::same_device(as_native(a), as_native(b))
+}
+
+/// Whether autograd would record an op on this tensor.
+pub(crate) fn needs_grad(tensor: &Tensor) -> Result<bool> {
+    Ok(ffi::needs_grad(as_native(tensor))?)
+}
+
+/// A tensor that owns the first `bytes` bytes of `block`, with no copy.
+pub(crate) fn adopt_block(block: Block, bytes: usize, shape: &[i64], dtype: i8) -> Result<Tensor> {
+    let mut block = Box::new(block);
+    let data = block.bytes_mut()[..bytes].as_mut_ptr();
+    // SAFETY: the range was just checked, and a block's memory does not move with it.
+    unsafe { adopt(data, bytes, shape, dtype, block) }
+}
+
+/// A tensor on part of a writable mapping, which it keeps alive.
+pub(crate) fn adopt_mapped(
+    mapping: &Arc<MmapRaw>,
+    offset: usize,
+    bytes: usize,
+    shape: &[i64],
+    dtype: i8,
+) -> Result<Tensor> {
+    ensure!(
+        offset.checked_add(bytes).is_some_and(|end| end <= mapping.len()),
+        "a tensor of {bytes} bytes at {offset} does not fit in {} bytes",
+        mapping.len()
+    );
+    let data = mapping.as_mut_ptr().wrapping_add(offset);
+    // SAFETY: the range was just checked to lie in the mapping.
+    unsafe { adopt(data, bytes, shape, dtype, Box::new(Arc::clone(mapping))) }
+}
+
+/// # Safety
+/// As for [`ffi::adopt`].
+unsafe fn adopt(
+    data: *mut u8,
+    bytes: usize,
+    shape: &[i64],
+    dtype: i8,
+    owner: Box<dyn Send>,
+) -> Result<Tensor> {
+    // SAFETY: the caller vouches for the memory. C++ returns the tensor from `new`, as tch expects.
+    unsafe {
+        let tensor = ffi::adopt(data, bytes, shape, dtype, Box::new(Owner(owner)))?;
+        Ok(Tensor::from_ptr(tensor.cast()))
+    }
+}
