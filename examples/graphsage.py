@@ -34,7 +34,7 @@ def generate(nodes: int = 100_000, degree: int = 20, classes: int = 8) -> Task:
     inside = torch.rand(len(src)) < 0.7
     dst = torch.where(inside, dst - y[dst] + y[src], dst)
     x = torch.randn(classes, 32)[y] + 5 * torch.randn(nodes, 32)
-    train, test = torch.randperm(nodes).split([nodes * 8 // 10, nodes * 2 // 10])
+    train, test = torch.randperm(nodes).tensor_split([nodes * 8 // 10])
     graph = gb.Graph.from_edges(src, dst, num_nodes=nodes, undirected=True)
     return Task(graph, x, y, train, test, batch_size=1024, epochs=3)
 
@@ -55,6 +55,7 @@ def read(path: Path) -> Task:
     graph = gb.Graph.from_edges(data["src"], data["dst"], num_nodes=int(data["num_nodes"]))
     x = np.zeros(data["x_shape"], np.float32)
     x[np.repeat(np.arange(len(x)), np.diff(data["x_indptr"])), data["x_indices"]] = data["x_values"]
+    x /= np.maximum(np.abs(x).sum(axis=1, keepdims=True), 1e-12)
     if "train_mask" in data and "test_mask" in data:
         train, test = (
             torch.from_numpy(data[key].nonzero()[0]) for key in ("train_mask", "test_mask")
@@ -95,10 +96,11 @@ def train(model: GraphSage, task: Task) -> float:
     """Returns the edges sampled in a second of the sampler's time."""
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
     edges, seconds = 0, 0.0
-    steps = task.epochs * len(task.train.split(task.batch_size))
+    steps = task.epochs * len(torch.split(task.train, task.batch_size))
     with tqdm(total=steps, desc="training", unit="batch") as progress:
         for _ in range(task.epochs):
-            for seeds in task.train[torch.randperm(len(task.train))].split(task.batch_size):
+            shuffled = task.train[torch.randperm(len(task.train))]
+            for seeds in torch.split(shuffled, task.batch_size):
                 start = time.perf_counter()
                 batch = task.graph.sample_blocks(seeds, FANOUTS)
                 seconds += time.perf_counter() - start
@@ -118,7 +120,7 @@ def accuracy(model: GraphSage, task: Task) -> float:
     """Uses every neighbour."""
     model.eval()
     correct = 0
-    for seeds in task.test.split(1024):
+    for seeds in torch.split(task.test, 1024):
         predicted = model(task.graph.sample_blocks(seeds, [-1, -1]), task.x).argmax(1)
         correct += int((predicted == task.y[seeds]).sum())
     return correct / len(task.test)

@@ -51,6 +51,8 @@ def as_ids(values: Ids, name: str) -> Tensor:
 
 def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     """Ids, or a bool mask with a value for each node."""
+    if isinstance(values, Tensor) and values.dtype in _WIDTHS:
+        return values
     seeds = as_tensor(values, name)
     if seeds.dtype != torch.bool:
         return as_ids(seeds, name)
@@ -93,6 +95,8 @@ def as_name(value: str | None, name: str) -> str | None:
 
 def as_seed(seed: int | None) -> int | None:
     """Any 64-bit number, such as ``torch.initial_seed()``, in the signed form that torch passes."""
+    if seed is None:
+        return None
     if isinstance(seed, int | np.integer) and 2**63 <= int(seed) < 2**64:
         return int(seed) - 2**64
-    return None if seed is None else as_int(seed, "seed")
+    return as_int(seed, "seed")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int
-from graphbolt._native import ops
+from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
 from graphbolt._types import EdgeName, EdgeType, Types
 
@@ -23,11 +23,18 @@ class Graph(NeighborSampling):
     def __init__(self, native: torch.ScriptObject) -> None:
         if not isinstance(native, torch.ScriptObject):
             raise TypeError("build a Graph with from_edges, from_csc or from_typed_edges")
-        self._native = native
+        self._hold(native)
+
+    def _hold(self, native: torch.ScriptObject) -> None:
+        self._native = Methods(native)
         self._types = Types(native)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self._native,)
+    def __getstate__(self) -> dict[str, dict[str, Tensor]]:
+        state: dict[str, dict[str, Tensor]] = self.native.__getstate__()[0]
+        return state
+
+    def __setstate__(self, state: dict[str, dict[str, Tensor]]) -> None:
+        self._hold(ops.graph_from_state(state))
 
     def __repr__(self) -> str:
         types = self._types
@@ -49,7 +56,7 @@ class Graph(NeighborSampling):
         """A graph whose edge ``i`` runs from ``src[i]`` to ``dst[i]``.
 
         Args:
-            num_nodes: By default the node attributes' length, or else the greatest id plus one.
+            num_nodes: By default the greatest id plus one.
             undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
             edge_attributes: A row for each edge given. They are copied.
             node_attributes: A row for each node. They are shared.
@@ -175,6 +182,11 @@ class Graph(NeighborSampling):
         return types.by_edge(each) if types.typed else dict(each[0])
 
     @property
+    def native(self) -> Any:
+        """The ``torch.classes.graphbolt.Graph`` underneath, which ops and TorchScript take."""
+        return self._native.object
+
+    @property
     def fused(self) -> Any:
         """A new ``torch.classes.graphbolt.FusedCSCSamplingGraph`` on this graph's tensors.
 
@@ -191,3 +203,5 @@ class Graph(NeighborSampling):
 
 # Pickles name the class by its public path, so the private modules are free to move.
 Graph.__module__ = "graphbolt"
+# A state is only tensors, and is checked in full, so a plain torch.load may read it.
+torch.serialization.add_safe_globals([Graph])

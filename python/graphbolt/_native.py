@@ -23,6 +23,17 @@ def _is_registered(op: str) -> bool:
     return hasattr(torch.ops.graphbolt, op)
 
 
+class Methods:
+    """A native object's methods, each looked up once: torch takes microseconds to find one."""
+
+    def __init__(self, native: torch.ScriptObject) -> None:
+        self.object = native
+
+    def __getattr__(self, name: str) -> Any:
+        method = self.__dict__[name] = getattr(self.object, name)
+        return method
+
+
 def _load() -> None:
     if _is_registered("graph_from_edges"):
         return

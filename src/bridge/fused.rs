@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tch::{Kind, Tensor};
 
-use super::Object;
 use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
+use super::{Held, Object};
 use crate::error::error;
 use crate::{
     Attributes, FusedCscSamplingGraph as Fused, FusedFields, FusedSampledSubgraph, Result,
@@ -206,8 +206,8 @@ fn arrays(registry: &mut Registry) {
 
 impl FromValue for Arc<ArcSwap<Fused>> {
     fn from_value(value: &Value) -> Result<Self> {
-        match ffi::to_object(value)? {
-            Object::Fused(cell) => Ok(Arc::clone(cell)),
+        match &ffi::to_object(value)?.graph {
+            Held::Fused(cell) => Ok(Arc::clone(cell)),
             _ => Err(error!("expected a FusedCSCSamplingGraph")),
         }
     }
@@ -224,7 +224,7 @@ impl IntoValue for Fused {
         ffi::push_object(
             out,
             CLASS,
-            Box::new(Object::Fused(Arc::new(ArcSwap::from_pointee(self)))),
+            Object::boxed(Held::Fused(Arc::new(ArcSwap::from_pointee(self)))),
         );
     }
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
-use super::Object;
 use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
+use super::{Held, Object};
 use crate::error::{ensure, error};
 use crate::{
     Attributes, Block, EdgeType, Graph, GraphOptions, Neighbors, Result, SampleOptions, TypedEdges,
@@ -66,6 +66,8 @@ fn constructors(registry: &mut Registry) {
          Dict(str, Tensor)[] node_attributes) -> $Graph",
         from_typed_edges,
     );
+    registry
+        .op("graph_from_state(Dict(str, Dict(str, Tensor)) state) -> $Graph", Graph::from_state);
 }
 
 fn from_typed_edges(
@@ -236,8 +238,8 @@ fn columns<N>(
 
 impl FromValue for Arc<Graph> {
     fn from_value(value: &Value) -> Result<Self> {
-        match ffi::to_object(value)? {
-            Object::Graph(graph) => Ok(Arc::clone(graph)),
+        match &ffi::to_object(value)?.graph {
+            Held::Graph(graph) => Ok(Arc::clone(graph)),
             _ => Err(error!("expected a Graph")),
         }
     }
@@ -245,6 +247,6 @@ impl FromValue for Arc<Graph> {
 
 impl IntoValue for Graph {
     fn push(self, out: Pin<&mut Stack>) {
-        ffi::push_object(out, CLASS, Box::new(Object::Graph(Arc::new(self))));
+        ffi::push_object(out, CLASS, Object::boxed(Held::Graph(Arc::new(self))));
     }
 }

@@ -14,15 +14,30 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
+use tch::Tensor;
 
 use crate::error::error;
-use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, parallel};
+use crate::tensor::Shared;
+use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, parallel, torch};
 use ffi::{Class, Entry, Outcome, Stack, Status, Value};
 use registry::Registry;
 use value::{FromValue, IntoValue};
 
 /// What an instance of one of our classes holds.
-enum Object {
+struct Object {
+    graph: Held,
+    /// The small tensors of the latest state. Torch sends a tensor to a spawned process as a file
+    /// descriptor, which closes with the tensor, and those made for the state have no other owner.
+    pickled: ArcSwap<Vec<Shared>>,
+}
+
+impl Object {
+    fn boxed(graph: Held) -> Box<Self> {
+        Box::new(Self { graph, pickled: ArcSwap::default() })
+    }
+}
+
+enum Held {
     /// A call works on a snapshot, and a setter swaps in a changed one, so neither takes a lock.
     Fused(Arc<ArcSwap<FusedCscSamplingGraph>>),
     Graph(Arc<Graph>),
@@ -55,10 +70,14 @@ fn call(index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Outcome {
 
 fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
     guard(|| {
-        match object {
-            Object::Fused(graph) => graph.load().state()?.push(out),
-            Object::Graph(graph) => graph.state()?.push(out),
-        }
+        let state = match &object.graph {
+            Held::Fused(graph) => graph.load().state()?,
+            Held::Graph(graph) => graph.state()?,
+        };
+        let is_small = |tensor: &&Tensor| torch::layout_of(tensor).is_ok_and(|it| it.len <= 4096);
+        let small = state.values().flat_map(|tensors| tensors.values()).filter(is_small);
+        object.pickled.store(Arc::new(small.map(Shared::of).collect()));
+        state.push(out);
         Ok(())
     })
 }

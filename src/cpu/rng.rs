@@ -38,7 +38,8 @@ impl Key {
     /// shifts are from the `triple32` hash.
     #[inline(always)]
     pub(crate) fn hash32(self, id: i64) -> u32 {
-        let x = (id as u32 ^ self.0 as u32).wrapping_mul(0xed5a_d4bb);
+        let x = id as u32 ^ self.0 as u32;
+        let x = (x ^ (x >> 17)).wrapping_mul(0xed5a_d4bb);
         let salt = ((id >> 32) as u32 ^ (self.0 >> 32) as u32).wrapping_mul(0x9e37_79b1);
         let x = (x ^ (x >> 11) ^ salt ^ (salt >> 15)).wrapping_mul(0xac4c_1b51);
         (x ^ (x >> 15)).wrapping_mul(0x3184_8bab)

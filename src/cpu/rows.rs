@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::csr::{self, Span};
 use super::id::{self, Id, Ids, with_ids};
 use super::sample::Scratch;
-use super::simd::{prefetch, prefetch_run, vectorized};
+use super::simd::{Prefetcher, prefetch, prefetch_run, vectorized};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::{self, Buffer};
@@ -23,13 +23,13 @@ const ROWS_AHEAD: usize = 6;
 pub(crate) trait Picker: Sync {
     fn count(&self, column: usize, span: Span) -> Result<usize>;
 
-    /// Appends the positions of as many entries as [`Picker::count`] said.
+    /// Adds as many entries as [`Picker::count`] said.
     fn pick(
         &self,
         column: usize,
         span: Span,
         scratch: &mut Scratch,
-        out: &mut Vec<usize>,
+        out: &mut Picks<'_>,
     ) -> Result<()>;
 
     /// Asks for up to `lines` cache lines of each array that the other two will read.
@@ -41,6 +41,15 @@ pub(crate) trait Picker: Sync {
     }
 }
 
+/// The positions picked so far, and the arrays that will be read there.
+pub(crate) struct Picks<'a> {
+    pub(crate) positions: &'a mut Vec<usize>,
+    pub(crate) arrays: Prefetcher,
+    /// How many of `positions` have been prefetched. A picker that draws them one by one does
+    /// that itself, so that the next draw overlaps the wait.
+    pub(crate) prefetched: usize,
+}
+
 /// Takes whole rows.
 pub(crate) struct Everything;
 
@@ -49,8 +58,8 @@ impl Picker for Everything {
         Ok(span.len())
     }
 
-    fn pick(&self, _: usize, span: Span, _: &mut Scratch, out: &mut Vec<usize>) -> Result<()> {
-        out.extend(span.range());
+    fn pick(&self, _: usize, span: Span, _: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
+        out.positions.extend(span.range());
         Ok(())
     }
 
@@ -94,6 +103,7 @@ impl<'a> Plan<'a> {
         (name, listed): (&str, Ids<'_>),
         picker: &'a dyn Picker,
     ) -> Result<Self> {
+        csr::num_rows(indptr.len())?;
         let mut rows = Buffer::<Row>::new(listed.len())?;
         let mut totals = vec![0; listed.len().div_ceil(CHUNK)];
         // Counting is light, so a task is several chunks.
@@ -236,16 +246,17 @@ fn pick_rows<O: Id, I: Id>(
 ) -> Result<()> {
     picks.clear();
     memory::reserve(picks, part.ids.len())?;
+    let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
+    let mut out = Picks { positions: picks, arrays, prefetched: 0 };
     for (at, row) in rows.iter().enumerate() {
         if let Some(later) = rows.get(at + ROWS_AHEAD) {
             picker.prefetch(later.span, 16);
         }
-        let before = picks.len();
-        picker.pick(first + at, row.span, scratch, picks)?;
-        let new = &picks[before..];
-        ensure!(new.len() == row.count, "the graph's attributes changed during the call");
-        indices.inspect(|indices| new.iter().for_each(|&pick| prefetch(indices, pick)));
-        ids.inspect(|ids| new.iter().for_each(|&pick| prefetch(ids, pick)));
+        let expected = out.positions.len() + row.count;
+        picker.pick(first + at, row.span, scratch, &mut out)?;
+        ensure!(out.positions.len() == expected, "the graph's attributes changed during the call");
+        out.positions[out.prefetched..].iter().for_each(|&position| arrays.prefetch(position));
+        out.prefetched = expected;
     }
     let picks = picks.iter();
     match ids {

@@ -6,7 +6,36 @@ const CACHE_LINE: usize = 64;
 /// Starts loading `values[index]`. The index may be out of range.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T], index: usize) {
-    let address = values.as_ptr().wrapping_add(index);
+    prefetch_address(values.as_ptr().wrapping_add(index));
+}
+
+/// Prefetches one position of an array or two, whatever their element types.
+#[derive(Clone, Copy)]
+pub(crate) struct Prefetcher {
+    /// An array's start and the size of its elements.
+    first: (*const u8, usize),
+    second: Option<(*const u8, usize)>,
+}
+
+impl Prefetcher {
+    pub(crate) fn new<A, B>(first: &[A], second: Option<&[B]>) -> Self {
+        Self {
+            first: (first.as_ptr().cast(), size_of::<A>()),
+            second: second.map(|second| (second.as_ptr().cast(), size_of::<B>())),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(self, index: usize) {
+        let ask =
+            |(start, size): (*const u8, usize)| prefetch_address(start.wrapping_add(index * size));
+        ask(self.first);
+        self.second.map(ask);
+    }
+}
+
+#[inline(always)]
+fn prefetch_address<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
     unsafe {

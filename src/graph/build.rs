@@ -7,7 +7,7 @@ use super::relation::{Csc, Relation};
 use super::{EdgeType, Graph, NodeSet};
 use crate::cpu::group::group_by_row;
 use crate::cpu::id::{self, with_ids};
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::select::index_select;
 use crate::state::{self, Attributes};
 use crate::tensor::{Array, TensorId};
@@ -32,7 +32,7 @@ impl GraphOptions {
         Self::default()
     }
 
-    /// The default is the node attributes' length, or else one more than the greatest id.
+    /// The default is one more than the greatest id.
     pub fn num_nodes(self, count: i64) -> Self {
         Self { num_nodes: Some(count), ..self }
     }
@@ -56,7 +56,7 @@ impl GraphOptions {
 /// One node type of [`Graph::from_typed_edges`].
 #[derive(Debug, Default)]
 pub struct TypedNodes {
-    /// The default is the attributes' length, or else one more than the greatest id.
+    /// The default is one more than the greatest id.
     pub count: Option<i64>,
     /// Tensors with a row for each node. They are shared.
     pub attributes: Attributes,
@@ -168,12 +168,8 @@ impl Graph {
             }
         }
         let node_set = |(name, nodes): (String, TypedNodes)| {
-            let rows =
-                nodes.attributes.values().next().and_then(|tensor| tensor.size().first().copied());
-            let count = nodes
-                .count
-                .or(rows)
-                .unwrap_or(greatest.get(&name).map_or(0, |id| id.saturating_add(1)));
+            let count =
+                nodes.count.unwrap_or(greatest.get(&name).map_or(0, |id| id.saturating_add(1)));
             NodeSet::new(name, count, nodes.attributes)
         };
         let position = |name: &String| nodes.get_index_of(name).unwrap_or_default();
@@ -206,7 +202,9 @@ impl NodeSet {
     pub(super) fn new(name: String, count: i64, attributes: Attributes) -> Result<Self> {
         ensure!(count >= 0, "num_nodes must be 0 or more, not {count}");
         for (name, tensor) in &attributes {
-            state::ensure_rows(name, tensor, count, "node")?;
+            state::ensure_rows(name, tensor, count, "node").map_err(|error| {
+                error!("{error}; nodes past the greatest id count only if num_nodes says so")
+            })?;
         }
         Ok(Self { name, count: count as usize, attributes: state::share(attributes) })
     }

@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-import graphbolt  # noqa: F401
 import numpy as np
 import pytest
 import torch
+
+import graphbolt  # noqa: F401
 
 pytest.register_assert_rewrite("chi_square", "helpers", "models", "processes", "rows")
 

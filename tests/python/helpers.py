@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 
-import graphbolt  # noqa: F401  (spawned processes do not run conftest)
 import numpy as np
 import pytest
 import torch
+
+import graphbolt  # noqa: F401  (spawned processes do not run conftest)
 
 ops = torch.ops.graphbolt
 

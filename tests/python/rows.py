@@ -1,11 +1,12 @@
 """Many independent samples of one adjacency row, and their check against the exact distribution."""
 
-import graphbolt as gb
 import numpy as np
 import torch
 from chi_square import assert_interchangeable, assert_outcomes_fit, tally
 from exact import distribution
 from helpers import fused, sample
+
+import graphbolt as gb
 
 
 def repeated_row(degree, samples, labor):

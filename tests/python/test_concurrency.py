@@ -3,12 +3,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import graphbolt as gb
 import numpy as np
 import pytest
 import torch
 from helpers import assert_same, fused, ops, random_csc, sample
 from processes import HANG_SECONDS, in_fork, threads
+
+import graphbolt as gb
 
 
 def weighted_graph():

@@ -1,6 +1,5 @@
 """Every sampling mode against its exact distribution, on both sides of each threshold."""
 
-import graphbolt as gb
 import numpy as np
 import pytest
 import torch
@@ -8,6 +7,8 @@ from chi_square import assert_outcomes_fit, assert_uniform, tally
 from exact import distribution, independent
 from helpers import FLOATS, every_scheme, fused, sample, temporal
 from rows import assert_classes_fit, assert_whole_samples_fit, draw, positions, repeated_row
+
+import graphbolt as gb
 
 FANOUTS = [1, 2, 16, 17, 32, 33, 64, 65, 100]
 

@@ -4,7 +4,6 @@ import copy
 import pickle
 from pathlib import Path
 
-import graphbolt as gb
 import numpy as np
 import pytest
 import torch
@@ -20,6 +19,8 @@ from helpers import (
     split,
     strided,
 )
+
+import graphbolt as gb
 
 # Row 0 holds edges 1, 3 and 4, whose sources are not sorted. Edge 2 is a self-loop.
 SRC = [0, 3, 2, 1, 3, 0]
@@ -105,13 +106,14 @@ def test_from_edges_is_a_stable_sort_by_destination(nodes, edges, dtype):
     assert_same(graph.edges(), (src, dst))
 
 
-def test_from_edges_copies():
+def test_from_edges_copies_edges_and_shares_node_features():
     src, dst, weights, x = ids(sorted(SRC)), ids(sorted(DST)), torch.arange(6.0), torch.ones(4)
     graph = gb.Graph.from_edges(src, dst, edge_attributes={"w": weights}, node_attributes={"x": x})
     expected = copy.deepcopy(observe(graph))
-    for tensor in (src, dst, weights, x):
+    for tensor in (src, dst, weights):
         tensor.zero_()
     assert_same(observe(graph), expected)
+    assert graph.node_attributes["x"] is x
 
 
 def test_the_node_count():

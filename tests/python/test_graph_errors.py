@@ -1,10 +1,11 @@
 """Bad input to `gb.Graph`."""
 
-import graphbolt as gb
 import numpy as np
 import pytest
 import torch
 from helpers import INDICES, INDPTR, WEIGHTS, fails, ids
+
+import graphbolt as gb
 
 SAMPLERS = {
     "sample_neighbors": lambda g, seeds, k=2, **options: g.sample_neighbors(seeds, k, **options),

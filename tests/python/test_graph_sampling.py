@@ -1,6 +1,5 @@
 """Sampling through `gb.Graph`, against examples and the composition of the raw operations."""
 
-import graphbolt as gb
 import numpy as np
 import pytest
 import torch
@@ -16,6 +15,8 @@ from helpers import (
     sample,
     strided,
 )
+
+import graphbolt as gb
 
 WEIGHT_NAMES = ["w", "skewed", "mask"]
 

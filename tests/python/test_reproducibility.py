@@ -2,11 +2,12 @@
 
 import itertools
 
-import graphbolt as gb
 import pytest
 import torch
 from helpers import WIDTHS, assert_same, every_scheme, fused, ids, ops, random_csc, sample, temporal
 from processes import in_fork, per_thread_count
+
+import graphbolt as gb
 
 ARRAYS = random_csc()
 SEEDS = torch.arange(6000) * 7 % 3000

@@ -2,11 +2,12 @@
 
 import pickle
 
-import graphbolt as gb
 import pytest
 import torch
 from helpers import GRAPH_CLASS, SUB_CLASS, SUB_FIELDS, assert_same, fails, fused, ids, ops, sample
 from processes import run_script
+
+import graphbolt as gb
 
 CONSTRUCTOR = (
     "(Tensor indptr, Tensor indices, Tensor? node_type_offset, Tensor? type_per_edge, "

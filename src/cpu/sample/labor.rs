@@ -93,8 +93,7 @@ fn keep_lowest(hashes: &mut Vec<i64>, edges: &[usize], count: usize, out: &mut V
         return;
     }
     hashes.resize(edges.len().next_multiple_of(8), i64::MAX);
-    out.resize(before + count + 1, 0);
-    let (picks, mut kept) = (&mut out[before..], 0);
+    let (picks, mut kept) = (super::grow(out, count + 1), 0);
     for (&edge, &hash) in edges.iter().zip(hashes.iter()) {
         let mut lower = [0_usize; 8];
         for others in hashes.as_chunks::<8>().0 {

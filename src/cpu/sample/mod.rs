@@ -13,7 +13,7 @@ use super::column::Column;
 use super::csr::Span;
 use super::id::{Ids, with_ids};
 use super::rng::{Key, Rng};
-use super::rows::Picker;
+use super::rows::{Picker, Picks};
 use super::simd::{prefetch_run, vectorized};
 use crate::Result;
 use crate::error::{ensure, error};
@@ -72,6 +72,14 @@ impl Group {
     }
 }
 
+/// Appends `count` places, and returns them.
+#[inline(always)]
+fn grow(out: &mut Vec<usize>, count: usize) -> &mut [usize] {
+    let before = out.len();
+    out.resize(before + count, 0);
+    &mut out[before..]
+}
+
 impl Picker for Sampler<'_> {
     fn count(&self, column: usize, span: Span) -> Result<usize> {
         let mut total = 0_usize;
@@ -92,9 +100,9 @@ impl Picker for Sampler<'_> {
         column: usize,
         span: Span,
         scratch: &mut Scratch,
-        out: &mut Vec<usize>,
+        out: &mut Picks<'_>,
     ) -> Result<()> {
-        let before = out.len();
+        let before = out.positions.len();
         self.for_each_group(
             column,
             span,
@@ -104,11 +112,11 @@ impl Picker for Sampler<'_> {
                     self.pick_plain(group, scratch, out);
                     Ok(())
                 }
-                _ => self.pick_filtered(group, scratch, out),
+                _ => self.pick_filtered(group, scratch, out.positions),
             },
         )?;
         if self.types.is_some() && self.fanouts.len() == 1 {
-            out[before..].sort_unstable(); // So that the types ascend.
+            out.positions[before..].sort_unstable(); // So that the types ascend.
         }
         Ok(())
     }
@@ -221,20 +229,43 @@ impl Sampler<'_> {
 
     /// Every edge is eligible, and they weigh the same.
     #[inline(always)]
-    fn pick_plain(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) {
+    fn pick_plain(&self, group: Group, scratch: &mut Scratch, out: &mut Picks<'_>) {
         let Group { span, fanout, .. } = group;
-        let (sources, key) = (self.sources, self.key);
-        match (self.labor, self.replace) {
-            _ if self.takes_all(group, span.len()) => out.extend(span.range()),
-            (false, false) => uniform::distinct(span, fanout, group.rng(), &mut scratch.taken, out),
-            (false, true) => uniform::repeated(span, fanout, group.rng(), out),
-            (true, false) => {
-                with_ids!(|sources| labor::lowest_hashes(sources, span, fanout, key, scratch, out));
+        let (sources, key, arrays) = (self.sources, self.key, out.arrays);
+        if self.takes_all(group, span.len()) {
+            out.positions.extend(span.range());
+        } else if !self.labor {
+            self.pick_uniform(group, scratch, out.positions, |edge| arrays.prefetch(edge));
+            if self.fanouts.len() == 1 {
+                out.prefetched = out.positions.len();
             }
-            (true, true) => {
-                let edges = span.range().map(|edge| (edge, sources.get(edge), 0.0));
-                labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out);
-            }
+        } else if self.replace {
+            let edges = span.range().map(|edge| (edge, sources.get(edge), 0.0));
+            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out.positions);
+        } else {
+            with_ids!(|sources| labor::lowest_hashes(
+                sources,
+                span,
+                fanout,
+                key,
+                scratch,
+                out.positions
+            ));
+        }
+    }
+
+    #[inline(always)]
+    fn pick_uniform(
+        &self,
+        group: Group,
+        scratch: &mut Scratch,
+        out: &mut Vec<usize>,
+        drawn: impl Fn(usize),
+    ) {
+        let out = grow(out, group.fanout);
+        match self.replace {
+            true => uniform::repeated(group.span, group.rng(), out, drawn),
+            false => uniform::distinct(group.span, group.rng(), &mut scratch.taken, out, drawn),
         }
     }
 
@@ -270,7 +301,7 @@ impl Sampler<'_> {
 
         let mut rng = group.rng();
         if self.replace {
-            out.extend((0..fanout).map(|_| span.start + weighted::draw(sums, &mut rng)));
+            weighted::repeated(span, sums, &mut rng, grow(out, fanout));
             return Ok(());
         }
         let before = out.len();
@@ -323,11 +354,8 @@ impl Sampler<'_> {
             .edges
             .extend(weighted::eligible(group.span, &scratch.weights).map(|(edge, _)| edge));
         let before = out.len();
-        self.pick_plain(
-            Group { span: Span { start: 0, end: scratch.edges.len() }, ..group },
-            scratch,
-            out,
-        );
+        let span = Span { start: 0, end: scratch.edges.len() };
+        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
         out[before..].iter_mut().for_each(|pick| *pick = scratch.edges[*pick]);
     }
 

@@ -4,6 +4,8 @@
 //! of `k` in `k` draws, whatever the row's length: for each of the last `k` positions in turn, it
 //! draws from everything up to that position, and takes the position itself on a repeat.
 
+use std::hint::select_unpredictable;
+
 use crate::cpu::csr::Span;
 use crate::cpu::rng::Rng;
 
@@ -36,28 +38,44 @@ impl Bits {
     }
 }
 
-/// `count` distinct positions, fewer than there are.
+/// Fills `out` with distinct positions, fewer than there are. `drawn` hears of each at once.
 #[inline(always)]
 pub(super) fn distinct(
     span: Span,
-    count: usize,
     mut rng: Rng,
     taken: &mut Bits,
-    out: &mut Vec<usize>,
+    out: &mut [usize],
+    drawn: impl Fn(usize),
 ) {
-    let (before, len) = (out.len(), span.len());
-    taken.fit(len);
-    out.extend((len - count..len).map(|last| {
-        let drawn = rng.below(last + 1);
-        let offset = std::hint::select_unpredictable(taken.contains(drawn), last, drawn);
+    let lasts = span.len() - out.len()..span.len();
+    if span.len() <= 64 {
+        // The set fits in a register.
+        let mut taken = 0_u64;
+        for (out, last) in out.iter_mut().zip(lasts) {
+            let offset = rng.below(last + 1);
+            let offset = select_unpredictable(taken >> offset & 1 == 1, last, offset);
+            taken |= 1 << offset;
+            *out = span.start + offset;
+            drawn(*out);
+        }
+        return;
+    }
+    taken.fit(span.len());
+    for (out, last) in out.iter_mut().zip(lasts) {
+        let offset = rng.below(last + 1);
+        let offset = if taken.contains(offset) { last } else { offset };
         taken.insert(offset);
-        span.start + offset
-    }));
-    taken.clear(span.start, &out[before..]);
+        *out = span.start + offset;
+        drawn(*out);
+    }
+    taken.clear(span.start, out);
 }
 
-/// `count` independent draws.
+/// Fills `out` with independent draws.
 #[inline(always)]
-pub(super) fn repeated(span: Span, count: usize, mut rng: Rng, out: &mut Vec<usize>) {
-    out.extend((0..count).map(|_| span.start + rng.below(span.len())));
+pub(super) fn repeated(span: Span, mut rng: Rng, out: &mut [usize], drawn: impl Fn(usize)) {
+    for out in out {
+        *out = span.start + rng.below(span.len());
+        drawn(*out);
+    }
 }

@@ -5,6 +5,8 @@
 //! take too long, so after some repeats the rest are the lowest `E / w`, with an exponential `E`
 //! for each edge (Efraimidis and Spirakis, 2006). Both steps are exact, and so is the switch.
 
+use std::hint::select_unpredictable;
+
 use super::uniform::Bits;
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
@@ -92,12 +94,32 @@ pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) {
     }
 }
 
-/// One offset. An edge of weight 0 repeats the sum before it, so it is never the first above.
+/// Searches that run side by side, since each step of one waits for the step before.
+const LANES: usize = 4;
+
+/// Independent offsets. An edge of weight 0 repeats the sum before it, so is never the first above.
 #[inline(always)]
-pub(super) fn draw(sums: &[f64], rng: &mut Rng) -> usize {
-    let last = sums.len() - 1;
-    let target = rng.unit() * sums[last];
-    sums[..last].partition_point(|&sum| sum <= target)
+fn draw(sums: &[f64], rng: &mut Rng) -> [usize; LANES] {
+    let total = sums[sums.len() - 1];
+    // Floats that are not negative order as their bits do, and integers compare faster.
+    let targets: [u64; LANES] = std::array::from_fn(|_| (rng.unit() * total).to_bits());
+    let (mut found, mut left) = ([0; LANES], sums.len());
+    while left > 1 {
+        let half = left / 2;
+        for (found, target) in found.iter_mut().zip(targets) {
+            let is_beyond = sums[*found + half - 1].to_bits() <= target;
+            *found = select_unpredictable(is_beyond, *found + half, *found);
+        }
+        left -= half;
+    }
+    found
+}
+
+/// Fills `out` with independent draws.
+pub(super) fn repeated(span: Span, sums: &[f64], rng: &mut Rng, out: &mut [usize]) {
+    for out in out.chunks_mut(LANES) {
+        out.iter_mut().zip(draw(sums, rng)).for_each(|(out, offset)| *out = span.start + offset);
+    }
 }
 
 /// Appends up to `count` distinct edges; returns how many are missing if repeats made it give up.
@@ -114,17 +136,18 @@ pub(super) fn redraw_repeats(
     let mut patience = count + 16 + span.len() / 2;
     let mut found = 0;
     taken.fit(span.len());
-    out.resize(before + count, 0);
-    let picks = &mut out[before..];
-    while found < count && patience > 0 {
-        let offset = draw(sums, rng);
-        picks[found] = span.start + offset;
-        found += usize::from(!taken.contains(offset));
-        taken.insert(offset);
-        patience -= 1;
+    let picks = super::grow(out, count + LANES);
+    while found < count && patience >= LANES {
+        for offset in draw(sums, rng) {
+            picks[found] = span.start + offset;
+            found += usize::from(!taken.contains(offset));
+            taken.insert(offset);
+        }
+        patience -= LANES;
     }
+    taken.clear(span.start, &picks[..found]);
+    let found = found.min(count);
     out.truncate(before + found);
-    taken.clear(span.start, &out[before..]);
     count - found
 }
 

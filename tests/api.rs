@@ -1,0 +1,118 @@
+//! The Rust API, used as another crate would use it.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use graphbolt::{
+    Attributes, ErrorKind, FusedCscSamplingGraph, FusedFields, Graph, GraphOptions, SampleOptions,
+    Timestamps,
+};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use tch::{Kind, Tensor};
+
+fn ids(values: &[i64]) -> Tensor {
+    Tensor::from_slice(values)
+}
+
+fn list(tensor: &Tensor) -> Vec<i64> {
+    Vec::try_from(tensor).unwrap()
+}
+
+fn random_edges(nodes: i64, edges: usize) -> (Vec<i64>, Vec<i64>) {
+    let mut rng = StdRng::seed_from_u64(0);
+    (0..edges).map(|_| (rng.random_range(0..nodes), rng.random_range(0..nodes))).unzip()
+}
+
+fn example(edge_attributes: Attributes) -> FusedCscSamplingGraph {
+    let fields = FusedFields { edge_attributes: Some(edge_attributes), ..Default::default() };
+    FusedCscSamplingGraph::new(ids(&[0, 3, 3, 5, 7]), ids(&[1, 2, 3, 0, 3, 1, 2]), fields).unwrap()
+}
+
+#[test]
+fn blocks_hold_distinct_real_edges_up_to_the_fanout() -> Result<()> {
+    let (src, dst) = random_edges(2000, 20_000);
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new().num_nodes(2000))?;
+    let mut degrees = vec![0; 2000];
+    dst.iter().for_each(|&node| degrees[node as usize] += 1);
+
+    let batch = graph.sample_blocks(&ids(&[5, 9, 5]), &[8, 6, 4], &SampleOptions::new())?;
+    let nodes = list(&batch.nodes);
+    assert_eq!(nodes[..3], [5, 9, 5]);
+    assert_eq!(batch.blocks[0].num_src as usize, nodes.len());
+    for (block, fanout) in batch.blocks.iter().zip([4, 6, 8]) {
+        let (indices, edges) = (list(&block.indices), list(&block.edge_ids));
+        for (ends, &node) in list(&block.indptr).windows(2).zip(&nodes) {
+            let column = ends[0] as usize..ends[1] as usize;
+            let distinct: HashSet<_> = edges[column.clone()].iter().collect();
+            assert_eq!([distinct.len(), column.len()], [fanout.min(degrees[node as usize]); 2]);
+            for at in column {
+                let edge = edges[at] as usize;
+                assert_eq!((src[edge], dst[edge]), (nodes[indices[at] as usize], node));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn threads_that_share_a_graph_get_the_sample_of_their_seed() -> Result<()> {
+    let (src, dst) = random_edges(50, 20_000);
+    let weights = Attributes::from([("w".into(), ids(&src).to_kind(Kind::Float))]);
+    let options = GraphOptions::new().edge_attributes(weights);
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), options)?;
+    let sample = |seed| {
+        let options = SampleOptions::new().weight("w").seed(seed);
+        list(&graph.sample_subgraph(&ids(&[1, 2]), &[5, 5], &options).unwrap().edge_ids)
+    };
+    let samples = std::thread::scope(|scope| {
+        [0, 0, 1, 1].map(|seed| scope.spawn(move || sample(seed))).map(|it| it.join().unwrap())
+    });
+    assert_eq!(samples, [0, 0, 1, 1].map(sample));
+    assert_ne!(samples[0], samples[2]);
+    Ok(())
+}
+
+#[test]
+fn a_fused_graph_filters_by_weight_and_time() -> Result<()> {
+    let graph = example(Attributes::from([
+        ("w".into(), Tensor::from_slice(&[0.5, 0., 2., 0., 0., 1., 1.])),
+        ("t".into(), ids(&[1, 5, 3, 2, 9, 4, 4])),
+    ]));
+    let weighted = graph.sample_neighbors(None, &[5], true, &SampleOptions::new().weight("w"))?;
+    assert_eq!(weighted.original_edge_ids, Some(ids(&[0, 2, 5, 6])));
+
+    let times = Timestamps { nodes: &ids(&[5, 4, 7]), node_attribute: None, edge_attribute: Some("t") };
+    let early = graph.temporal_sample_neighbors(&ids(&[0, 3, 0]), times, &[-1], true, &SampleOptions::new())?;
+    assert_eq!(early.original_edge_ids, Some(ids(&[0, 2, 0, 1, 2])));
+    Ok(())
+}
+
+#[test]
+fn a_shared_name_lasts_as_long_as_its_owner() -> Result<()> {
+    let name = format!("../rust test {}", std::process::id());
+    let owner = example(Attributes::new()).copy_to_shared_memory(&name)?;
+    let indices = FusedCscSamplingGraph::load_from_shared_memory(&name)?.indices();
+    let _ = owner.indices().fill_(2);
+    drop(owner);
+    assert_eq!(list(&indices), [2; 7]);
+    assert!(FusedCscSamplingGraph::load_from_shared_memory(&name).is_err());
+    Ok(())
+}
+
+#[test]
+fn a_graph_comes_back_from_its_state() -> Result<()> {
+    let (src, dst) = random_edges(30, 200);
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new())?;
+    assert_eq!(Graph::from_state(graph.state()?)?.edges(0)?, (ids(&src), ids(&dst)));
+    Ok(())
+}
+
+#[test]
+fn errors_say_what_kind_they_are() {
+    let (graph, replace) = (example(Attributes::new()), SampleOptions::new().replace(true));
+    assert_eq!(graph.in_subgraph(&ids(&[4])).unwrap_err().kind(), ErrorKind::Index);
+    let sample = |fanout| graph.sample_neighbors(None, &[fanout], true, &replace).unwrap_err();
+    assert_eq!(sample(-2).kind(), ErrorKind::Invalid);
+    assert_eq!(sample(1 << 50).kind(), ErrorKind::Memory);
+}
