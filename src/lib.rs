@@ -21,6 +21,7 @@
 //! Ids are int32 or int64 tensors on the CPU. A random result depends on the inputs and on one
 //! key (see [`set_seed`]), not on the thread count or the width of the ids.
 
+mod array;
 mod bridge;
 mod compact;
 mod cpu;
@@ -40,8 +41,9 @@ pub use compact::{isin, unique_and_compact};
 pub use error::{Error, ErrorKind, Result};
 pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
 pub use graph::{
-    Block, Blocks, EdgeType, Graph, GraphOptions, Neighbors, Subgraph, TypedBlocks, TypedEdges,
-    TypedNodes, TypedSubgraph,
+    Block, Blocks, EdgeType, Graph, GraphOptions, NegativeOptions, Neighbors, PackedTraces,
+    PinSageOptions, Subgraph, TypedBlocks, TypedEdges, TypedNodes, TypedSubgraph, WalkOptions,
+    Walks, pack_traces, select_pinsage_neighbors,
 };
 pub use options::SampleOptions;
 pub use random::set_seed;

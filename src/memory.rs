@@ -148,13 +148,19 @@ impl<T: Pod> Buffer<T> {
 
     /// Changes the length and keeps the contents. New elements have arbitrary values.
     pub(crate) fn resize(&mut self, len: usize) -> Result<()> {
-        if len > self.block.bytes().len() / size_of::<T>() {
+        if len.saturating_mul(size_of::<T>()) > self.block.bytes().len() {
             let mut larger = Self::new(len)?;
             larger[..self.len].copy_from_slice(self);
             *self = larger;
         }
         self.len = len;
         Ok(())
+    }
+
+    /// The same bytes, as another type of the same size.
+    pub(crate) fn cast<U: Pod>(self) -> Buffer<U> {
+        const { assert!(size_of::<T>() == size_of::<U>()) };
+        Buffer { block: self.block, len: self.len, element: PhantomData }
     }
 
     /// The memory and how many of its bytes are in use: at least a third, unless it is tiny.
@@ -169,14 +175,25 @@ impl<T: Pod> Deref for Buffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
+        if size_of::<T>() == 0 {
+            return units(self.len);
+        }
         bytemuck::cast_slice(&self.block.bytes()[..self.len * size_of::<T>()])
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
+        if size_of::<T>() == 0 {
+            return units(self.len);
+        }
         bytemuck::cast_slice_mut(&mut self.block.bytes_mut()[..self.len * size_of::<T>()])
     }
+}
+
+/// A slice of a type that has no size, so nothing is allocated or leaked.
+fn units<T: Pod>(len: usize) -> &'static mut [T] {
+    vec![T::zeroed(); len].leak()
 }
 
 /// Makes room for `more` elements, where their number comes from the user.

@@ -139,6 +139,10 @@ impl<'a> Array<'a> {
         kind_of_code(self.layout.dtype.into())
     }
 
+    pub(crate) fn item_size(&self) -> usize {
+        self.layout.item_size
+    }
+
     /// Torch's code for the dtype.
     pub(crate) fn dtype(&self) -> i8 {
         self.layout.dtype
@@ -239,6 +243,15 @@ pub(crate) fn dense_layout(name: &str, tensor: &Tensor) -> Result<Layout> {
 /// The length of a 1-D tensor, on whatever device.
 pub(crate) fn vector_len(name: &str, tensor: &Tensor) -> Result<usize> {
     ensure_vector(name, tensor, dense_layout(name, tensor)?).map(|layout| layout.len)
+}
+
+/// The rows and columns of a 2-D tensor.
+pub(crate) fn matrix_shape(name: &str, tensor: &Tensor) -> Result<(usize, usize)> {
+    dense_layout(name, tensor)?;
+    match tensor.size()[..] {
+        [rows, columns] => Ok((rows as usize, columns as usize)),
+        ref shape => Err(error!("{name} must be 2-D, but has shape {shape:?}")),
+    }
 }
 
 fn host_layout(name: &str, tensor: &Tensor) -> Result<Layout> {

@@ -3,6 +3,7 @@
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph import Graph
 from graphbolt._native import library_path
+from graphbolt._walks import Walks
 
 __all__ = [
     "Block",
@@ -12,5 +13,6 @@ __all__ = [
     "Subgraph",
     "TypedBlocks",
     "TypedSubgraph",
+    "Walks",
     "library_path",
 ]

@@ -1,5 +1,6 @@
 """Turns what users pass into what the native library takes."""
 
+import numbers
 import operator
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,6 +80,12 @@ def as_int(value: SupportsIndex, name: str) -> int:
     if not -(2**63) <= number < 2**63:
         raise ValueError(f"{name} = {number} does not fit in 64 bits")
     return number
+
+
+def as_float(value: Any, name: str) -> float:
+    if isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0:
+        return float(value)
+    raise TypeError(f"{name} must be a number, not {value!r}")
 
 
 def as_list(values: Iterable[Any], name: str) -> list[Any]:

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int
+from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int, as_seed
 from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
 from graphbolt._types import EdgeName, EdgeType, Types
+from graphbolt._walks import Walking
 
 
-class Graph(NeighborSampling):
+class Graph(NeighborSampling, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
     Build one with :meth:`from_edges`, :meth:`from_csc` or :meth:`from_typed_edges`. Ids may be a
@@ -198,6 +199,29 @@ class Graph(NeighborSampling):
     def edges(self, edge_type: EdgeName | None = None) -> tuple[Tensor, Tensor]:
         """``(src, dst)`` in edge-id order. Name the edge type if there are several."""
         src, dst = self._native.edges(self._types.edge(edge_type))
+        return src, dst
+
+    def sample_global_negatives(
+        self,
+        count: int,
+        *,
+        exclude_self_loops: bool = True,
+        replace: bool = False,
+        edge_type: EdgeName | None = None,
+        seed: int | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Exactly ``count`` uniform pairs ``(src, dst)`` that are not edges. Direction counts.
+
+        If there are not that many, the error says how many there are. Name the edge type if there
+        are several; ids of two different node types never make a self-loop.
+
+        >>> Graph.from_edges([0], [1]).sample_global_negatives(1)
+        (tensor([1]), tensor([0]))
+        """
+        options = bool(exclude_self_loops), bool(replace), self._types.edge(edge_type)
+        src, dst = ops.sample_global_negatives(
+            self.native, as_int(count, "count"), *options, as_seed(seed)
+        )
         return src, dst
 
 

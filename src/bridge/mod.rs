@@ -8,6 +8,7 @@ mod fused;
 mod graph;
 mod registry;
 mod value;
+mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -49,6 +50,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
     fused::register(&mut registry);
     graph::register(&mut registry);
+    walk::register(&mut registry);
     registry
 });
 

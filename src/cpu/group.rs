@@ -7,8 +7,8 @@
 use bytemuck::Pod;
 
 use super::id::{self, Id};
-use crate::error::{ensure, error};
-use crate::memory::Buffer;
+use crate::error::error;
+use crate::memory::{self, Buffer};
 use crate::parallel::{self, carve};
 use crate::{Error, Result};
 
@@ -18,93 +18,88 @@ const BAND_ENTRIES: usize = 1 << 14;
 /// The first pass cuts the input into at most this many tasks.
 const MAX_TASKS: usize = 64;
 
-/// Entries in row order.
-pub(crate) struct Grouped<O, V> {
+/// Entries in row order, as two arrays. The second costs nothing if `B` is `()`.
+pub(crate) struct Grouped<O, A, B> {
     pub(crate) indptr: Buffer<O>,
-    pub(crate) values: Buffer<V>,
-    /// Where each entry was in the input.
-    pub(crate) positions: Buffer<O>,
+    pub(crate) first: Buffer<A>,
+    pub(crate) second: Buffer<B>,
 }
 
 /// The part of one band that one task of the first pass fills, or a whole band in the second.
-struct Stream<'a, O, V> {
+struct Stream<'a, A, B> {
     /// Counted from the band's first row.
     rows: &'a mut [u32],
-    values: &'a mut [V],
-    positions: &'a mut [O],
+    first: &'a mut [A],
+    second: &'a mut [B],
 }
 
-impl<'a, O, V> Stream<'a, O, V> {
+impl<A, B> Stream<'_, A, B> {
     fn carve(&mut self, len: usize) -> Self {
         Self {
             rows: carve(&mut self.rows, len),
-            values: carve(&mut self.values, len),
-            positions: carve(&mut self.positions, len),
+            first: carve(&mut self.first, len),
+            second: carve(&mut self.second, len),
         }
     }
 }
 
-/// Groups `values` by `rows`, the argument called `name`, whose ids count `things`.
-pub(crate) fn group_by_row<O: Id, R: Id, V: Pod + Send + Sync>(
+/// Groups `entry(0)`, `entry(1)` and so on by `rows`, the argument called `name`, whose ids count
+/// `things`.
+pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
     (name, rows): (&str, &[R]),
-    values: &[V],
     (num_rows, things): (usize, &str),
-) -> Result<Grouped<O, V>> {
+    entry: impl Fn(usize) -> (A, B) + Sync,
+) -> Result<Grouped<O, A, B>> {
     let len = rows.len();
     O::ensure_holds(len, "entries")?;
     let mut indptr = Buffer::<O>::new(num_rows.saturating_add(1))?;
+    memory::ensure_available(len * (size_of::<u32>() + size_of::<A>() + size_of::<B>()))?;
     let wanted = len.max(num_rows).div_ceil(BAND_ENTRIES).clamp(1, MAX_BANDS);
     let shift = num_rows.div_ceil(wanted).next_power_of_two().ilog2().min(32);
     let bands = num_rows.div_ceil(1 << shift);
     let step = len.div_ceil(MAX_TASKS).max(2 * parallel::LIGHT_CHUNK);
 
     let mut counts = vec![vec![0_usize; bands]; len.div_ceil(step)];
-    parallel::for_each(
-        rows.chunks(step).zip(&mut counts).enumerate(),
-        |(task, (rows, counts))| {
-            for (at, row) in rows.iter().enumerate() {
-                if row.index() >= num_rows {
-                    return Err(id::out_of_range(
-                        name,
-                        task * step + at,
-                        row.wide(),
-                        num_rows,
-                        things,
-                    ));
-                }
-                counts[row.index() >> shift] += 1;
+    let tasks = rows.chunks(step).zip(&mut counts).enumerate();
+    parallel::for_each(tasks, |(task, (rows, counts))| {
+        for (at, row) in (task * step..).zip(rows) {
+            if row.index() >= num_rows {
+                return Err(id::out_of_range(name, at, row.wide(), num_rows, things));
             }
-            Ok(())
-        },
-    )?;
+            counts[row.index() >> shift] += 1;
+        }
+        Ok(())
+    })?;
 
     let mut band_rows = Buffer::new(len)?;
-    let mut out = (Buffer::new(len)?, Buffer::new(len)?);
-    let mut rest = Stream { rows: &mut band_rows, values: &mut out.0, positions: &mut out.1 };
+    let (mut first, mut second) = (Buffer::new(len)?, Buffer::new(len)?);
+    let mut rest = Stream { rows: &mut band_rows, first: &mut first, second: &mut second };
     let mut streams: Vec<Vec<_>> = counts.iter().map(|_| Vec::with_capacity(bands)).collect();
     for band in 0..bands {
         for (streams, counts) in streams.iter_mut().zip(&counts) {
             streams.push((0, rest.carve(counts[band])));
         }
     }
-    let tasks = rows.chunks(step).zip(values.chunks(step)).zip(streams).enumerate();
-    parallel::for_each(tasks, |(task, ((rows, values), mut streams))| {
-        spread(rows, values, task * step, shift, &mut streams).ok_or_else(|| changed(name))
-    })?;
+    parallel::for_each(
+        rows.chunks(step).zip(streams).enumerate(),
+        |(task, (rows, mut streams))| {
+            spread(rows, |at| entry(task * step + at), shift, &mut streams)
+                .ok_or_else(|| changed(name))
+        },
+    )?;
 
-    let mut rest = Stream { rows: &mut band_rows, values: &mut out.0, positions: &mut out.1 };
+    let mut rest = Stream { rows: &mut band_rows, first: &mut first, second: &mut second };
     let mut before = 0;
     let tasks = indptr[..num_rows].chunks_mut(1 << shift).enumerate().map(|(band, starts)| {
         let len: usize = counts.iter().map(|counts| counts[band]).sum();
         before += len;
         (before - len, starts, rest.carve(len))
     });
-    parallel::for_each_with(tasks, |scratch, (first, starts, band)| {
-        ensure!(band.rows.iter().all(|&row| (row as usize) < starts.len()), "{}", changed(name));
-        sort_band(first, starts, band, scratch)
+    parallel::for_each_with(tasks, |scratch, (offset, starts, band)| {
+        sort_band(offset, starts, band, scratch)?.ok_or_else(|| changed(name))
     })?;
     indptr[num_rows] = O::of(len);
-    Ok(Grouped { indptr, values: out.0, positions: out.1 })
+    Ok(Grouped { indptr, first, second })
 }
 
 fn changed(name: &str) -> Error {
@@ -112,49 +107,50 @@ fn changed(name: &str) -> Error {
 }
 
 /// Appends each entry to its band's stream, which comes with how much of it is filled.
-fn spread<O: Id, R: Id, V: Copy>(
+fn spread<R: Id, A, B>(
     rows: &[R],
-    values: &[V],
-    first: usize,
+    entry: impl Fn(usize) -> (A, B),
     shift: u32,
-    streams: &mut [(usize, Stream<'_, O, V>)],
+    streams: &mut [(usize, Stream<'_, A, B>)],
 ) -> Option<()> {
-    for (at, (row, &value)) in rows.iter().zip(values).enumerate() {
-        let (filled, stream) = streams.get_mut(row.index() >> shift)?;
-        *stream.rows.get_mut(*filled)? = (row.index() & ((1 << shift) - 1)) as u32;
-        stream.values[*filled] = value;
-        stream.positions[*filled] = O::of(first + at);
+    for (at, row) in rows.iter().map(|row| row.index()).enumerate() {
+        let (filled, stream) = streams.get_mut(row >> shift)?;
+        *stream.rows.get_mut(*filled)? = (row & ((1 << shift) - 1)) as u32;
+        (stream.first[*filled], stream.second[*filled]) = entry(at);
         *filled += 1;
     }
     Some(())
 }
 
-/// Sorts a band whose entries start at `first`, and writes where each of its rows starts.
-fn sort_band<O: Id, V: Pod>(
-    first: usize,
+/// Sorts a band whose entries start at `offset`, and writes where each of its rows starts.
+fn sort_band<O: Id, A: Pod, B: Pod>(
+    offset: usize,
     starts: &mut [O],
-    band: Stream<'_, O, V>,
-    (next, values, positions): &mut (Vec<usize>, Buffer<V>, Buffer<O>),
-) -> Result<()> {
+    band: Stream<'_, A, B>,
+    (next, first, second): &mut (Vec<usize>, Buffer<A>, Buffer<B>),
+) -> Result<Option<()>> {
     next.clear();
     next.resize(starts.len(), 0);
-    band.rows.iter().for_each(|&row| next[row as usize] += 1);
+    for &row in &*band.rows {
+        let Some(count) = next.get_mut(row as usize) else { return Ok(None) };
+        *count += 1;
+    }
     let mut total = 0;
     for (start, next) in starts.iter_mut().zip(next.iter_mut()) {
-        *start = O::of(first + total);
+        *start = O::of(offset + total);
         total += std::mem::replace(next, total);
     }
-    values.resize(total)?;
-    positions.resize(total)?;
-    let (values, positions) = (&mut values[..], &mut positions[..]);
-    for ((&row, &value), &position) in band.rows.iter().zip(&*band.values).zip(&*band.positions) {
+    first.resize(total)?;
+    second.resize(total)?;
+    let (first, second) = (&mut first[..], &mut second[..]);
+    for ((&row, &a), &b) in band.rows.iter().zip(&*band.first).zip(&*band.second) {
         let at = &mut next[row as usize];
-        (values[*at], positions[*at]) = (value, position);
+        (first[*at], second[*at]) = (a, b);
         *at += 1;
     }
-    band.values.copy_from_slice(values);
-    band.positions.copy_from_slice(positions);
-    Ok(())
+    band.first.copy_from_slice(first);
+    band.second.copy_from_slice(second);
+    Ok(Some(()))
 }
 
 #[cfg(test)]
@@ -164,29 +160,19 @@ mod tests {
 
     #[test]
     fn grouping_equals_a_stable_sort() {
-        for (num_rows, len) in
-            [(0, 0), (5, 0), (1, 70_000), (7, 30), (1000, 300_000), (900_000, 999)]
-        {
+        let shapes = [(0, 0), (5, 0), (1, 70_000), (7, 30), (1000, 300_000), (900_000, 999)];
+        for (num_rows, len) in shapes {
             let mut rng = Key::new(len as u64).stream(0);
             let rows: Vec<i32> = (0..len).map(|_| rng.below(num_rows) as i32).collect();
-            let values: Vec<i64> = (0..len).map(|_| rng.bits() as i64).collect();
-            let mut order: Vec<i64> = (0..len as i64).collect();
-            order.sort_by_key(|&at| rows[at as usize]);
+            let mut order: Vec<usize> = (0..len).collect();
+            order.sort_by_key(|&at| rows[at]);
 
-            let grouped =
-                group_by_row::<i64, _, _>(("row", &rows), &values, (num_rows, "rows")).unwrap();
-            assert_eq!(grouped.positions[..], order);
-            assert!(
-                order
-                    .iter()
-                    .zip(&*grouped.values)
-                    .all(|(&at, &value)| values[at as usize] == value)
-            );
+            let grouped: Grouped<i64, _, _> =
+                group_by_row(("row", &rows), (num_rows, "rows"), |at| (at, rows[at])).unwrap();
+            assert_eq!(grouped.first[..], order);
+            assert!(order.iter().zip(&*grouped.second).all(|(&at, &row)| rows[at] == row));
             for (row, &start) in grouped.indptr.iter().enumerate() {
-                assert_eq!(
-                    start as usize,
-                    order.partition_point(|&at| rows[at as usize] < row as i32)
-                );
+                assert_eq!(start as usize, order.partition_point(|&at| rows[at] < row as i32));
             }
         }
     }

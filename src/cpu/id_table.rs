@@ -149,6 +149,10 @@ impl Table {
         })
     }
 
+    pub(super) fn clear(&mut self) {
+        with_slots!(self, |slots| bytemuck::fill_zeroes(slots));
+    }
+
     /// How many labels it can hold.
     pub(super) fn capacity(&self) -> usize {
         match self {

@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 
 use super::relation::{Csc, Relation};
 use super::{EdgeType, Graph, NodeSet};
-use crate::cpu::group::group_by_row;
+use crate::cpu::group::{Grouped, group_by_row};
 use crate::cpu::id::{self, with_ids};
 use crate::error::{ensure, error};
 use crate::select::index_select;
@@ -239,12 +239,10 @@ impl TypedEdges {
             (src, dst) = (Tensor::f_cat(&[&src, &dst], 0)?, Tensor::f_cat(&[&dst, &src], 0)?);
         }
         let (src, dst) = (Array::vector("src", &src)?, Array::vector("dst", &dst)?);
-        let grouped = group_by_row::<O, I, I>(
-            ("dst", dst.ids_as()?),
-            src.ids_as()?,
-            (num_destinations, "nodes"),
-        )?;
-        let edge_ids = grouped.positions.into_tensor()?;
+        let (src, dst) = (src.ids_as::<I>()?, ("dst", dst.ids_as::<I>()?));
+        let grouped: Grouped<O, _, _> =
+            group_by_row(dst, (num_destinations, "nodes"), |at| (src[at], O::of(at)))?;
+        let edge_ids = grouped.second.into_tensor()?;
 
         let mut attributes = self.attributes;
         if !attributes.is_empty() {
@@ -257,7 +255,7 @@ impl TypedEdges {
                 *values = index_select(&values.f_detach()?, &rows)?;
             }
         }
-        let (indptr, indices) = (grouped.indptr.into_tensor()?, grouped.values.into_tensor()?);
+        let (indptr, indices) = (grouped.indptr.into_tensor()?, grouped.first.into_tensor()?);
         Ok(Csc { indptr, indices, edge_ids: Some(edge_ids), attributes })
     }
 }

@@ -1,5 +1,7 @@
 //! An index that is built on first use, and again after a write to a tensor that it comes from.
 
+use std::any::Any;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -7,28 +9,23 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use tch::Tensor;
 
+use crate::tensor::Array;
 use crate::{Result, torch};
 
 /// For each source: where it lies, its length, and torch's count of in-place writes to it.
 type Stamp = Vec<(usize, usize, i64)>;
 
-pub(super) struct Cached<T> {
-    value: ArcSwapOption<(Stamp, Arc<T>)>,
+fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
+    let layouts = sources.iter().map(|tensor| torch::layout_of(tensor));
+    layouts.map(|layout| layout.map(|now| (now.address, now.len, now.version))).collect()
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Cached {
+    value: ArcSwapOption<(Stamp, Arc<dyn Any + Send + Sync>)>,
     /// The process in which a thread is building, or 0. Unlike a mutex, a forked child can take
     /// this over from a thread that it did not inherit.
     builder: AtomicU32,
-}
-
-impl<T> Default for Cached<T> {
-    fn default() -> Self {
-        Self { value: ArcSwapOption::empty(), builder: AtomicU32::new(0) }
-    }
-}
-
-impl<T> std::fmt::Debug for Cached<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if self.value.load().is_some() { "built" } else { "not built" })
-    }
 }
 
 struct Building<'a>(&'a AtomicU32);
@@ -39,19 +36,39 @@ impl Drop for Building<'_> {
     }
 }
 
-impl<T> Cached<T> {
-    pub(super) fn get(
+impl Cached {
+    pub(super) fn get<T: Any + Send + Sync>(
         &self,
         sources: &[&Tensor],
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let stamp = |tensor: &&Tensor| {
-            torch::layout_of(tensor).map(|now| (now.address, now.len, now.version))
-        };
-        let stamp: Stamp = sources.iter().map(stamp).collect::<Result<_>>()?;
+        self.get_for(stamp(sources)?, build)
+    }
+
+    /// For an index that also comes from `weights`. If they are an inference tensor, which does not
+    /// count its writes, every call has to read them all to see whether they changed.
+    pub(super) fn get_weighted<T: Any + Send + Sync>(
+        &self,
+        sources: &[&Tensor],
+        weights: &Tensor,
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut stamp = stamp(&[sources, &[weights]].concat())?;
+        if let Some((_, _, version @ ..0)) = stamp.last_mut() {
+            let hasher = foldhash::quality::FixedState::default();
+            *version = hasher.hash_one(Array::strided("weights", weights)?.bytes()) as i64;
+        }
+        self.get_for(stamp, build)
+    }
+
+    fn get_for<T: Any + Send + Sync>(
+        &self,
+        stamp: Stamp,
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
         let current = || {
             let value = self.value.load();
-            value.as_ref().filter(|value| value.0 == stamp).map(|value| Arc::clone(&value.1))
+            Arc::clone(&value.as_ref().filter(|value| value.0 == stamp)?.1).downcast().ok()
         };
         if let Some(value) = current() {
             return Ok(value);
@@ -67,7 +84,7 @@ impl<T> Cached<T> {
         }
         self.value.store(None);
         let value = Arc::new(build()?);
-        self.value.store(Some(Arc::new((stamp, Arc::clone(&value)))));
+        self.value.store(Some(Arc::new((stamp, value.clone()))));
         Ok(value)
     }
 }

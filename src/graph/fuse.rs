@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::Graph;
-use crate::cpu::group::group_by_row;
+use crate::cpu::group::{Grouped, group_by_row};
 use crate::select::index_select;
 use crate::state::{self, Attributes, TypeIds};
 use crate::tensor::Array;
@@ -67,9 +67,9 @@ impl Graph {
         let (src, dst) = (Array::vector("indices", &src)?, Array::vector("indptr", &dst)?);
         // The sort is stable, so each node's edges stay in the order of their types.
         let nodes = (self.num_nodes() as usize, "nodes");
-        let grouped =
-            group_by_row::<i64, i64, i64>(("indptr", dst.ids_as()?), src.ids_as()?, nodes)?;
-        let order = grouped.positions.into_tensor()?;
+        let (src, dst) = (src.ids_as::<i64>()?, ("indptr", dst.ids_as::<i64>()?));
+        let grouped: Grouped<i64, _, _> = group_by_row(dst, nodes, |at| (src[at], at as i64))?;
+        let order = grouped.second.into_tensor()?;
 
         let mut edge_attributes = join(&attributes)?;
         for values in edge_attributes.values_mut() {
@@ -94,11 +94,7 @@ impl Graph {
         };
         let indptr =
             grouped.indptr.into_tensor()?.f_to_kind(kind(wide_offsets, self.num_edges()))?;
-        FusedCscSamplingGraph::new(
-            indptr,
-            grouped.values.into_tensor()?.f_to_kind(id_kind)?,
-            fields,
-        )
+        FusedCscSamplingGraph::new(indptr, grouped.first.into_tensor()?.f_to_kind(id_kind)?, fields)
     }
 }
 

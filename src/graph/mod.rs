@@ -3,14 +3,21 @@
 mod build;
 mod cached;
 mod fuse;
+mod negative;
+mod outgoing;
 mod pickle;
+mod pinsage;
 mod relation;
 mod sample;
+mod walk;
 
 use tch::Tensor;
 
 pub use build::{GraphOptions, TypedEdges, TypedNodes};
+pub use negative::NegativeOptions;
+pub use pinsage::{PinSageOptions, select_pinsage_neighbors};
 pub use sample::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+pub use walk::{PackedTraces, WalkOptions, Walks, pack_traces};
 
 use crate::Result;
 use crate::error::{ensure, error};
@@ -119,6 +126,14 @@ impl Graph {
     /// Whether the offsets, and whether the node ids, are int64.
     fn is_wide(&self) -> Result<(bool, bool)> {
         self.relations[0].is_wide()
+    }
+
+    /// Whether the out-edge indexes need 64-bit words, whatever the width of the ids.
+    fn is_huge(&self) -> bool {
+        let nodes = self.nodes.iter().map(|nodes| nodes.count);
+        nodes
+            .chain(self.relations.iter().map(|edges| edges.num_edges))
+            .any(|count| count > i32::MAX as usize)
     }
 
     fn ensure_plain(&self, instead: &str) -> Result<()> {

@@ -7,6 +7,7 @@ use tch::{Kind, Tensor};
 
 use super::NodeSet;
 use super::cached::Cached;
+use super::outgoing::{OutIndexes, OutWeightIndexes};
 use crate::cpu::column::Column;
 use crate::cpu::csr;
 use crate::cpu::hops::InEdges;
@@ -33,14 +34,16 @@ pub(super) struct Relation {
     pub(super) edge_ids: Option<Shared>,
     pub(super) attributes: IndexMap<String, Attribute>,
     /// Has `indptr` and `indices` checked again after a write to them.
-    validated: Cached<()>,
+    validated: Cached,
+    pub(super) outgoing: OutIndexes,
 }
 
 #[derive(Debug)]
 pub(super) struct Attribute {
     /// By position, like `indices`.
     pub(super) values: Shared,
-    hubs: Cached<HubWeights>,
+    hubs: Cached,
+    pub(super) outgoing: OutWeightIndexes,
 }
 
 /// A relation's parts before they become one. `attributes` are by position.
@@ -96,7 +99,14 @@ impl Relation {
         csc: Csc,
     ) -> Result<Self> {
         let attribute = |(name, values): (String, Tensor)| {
-            (name, Attribute { values: values.into(), hubs: Cached::default() })
+            (
+                name,
+                Attribute {
+                    values: values.into(),
+                    hubs: Cached::default(),
+                    outgoing: OutWeightIndexes::default(),
+                },
+            )
         };
         let validated = Cached::default();
         validated.get(&[&csc.indptr, &csc.indices], || Ok(()))?;
@@ -112,6 +122,7 @@ impl Relation {
             edge_ids: csc.edge_ids.map(Shared::from),
             attributes: csc.attributes.into_iter().map(attribute).collect(),
             validated,
+            outgoing: OutIndexes::default(),
         })
     }
 
@@ -203,15 +214,15 @@ impl Relation {
 
 pub(super) struct View<'a> {
     relation: &'a Relation,
-    indptr: Array<'a>,
-    indices: Array<'a>,
-    edge_ids: Option<Array<'a>>,
+    pub(super) indptr: Array<'a>,
+    pub(super) indices: Array<'a>,
+    pub(super) edge_ids: Option<Array<'a>>,
     weights: Option<(Weights<'a>, Option<Arc<HubWeights>>)>,
 }
 
 impl View<'_> {
     /// All the weights, once each is known to be valid.
-    fn checked<'w>(&self, name: &str, weights: &'w Weights<'_>) -> Result<Column<'w>> {
+    pub(super) fn checked<'w>(&self, name: &str, weights: &'w Weights<'_>) -> Result<Column<'w>> {
         let ids: Option<Ids<'_>> = self.edge_ids.as_ref().map(Array::ids).transpose()?;
         let (weights, edge_id) = (weights.column()?, |at| ids.map_or(at as i64, |ids| ids.get(at)));
         ensure_weights(&weights, self.relation.num_edges, &edge_id)

@@ -1,0 +1,179 @@
+//! Pairs that are not edges, drawn uniformly.
+//!
+//! A pair is numbered `source * num_destinations + destination`. Slots are filled by rejection,
+//! each from its own stream, and are kept in order, so any prefix of the result is uniform too.
+
+use super::id::Id;
+use super::out_edges::{Census, Query, Rows};
+use super::relabel::Relabeler;
+use super::rng::{Key, Rng};
+use crate::memory::{self, Buffer};
+use crate::{Result, parallel};
+
+/// Slots that are searched for together.
+const LANES: usize = 256;
+/// The most slots that are opened at once beyond those surely needed.
+const SPARE_SLOTS: usize = 1 << 20;
+const UNFILLED: i64 = -1;
+
+pub(crate) struct NonEdges<'a, W> {
+    pub(crate) rows: Rows<'a, W>,
+    pub(crate) census: Census,
+    /// Their product fits in an `i64`.
+    pub(crate) num_sources: usize,
+    pub(crate) num_destinations: usize,
+    pub(crate) exclude_loops: bool,
+    pub(crate) replace: bool,
+    pub(crate) key: Key,
+}
+
+impl<W: Id> NonEdges<'_, W> {
+    fn num_pairs(&self) -> usize {
+        self.num_sources * self.num_destinations
+    }
+
+    /// How many pairs may be returned.
+    pub(crate) fn admissible(&self) -> usize {
+        let free_loops = self.num_sources.min(self.num_destinations) - self.census.loops;
+        self.num_pairs() - self.census.pairs - if self.exclude_loops { free_loops } else { 0 }
+    }
+
+    /// Exactly `count` pairs, which there are.
+    pub(crate) fn exactly(&self, count: usize) -> Result<Buffer<i64>> {
+        let admissible = self.admissible();
+        let repeats_abound = !self.replace && count > admissible / 2;
+        let edges_abound = admissible < self.num_pairs() / 4 && count > admissible / 16;
+        // Either way the list is not much longer than the result or the graph.
+        if repeats_abound || edges_abound {
+            return self.draw_from_list(count);
+        }
+        self.fill_slots(count, usize::MAX, usize::MAX)
+    }
+
+    /// The first `count` pairs that `slots` slots of `trials` attempts each yield.
+    pub(crate) fn fill_slots(
+        &self,
+        count: usize,
+        slots: usize,
+        trials: usize,
+    ) -> Result<Buffer<i64>> {
+        let count = match self.admissible() {
+            admissible if admissible == 0 || !self.replace => count.min(admissible),
+            _ => count,
+        };
+        // The pairs, and the table that finds repeats.
+        memory::ensure_available(count.saturating_mul(if self.replace { 32 } else { 80 }))?;
+        let mut distinct = Relabeler::new(Buffer::default(), (0, self.num_pairs() as i64));
+        let mut pairs = Buffer::default();
+        let (mut opened, mut found) = (0, 0);
+        // Slots are opened in waves, since later ones only matter if earlier ones fall short.
+        while found < count && opened < slots {
+            let wave =
+                (count - found + (opened / 8).min(SPARE_SLOTS) + count / 64).min(slots - opened);
+            let before = if self.replace { found } else { 0 };
+            pairs.resize(before + wave)?;
+            let filled = self.fill_wave(opened, trials, &mut pairs[before..])?;
+            opened += wave;
+            pairs.resize(before + filled)?;
+            if !self.replace {
+                distinct.relabel(&mut pairs)?;
+            }
+            found = if self.replace { pairs.len() } else { distinct.unique().len() };
+        }
+        let mut pairs = if self.replace { pairs } else { distinct.into_unique() };
+        pairs.resize(found.min(count))?;
+        Ok(pairs)
+    }
+
+    /// Tries the slots from `first` on, moves the filled ones to the front, and counts them.
+    fn fill_wave(&self, first: usize, trials: usize, pairs: &mut [i64]) -> Result<usize> {
+        type Scratch = (Vec<(usize, Rng)>, Vec<Query>, Vec<usize>);
+
+        let tasks = pairs.chunks_mut(LANES).enumerate();
+        parallel::for_each_with(tasks, |(slots, queries, open): &mut Scratch, (task, pairs)| {
+            slots.clear();
+            slots.extend(
+                (0..pairs.len())
+                    .map(|at| (at, self.key.stream((first + task * LANES + at) as u64))),
+            );
+            for _ in 0..trials {
+                queries.clear();
+                for (at, rng) in slots.iter_mut() {
+                    let (source, destination) =
+                        (rng.below(self.num_sources), rng.below(self.num_destinations));
+                    let is_excluded = self.exclude_loops && source == destination;
+                    pairs[*at] = if is_excluded {
+                        UNFILLED
+                    } else {
+                        (source * self.num_destinations + destination) as i64
+                    };
+                    queries.push(Query::new(source, destination));
+                }
+                self.rows.find_all(queries, open);
+                let mut answers = queries.iter();
+                slots.retain(|&(at, _)| {
+                    if answers.next().is_some_and(|query| query.found) {
+                        pairs[at] = UNFILLED;
+                    }
+                    pairs[at] == UNFILLED
+                });
+                if slots.is_empty() {
+                    break;
+                }
+            }
+            Ok(())
+        })?;
+        let mut filled = 0;
+        for at in 0..pairs.len() {
+            pairs[filled] = pairs[at];
+            filled += usize::from(pairs[at] != UNFILLED);
+        }
+        Ok(filled)
+    }
+
+    fn draw_from_list(&self, count: usize) -> Result<Buffer<i64>> {
+        let mut list = Buffer::new(self.admissible())?;
+        let mut places = list.iter_mut();
+        for source in 0..self.num_sources {
+            let taken =
+                self.rows.edges[self.rows.span(source).range()].iter().map(|edge| edge[0].index());
+            let mut from = 0;
+            for to in taken.chain([self.num_destinations]) {
+                let free = (from..to)
+                    .filter(|&destination| !(self.exclude_loops && destination == source));
+                for (destination, place) in free.zip(&mut places) {
+                    *place = (source * self.num_destinations + destination) as i64;
+                }
+                from = to + 1;
+            }
+        }
+
+        let (mut pairs, list) = (Buffer::new(count)?, &mut list[..]);
+        for (at, pair) in pairs.iter_mut().enumerate() {
+            let used = if self.replace { 0 } else { at };
+            let drawn = used + self.key.stream(at as u64).below(list.len() - used);
+            *pair = list[drawn];
+            if !self.replace {
+                list[drawn] = list[at];
+            }
+        }
+        Ok(pairs)
+    }
+
+    /// The sources and the destinations of `pairs`.
+    pub(crate) fn ends<I: Id>(&self, pairs: &[i64]) -> Result<(Buffer<I>, Buffer<I>)> {
+        let (mut sources, mut destinations) =
+            (Buffer::new(pairs.len())?, Buffer::new(pairs.len())?);
+        let step = parallel::LIGHT_CHUNK;
+        let tasks =
+            pairs.chunks(step).zip(sources.chunks_mut(step).zip(destinations.chunks_mut(step)));
+        parallel::for_each(tasks, |(pairs, (sources, destinations))| {
+            for ((pair, source), destination) in pairs.iter().zip(sources).zip(destinations) {
+                *source = I::of(pair.index() / self.num_destinations);
+                *destination = I::of(pair.index() % self.num_destinations);
+            }
+            Ok(())
+        })?;
+        Ok((sources, destinations))
+    }
+}

@@ -1,0 +1,64 @@
+//! Joining the prefixes of a table's rows.
+
+use crate::Result;
+use crate::error::ensure;
+use crate::memory::Buffer;
+use crate::parallel::{self, carve};
+
+/// Rows per task.
+const ROWS: usize = 1024;
+
+/// For each of `rows` rows of `width` values, how many come before its first `pad`.
+pub(crate) fn lengths<T: PartialEq + Sync>(
+    table: &[T],
+    rows: usize,
+    width: usize,
+    pad: T,
+) -> Result<Buffer<i64>> {
+    let mut lengths = Buffer::new(rows)?;
+    parallel::for_each(lengths.chunks_mut(ROWS).enumerate(), |(task, lengths)| {
+        for (row, length) in (task * ROWS..).zip(lengths) {
+            let values = &table[row * width..][..width];
+            *length = values.iter().position(|value| *value == pad).unwrap_or(width) as i64;
+        }
+        Ok(())
+    })?;
+    Ok(lengths)
+}
+
+/// Where each prefix starts in the result, and their total. None may be longer than `width`.
+pub(crate) fn offsets(lengths: &[i64], width: usize) -> Result<(Buffer<i64>, usize)> {
+    let (mut offsets, mut total) = (Buffer::new(lengths.len())?, 0_usize);
+    for (row, (offset, &length)) in offsets.iter_mut().zip(lengths).enumerate() {
+        ensure!(
+            length as usize <= width,
+            "lengths[{row}] = {length}, but a row has {width} values to take from"
+        );
+        *offset = total as i64;
+        total = total.saturating_add(length as usize);
+    }
+    Ok((offsets, total))
+}
+
+/// Joins `total` values of `size` bytes: `lengths[i]` of them from value `i * stride` on.
+pub(crate) fn concat(
+    table: &[u8],
+    size: usize,
+    stride: usize,
+    lengths: &[i64],
+    total: usize,
+) -> Result<Buffer<u8>> {
+    let mut packed = Buffer::new(total.saturating_mul(size))?;
+    let mut rest = &mut packed[..];
+    let tasks = lengths.chunks(ROWS).enumerate().map(|(task, lengths)| {
+        (task * ROWS, lengths, carve(&mut rest, lengths.iter().sum::<i64>() as usize * size))
+    });
+    parallel::for_each(tasks, |(first, lengths, mut out)| {
+        for (row, &length) in (first..).zip(lengths) {
+            let bytes = length as usize * size;
+            carve(&mut out, bytes).copy_from_slice(&table[row * stride * size..][..bytes]);
+        }
+        Ok(())
+    })?;
+    Ok(packed)
+}

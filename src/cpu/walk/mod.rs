@@ -1,0 +1,232 @@
+//! Random walks along out-edges.
+//!
+//! A step is a chain of dependent loads, each a cache miss. So a thread advances many walks
+//! together, one link of the chain at a time, and asks for the next link before it turns to the
+//! next walk. Each walk draws from its own stream, so the grouping changes no result.
+
+pub(crate) mod alias;
+pub(crate) mod node2vec;
+pub(crate) mod pinsage;
+
+use super::csr::Span;
+use super::id::Id;
+use super::out_edges::Rows;
+use super::rng::{Key, Rng};
+use super::simd::prefetch;
+use crate::memory::{self, Buffer};
+use crate::{Result, parallel};
+
+/// Walks that a thread advances together.
+const LANES: usize = 128;
+
+/// The chance that a walk ends before each step.
+#[derive(Clone, Copy)]
+pub(crate) enum Termination<'a> {
+    Constant(f64),
+    Stepwise(&'a [f64]),
+    /// Before every so many steps, but not before the first.
+    Every(usize, f64),
+}
+
+impl Termination<'_> {
+    #[inline(always)]
+    fn before(self, step: usize) -> f64 {
+        match self {
+            Self::Constant(chance) => chance,
+            Self::Stepwise(chances) => chances[step],
+            Self::Every(period, chance) if step > 0 && step.is_multiple_of(period) => chance,
+            Self::Every(..) => 0.0,
+        }
+    }
+}
+
+/// The edges of one step.
+#[derive(Clone, Copy)]
+pub(crate) struct Edges<'a, W> {
+    pub(crate) rows: Rows<'a, W>,
+    /// Absent for a uniform choice.
+    pub(crate) slots: Option<&'a [alias::Slot]>,
+}
+
+/// One walk under way.
+#[derive(Clone, Copy)]
+pub(crate) struct Lane {
+    /// Its place among the walks that started together.
+    walk: usize,
+    /// How many moves it has made.
+    moves: usize,
+    node: usize,
+    /// The edge under consideration, as a position; after the move, its id.
+    edge: usize,
+    row: Span,
+    rng: Rng,
+}
+
+impl Lane {
+    fn new(walk: usize, node: usize, rng: Rng) -> Self {
+        Self { walk, moves: 0, node, edge: 0, row: Span { start: 0, end: 0 }, rng }
+    }
+
+    /// Finds the node's out-edges. Returns whether the walk goes on.
+    #[inline(always)]
+    fn begin_step<W: Id>(&mut self, edges: &Edges<'_, W>, termination: f64) -> bool {
+        self.row = edges.rows.span(self.node);
+        !(termination > 0.0 && self.rng.unit() < termination) && self.row.len() > 0
+    }
+
+    #[inline(always)]
+    fn draw_slot<W: Id>(&mut self, edges: &Edges<'_, W>) {
+        self.edge = self.row.start + self.rng.below(self.row.len());
+        match edges.slots {
+            Some(slots) => prefetch(slots, self.edge),
+            None => prefetch(edges.rows.edges, self.edge),
+        }
+    }
+
+    /// Turns the slot into a weighted draw. Returns whether the row has any weight.
+    #[inline(always)]
+    fn weigh<W: Id>(&mut self, edges: &Edges<'_, W>, slots: &[alias::Slot]) -> bool {
+        let Some(edge) = alias::resolve(slots, self.row, self.edge, &mut self.rng) else {
+            return false;
+        };
+        self.edge = edge;
+        prefetch(edges.rows.edges, edge);
+        true
+    }
+
+    #[inline(always)]
+    fn cross<W: Id>(&mut self, edges: &Edges<'_, W>, next: &Edges<'_, W>) {
+        [self.node, self.edge] = edges.rows.edges[self.edge].map(Id::index);
+        self.moves += 1;
+        next.rows.prefetch_span(self.node);
+    }
+}
+
+/// A kind of walk.
+pub(crate) trait Walker: Sync {
+    /// The number of steps.
+    fn length(&self) -> usize;
+
+    /// Runs the walks to their ends, and shows `moved` those that have just made a move.
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane]));
+}
+
+/// Walks in which step `i` follows `cycle[i % cycle.len()]`.
+pub(crate) struct Metapath<'a, W> {
+    pub(crate) cycle: Vec<Edges<'a, W>>,
+    pub(crate) length: usize,
+    pub(crate) termination: Termination<'a>,
+}
+
+impl<W: Id> Walker for Metapath<'_, W> {
+    fn length(&self) -> usize {
+        self.length
+    }
+
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
+        let edges_of = |step: usize| self.cycle[step % self.cycle.len()];
+        let first = edges_of(0);
+        lanes.iter().for_each(|lane| first.rows.prefetch_span(lane.node));
+        for step in 0..self.length {
+            let (edges, next, termination) =
+                (edges_of(step), edges_of(step + 1), self.termination.before(step));
+            keep(lanes, |lane| {
+                let goes_on = lane.begin_step(&edges, termination);
+                if goes_on {
+                    lane.draw_slot(&edges);
+                }
+                goes_on
+            });
+            if let Some(slots) = edges.slots {
+                keep(lanes, |lane| lane.weigh(&edges, slots));
+            }
+            if lanes.is_empty() {
+                break;
+            }
+            lanes.iter_mut().for_each(|lane| lane.cross(&edges, &next));
+            moved(lanes);
+        }
+    }
+}
+
+/// Like `retain_mut`, but it fills a gap from the end.
+#[inline(always)]
+fn keep<T>(lanes: &mut Vec<T>, mut goes_on: impl FnMut(&mut T) -> bool) {
+    let mut at = 0;
+    while let Some(lane) = lanes.get_mut(at) {
+        if goes_on(lane) {
+            at += 1;
+        } else {
+            lanes.swap_remove(at);
+        }
+    }
+}
+
+/// A walk from each of `starts`, which are valid: its nodes and its edge ids, padded with -1.
+pub(crate) fn traces<O: Id, I: Id>(
+    walker: &dyn Walker,
+    starts: &[I],
+    key: Key,
+) -> Result<(Buffer<I>, Buffer<O>)> {
+    let length = walker.length();
+    let steps = starts.len().saturating_mul(length);
+    memory::ensure_available(steps.saturating_mul(size_of::<O>() + size_of::<I>()))?;
+    let (mut nodes, mut ids) = (Buffer::<I>::new(steps + starts.len())?, Buffer::<O>::new(steps)?);
+    let (mut nodes_left, mut ids_left) = (&mut nodes[..], &mut ids[..]);
+    let tasks = starts.chunks(LANES).enumerate().map(|(task, starts)| {
+        let nodes = parallel::carve(&mut nodes_left, starts.len() * (length + 1));
+        (task * LANES, starts, nodes, parallel::carve(&mut ids_left, starts.len() * length))
+    });
+    parallel::for_each_with(tasks, |lanes: &mut Vec<Lane>, (first, starts, nodes, ids)| {
+        nodes.fill(I::of(usize::MAX));
+        ids.fill(O::of(usize::MAX));
+        lanes.clear();
+        for (walk, &start) in starts.iter().enumerate() {
+            nodes[walk * (length + 1)] = start;
+            lanes.push(Lane::new(walk, start.index(), key.stream((first + walk) as u64)));
+        }
+        walker.run(lanes, &mut |lanes| {
+            for lane in lanes {
+                let step = lane.walk * length + lane.moves - 1;
+                (nodes[step + lane.walk + 1], ids[step]) = (I::of(lane.node), O::of(lane.edge));
+            }
+        });
+        Ok(())
+    })?;
+    Ok((nodes, ids))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::out_edges::tests::random;
+
+    #[test]
+    fn walks_in_step_equal_walks_one_by_one() {
+        let ((narrow, edges), (wide, _)) = (random::<i32>(), random::<i64>());
+        let (starts, key): (Vec<i64>, _) = ((0..300).collect(), Key::new(5));
+        let mut expected = vec![-1; 300 * 7];
+        for (walk, ids) in expected.chunks_mut(7).enumerate() {
+            let (mut node, mut rng) = (walk, key.stream(walk as u64));
+            for id in ids {
+                let row: Vec<_> = (0..edges.len()).filter(|&edge| edges[edge].0 == node).collect();
+                if rng.unit() < 0.1 || row.is_empty() {
+                    break;
+                }
+                let edge = row[rng.below(row.len())];
+                (node, *id) = (edges[edge].1, edge as i64);
+            }
+        }
+
+        fn walker<W>(rows: Rows<'_, W>) -> Metapath<'_, W> {
+            Metapath {
+                cycle: vec![Edges { rows, slots: None }],
+                length: 7,
+                termination: Termination::Constant(0.1),
+            }
+        }
+        for walker in [&walker(narrow.rows()) as &dyn Walker, &walker(wide.rows())] {
+            assert_eq!(traces::<i64, i64>(walker, &starts, key).unwrap().1[..], expected);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! node2vec's second-order walks (Grover and Leskovec, 2016), by rejection.
+//!
+//! A trial draws an edge as a plain walk would, and a height under the greatest factor; the edge is
+//! taken if its own factor is higher. Two ideas of KnightKing (Yang et al., 2019) save work. A height
+//! below or above both factors that a far node could have needs no search for an edge back. And a
+//! return factor that towers over the others is cut down to them, and its excess drawn apart.
+//! Trials are independent, so a walk that has failed too often can draw exactly from the row.
+
+use super::{Edges, Lane, Termination, Walker, keep};
+use crate::cpu::id::Id;
+use crate::cpu::out_edges::Query;
+
+/// A height that any factor is above.
+const CERTAIN: f64 = -1.0;
+
+pub(crate) struct Node2Vec<'a, W> {
+    pub(crate) edges: Edges<'a, W>,
+    /// In the order of the out-edges, if there are `slots`.
+    pub(crate) weights: Option<&'a [f64]>,
+    /// The most edges that one pair of nodes has.
+    pub(crate) most_parallel: usize,
+    pub(crate) length: usize,
+    pub(crate) termination: Termination<'a>,
+    pub(crate) p: f64,
+    pub(crate) q: f64,
+}
+
+/// The factors of the previous node, of one with an edge to it, and of any other. The greatest is 1.
+#[derive(Clone, Copy)]
+struct Factors {
+    back: f64,
+    near: f64,
+    far: f64,
+}
+
+struct Walk {
+    lane: Lane,
+    previous: usize,
+    /// Failed trials in this step.
+    failures: usize,
+    height: f64,
+    /// The edge came from a draw of its own, not from a slot.
+    is_drawn: bool,
+    is_taken: bool,
+}
+
+impl<W: Id> Walker for Node2Vec<'_, W> {
+    fn length(&self) -> usize {
+        self.length
+    }
+
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
+        let (edges, least) = (self.edges, self.p.min(self.q).min(1.0));
+        let factors = Factors { back: least / self.p, near: least, far: least / self.q };
+        let (low, high) = (factors.near.min(factors.far), factors.near.max(factors.far));
+        let start = |lane| Walk {
+            lane,
+            previous: usize::MAX,
+            failures: 0,
+            height: CERTAIN,
+            is_drawn: false,
+            is_taken: false,
+        };
+        let mut walks: Vec<_> = lanes.drain(..).map(start).collect();
+        let (mut queries, mut askers, mut open) = (Vec::new(), Vec::new(), Vec::new());
+
+        while !walks.is_empty() {
+            keep(&mut walks, |walk| self.propose(walk, factors));
+            if let Some(slots) = edges.slots {
+                keep(&mut walks, |walk| walk.is_drawn || walk.lane.weigh(&edges, slots));
+            }
+
+            queries.resize(walks.len(), Query::new(0, 0));
+            askers.resize(walks.len(), 0);
+            let mut asked = 0;
+            for (at, walk) in walks.iter_mut().enumerate() {
+                let node = edges.rows.edges[walk.lane.edge][0].index();
+                let is_back = node == walk.previous;
+                walk.is_taken = walk.height < if is_back { factors.back } else { low };
+                (queries[asked], askers[asked]) = (Query::new(node, walk.previous), at);
+                asked += usize::from(!is_back & !walk.is_taken & (walk.height < high));
+            }
+            edges.rows.find_all(&mut queries[..asked], &mut open);
+            for (query, &at) in queries[..asked].iter().zip(&askers) {
+                walks[at].is_taken = query.found == (factors.near > factors.far);
+            }
+
+            lanes.clear();
+            for walk in &mut walks {
+                walk.failures += 1;
+                if walk.is_taken {
+                    (walk.previous, walk.failures) = (walk.lane.node, 0);
+                    walk.lane.cross(&edges, &edges);
+                    lanes.push(walk.lane);
+                }
+            }
+            moved(lanes);
+        }
+    }
+}
+
+impl<W: Id> Node2Vec<'_, W> {
+    /// Picks the edge or slot of the next trial, and its height. Returns whether the walk goes on.
+    #[inline(always)]
+    fn propose(&self, walk: &mut Walk, factors: Factors) -> bool {
+        let lane = &mut walk.lane;
+        if walk.failures == 0
+            && (lane.moves == self.length
+                || !lane.begin_step(&self.edges, self.termination.before(lane.moves)))
+        {
+            return false;
+        }
+        (walk.height, walk.is_drawn) = (CERTAIN, false);
+        if lane.moves == 0 {
+            lane.draw_slot(&self.edges);
+            return true;
+        }
+        // By now the trials have cost about as much as the exact draw will.
+        let degree = lane.row.len();
+        if walk.failures > 16 + 4 * degree {
+            (lane.edge, walk.is_drawn) = (self.draw_exactly(lane, walk.previous), true);
+            return true;
+        }
+
+        let mut ceiling = 1.0;
+        let others = factors.near.max(factors.far);
+        if factors.back > others && self.weights.is_none() && self.most_parallel < degree {
+            ceiling = others;
+            // The excess of as many return edges as there could be, of which only some are real.
+            let excess = (factors.back - others) * self.most_parallel as f64;
+            if lane.rng.unit() * (excess + others * degree as f64) < excess {
+                let back = self.edges.rows.between(lane.node, walk.previous);
+                let drawn = lane.rng.below(self.most_parallel);
+                (lane.edge, walk.height) = match drawn < back.len() {
+                    true => (back.start + drawn, CERTAIN),
+                    false => (lane.row.start, f64::INFINITY),
+                };
+                return true;
+            }
+        }
+        walk.height = lane.rng.unit() * ceiling;
+        lane.draw_slot(&self.edges);
+        true
+    }
+
+    /// The edge of least `E / (weight * factor)` for exponential `E`, in logarithms since the
+    /// product can overflow. The row has some weight, or its first trial would have ended the walk.
+    #[cold]
+    fn draw_exactly(&self, lane: &mut Lane, previous: usize) -> usize {
+        let (rows, back, far) = (self.edges.rows, -self.p.ln(), -self.q.ln());
+        let mut best = (f64::INFINITY, lane.row.start);
+        for edge in lane.row.range() {
+            let log_factor = match rows.edges[edge][0].index() {
+                node if node == previous => back,
+                node if rows.between(node, previous).len() > 0 => 0.0,
+                _ => far,
+            };
+            let log_weight = self.weights.map_or(0.0, |weights| weights[edge].ln());
+            let score = (-lane.rng.unit().ln()).ln() - log_weight - log_factor;
+            if score < best.0 {
+                best = (score, edge);
+            }
+        }
+        best.1
+    }
+}

@@ -1,0 +1,91 @@
+//! A relation's indexes of out-edges. Each is built when a call first needs it.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use tch::Tensor;
+
+use super::cached::Cached;
+use super::relation::Relation;
+use crate::Result;
+use crate::cpu::id::Id;
+use crate::cpu::out_edges::{Census, OutEdges, Rows};
+use crate::cpu::walk::alias::{self, Slot};
+use crate::memory::Buffer;
+use crate::options::Weights;
+use crate::tensor::Array;
+
+#[derive(Debug, Default)]
+pub(super) struct OutIndexes {
+    edges: Cached,
+    census: Cached,
+}
+
+/// Those that also come from one attribute.
+#[derive(Debug, Default)]
+pub(super) struct OutWeightIndexes {
+    slots: Cached,
+    weights: Cached,
+}
+
+impl Relation {
+    fn structure(&self) -> Vec<&Tensor> {
+        [&self.indptr, &self.indices]
+            .into_iter()
+            .chain(&self.edge_ids)
+            .map(|tensor| &**tensor)
+            .collect()
+    }
+
+    pub(super) fn out_edges<W: Id>(&self) -> Result<Arc<OutEdges<W>>>
+    where
+        [W; 2]: Pod,
+    {
+        self.outgoing.edges.get(&self.structure(), || {
+            let view = self.view(None)?;
+            let ids = view.edge_ids.as_ref().map(Array::ids).transpose()?;
+            OutEdges::new(view.indptr.ids()?, view.indices.ids()?, ids, self.num_sources)
+        })
+    }
+
+    pub(super) fn census<W: Id>(&self, rows: Rows<'_, W>) -> Result<Census> {
+        Ok(*self.outgoing.census.get(&self.structure(), || rows.census())?)
+    }
+
+    /// The alias table of the attribute `weight`, if the relation has it.
+    pub(super) fn slots<W: Id>(
+        &self,
+        rows: Rows<'_, W>,
+        weight: Option<&str>,
+    ) -> Result<Option<Arc<Buffer<Slot>>>> {
+        self.weighted(weight, |indexes| &indexes.slots, |weights| alias::build(rows, weights))
+    }
+
+    /// The attribute `weight` in the order of the out-edges, if the relation has it.
+    pub(super) fn out_weights(&self, weight: Option<&str>) -> Result<Option<Arc<Buffer<f64>>>> {
+        self.weighted(weight, |indexes| &indexes.weights, Ok)
+    }
+
+    fn weighted<T: Send + Sync + 'static>(
+        &self,
+        weight: Option<&str>,
+        which: fn(&OutWeightIndexes) -> &Cached,
+        build: impl FnOnce(Buffer<f64>) -> Result<T>,
+    ) -> Result<Option<Arc<T>>> {
+        let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
+        else {
+            return Ok(None);
+        };
+        let weights = Weights::new(name, &attribute.values, self.num_edges)?;
+        let index =
+            which(&attribute.outgoing).get_weighted(&self.structure(), &attribute.values, || {
+                let view = self.view(None)?;
+                build(alias::out_weights(
+                    view.indices.ids()?,
+                    &view.checked(name, &weights)?,
+                    self.num_sources,
+                )?)
+            });
+        index.map(Some)
+    }
+}

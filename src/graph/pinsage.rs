@@ -1,0 +1,133 @@
+//! PinSAGE's neighbours: the nodes that a seed's short walks visit most.
+
+use tch::Tensor;
+
+use super::walk::Route;
+use super::{Graph, WalkOptions};
+use crate::cpu::id::with_ids;
+use crate::cpu::walk::{Termination, pinsage};
+use crate::error::ensure;
+use crate::memory::Buffer;
+use crate::tensor::{Array, TensorId};
+use crate::{Result, random};
+
+/// The arguments of [`Graph::pinsage_neighbors`].
+#[derive(Clone, Copy, Debug)]
+pub struct PinSageOptions {
+    /// How often a walk runs through the metapath. It visits a node at the end of each time.
+    pub num_traversals: i64,
+    /// The chance, from 0 to 1, that a walk ends between two traversals.
+    pub termination_prob: f64,
+    /// Walks from each seed.
+    pub num_walks: i64,
+    /// The most neighbours that a seed keeps.
+    pub k: i64,
+    /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
+    pub seed: Option<u64>,
+}
+
+/// `(src, dst, counts)`: for each chunk of `num_samples_per_node` values of `src`, the `k` most
+/// frequent other than -1, each with the chunk's first `dst`. A tie goes to the larger id.
+///
+/// ```
+/// # use tch::Tensor;
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let kept = graphbolt::select_pinsage_neighbors(&ids(&[4, 9, 4, -1]), &ids(&[1; 4]), 4, 1)?;
+/// assert_eq!(kept, (ids(&[4]), ids(&[1]), ids(&[2])));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+pub fn select_pinsage_neighbors(
+    src: &Tensor,
+    dst: &Tensor,
+    num_samples_per_node: i64,
+    k: i64,
+) -> Result<(Tensor, Tensor, Tensor)> {
+    let (visits, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
+    let (src, chunk) = (visits.ids()?, num_samples_per_node);
+    dst.ensure_len(src.len(), "values in src")?;
+    ensure!(chunk > 0, "num_samples_per_node must be positive, not {chunk}");
+    ensure!(
+        src.len().is_multiple_of(chunk as usize),
+        "src has {} values, which is not a multiple of num_samples_per_node = {chunk}",
+        src.len()
+    );
+    let k = kept(k)?;
+    with_ids!(|src| tensors(pinsage::select(src, dst.ids_as()?, chunk as usize, k)?))
+}
+
+fn kept(k: i64) -> Result<usize> {
+    ensure!(k >= 0, "k must be 0 or more, not {k}");
+    Ok(k as usize)
+}
+
+fn tensors<I: TensorId>([src, dst, counts]: [Buffer<I>; 3]) -> Result<(Tensor, Tensor, Tensor)> {
+    Ok((src.into_tensor()?, dst.into_tensor()?, counts.into_tensor()?))
+}
+
+impl Graph {
+    /// `(neighbours, seeds, visits)`: the most visited nodes of each seed, as
+    /// [`select_pinsage_neighbors`] orders them. The walks are counted and not stored.
+    ///
+    /// `metapath` ends on the node type that it starts from; on a plain graph it is `[0]`.
+    ///
+    /// ```
+    /// use graphbolt::{Graph, GraphOptions, PinSageOptions};
+    /// use tch::Tensor;
+    ///
+    /// let ids = |values: &[i64]| Tensor::from_slice(values);
+    /// let ring = Graph::from_edges(&ids(&[0, 1, 2]), &ids(&[1, 2, 0]), GraphOptions::new())?;
+    /// let options =
+    ///     PinSageOptions { num_traversals: 2, termination_prob: 0., num_walks: 4, k: 5, seed: None };
+    /// let kept = ring.pinsage_neighbors(&ids(&[0]), &[0], options)?;
+    /// assert_eq!(kept, (ids(&[2, 1]), ids(&[0, 0]), ids(&[4, 4])));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
+    pub fn pinsage_neighbors(
+        &self,
+        seeds: &Tensor,
+        metapath: &[usize],
+        options: PinSageOptions,
+    ) -> Result<(Tensor, Tensor, Tensor)> {
+        let PinSageOptions { num_traversals, termination_prob: chance, num_walks, .. } = options;
+        ensure!(num_traversals > 0, "num_traversals must be positive, not {num_traversals}");
+        ensure!(num_walks > 0, "num_walks must be positive, not {num_walks}");
+        ensure!(
+            (0.0..=1.0).contains(&chance),
+            "termination_prob must be from 0 to 1, not {chance}"
+        );
+        self.ensure_connected(metapath)?;
+        let period = metapath.len();
+        let (from, to) =
+            (self.relations[metapath[0]].source, self.relations[metapath[period - 1]].destination);
+        let (first, last) = (&self.nodes[from].name, &self.nodes[to].name);
+        ensure!(
+            from == to,
+            "metapath must end on the node type '{first}' that it starts from, not on '{last}'"
+        );
+
+        let route = Route {
+            cycle: metapath,
+            length: period.saturating_mul(num_traversals as usize),
+            termination: Termination::Every(period, chance),
+            options: &WalkOptions::new(),
+        };
+        match self.is_wide()?.1 {
+            true => self.most_visited::<i64>(seeds, &route, options),
+            false => self.most_visited::<i32>(seeds, &route, options),
+        }
+    }
+
+    fn most_visited<I: TensorId>(
+        &self,
+        seeds: &Tensor,
+        route: &Route<'_>,
+        options: PinSageOptions,
+    ) -> Result<(Tensor, Tensor, Tensor)> {
+        let (seeds, k) = (self.starts::<I>("seeds", seeds, route.cycle[0])?, kept(options.k)?);
+        let seeds = (&seeds[..], self.relations[route.cycle[0]].num_sources);
+        let walks = (options.num_walks as usize, route.cycle.len());
+        self.with_walker(route, |walker| {
+            tensors(pinsage::neighbors(walker, seeds, walks, k, random::next_key(options.seed))?)
+        })
+    }
+}
