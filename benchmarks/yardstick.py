@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Times graphbolt beside DGL and pyg-lib on one graph, in one run.
+"""Times graphbolt beside DGL, pyg-lib and SciPy on one graph, in one run.
 
 Each system runs in its own interpreter, because each needs its own torch:
-graphbolt in this one, the peers in $DGL_PYTHON and $PYG_PYTHON (see
+graphbolt and SciPy in this one, the others in $DGL_PYTHON and $PYG_PYTHON (see
 install-peers). They take turns, and a figure is the median over the turns.
 Every call gets fresh seeds and follows a parallel torch op, as it would in a
 training loop. One-off set-up (the first call) is shown apart.
@@ -24,6 +24,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import sparse_workloads
 
 FANOUTS = [15, 10, 5]
 WALK_LENGTH = 80
@@ -46,6 +47,7 @@ WORKLOADS = {
     "pinsage": (5_000, "seeds", 10),
     "negatives": (500_000, "pairs", 10),
     "coo_to_csr": (10_000_000, "edges", 3),
+    **sparse_workloads.WORKLOADS,
 }
 
 
@@ -104,6 +106,8 @@ class System:
         return self.indices[self.rng.integers(len(self.indices), size=count)]
 
     def fresh_input(self, workload: str) -> tuple:
+        if workload in sparse_workloads.WORKLOADS:
+            return sparse_workloads.fresh_input(self, workload)
         size = WORKLOADS[workload][0]
         if workload == "compact":
             return self.endpoints(10 * size), self.distinct_nodes(size)
@@ -131,7 +135,7 @@ class GraphboltOps(System):
         return len(self.torch.ops.graphbolt.index_select(self.features, ids))
 
 
-class Graphbolt(GraphboltOps):
+class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse):
     def __init__(self, folder: Path, dtype: str) -> None:
         import graphbolt
 
@@ -254,6 +258,11 @@ class Dgl(GraphboltOps):
         self.dgl.graph((row, col), num_nodes=self.num_nodes).adj_tensors("csr")
         return len(row)
 
+    def topk(self, rows):
+        k = sparse_workloads.TOP_K
+        self.dgl.sampling.select_topk(self.graph, k, "weight", rows, "out", copy_edata=False)
+        return len(rows)
+
 
 class Pyg(System):
     """pyg-lib, with torch-cluster and plain torch where a PyG user would use them."""
@@ -286,7 +295,15 @@ class Pyg(System):
         return nodes[:, 1:].numel()
 
 
-SYSTEMS = {"graphbolt": Graphbolt, "dgl": Dgl, "pyg": Pyg}
+class Scipy(System, sparse_workloads.ScipySparse):
+    def __init__(self, folder: Path, dtype: str) -> None:
+        import scipy.sparse
+
+        super().__init__(folder, dtype)
+        self.sparse = scipy.sparse
+
+
+SYSTEMS = {"graphbolt": Graphbolt, "dgl": Dgl, "pyg": Pyg, "scipy": Scipy}
 
 
 def timed_turn(system: System, workload: str, seconds: float) -> dict[str, float]:
@@ -319,6 +336,7 @@ def start_workers(args: argparse.Namespace, folder: Path) -> dict[str, subproces
         "graphbolt": None if args.peers_only else sys.executable,
         "dgl": os.environ.get("DGL_PYTHON"),
         "pyg": os.environ.get("PYG_PYTHON"),
+        "scipy": sys.executable,
     }
     threads = str(args.threads)
     env = os.environ | {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}

@@ -55,16 +55,18 @@ pub fn unique_and_compact(
 
 fn compact<I: TensorId>([src, dst, first]: &[Array<'_>; 3]) -> Result<(Tensor, Tensor, Tensor)> {
     let copy = |array: &Array<'_>| I::ids(array.ids_as()?).convert::<I>();
-    let (mut src, mut dst, first): (Buffer<I>, _, _) = (copy(src)?, copy(dst)?, copy(first)?);
+    let (mut src, dst_ids, first): (Buffer<I>, _, _) =
+        (copy(src)?, dst.ids_as::<I>()?, copy(first)?);
     let bounds = [&src, &first].into_iter().filter_map(|ids| id::bounds(ids));
     let bounds = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
 
     let mut relabeler = Relabeler::new(first, bounds);
     relabeler.relabel(&mut src)?;
-    if let Some(at) = relabeler.look_up(&mut dst)? {
+    let dst = relabeler.numbers(dst_ids)?;
+    if let Some(at) = dst.iter().position(|number| number.wide() < 0) {
         return Err(error!(
             Index,
-            "dst_ids[{at}] = {} is in neither unique_dst_ids nor src_ids", dst[at]
+            "dst_ids[{at}] = {} is in neither unique_dst_ids nor src_ids", dst_ids[at]
         ));
     }
     Ok((relabeler.into_unique().into_tensor()?, src.into_tensor()?, dst.into_tensor()?))

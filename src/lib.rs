@@ -21,7 +21,7 @@
 //! Ids are int32 or int64 tensors on the CPU. A random result depends on the inputs and on one
 //! key (see [`set_seed`]), not on the thread count or the width of the ids.
 
-mod array;
+pub mod array;
 mod bridge;
 mod compact;
 mod cpu;
@@ -33,6 +33,7 @@ mod options;
 mod parallel;
 mod random;
 mod select;
+pub mod sparse;
 mod state;
 mod tensor;
 mod torch;

@@ -82,8 +82,15 @@ fn a_fused_graph_filters_by_weight_and_time() -> Result<()> {
     let weighted = graph.sample_neighbors(None, &[5], true, &SampleOptions::new().weight("w"))?;
     assert_eq!(weighted.original_edge_ids, Some(ids(&[0, 2, 5, 6])));
 
-    let times = Timestamps { nodes: &ids(&[5, 4, 7]), node_attribute: None, edge_attribute: Some("t") };
-    let early = graph.temporal_sample_neighbors(&ids(&[0, 3, 0]), times, &[-1], true, &SampleOptions::new())?;
+    let times =
+        Timestamps { nodes: &ids(&[5, 4, 7]), node_attribute: None, edge_attribute: Some("t") };
+    let early = graph.temporal_sample_neighbors(
+        &ids(&[0, 3, 0]),
+        times,
+        &[-1],
+        true,
+        &SampleOptions::new(),
+    )?;
     assert_eq!(early.original_edge_ids, Some(ids(&[0, 2, 0, 1, 2])));
     Ok(())
 }

@@ -1,8 +1,10 @@
 """Graph sampling for PyTorch. Importing this loads ``torch.ops.graphbolt``."""
 
+from graphbolt import array, sparse
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph import Graph
 from graphbolt._native import library_path
+from graphbolt._nodeflow import NodeFlow
 from graphbolt._walks import Walks
 
 __all__ = [
@@ -10,9 +12,12 @@ __all__ = [
     "Blocks",
     "Graph",
     "Neighbors",
+    "NodeFlow",
     "Subgraph",
     "TypedBlocks",
     "TypedSubgraph",
     "Walks",
+    "array",
     "library_path",
+    "sparse",
 ]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from graphbolt._native import ops
+from graphbolt._nodeflow import NodeFlow
 from graphbolt._types import EdgeType
 
 
@@ -37,6 +39,12 @@ class Blocks:
     """The seeds as given, then the other nodes in the order they were met."""
     blocks: list[Block]
     """In the order that a model applies them: the outermost hop first."""
+
+    def to_nodeflow(self) -> NodeFlow:
+        """The batch as one layered graph, whose remapped slices are the blocks."""
+        fields = ("indptr", "indices", "edge_ids", "num_src", "num_dst")
+        lists = ([getattr(block, field) for block in self.blocks] for field in fields)
+        return NodeFlow(*ops.nodeflow_from_blocks(self.nodes, *lists))
 
 
 @dataclass(eq=False, slots=True)

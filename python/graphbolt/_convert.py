@@ -4,7 +4,7 @@ import numbers
 import operator
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -50,6 +50,29 @@ def as_ids(values: Ids, name: str) -> Tensor:
     return ids.long()
 
 
+def width_of(*arrays: Any) -> torch.dtype:
+    """The width of the first of ``arrays`` that has one of its own, as a list has not."""
+    for array in arrays:
+        if isinstance(array, Tensor | np.ndarray):
+            return torch.int32 if array.dtype in (torch.int32, np.int32) else torch.int64
+    return torch.int64
+
+
+def as_ids_of(values: Ids, name: str, width: torch.dtype) -> Tensor:
+    """As :func:`as_ids`, but a list takes ``width``."""
+    ids = as_ids(values, name)
+    if isinstance(values, Tensor | np.ndarray) or ids.dtype == width:
+        return ids
+    narrowed = ids.to(width)
+    if (lost := ids[narrowed != ids]).numel():
+        raise IndexError(f"{name} holds {int(lost[0])}, which is out of range for {width}")
+    return narrowed
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0
+
+
 def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     """Ids, or a bool mask with a value for each node."""
     if isinstance(values, Tensor) and values.dtype in _WIDTHS:
@@ -72,7 +95,7 @@ def as_attributes(attributes: Attributes | None, name: str) -> dict[str, Tensor]
     return {key: as_tensor(values, f"{name}[{key!r}]") for key, values in attributes.items()}
 
 
-def as_int(value: SupportsIndex, name: str) -> int:
+def as_int(value: Any, name: str) -> int:
     try:
         number = operator.index(value)
     except TypeError:

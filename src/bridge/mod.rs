@@ -3,10 +3,12 @@
 //! An op or method is one line of a registry: its schema, and a closure whose parameters follow
 //! that schema. C++ registers what is listed here and knows none of it by name.
 
+mod array;
 mod ffi;
 mod fused;
 mod graph;
 mod registry;
+mod sparse;
 mod value;
 mod walk;
 
@@ -51,6 +53,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     fused::register(&mut registry);
     graph::register(&mut registry);
     walk::register(&mut registry);
+    array::register(&mut registry);
+    sparse::register(&mut registry);
     registry
 });
 

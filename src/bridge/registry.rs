@@ -6,11 +6,33 @@ use super::ffi::{self, Class, Entry, Stack};
 use super::value::{FromValue, IntoValue};
 use crate::Result;
 
-/// A closure from arguments that torch can pass to a result that it can take.
-pub(super) trait Handler<Arguments>: Send + Sync + 'static {
-    const ARITY: usize;
+/// The arguments of a call that are still to be read.
+pub(super) struct Arguments<'a> {
+    stack: &'a Stack,
+    read: usize,
+}
 
-    fn call(&self, arguments: &Stack, out: Pin<&mut Stack>) -> Result<()>;
+impl Arguments<'_> {
+    pub(super) fn next<T: FromValue>(&mut self) -> Result<T> {
+        self.read += 1;
+        T::from_value(ffi::peek(self.stack, self.read - 1)?)
+    }
+}
+
+/// A closure's parameter: one argument, or a run of them.
+pub(super) trait FromArguments: Sized {
+    fn take(arguments: &mut Arguments<'_>) -> Result<Self>;
+}
+
+impl<T: FromValue> FromArguments for T {
+    fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
+        arguments.next()
+    }
+}
+
+/// A closure from arguments that torch can pass to a result that it can take.
+pub(super) trait Handler<Parameters>: Send + Sync + 'static {
+    fn call(&self, stack: &Stack, out: Pin<&mut Stack>) -> Result<()>;
 }
 
 macro_rules! impl_handler {
@@ -24,14 +46,13 @@ macro_rules! impl_handler {
         where
             Function: Fn($($argument),+) -> Result<Output> + Send + Sync + 'static,
             Output: IntoValue,
-            $($argument: FromValue),+
+            $($argument: FromArguments),+
         {
-            const ARITY: usize = [$(stringify!($argument)),+].len();
-
-            fn call(&self, arguments: &Stack, out: Pin<&mut Stack>) -> Result<()> {
-                let mut positions = 0..;
-                let mut next = || ffi::peek(arguments, positions.next().unwrap_or_default());
-                self($($argument::from_value(next()?)?),+)?.push(out);
+            fn call(&self, stack: &Stack, out: Pin<&mut Stack>) -> Result<()> {
+                let mut arguments = Arguments { stack, read: 0 };
+                let result = self($($argument::take(&mut arguments)?),+)?;
+                assert_eq!(arguments.read, ffi::depth(stack), "a closure does not follow its schema");
+                result.push(out);
                 Ok(())
             }
         }
@@ -47,33 +68,20 @@ pub(super) struct Registry(Vec<(Option<Class>, String, Call)>);
 
 impl Registry {
     /// In a schema, `$Name` stands for the class `torch.classes.graphbolt.Name`.
-    pub(super) fn op<Arguments>(&mut self, schema: &str, handler: impl Handler<Arguments>) {
+    pub(super) fn op<P>(&mut self, schema: &str, handler: impl Handler<P>) {
         self.add(None, schema, handler);
     }
 
     /// The schema leaves out `self`, which is the closure's first parameter. A method has one
     /// result, so a tuple takes double brackets.
-    pub(super) fn method<Arguments>(
-        &mut self,
-        class: Class,
-        schema: &str,
-        handler: impl Handler<Arguments>,
-    ) {
+    pub(super) fn method<P>(&mut self, class: Class, schema: &str, handler: impl Handler<P>) {
         let schema =
             schema.replacen('(', &format!("(${class:?} self, "), 1).replacen(", )", ")", 1);
         self.add(Some(class), &schema, handler);
     }
 
-    fn add<Arguments, H: Handler<Arguments>>(
-        &mut self,
-        class: Option<Class>,
-        schema: &str,
-        handler: H,
-    ) {
-        let call = move |arguments: &Stack, out: Pin<&mut Stack>| {
-            assert_eq!(ffi::depth(arguments), H::ARITY, "a closure does not follow its schema");
-            handler.call(arguments, out)
-        };
+    fn add<P>(&mut self, class: Option<Class>, schema: &str, handler: impl Handler<P>) {
+        let call = move |stack: &Stack, out: Pin<&mut Stack>| handler.call(stack, out);
         self.0.push((
             class,
             schema.replace('$', "__torch__.torch.classes.graphbolt."),

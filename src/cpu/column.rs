@@ -25,8 +25,21 @@ pub(crate) enum Column<'a> {
     F64(Strided<'a, f64>),
 }
 
+/// The integer that orders as the float does.
+#[inline(always)]
+pub(crate) fn ordered_bits(real: f64) -> i64 {
+    let bits = real.to_bits() as i64;
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
 trait Number: Copy {
     fn real(self) -> f64;
+
+    #[inline(always)]
+    fn order(self) -> Option<i64> {
+        // Adding 0 turns -0 into 0.
+        Some(self.real() + 0.0).filter(|real| !real.is_nan()).map(ordered_bits)
+    }
 
     #[inline(always)]
     fn floor(self) -> i64 {
@@ -46,6 +59,11 @@ macro_rules! impl_number {
             #[inline(always)]
             fn floor(self) -> i64 {
                 self.into()
+            }
+
+            #[inline(always)]
+            fn order(self) -> Option<i64> {
+                Some(self.into())
             }
         })*
         $(impl Number for $float {
@@ -93,6 +111,12 @@ impl Column<'_> {
     #[inline]
     pub(crate) fn floor(&self, index: usize) -> i64 {
         each_type!(self, |values| Number::floor(values.get(index)))
+    }
+
+    /// An integer that orders exactly as the value does, unless that is NaN.
+    #[inline(always)]
+    pub(crate) fn order(&self, index: usize) -> Option<i64> {
+        each_type!(self, |values| values.get(index).order())
     }
 
     /// Replaces `out` with the values in `span`.

@@ -154,14 +154,19 @@ pub(crate) fn count_from<I: Id>(first: usize, out: &mut [I]) {
     out.iter_mut().enumerate().for_each(|(step, out)| *out = I::of(first + step));
 }
 
-/// `0..len`.
-pub(crate) fn range<I: Id>(len: usize) -> Result<Buffer<I>> {
-    let mut ids = Buffer::new(len)?;
-    parallel::for_each(ids.chunks_mut(parallel::LIGHT_CHUNK).enumerate(), |(part, ids)| {
-        count_from(part * parallel::LIGHT_CHUNK, ids);
+/// `value(0)`, `value(1)` and so on.
+pub(crate) fn tabulate<I: Id>(len: usize, value: impl Fn(usize) -> I + Sync) -> Result<Buffer<I>> {
+    let mut values = Buffer::new(len)?;
+    parallel::for_each(values.chunks_mut(parallel::LIGHT_CHUNK).enumerate(), |(task, values)| {
+        (task * parallel::LIGHT_CHUNK..).zip(values).for_each(|(at, out)| *out = value(at));
         Ok(())
     })?;
-    Ok(ids)
+    Ok(values)
+}
+
+/// `0..len`.
+pub(crate) fn range<I: Id>(len: usize) -> Result<Buffer<I>> {
+    tabulate(len, I::of)
 }
 
 /// Where each of `0..len` stands in `permutation`, which is checked to be one.

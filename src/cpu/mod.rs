@@ -16,4 +16,5 @@ pub(crate) mod rng;
 pub(crate) mod rows;
 pub(crate) mod sample;
 mod simd;
+pub(crate) mod sparse;
 pub(crate) mod walk;

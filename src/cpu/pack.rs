@@ -8,18 +8,18 @@ use crate::parallel::{self, carve};
 /// Rows per task.
 const ROWS: usize = 1024;
 
-/// For each of `rows` rows of `width` values, how many come before its first `pad`.
-pub(crate) fn lengths<T: PartialEq + Sync>(
+/// For each of `rows` rows of `width` values, how many come before its first pad.
+pub(crate) fn lengths<T: Sync>(
     table: &[T],
     rows: usize,
     width: usize,
-    pad: T,
+    is_pad: impl Fn(&T) -> bool + Sync,
 ) -> Result<Buffer<i64>> {
     let mut lengths = Buffer::new(rows)?;
     parallel::for_each(lengths.chunks_mut(ROWS).enumerate(), |(task, lengths)| {
         for (row, length) in (task * ROWS..).zip(lengths) {
             let values = &table[row * width..][..width];
-            *length = values.iter().position(|value| *value == pad).unwrap_or(width) as i64;
+            *length = values.iter().position(&is_pad).unwrap_or(width) as i64;
         }
         Ok(())
     })?;

@@ -6,9 +6,9 @@ use std::hint::select_unpredictable;
 
 use super::id::Id;
 use super::id_table::{Slots, Table, Word, with_slots};
-use crate::Result;
 use crate::error::error;
 use crate::memory::Buffer;
+use crate::{Result, parallel};
 
 const AHEAD: usize = 32;
 
@@ -104,22 +104,23 @@ impl<I: Id> Relabeler<I> {
         Ok(count)
     }
 
-    /// Replaces each id with its number, up to the first that has none: then gives its position.
-    pub(crate) fn look_up(&mut self, ids: &mut [I]) -> Result<Option<usize>> {
-        let (table, low, reach) = (self.table(0)?, self.low, self.reach);
-        let missing = with_slots!(&table, |slots| {
+    /// The number of each id, or -1 if it has none. [`Self::relabel`] has been called.
+    pub(crate) fn numbers<N: Id>(&self, ids: &[N]) -> Result<Buffer<N>> {
+        let (low, reach, mut numbers) = (self.low, self.reach, Buffer::new(ids.len())?);
+        let offset = |id: &N| id.wide().wrapping_sub(low) as u64;
+        let table = self.table.as_ref().ok_or_else(|| error!("no ids have been numbered"))?;
+        with_slots!(table, |slots| {
             let slots = &slots[..];
-            ids.iter_mut().position(|id| {
-                let offset = Self::offset(low, *id);
-                let label = if offset <= reach { slots.label(offset) } else { 0 };
-                if label > 0 {
-                    *id = I::of(label as usize - 1);
+            parallel::zip_chunks(ids, &mut numbers, |_, ids, numbers| {
+                for (at, (number, id)) in numbers.iter_mut().zip(ids).enumerate() {
+                    ids.get(at + AHEAD).inspect(|later| slots.prefetch(offset(later)));
+                    let label = if offset(id) <= reach { slots.label(offset(id)) } else { 0 };
+                    *number = N::of((label as usize).wrapping_sub(1));
                 }
-                label == 0
+                Ok(())
             })
-        });
-        self.table = Some(table);
-        Ok(missing)
+        })?;
+        Ok(numbers)
     }
 }
 

@@ -35,7 +35,13 @@ pub(crate) trait Picker: Sync {
     /// Asks for up to `lines` cache lines of each array that the other two will read.
     fn prefetch(&self, _span: Span, _lines: usize) {}
 
+    /// Whether [`Picker::pick`] must also see the rows that yield nothing, to check them.
+    fn checks_rows(&self) -> bool {
+        false
+    }
+
     /// If every row yields its length or this many entries, whichever is less: that number.
+    /// `usize::MAX` also promises storage order.
     fn limit(&self) -> Option<usize> {
         None
     }
@@ -120,6 +126,17 @@ impl<'a> Plan<'a> {
         Ok(Self { picker, rows, totals })
     }
 
+    /// How many entries are taken.
+    pub(crate) fn total(&self) -> usize {
+        self.totals.iter().fold(0, |sum, total| total.saturating_add(sum))
+    }
+
+    /// How many each row yields, up to `limit`.
+    pub(crate) fn counts<I: Id>(&self, limit: usize) -> Result<Buffer<I>> {
+        let rows = &self.rows[..];
+        id::tabulate(rows.len(), |at| I::of(rows[at].count.min(limit)))
+    }
+
     /// Reads the taken entries from `indices`. An entry's id is its position, or else `ids` there.
     /// With no `indices`, that part of the result stays empty.
     pub(crate) fn fill<O: Id, I: Id>(
@@ -127,7 +144,7 @@ impl<'a> Plan<'a> {
         indices: Option<&[I]>,
         ids: Option<&[O]>,
     ) -> Result<Taken<O, I>> {
-        let total = self.totals.iter().fold(0_usize, |sum, &total| sum.saturating_add(total));
+        let total = self.total();
         if O::MAX < i64::MAX as usize {
             O::ensure_holds(total, "sampled edges")?;
         }
@@ -249,8 +266,11 @@ fn pick_rows<O: Id, I: Id>(
     let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
     let mut out = Picks { positions: picks, arrays, prefetched: 0 };
     for (at, row) in rows.iter().enumerate() {
-        if let Some(later) = rows.get(at + ROWS_AHEAD) {
+        if let Some(later) = rows.get(at + ROWS_AHEAD).filter(|later| later.count > 0) {
             picker.prefetch(later.span, 16);
+        }
+        if row.count == 0 && !picker.checks_rows() {
+            continue;
         }
         let expected = out.positions.len() + row.count;
         picker.pick(first + at, row.span, scratch, &mut out)?;

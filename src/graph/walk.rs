@@ -6,8 +6,7 @@ use bytemuck::Pod;
 use tch::Tensor;
 
 use super::{Graph, with_widths};
-use crate::cpu::id::{Id, with_ids};
-use crate::cpu::pack;
+use crate::cpu::id::Id;
 use crate::cpu::walk::node2vec::Node2Vec;
 use crate::cpu::walk::{self, Edges, Metapath, Termination, Walker};
 use crate::error::ensure;
@@ -128,19 +127,13 @@ pub struct PackedTraces {
 /// # Ok::<(), graphbolt::Error>(())
 /// ```
 pub fn pack_traces(traces: &Tensor, types: &Tensor) -> Result<PackedTraces> {
-    let (table, kinds) = (Array::new("traces", traces)?, Array::vector("types", types)?);
-    let (ids, _) = (table.ids()?, kinds.ids()?);
-    let (rows, width) = matrix_shape("traces", traces)?;
+    let kinds = Array::vector("types", types)?;
+    let (_, width) = matrix_shape("traces", traces)?;
+    let _ = (Array::new("traces", traces)?.ids()?, kinds.ids()?);
     kinds.ensure_len(width, "columns in traces")?;
-    let lengths = with_ids!(|ids| pack::lengths(ids, rows, width, Id::of(usize::MAX)))?;
-    let (nodes, offsets) = array::join_prefixes(&table, width, width, &lengths)?;
-    let (node_types, _) = array::join_prefixes(&kinds, 0, width, &lengths)?;
-    Ok(PackedTraces {
-        nodes,
-        node_types,
-        lengths: lengths.into_tensor()?,
-        offsets: offsets.into_tensor()?,
-    })
+    let (nodes, lengths, offsets) = array::pack(traces, -1)?;
+    let (node_types, _) = array::concat_slices(types, &lengths)?;
+    Ok(PackedTraces { nodes, node_types, lengths, offsets })
 }
 
 /// What a walker is made from: step `i` follows the edge type `cycle[i % cycle.len()]`.

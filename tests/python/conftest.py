@@ -9,7 +9,9 @@ import torch
 
 import graphbolt  # noqa: F401
 
-pytest.register_assert_rewrite("chi_square", "helpers", "models", "processes", "rows")
+pytest.register_assert_rewrite(
+    "chi_square", "helpers", "models", "processes", "rows", "sparse_helpers"
+)
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 

@@ -30,6 +30,7 @@ pub(crate) struct Scratch {
     edges: Vec<usize>,
     hashes: Vec<i64>,
     scores: Vec<weighted::Score>,
+    pub(super) ranks: Vec<i128>,
 }
 
 /// Admits only what is strictly earlier than a column's time.
@@ -136,6 +137,10 @@ impl Picker for Sampler<'_> {
             let sources = self.sources;
             with_ids!(|sources| prefetch_run(sources, span.start, span.len(), lines));
         }
+    }
+
+    fn checks_rows(&self) -> bool {
+        self.weights.is_some()
     }
 
     fn limit(&self) -> Option<usize> {

@@ -8,7 +8,7 @@
 use std::hint::select_unpredictable;
 
 use super::uniform::Bits;
-use crate::cpu::column::Column;
+use crate::cpu::column::{Column, ordered_bits};
 use crate::cpu::csr::Span;
 use crate::cpu::rng::Rng;
 use crate::cpu::simd::vectorized;
@@ -28,9 +28,7 @@ pub(super) struct Score {
 impl Score {
     #[inline(always)]
     pub(super) fn new(score: f64, edge: usize) -> Self {
-        // The integer that orders as the float does.
-        let bits = score.to_bits() as i64;
-        Self { rank: bits ^ ((bits >> 63) & i64::MAX), edge }
+        Self { rank: ordered_bits(score), edge }
     }
 }
 

@@ -1,0 +1,42 @@
+"""Times each index that a graph builds on first use, and weighs it, on the yardstick's graph."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from yardstick import make_graph
+
+import graphbolt as gb
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def main() -> None:
+    folder = make_graph(2_450_000, 50, 0)
+    indptr, indices = (
+        np.load(folder / f"{name}.npy").astype(np.int64) for name in ("indptr", "indices")
+    )
+    attributes = {"w": np.load(folder / "weight.npy")}
+    graph = gb.Graph.from_csc(indptr, indices, edge_attributes=attributes)
+    # In this order each call builds one index, and finds the others that it needs.
+    calls: dict[str, Callable[[], object]] = {
+        "check of a CSC graph": lambda: gb.Graph.from_csc(indptr, indices),
+        "running sums of long rows": lambda: graph.sample_neighbors([0], 1, weight="w"),
+        "out-edges": lambda: graph.random_walk([0], 1),
+        "count of distinct pairs": lambda: graph.sample_global_negatives(1),
+        "alias table": lambda: graph.random_walk([0], 1, weight="w"),
+        "weights by out-edge": lambda: graph.random_walk([0], 1, weight="w", q=2),
+    }
+    for name, call in calls.items():
+        before, start = resident_bytes(), time.perf_counter()
+        call()
+        seconds, grown = time.perf_counter() - start, resident_bytes() - before
+        print(f"{name:28}{seconds:6.2f} s{grown / graph.num_edges:6.1f} bytes an edge")
+
+
+if __name__ == "__main__":
+    main()

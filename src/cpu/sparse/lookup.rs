@@ -1,0 +1,58 @@
+//! Finds the entries at given cells of a CSR matrix.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::cpu::csr::Span;
+use crate::cpu::id::Id;
+use crate::cpu::rows::{Picker, Picks};
+use crate::cpu::sample::Scratch;
+use crate::cpu::simd::prefetch_run;
+
+/// Picks, from the row of query `i`, the entries whose column is `columns[i]`.
+pub(crate) struct Lookup<'a, I> {
+    pub(crate) indices: &'a [I],
+    pub(crate) sorted: bool,
+    pub(crate) columns: &'a [I],
+}
+
+impl<I: Id> Lookup<'_, I> {
+    /// The part of the row that can hold `column`.
+    #[inline(always)]
+    fn candidates(&self, span: Span, column: I) -> Range<usize> {
+        if !self.sorted {
+            return span.range();
+        }
+        let row = &self.indices[span.range()];
+        let before = row.partition_point(|&other| other < column);
+        let count = match row.get(before + 1) {
+            Some(&next) if next == column => {
+                row[before..].partition_point(|&other| other == column)
+            }
+            _ => usize::from(before < row.len()),
+        };
+        span.start + before..span.start + before + count
+    }
+}
+
+impl<I: Id> Picker for Lookup<'_, I> {
+    fn count(&self, query: usize, span: Span) -> Result<usize> {
+        let column = self.columns[query];
+        let candidates = &self.indices[self.candidates(span, column)];
+        Ok(match candidates {
+            [first, .., last] if self.sorted && first == last => candidates.len(),
+            _ => candidates.iter().filter(|&&other| other == column).count(),
+        })
+    }
+
+    fn pick(&self, query: usize, span: Span, _: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
+        let column = self.columns[query];
+        out.positions
+            .extend(self.candidates(span, column).filter(|&at| self.indices[at] == column));
+        Ok(())
+    }
+
+    fn prefetch(&self, span: Span, _: usize) {
+        prefetch_run(self.indices, span.start, span.len(), 8);
+    }
+}

@@ -1,0 +1,63 @@
+//! Picks the best entries of a row, best first. A tie goes to the earlier entry.
+
+use crate::Result;
+use crate::cpu::column::Column;
+use crate::cpu::csr::Span;
+use crate::cpu::id::{Ids, with_ids};
+use crate::cpu::rows::{Picker, Picks};
+use crate::cpu::sample::Scratch;
+use crate::cpu::simd::prefetch_run;
+use crate::error::{ensure, error};
+
+pub(crate) struct TopK<'a> {
+    pub(crate) k: usize,
+    pub(crate) ascending: bool,
+    /// By id, with their number.
+    pub(crate) weights: (Column<'a>, usize),
+    /// Absent where an entry's id is its position.
+    pub(crate) ids: Option<Ids<'a>>,
+}
+
+impl Picker for TopK<'_> {
+    fn count(&self, _: usize, span: Span) -> Result<usize> {
+        Ok(span.len().min(self.k))
+    }
+
+    fn pick(&self, _: usize, span: Span, scratch: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
+        let ((weights, count), ranks) = (self.weights, &mut scratch.ranks);
+        ranks.clear();
+        for position in span.range() {
+            let id = self.ids.map_or(position, |ids| ids.get(position) as usize);
+            ensure!(
+                id < count,
+                Index,
+                "weight has {count} values, but an entry has id {}",
+                id as i64
+            );
+            let key = weights
+                .order(id)
+                .ok_or_else(|| error!("weight[{id}] is NaN, which has no rank"))?;
+            ranks
+                .push(i128::from(if self.ascending { key } else { !key }) << 64 | position as i128);
+        }
+        if self.k < ranks.len() {
+            ranks.select_nth_unstable(self.k);
+            ranks.truncate(self.k);
+        }
+        ranks.sort_unstable();
+        out.positions.extend(ranks.iter().map(|&rank| rank as usize));
+        Ok(())
+    }
+
+    fn prefetch(&self, span: Span, lines: usize) {
+        match self.ids {
+            Some(ids) => with_ids!(|ids| prefetch_run(ids, span.start, span.len(), lines)),
+            None => self.weights.0.prefetch(span, lines),
+        }
+    }
+
+    fn limit(&self) -> Option<usize> {
+        // Not `usize::MAX`, which would promise whole rows in storage order.
+        Some(self.k.min(usize::MAX - 1))
+    }
+}

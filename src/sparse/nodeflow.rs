@@ -1,0 +1,136 @@
+//! NodeFlow: a layered sample stored as one graph.
+
+use tch::{Device, Kind, Tensor};
+
+use super::Csr;
+use crate::error::ensure;
+use crate::tensor::{Array, vector_len};
+use crate::{Blocks, Result};
+
+/// The form of a NodeFlow's slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SliceFormat {
+    /// `[indptr, sources, edge ids]`, with a row for each destination.
+    Csr,
+    /// `[all destinations followed by all sources, edge ids]`.
+    Coo,
+}
+
+/// A layered sample as one graph of in-edges, in int64.
+///
+/// Layer 0 has the input nodes and the last layer the seeds. A node has its own id in each layer
+/// that it is in. Block `b` is the edges from layer `b` to layer `b + 1`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct NodeFlow {
+    /// Where each node's in-edges start. An edge's id is its position.
+    pub indptr: Tensor,
+    /// Each edge's source.
+    pub indices: Tensor,
+    /// Where each layer's nodes start, and where the last one's end.
+    pub layer_offsets: Tensor,
+    /// Where each block's edges start, and where the last one's end.
+    pub block_offsets: Tensor,
+    /// Each node's id in the sampled graph.
+    pub node_mapping: Tensor,
+    /// Each edge's id in the sampled graph.
+    pub edge_mapping: Tensor,
+}
+
+impl NodeFlow {
+    /// The NodeFlow whose remapped slices are the batch's blocks.
+    pub fn from_blocks(batch: &Blocks) -> Result<Self> {
+        let mut size = vector_len("nodes", &batch.nodes)? as i64;
+        let (mut layers, mut blocks) = (vec![0, size], vec![0]);
+        let wide = |ids: &Tensor| ids.f_to_kind(Kind::Int64);
+        let zeros = |len| Tensor::f_zeros([len], (Kind::Int64, Device::Cpu));
+        let (mut indptr, mut indices) = (vec![zeros(size + 1)?], vec![zeros(0)?]);
+        let (mut nodes, mut edges) = (vec![wide(&batch.nodes)?], vec![zeros(0)?]);
+        for (at, block) in batch.blocks.iter().enumerate() {
+            ensure!(
+                block.num_src == size && (0..=size).contains(&block.num_dst),
+                "block {at} runs from {} nodes to {}, but the layer before it has {size}",
+                block.num_src,
+                block.num_dst
+            );
+            let (offsets, sources, ids) =
+                (wide(&block.indptr)?, wide(&block.indices)?, wide(&block.edge_ids)?);
+            let matrix = Csr::new((block.num_dst, size), &offsets, &sources, Some(&ids))
+                .map_err(|error| error.within(format!("block {at}")))?;
+            size = block.num_dst;
+            indptr.push(offsets.f_narrow(0, 1, size)?.f_add_scalar(blocks[at])?);
+            indices.push(sources.f_add_scalar(layers[at])?);
+            nodes.push(nodes[0].f_narrow(0, 0, size)?);
+            edges.push(ids);
+            layers.push(layers[at + 1] + size);
+            blocks.push(blocks[at] + matrix.nnz());
+        }
+        Ok(Self {
+            indptr: Tensor::f_cat(&indptr, 0)?,
+            indices: Tensor::f_cat(&indices, 0)?,
+            layer_offsets: Tensor::f_from_slice(&layers)?,
+            block_offsets: Tensor::f_from_slice(&blocks)?,
+            node_mapping: Tensor::f_cat(&nodes, 0)?,
+            edge_mapping: Tensor::f_cat(&edges, 0)?,
+        })
+    }
+
+    /// [`nodeflow_slice`] for the edges from layer `block` to the next.
+    pub fn block(&self, block: usize, format: SliceFormat, remap: bool) -> Result<Vec<Tensor>> {
+        let blocks = vector_len("layer_offsets", &self.layer_offsets)?.saturating_sub(2);
+        ensure!(
+            block < blocks,
+            Index,
+            "block {} is out of range: there are {blocks}",
+            block as i64
+        );
+        let offset = |at: usize| self.layer_offsets.f_int64_value(&[(block + at) as i64]);
+        let layers = (offset(1)?.saturating_sub(offset(0)?), offset(1)?, offset(2)?);
+        nodeflow_slice(&self.indptr, &self.indices, None, format, layers, remap)
+    }
+}
+
+/// The in-edges of the nodes `layer1_start..layer1_end`, from the `layer0_size` nodes before them.
+///
+/// `layers` is `(layer0_size, layer1_start, layer1_end)`. With `remap`, nodes count from the start
+/// of their layer and edges from the block's least id.
+pub fn nodeflow_slice(
+    indptr: &Tensor,
+    indices: &Tensor,
+    edge_ids: Option<&Tensor>,
+    format: SliceFormat,
+    (size, start, end): (i64, i64, i64),
+    remap: bool,
+) -> Result<Vec<Tensor>> {
+    let num_nodes = crate::cpu::csr::num_rows(vector_len("indptr", indptr)?)? as i64;
+    ensure!(
+        [0, size, start, end, num_nodes].is_sorted(),
+        Index,
+        "a slice needs 0 <= layer0_size <= layer1_start <= layer1_end <= {num_nodes}, not {size}, {start} and {end}"
+    );
+    if let Some(ids) = edge_ids {
+        Array::strided("edge_ids", ids)?.ensure_len(vector_len("indices", indices)?, "edges")?;
+    }
+    let graph = Csr::wrap((num_nodes, num_nodes), indptr, indices, edge_ids, false)?;
+    let block = graph.slice_row_range(start, end)?;
+    let mut sources = block.indices.shallow_clone();
+    let mut ids = block.data().unwrap_or(block.indices()).shallow_clone();
+    if remap && block.nnz() > 0 {
+        for source in [sources.f_min()?.f_int64_value(&[])?, sources.f_max()?.f_int64_value(&[])?] {
+            let first = start - size;
+            ensure!(
+                (first..start).contains(&source),
+                "source {source} is not in the layer from {first} up to {start}"
+            );
+        }
+        sources = sources.f_sub_scalar(start - size)?;
+        ids = ids.f_sub(&ids.f_min()?)?;
+    }
+    Ok(match format {
+        SliceFormat::Csr => vec![block.indptr.shallow_clone(), sources, ids],
+        SliceFormat::Coo => {
+            let destinations = block.to_coo()?.row.f_add_scalar(if remap { 0 } else { start })?;
+            vec![Tensor::f_cat(&[destinations, sources], 0)?, ids]
+        }
+    })
+}

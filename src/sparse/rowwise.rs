@@ -1,0 +1,143 @@
+//! Taking some entries from each listed row: at random, or the best.
+
+use tch::Tensor;
+
+use super::listing::Listing;
+use super::query::repeat_rows;
+use super::{Coo, Csr, Frame, array_of, ensure_below};
+use crate::cpu::sample::{ALL, Sampler, ensure_weights};
+use crate::cpu::sparse::topk::TopK;
+use crate::error::ensure;
+use crate::options::Weights;
+use crate::select::index_select;
+use crate::tensor::{Array, vector_len};
+use crate::{Result, random};
+
+type Entries = (Tensor, Tensor, Tensor);
+
+fn parse_count(name: &str, count: i64) -> Result<usize> {
+    ensure!(count >= -1, "{name} must be 0 or more, or -1 for all entries, not {count}");
+    Ok(if count == -1 { ALL } else { count as usize })
+}
+
+impl Frame {
+    /// A matrix of our shape with what was taken from each of `rows`.
+    fn coo(&self, rows: &Tensor, (indptr, col, data): Entries) -> Result<Coo> {
+        let (frame, row) =
+            (self.resized(self.num_rows, self.num_cols, &col), repeat_rows(rows, &indptr)?.into());
+        Ok(Coo {
+            frame,
+            row,
+            col: col.into(),
+            data: Some(data.into()),
+            row_sorted: false,
+            col_sorted: false,
+        })
+    }
+}
+
+impl Csr {
+    /// `num_samples` entries of each of `rows`, or all for -1, as a matrix of our shape.
+    ///
+    /// `prob` has a weight for each id, and an entry of weight 0 is never taken. `seed` fixes the
+    /// result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
+    pub fn sample_rows(
+        &self,
+        rows: &Tensor,
+        num_samples: i64,
+        prob: Option<&Tensor>,
+        replace: bool,
+        seed: Option<u64>,
+    ) -> Result<Coo> {
+        let rows = self.frame.rows(rows)?;
+        self.frame.coo(&rows, self.sample(&rows, num_samples, prob, replace, seed)?)
+    }
+
+    /// The `k` entries of greatest `weight` in each of `rows`, or of least, best first, as a matrix
+    /// of our shape. `weight` has a value for each id. A tie goes to the earlier entry.
+    pub fn topk(&self, rows: &Tensor, k: i64, weight: &Tensor, ascending: bool) -> Result<Coo> {
+        let rows = self.frame.rows(rows)?;
+        self.frame.coo(&rows, self.best(&rows, k, weight, ascending)?)
+    }
+
+    fn sample(
+        &self,
+        rows: &Tensor,
+        count: i64,
+        prob: Option<&Tensor>,
+        replace: bool,
+        seed: Option<u64>,
+    ) -> Result<Entries> {
+        let fanouts = &[parse_count("num_samples", count)?];
+        let draw = |matrix: &Self, rows: &Tensor, weights| {
+            let indices = Array::vector("indices", &matrix.indices)?;
+            let (key, sources) = (random::next_key(seed), indices.ids()?);
+            let sampler = Sampler {
+                fanouts,
+                replace,
+                labor: false,
+                key,
+                sources,
+                types: None,
+                weights,
+                hubs: None,
+                time: None,
+            };
+            matrix.take(rows, &sampler)
+        };
+        let given = prob.map(|prob| vector_len("prob", prob)).transpose()?.unwrap_or(0);
+        let Some(prob) = prob.filter(|_| given > 0) else { return draw(self, rows, None) };
+
+        // The sampler reads weights by position, so those of the distinct rows are gathered first.
+        let rows = Listing::new(rows)?;
+        let matrix = self.slice_rows(&rows.unique()?)?;
+        let ids = matrix.data().unwrap_or(matrix.indices());
+        ensure_below("the rows' ids", ids, given, "values in prob")?;
+        let weights = index_select(&prob.f_detach()?, ids)?;
+        let (weights, ids) =
+            (Weights::new("prob", &weights, matrix.frame.nnz)?, Array::vector("data", ids)?);
+        let (weights, ids) = (weights.column()?, ids.ids()?);
+        ensure_weights(&weights, ids.len(), &|at| ids.get(at))
+            .map_err(|error| error.within("prob"))?;
+        draw(&matrix, &rows.labels()?, Some(weights))
+    }
+
+    fn best(&self, rows: &Tensor, k: i64, weight: &Tensor, ascending: bool) -> Result<Entries> {
+        let (weights, data) = (Array::strided("weight", weight)?, array_of("data", self.data())?);
+        data.iter().try_for_each(|data| data.ensure_len(self.indices.numel(), "entries"))?;
+        let ids = data.as_ref().map(Array::ids).transpose()?;
+        self.take(
+            rows,
+            &TopK {
+                k: parse_count("k", k)?,
+                ascending,
+                weights: (weights.column()?, weights.len()),
+                ids,
+            },
+        )
+    }
+}
+
+impl Coo {
+    /// See [`Csr::sample_rows`], which gives the same result for the same seed.
+    pub fn sample_rows(
+        &self,
+        rows: &Tensor,
+        num_samples: i64,
+        prob: Option<&Tensor>,
+        replace: bool,
+        seed: Option<u64>,
+    ) -> Result<Self> {
+        let (csr, labels) = self.index(rows)?;
+        self.frame.coo(
+            &*self.frame.adopt("rows", rows)?,
+            csr.sample(&labels, num_samples, prob, replace, seed)?,
+        )
+    }
+
+    /// See [`Csr::topk`].
+    pub fn topk(&self, rows: &Tensor, k: i64, weight: &Tensor, ascending: bool) -> Result<Self> {
+        let (csr, labels) = self.index(rows)?;
+        self.frame.coo(&*self.frame.adopt("rows", rows)?, csr.best(&labels, k, weight, ascending)?)
+    }
+}
