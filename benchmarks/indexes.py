@@ -27,7 +27,7 @@ def main() -> None:
         "check of a CSC graph": lambda: gb.Graph.from_csc(indptr, indices),
         "running sums of long rows": lambda: graph.sample_neighbors([0], 1, weight="w"),
         "out-edges": lambda: graph.random_walk([0], 1),
-        "count of distinct pairs": lambda: graph.sample_global_negatives(1),
+        "filter of pairs": lambda: graph.sample_global_negatives(1),
         "alias table": lambda: graph.random_walk([0], 1, weight="w"),
         "weights by out-edge": lambda: graph.random_walk([0], 1, weight="w", q=2),
     }

@@ -31,7 +31,7 @@ def fresh_input(system: Any, workload: str) -> tuple[Any, ...]:
         rows = np.searchsorted(system.indptr.numpy(), entries, side="right") - 1
         cols = system.indices[entries]
         cols[::2] = system.endpoints(size // 2)
-        return system.torch.from_numpy(rows).to(system.dtype), cols
+        return system.query(system.torch.from_numpy(rows).to(system.dtype)), system.query(cols)
     matrix = system.coo(system.endpoints(size), system.endpoints(size))
     return (matrix if workload == "coalesce" else system.unsorted_csr(matrix),)
 
@@ -53,6 +53,9 @@ class GraphboltSparse:
 
     def unsorted_csr(self, coo: Any) -> Any:
         return coo.to_csr()
+
+    def query(self, ids: Any) -> Any:
+        return ids
 
     def transpose(self, csr: Any) -> int:
         return int(csr.transpose().nnz)
@@ -99,6 +102,9 @@ class ScipySparse:
         ends = np.bincount(coo.row, minlength=self.num_nodes).cumsum()
         return self.csr(np.concatenate([[0], ends]).astype(coo.col.dtype), coo.col)
 
+    def query(self, ids: Any) -> Any:
+        return ids.numpy().copy()  # SciPy cannot index by an array that torch owns.
+
     def coo_to_csr(self, row: Any, col: Any) -> int:
         self.coo(row, col).tocsr()
         return len(row)
@@ -118,4 +124,4 @@ class ScipySparse:
         return int(self.matrix[rows.numpy()].nnz)
 
     def lookup(self, rows: Any, cols: Any) -> int:
-        return len(self.matrix[rows.numpy(), cols.numpy()])
+        return len(self.matrix[rows, cols])

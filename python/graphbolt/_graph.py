@@ -148,6 +148,13 @@ class Graph(NeighborSampling, Walking):
         )
         return cls(native)
 
+    @classmethod
+    def from_dgl(cls, graph: Any) -> "Graph":
+        """A copy of a ``DGLGraph``, plain or typed, with its edge ids and its attributes."""
+        from graphbolt.dgl._convert import from_dgl
+
+        return from_dgl(graph)
+
     @property
     def num_nodes(self) -> int:
         """The number of nodes of all types."""
@@ -192,7 +199,8 @@ class Graph(NeighborSampling, Walking):
         """A new ``torch.classes.graphbolt.FusedCSCSamplingGraph`` on this graph's tensors.
 
         Its edge ids are positions, which its attribute ``_ORIGINAL_EDGE_ID`` maps to ours where
-        they differ. Its setters do not reach this graph. A typed graph is copied into one id space.
+        they differ. Its setters do not reach this graph. A typed graph is copied into one id space,
+        with only the attributes that all its types have.
         """
         return self._native.fused()
 

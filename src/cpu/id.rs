@@ -129,6 +129,10 @@ impl Ids<'_> {
 #[cold]
 pub(crate) fn out_of_range(name: &str, at: usize, id: i64, count: usize, things: &str) -> Error {
     match count {
+        _ if id < 0 => error!(
+            Index,
+            "{name}[{at}] = {id} is out of range: ids are never negative, and there are {count} {things}"
+        ),
         0 => error!(Index, "{name}[{at}] = {id} is out of range: there are no {things}"),
         _ => error!(
             Index,

@@ -11,6 +11,7 @@ pub(crate) mod isin;
 pub(crate) mod negative;
 pub(crate) mod out_edges;
 pub(crate) mod pack;
+pub(crate) mod pairs;
 pub(crate) mod relabel;
 pub(crate) mod rng;
 pub(crate) mod rows;

@@ -4,7 +4,8 @@
 //! each from its own stream, and are kept in order, so any prefix of the result is uniform too.
 
 use super::id::Id;
-use super::out_edges::{Census, Query, Rows};
+use super::out_edges::Rows;
+use super::pairs::{Pairs, Query, Search};
 use super::relabel::Relabeler;
 use super::rng::{Key, Rng};
 use crate::memory::{self, Buffer};
@@ -18,7 +19,7 @@ const UNFILLED: i64 = -1;
 
 pub(crate) struct NonEdges<'a, W> {
     pub(crate) rows: Rows<'a, W>,
-    pub(crate) census: Census,
+    pub(crate) pairs: &'a Pairs,
     /// Their product fits in an `i64`.
     pub(crate) num_sources: usize,
     pub(crate) num_destinations: usize,
@@ -34,8 +35,8 @@ impl<W: Id> NonEdges<'_, W> {
 
     /// How many pairs may be returned.
     pub(crate) fn admissible(&self) -> usize {
-        let free_loops = self.num_sources.min(self.num_destinations) - self.census.loops;
-        self.num_pairs() - self.census.pairs - if self.exclude_loops { free_loops } else { 0 }
+        let free_loops = self.num_sources.min(self.num_destinations) - self.pairs.census.loops;
+        self.num_pairs() - self.pairs.census.pairs - if self.exclude_loops { free_loops } else { 0 }
     }
 
     /// Exactly `count` pairs, which there are.
@@ -87,7 +88,7 @@ impl<W: Id> NonEdges<'_, W> {
 
     /// Tries the slots from `first` on, moves the filled ones to the front, and counts them.
     fn fill_wave(&self, first: usize, trials: usize, pairs: &mut [i64]) -> Result<usize> {
-        type Scratch = (Vec<(usize, Rng)>, Vec<Query>, Vec<usize>);
+        type Scratch = (Vec<(usize, Rng)>, Vec<Query>, Vec<Search>);
 
         let tasks = pairs.chunks_mut(LANES).enumerate();
         parallel::for_each_with(tasks, |(slots, queries, open): &mut Scratch, (task, pairs)| {
@@ -109,7 +110,7 @@ impl<W: Id> NonEdges<'_, W> {
                     };
                     queries.push(Query::new(source, destination));
                 }
-                self.rows.find_all(queries, open);
+                self.pairs.find_all(self.rows, queries, open);
                 let mut answers = queries.iter();
                 slots.retain(|&(at, _)| {
                     if answers.next().is_some_and(|query| query.found) {

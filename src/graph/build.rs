@@ -170,7 +170,9 @@ impl Graph {
         let node_set = |(name, nodes): (String, TypedNodes)| {
             let count =
                 nodes.count.unwrap_or(greatest.get(&name).map_or(0, |id| id.saturating_add(1)));
+            let context = format!("node type '{name}'");
             NodeSet::new(name, count, nodes.attributes)
+                .map_err(|error| if typed { error.within(context) } else { error })
         };
         let position = |name: &String| nodes.get_index_of(name).unwrap_or_default();
         let ends: Vec<_> =

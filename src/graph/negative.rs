@@ -136,9 +136,10 @@ impl Graph {
             "{num_sources} by {num_destinations} nodes make more than 2^63 pairs, too many to draw negatives from"
         );
         let edges = relation.out_edges::<W>()?;
+        let index = relation.pairs(edges.rows())?;
         let non_edges = NonEdges {
             rows: edges.rows(),
-            census: relation.census(edges.rows())?,
+            pairs: &index,
             num_sources,
             num_destinations,
             exclude_loops: options.exclude_self_loops,
@@ -158,8 +159,7 @@ impl Graph {
             }
             Request::AtMost { .. } if admissible == 0 => Buffer::default(),
             Request::AtMost { count, trials, redundancy } => {
-                let density =
-                    non_edges.census.pairs as f64 / (num_sources * num_destinations) as f64;
+                let density = index.census.pairs as f64 / (num_sources * num_destinations) as f64;
                 let redundancy =
                     redundancy.unwrap_or_else(|| default_redundancy(count as f64, density));
                 non_edges.fill_slots(

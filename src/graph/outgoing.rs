@@ -9,7 +9,8 @@ use super::cached::Cached;
 use super::relation::Relation;
 use crate::Result;
 use crate::cpu::id::Id;
-use crate::cpu::out_edges::{Census, OutEdges, Rows};
+use crate::cpu::out_edges::{OutEdges, Rows};
+use crate::cpu::pairs::Pairs;
 use crate::cpu::walk::alias::{self, Slot};
 use crate::memory::Buffer;
 use crate::options::Weights;
@@ -18,7 +19,7 @@ use crate::tensor::Array;
 #[derive(Debug, Default)]
 pub(super) struct OutIndexes {
     edges: Cached,
-    census: Cached,
+    pairs: Cached,
 }
 
 /// Those that also come from one attribute.
@@ -48,8 +49,8 @@ impl Relation {
         })
     }
 
-    pub(super) fn census<W: Id>(&self, rows: Rows<'_, W>) -> Result<Census> {
-        Ok(*self.outgoing.census.get(&self.structure(), || rows.census())?)
+    pub(super) fn pairs<W: Id>(&self, rows: Rows<'_, W>) -> Result<Arc<Pairs>> {
+        self.outgoing.pairs.get(&self.structure(), || Pairs::new(rows))
     }
 
     /// The alias table of the attribute `weight`, if the relation has it.

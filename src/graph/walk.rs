@@ -288,7 +288,7 @@ impl Graph {
         let (relation, edges) = (&self.relations[0], step(&0));
         let weights = relation.out_weights(weight)?;
         let weights = weights.as_ref().map(|weights| &weights[..]);
-        let most_parallel = relation.census(edges.rows)?.most_parallel;
-        run(&Node2Vec { edges, weights, most_parallel, length, termination, p, q })
+        let pairs = &*relation.pairs(edges.rows)?;
+        run(&Node2Vec { edges, weights, pairs, length, termination, p, q })
     }
 }

@@ -4,6 +4,8 @@ import doctest
 import importlib
 import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,11 +35,11 @@ def test_docstrings():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_manual(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_manual(page, tmp_path):
     code = "\n".join(BLOCK.findall(page.read_text()))
     assert "assert " in code
-    # A file, since TorchScript reads a function's source.
-    (tmp_path / f"page_{page.stem}.py").write_text(code)
-    monkeypatch.syspath_prepend(tmp_path)
-    importlib.import_module(f"page_{page.stem}")
+    if "torch.jit" in code and not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript compiler")
+    (tmp_path / "page.py").write_text(code)
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

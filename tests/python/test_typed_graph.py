@@ -133,7 +133,7 @@ def test_a_copy_is_the_same_graph(clone):
         (ValueError, EDGES, {"node_attributes": {"shop": {}}}, "shop"),
         (ValueError, {BUYS: ([0], [0])}, {"edge_attributes": {BY: {}}}, "by"),
         (RuntimeError, {BUYS: ([0, 1], [0])}, {}, "buys"),
-        (RuntimeError, EDGES, {"num_nodes": {"user": -1}}, "-1"),
+        (RuntimeError, EDGES, {"num_nodes": {"user": -1}}, "user"),
         (RuntimeError, EDGES, {"edge_attributes": {BY: {"cost": [1.0, 2.0]}}}, "cost"),
         (RuntimeError, EDGES, {"node_attributes": {"item": {"size": [1, 2]}}}, "size"),
         (RuntimeError, {BUYS: ([-3], [0])}, {}, "-3"),

@@ -7,7 +7,7 @@ use crate::cpu::csr::Span;
 use crate::cpu::id::Id;
 use crate::cpu::rows::{Picker, Picks};
 use crate::cpu::sample::Scratch;
-use crate::cpu::simd::prefetch_run;
+use crate::cpu::simd::{prefetch, prefetch_run};
 
 /// Picks, from the row of query `i`, the entries whose column is `columns[i]`.
 pub(crate) struct Lookup<'a, I> {
@@ -53,6 +53,12 @@ impl<I: Id> Picker for Lookup<'_, I> {
     }
 
     fn prefetch(&self, span: Span, _: usize) {
-        prefetch_run(self.indices, span.start, span.len(), 8);
+        // All of a short row, and of a long one the first three levels of a binary search.
+        match span.len() {
+            len @ 64.. if self.sorted => {
+                (1..8).for_each(|at| prefetch(self.indices, span.start + len * at / 8))
+            }
+            len => prefetch_run(self.indices, span.start, len, 8),
+        }
     }
 }

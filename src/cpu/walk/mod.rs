@@ -67,11 +67,16 @@ impl Lane {
         Self { walk, moves: 0, node, edge: 0, row: Span { start: 0, end: 0 }, rng }
     }
 
-    /// Finds the node's out-edges. Returns whether the walk goes on.
     #[inline(always)]
-    fn begin_step<W: Id>(&mut self, edges: &Edges<'_, W>, termination: f64) -> bool {
+    fn ends(&mut self, chance: f64) -> bool {
+        chance > 0.0 && self.rng.unit() < chance
+    }
+
+    /// Finds the node's out-edges. Returns whether it has any.
+    #[inline(always)]
+    fn find_row<W: Id>(&mut self, edges: &Edges<'_, W>) -> bool {
         self.row = edges.rows.span(self.node);
-        !(termination > 0.0 && self.rng.unit() < termination) && self.row.len() > 0
+        self.row.len() > 0
     }
 
     #[inline(always)]
@@ -95,10 +100,9 @@ impl Lane {
     }
 
     #[inline(always)]
-    fn cross<W: Id>(&mut self, edges: &Edges<'_, W>, next: &Edges<'_, W>) {
+    fn cross<W: Id>(&mut self, edges: &Edges<'_, W>) {
         [self.node, self.edge] = edges.rows.edges[self.edge].map(Id::index);
         self.moves += 1;
-        next.rows.prefetch_span(self.node);
     }
 }
 
@@ -124,14 +128,21 @@ impl<W: Id> Walker for Metapath<'_, W> {
     }
 
     fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
-        let edges_of = |step: usize| self.cycle[step % self.cycle.len()];
-        let first = edges_of(0);
-        lanes.iter().for_each(|lane| first.rows.prefetch_span(lane.node));
-        for step in 0..self.length {
-            let (edges, next, termination) =
-                (edges_of(step), edges_of(step + 1), self.termination.before(step));
+        let mut is_prefetched = false;
+        for (step, edges) in (0..self.length).zip(self.cycle.iter().copied().cycle()) {
+            if !is_prefetched {
+                let (chance, mut left) = (self.termination.before(step), 0);
+                for at in 0..lanes.len() {
+                    let mut lane = lanes[at];
+                    let ends = lane.ends(chance);
+                    lanes[left] = lane;
+                    left += usize::from(!ends);
+                }
+                lanes.truncate(left);
+                lanes.iter().for_each(|lane| edges.rows.prefetch_span(lane.node));
+            }
             keep(lanes, |lane| {
-                let goes_on = lane.begin_step(&edges, termination);
+                let goes_on = lane.find_row(&edges);
                 if goes_on {
                     lane.draw_slot(&edges);
                 }
@@ -143,7 +154,15 @@ impl<W: Id> Walker for Metapath<'_, W> {
             if lanes.is_empty() {
                 break;
             }
-            lanes.iter_mut().for_each(|lane| lane.cross(&edges, &next));
+            // Where every walk will go on, its next row is asked for as soon as it is known.
+            is_prefetched = step + 1 < self.length && self.termination.before(step + 1) == 0.0;
+            let next = self.cycle[(step + 1) % self.cycle.len()].rows;
+            for lane in lanes.iter_mut() {
+                lane.cross(&edges);
+                if is_prefetched {
+                    next.prefetch_span(lane.node);
+                }
+            }
             moved(lanes);
         }
     }

@@ -8,7 +8,7 @@
 
 use super::{Edges, Lane, Termination, Walker, keep};
 use crate::cpu::id::Id;
-use crate::cpu::out_edges::Query;
+use crate::cpu::pairs::{Pairs, Query};
 
 /// A height that any factor is above.
 const CERTAIN: f64 = -1.0;
@@ -17,8 +17,7 @@ pub(crate) struct Node2Vec<'a, W> {
     pub(crate) edges: Edges<'a, W>,
     /// In the order of the out-edges, if there are `slots`.
     pub(crate) weights: Option<&'a [f64]>,
-    /// The most edges that one pair of nodes has.
-    pub(crate) most_parallel: usize,
+    pub(crate) pairs: &'a Pairs,
     pub(crate) length: usize,
     pub(crate) termination: Termination<'a>,
     pub(crate) p: f64,
@@ -62,7 +61,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             is_taken: false,
         };
         let mut walks: Vec<_> = lanes.drain(..).map(start).collect();
-        let (mut queries, mut askers, mut open) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut queries, mut chosen, mut open) = (Vec::new(), Vec::new(), Vec::new());
 
         while !walks.is_empty() {
             keep(&mut walks, |walk| self.propose(walk, factors));
@@ -71,29 +70,33 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             }
 
             queries.resize(walks.len(), Query::new(0, 0));
-            askers.resize(walks.len(), 0);
+            chosen.resize(walks.len(), 0);
             let mut asked = 0;
             for (at, walk) in walks.iter_mut().enumerate() {
                 let node = edges.rows.edges[walk.lane.edge][0].index();
+                edges.rows.prefetch_span(node);
                 let is_back = node == walk.previous;
                 walk.is_taken = walk.height < if is_back { factors.back } else { low };
-                (queries[asked], askers[asked]) = (Query::new(node, walk.previous), at);
+                (queries[asked], chosen[asked]) = (Query::new(node, walk.previous), at);
                 asked += usize::from(!is_back & !walk.is_taken & (walk.height < high));
             }
-            edges.rows.find_all(&mut queries[..asked], &mut open);
-            for (query, &at) in queries[..asked].iter().zip(&askers) {
+            self.pairs.find_all(edges.rows, &mut queries[..asked], &mut open);
+            for (query, &at) in queries[..asked].iter().zip(&chosen) {
                 walks[at].is_taken = query.found == (factors.near > factors.far);
             }
 
             lanes.clear();
-            for walk in &mut walks {
-                walk.failures += 1;
-                if walk.is_taken {
-                    (walk.previous, walk.failures) = (walk.lane.node, 0);
-                    walk.lane.cross(&edges, &edges);
-                    lanes.push(walk.lane);
-                }
+            let mut taken = 0;
+            for (at, walk) in walks.iter_mut().enumerate() {
+                (walk.failures, chosen[taken]) = (walk.failures + 1, at);
+                taken += usize::from(walk.is_taken);
             }
+            lanes.extend(chosen[..taken].iter().map(|&at| {
+                let walk = &mut walks[at];
+                (walk.previous, walk.failures) = (walk.lane.node, 0);
+                walk.lane.cross(&edges);
+                walk.lane
+            }));
             moved(lanes);
         }
     }
@@ -106,7 +109,8 @@ impl<W: Id> Node2Vec<'_, W> {
         let lane = &mut walk.lane;
         if walk.failures == 0
             && (lane.moves == self.length
-                || !lane.begin_step(&self.edges, self.termination.before(lane.moves)))
+                || lane.ends(self.termination.before(lane.moves))
+                || !lane.find_row(&self.edges))
         {
             return false;
         }
@@ -123,14 +127,15 @@ impl<W: Id> Node2Vec<'_, W> {
         }
 
         let mut ceiling = 1.0;
-        let others = factors.near.max(factors.far);
-        if factors.back > others && self.weights.is_none() && self.most_parallel < degree {
+        let (others, most_parallel) =
+            (factors.near.max(factors.far), self.pairs.census.most_parallel);
+        if factors.back > others && self.weights.is_none() && most_parallel < degree {
             ceiling = others;
             // The excess of as many return edges as there could be, of which only some are real.
-            let excess = (factors.back - others) * self.most_parallel as f64;
+            let excess = (factors.back - others) * most_parallel as f64;
             if lane.rng.unit() * (excess + others * degree as f64) < excess {
                 let back = self.edges.rows.between(lane.node, walk.previous);
-                let drawn = lane.rng.below(self.most_parallel);
+                let drawn = lane.rng.below(most_parallel);
                 (lane.edge, walk.height) = match drawn < back.len() {
                     true => (back.start + drawn, CERTAIN),
                     false => (lane.row.start, f64::INFINITY),

@@ -1,6 +1,6 @@
 //! PinSAGE's neighbours (Ying et al., 2018): the nodes that a seed's short walks visit most.
 
-use super::{LANES, Lane, Walker};
+use super::{Lane, Walker};
 use crate::cpu::id::{self, Id};
 use crate::cpu::id_table::{Slots, Table, Word, with_slots};
 use crate::cpu::rng::Key;
@@ -10,6 +10,9 @@ use crate::{Result, parallel};
 
 /// About how many visits one task counts.
 const TASK_VISITS: usize = 8192;
+
+/// Walks that start together. Most end within a few steps.
+const STARTED: usize = 512;
 
 /// `[neighbour, seed, visits]` for each kept neighbour.
 type Kept<I> = Vec<[I; 3]>;
@@ -37,9 +40,9 @@ impl Tally {
             let slots = &mut slots[..];
             for offset in nodes.map(|node| node.wrapping_sub(self.low) as u64) {
                 let count = slots.entry(offset);
-                if count.get() == 0 {
-                    self.visited.push(offset);
-                }
+                // Pushed and taken back, since a branch on whether it is new would be a coin toss.
+                self.visited.push(offset);
+                self.visited.truncate(self.visited.len() - usize::from(count.get() > 0));
                 *count = Word::of(count.get() + 1);
             }
         });
@@ -121,19 +124,33 @@ pub(crate) fn neighbors<I: Id>(
     let visits = walks.saturating_mul(walker.length() / period);
     collect(seeds.len(), visits, |range, kept| {
         let mut tally = Tally::new((0, num_nodes as i64 - 1), visits)?;
-        let mut lanes = Vec::with_capacity(LANES);
-        for at in range {
-            for first in (0..walks).step_by(LANES) {
-                lanes.clear();
-                lanes.extend((first..walks.min(first + LANES)).map(|walk| {
-                    Lane::new(0, seeds[at].index(), key.stream((at * walks + walk) as u64))
-                }));
-                walker.run(&mut lanes, &mut |lanes| {
-                    if lanes[0].moves.is_multiple_of(period) {
-                        tally.add(lanes.iter().map(|lane| lane.node as i64));
-                    }
-                });
+        let mut lanes = Vec::with_capacity(STARTED);
+        // Short walks of several seeds run together, and their visits wait to be counted.
+        let mut waiting = vec![Vec::new(); range.len()];
+        if range.len() > 1 {
+            waiting.iter_mut().for_each(|waiting| waiting.reserve(visits));
+        }
+        let mut starts = range.clone().flat_map(|at| (0..walks).map(move |walk| (at, walk)));
+        loop {
+            lanes.clear();
+            lanes.extend(starts.by_ref().take(STARTED).map(|(at, walk)| {
+                Lane::new(
+                    at - range.start,
+                    seeds[at].index(),
+                    key.stream((at * walks + walk) as u64),
+                )
+            }));
+            if lanes.is_empty() {
+                break;
             }
+            walker.run(&mut lanes, &mut |lanes| match waiting.len() {
+                _ if !lanes[0].moves.is_multiple_of(period) => {}
+                1 => tally.add(lanes.iter().map(|lane| lane.node as i64)),
+                _ => lanes.iter().for_each(|lane| waiting[lane.walk].push(lane.node as i64)),
+            });
+        }
+        for (at, visits) in range.zip(waiting) {
+            tally.add(visits.into_iter());
             tally.finish(seeds[at], k, kept);
         }
         Ok(())

@@ -1,0 +1,180 @@
+//! "Is this an edge?", for many pairs at once, and how many distinct pairs there are.
+//!
+//! Most pairs that are asked about are not edges. A Bloom filter of a byte an edge says so in one
+//! cache miss for all but a few in a hundred. The rest go to binary searches of the sorted rows,
+//! which take turns so that their misses overlap.
+
+use std::hint::select_unpredictable;
+
+use super::csr::Span;
+use super::id::Id;
+use super::out_edges::Rows;
+use super::simd::prefetch;
+use crate::Result;
+use crate::memory::Buffer;
+use crate::parallel::{self, carve};
+
+/// Rows per task of the build. Each such block has a spare word, so that no two share one.
+const BLOCK: usize = 4096;
+
+/// What parallel edges make of a relation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Census {
+    /// Distinct (source, destination) pairs, and those among them whose two ids are equal.
+    pub(crate) pairs: usize,
+    pub(crate) loops: usize,
+    /// The most edges that one pair has.
+    pub(crate) most_parallel: usize,
+}
+
+pub(crate) struct Pairs {
+    pub(crate) census: Census,
+    /// A row's pairs set bits in the words that lie where its edges do.
+    filter: Buffer<u64>,
+}
+
+/// A search for one pair.
+#[derive(Clone, Copy)]
+pub(crate) struct Query {
+    source: usize,
+    destination: usize,
+    pub(crate) found: bool,
+}
+
+impl Query {
+    #[inline(always)]
+    pub(crate) fn new(source: usize, destination: usize) -> Self {
+        Self { source, destination, found: false }
+    }
+}
+
+/// The state of a [`Query`] that is still open.
+#[derive(Clone, Copy)]
+pub(crate) struct Search {
+    query: usize,
+    /// Holds the pair's last edge, if it has one.
+    window: Span,
+    word: usize,
+    bits: u64,
+}
+
+/// The word of the filter that holds a pair, and its four bits there.
+#[inline(always)]
+fn place(source: usize, row: Span, destination: usize) -> (usize, u64) {
+    let hash =
+        (destination as u64 ^ (source as u64).rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let hash = (hash ^ (hash >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    let offset = ((u128::from(hash) * row.len() as u128) >> 64) as usize;
+    let bits =
+        [14, 20, 26, 32].into_iter().fold(0, |bits, shift| bits | 1 << ((hash >> shift) % 64));
+    ((row.start + offset) / 8 + source / BLOCK, bits)
+}
+
+impl Pairs {
+    pub(crate) fn new<W: Id>(rows: Rows<'_, W>) -> Result<Self> {
+        let num_rows = rows.indptr.len() - 1;
+        let first_word =
+            |block: usize| rows.indptr[num_rows.min(block * BLOCK)].index() / 8 + block;
+        let mut parts = vec![Census::default(); num_rows.div_ceil(BLOCK)];
+        let mut filter = Buffer::<u64>::new(first_word(parts.len()))?;
+        let mut rest = &mut filter[..];
+        let tasks = parts.iter_mut().enumerate().map(|(block, census)| {
+            (block, census, carve(&mut rest, first_word(block + 1) - first_word(block)))
+        });
+        parallel::for_each(tasks, |(block, part, words)| {
+            let (mut census, first) = (Census::default(), first_word(block));
+            words.fill(0);
+            for source in block * BLOCK..num_rows.min((block + 1) * BLOCK) {
+                let row = rows.span(source);
+                for run in rows.edges[row.range()].chunk_by(|a, b| a[0] == b[0]) {
+                    let (word, bits) = place(source, row, run[0][0].index());
+                    words[word - first] |= bits;
+                    census.pairs += 1;
+                    census.loops += usize::from(run[0][0].index() == source);
+                    census.most_parallel = census.most_parallel.max(run.len());
+                }
+            }
+            *part = census;
+            Ok(())
+        })?;
+        let census = parts.into_iter().fold(Census::default(), |all, part| Census {
+            pairs: all.pairs + part.pairs,
+            loops: all.loops + part.loops,
+            most_parallel: all.most_parallel.max(part.most_parallel),
+        });
+        Ok(Self { census, filter })
+    }
+
+    /// Sets `found` in each of the new `queries` that is an edge of `rows`, which we were built on.
+    pub(crate) fn find_all<W: Id>(
+        &self,
+        rows: Rows<'_, W>,
+        queries: &mut [Query],
+        open: &mut Vec<Search>,
+    ) {
+        let filter = &self.filter[..];
+        queries.iter().for_each(|query| rows.prefetch_span(query.source));
+        open.clear();
+        open.extend(queries.iter().enumerate().map(
+            |(query, &Query { source, destination, .. })| {
+                let window = rows.span(source);
+                let (word, bits) = place(source, window, destination);
+                prefetch(filter, word);
+                Search { query, window, word, bits }
+            },
+        ));
+        open.retain(|search| {
+            filter[search.word] & search.bits == search.bits && search.window.len() > 0
+        });
+
+        let middle = |window: Span| window.start + window.len() / 2;
+        open.iter().for_each(|search| prefetch(rows.edges, middle(search.window)));
+        while !open.is_empty() {
+            let mut left = 0;
+            for turn in 0..open.len() {
+                let mut search = open[turn];
+                let (query, window) = (&mut queries[search.query], &mut search.window);
+                let (at, is_last) = (middle(*window), window.len() == 1);
+                let met = rows.edges[at][0].index();
+                query.found = met == query.destination;
+                window.start = select_unpredictable(met <= query.destination, at, window.start);
+                window.end = select_unpredictable(met <= query.destination, window.end, at);
+                prefetch(rows.edges, middle(*window));
+                open[left] = search;
+                left += usize::from(!is_last & !query.found);
+            }
+            open.truncate(left);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::cpu::out_edges::tests::random;
+
+    fn searches_agree_with_a_set<W: Id>()
+    where
+        [W; 2]: bytemuck::Pod,
+    {
+        let (index, edges) = random::<W>();
+        let (rows, set) = (index.rows(), edges.into_iter().collect::<HashSet<_>>());
+        let pairs = Pairs::new(rows).unwrap();
+        let mut queries: Vec<_> = (0..300 * 300).map(|at| Query::new(at / 300, at % 300)).collect();
+        pairs.find_all(rows, &mut queries, &mut Vec::new());
+        for Query { source, destination, found } in queries {
+            assert_eq!(found, set.contains(&(source, destination)));
+            assert_eq!(found, rows.between(source, destination).len() > 0);
+        }
+        assert_eq!(pairs.census.pairs, set.len());
+        assert_eq!(pairs.census.loops, set.iter().filter(|(u, v)| u == v).count());
+    }
+
+    #[test]
+    fn searches_agree_with_a_set_at_both_widths() {
+        searches_agree_with_a_set::<i32>();
+        searches_agree_with_a_set::<i64>();
+    }
+}
