@@ -8,12 +8,15 @@ PEERS ?= target/peers
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
-INSTALLED := $(VENV)/installed-for-torch-$(TORCH)
+INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
-.PHONY: demo test lint bench build
+.PHONY: demo demo-rust test lint bench build wheel
 
 demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
+
+demo-rust: $(INSTALLED)
+	$(NATIVE) run --release --locked --example graphsage -- $(if $(DATA),"$(DATA)")
 
 test: build
 	$(NATIVE) test --release --locked
@@ -30,6 +33,12 @@ lint: build
 bench: build
 	peers=$$(benchmarks/install-peers "$(abspath $(PEERS))") && eval "$$peers" && \
 		$(BIN)/python benchmarks/yardstick.py $(ARGS)
+
+# The sdist, and one wheel with a library for each version: make wheel TORCH="2.11.0 2.16.0"
+wheel:
+	test -x target/tools/bin/pip || $(PYTHON) -m venv target/tools
+	target/tools/bin/pip install --quiet --disable-pip-version-check "hatchling>=1.27"
+	GRAPHBOLT_WHEEL_TORCH="$(TORCH)" target/tools/bin/python -m hatchling build
 
 build: $(INSTALLED)
 	$(NATIVE)

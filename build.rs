@@ -9,7 +9,7 @@ fn main() {
     let include = torch_lib.join("../include");
 
     cxx_build::bridges(["src/torch.rs", "src/bridge/ffi.rs"])
-        .files(["cpp/runtime.cpp", "cpp/values.cpp", "cpp/register.cpp"])
+        .files(["cpp/autograd.cpp", "cpp/runtime.cpp", "cpp/values.cpp", "cpp/register.cpp"])
         .flag("-isystem")
         .flag(include)
         .std("c++20")

@@ -5,7 +5,9 @@
 #include <torch/library.h>
 
 #include <iostream>
+#include <utility>
 
+#include "graphbolt/cpp/autograd.h"
 #include "graphbolt/cpp/classes.h"
 
 namespace graphbolt {
@@ -69,6 +71,26 @@ void define_methods(torch::class_<HolderOf<C>> cls) {
       });
 }
 
+void define_op(torch::Library& library, const Entry& op) {
+  // Conservative, or TorchScript would drop `set_seed` and merge equal random calls.
+  auto schema = torch::schema(std::string(op.schema).c_str(), c10::AliasAnalysisKind::CONSERVATIVE);
+  const std::string name = c10::toString(schema.operator_name());
+  std::vector<at::Tag> tags;
+  if (op.random) {
+    tags.push_back(at::Tag::nondeterministic_seeded);
+  }
+  if (op.traceable) {
+    tags.push_back(at::Tag::pt2_compliant_tag);
+  }
+  library.def(std::move(schema), std::as_const(tags));
+  // A tracer keeps an explicit op whole. An implicit one runs above autograd, which so sees the
+  // ATen calls that it makes.
+  const auto key = op.traceable ? c10::DispatchKey::CompositeExplicitAutograd
+                                : c10::DispatchKey::CompositeImplicitAutograd;
+  auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Op>(op.index));
+  library.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
+}
+
 void define(torch::Library& library) {
   using Sub = FusedSampledSubgraph;
   library.class_<Sub>("FusedSampledSubgraph")
@@ -85,10 +107,9 @@ void define(torch::Library& library) {
   });
 
   for (const Entry& op : ops()) {
-    // Conservative, or TorchScript would drop `set_seed` and merge equal random calls.
-    library.def(torch::schema(std::string(op.schema).c_str(), c10::AliasAnalysisKind::CONSERVATIVE),
-                torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Op>(op.index)));
+    define_op(library, op);
   }
+  register_gradients(library);
 }
 
 // Not TORCH_LIBRARY: an exception from its static initialiser aborts the process, and there is

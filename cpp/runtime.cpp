@@ -80,6 +80,10 @@ rust::String dtype_name(int8_t dtype) {
   return std::string(c10::getDtypeNames(static_cast<at::ScalarType>(dtype)).first);
 }
 
+std::unique_ptr<WeakStorageImpl> weak_storage(const at::Tensor& tensor) {
+  return std::make_unique<WeakStorageImpl>(tensor.storage().getWeakStorageImpl());
+}
+
 size_t num_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
 
 void run_on_pool(size_t workers, const Job& job) {

@@ -1,8 +1,11 @@
 // What the Rust side needs from torch and tch does not offer. Declared in src/torch.rs.
 #pragma once
 
+#include <c10/core/StorageImpl.h>
+
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "rust/cxx.h"
 
@@ -22,6 +25,11 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
 bool needs_grad(const at::Tensor& tensor);
 bool same_device(const at::Tensor& a, const at::Tensor& b);
 rust::String dtype_name(int8_t dtype);
+
+using WeakStorageImpl = c10::weak_intrusive_ptr<c10::StorageImpl>;
+std::unique_ptr<WeakStorageImpl> weak_storage(const at::Tensor& tensor);
+inline bool is_alive(const WeakStorageImpl& storage) { return !storage.expired(); }
+inline bool is_same(const WeakStorageImpl& a, const WeakStorageImpl& b) { return a == b; }
 
 size_t num_threads();
 void run_on_pool(size_t workers, const Job& job);

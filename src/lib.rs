@@ -42,11 +42,16 @@ pub use compact::{isin, unique_and_compact};
 pub use error::{Error, ErrorKind, Result};
 pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
 pub use graph::{
-    Block, Blocks, EdgeType, Graph, GraphOptions, NegativeOptions, Neighbors, PackedTraces,
-    PinSageOptions, Subgraph, TypedBlocks, TypedEdges, TypedNodes, TypedSubgraph, WalkOptions,
-    Walks, pack_traces, select_pinsage_neighbors,
+    BatchOptions, Batches, Block, Blocks, CscTensors, EdgeType, Graph, GraphOptions,
+    NegativeOptions, Neighbors, PackedTraces, PinSageOptions, Subgraph, TypedBlocks, TypedEdges,
+    TypedNodes, TypedSubgraph, WalkOptions, Walks, pack_traces, select_pinsage_neighbors,
 };
 pub use options::SampleOptions;
 pub use random::set_seed;
 pub use select::{expand_indptr, index_select, index_select_csc};
 pub use state::{Attributes, State, TypeIds};
+
+/// Runs the manual's Rust code with the other examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

@@ -46,9 +46,7 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
         if table.on_cpu {
             memory::ensure_available(ids.len.saturating_mul(width))?;
         }
-        // Indexing by a 0-dimensional tensor would give a view.
-        let rows = input.f_index(&[Some(index.f_reshape(-1)?)])?;
-        return Ok(rows.f_reshape([&index.size(), row_shape].concat())?);
+        return Ok(input.f_index(&[Some(index)])?.f_contiguous()?);
     }
 
     let (table, array) = (Array::new("input", input)?, Array::new("index", index)?);

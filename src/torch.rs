@@ -15,7 +15,7 @@ pub(crate) use ffi::{AtTensor, Layout, draw_from_default_generator, dtype_name, 
 #[cxx::bridge(namespace = "graphbolt")]
 mod ffi {
     /// How a tensor lies in memory.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, Debug, PartialEq)]
     struct Layout {
         /// Not sparse or nested. If false, no other field is set.
         dense: bool,
@@ -64,6 +64,11 @@ mod ffi {
             owner: Box<Owner>,
         ) -> Result<*mut AtTensor>;
 
+        type WeakStorageImpl;
+        fn weak_storage(tensor: &AtTensor) -> Result<UniquePtr<WeakStorageImpl>>;
+        fn is_alive(storage: &WeakStorageImpl) -> bool;
+        fn is_same(a: &WeakStorageImpl, b: &WeakStorageImpl) -> bool;
+
         /// How many threads torch would give a loop that starts here.
         fn num_threads() -> usize;
         fn run_on_pool(workers: usize, job: &Job<'_>);
@@ -74,6 +79,30 @@ mod ffi {
 
 /// Keeps a tensor's memory alive until torch drops its storage.
 struct Owner(#[expect(dead_code, reason = "held for its drop")] Box<dyn Send>);
+
+/// Names a tensor's storage without keeping its memory, and is never equal to a later one.
+pub(crate) struct WeakStorage(cxx::UniquePtr<ffi::WeakStorageImpl>);
+
+// SAFETY: it is a pointer whose only state is an atomic reference count.
+unsafe impl Send for WeakStorage {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for WeakStorage {}
+
+impl WeakStorage {
+    pub(crate) fn of(tensor: &Tensor) -> Result<Self> {
+        Ok(Self(ffi::weak_storage(as_native(tensor))?))
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        ffi::is_alive(&self.0)
+    }
+}
+
+impl PartialEq for WeakStorage {
+    fn eq(&self, other: &Self) -> bool {
+        ffi::is_same(&self.0, &other.0)
+    }
+}
 
 struct Job<'a>(&'a (dyn Fn() + Sync));
 

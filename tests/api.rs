@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use graphbolt::sparse::{NodeFlow, SliceFormat};
 use graphbolt::{
-    Attributes, ErrorKind, FusedCscSamplingGraph, FusedFields, Graph, GraphOptions, SampleOptions,
-    Timestamps,
+    Attributes, BatchOptions, ErrorKind, FusedCscSamplingGraph, FusedFields, Graph, GraphOptions,
+    SampleOptions, Timestamps, array,
 };
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -113,6 +114,51 @@ fn a_graph_comes_back_from_its_state() -> Result<()> {
     let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new())?;
     assert_eq!(Graph::from_state(graph.state()?)?.edges(0)?, (ids(&src), ids(&dst)));
     Ok(())
+}
+
+#[test]
+fn an_epoch_meets_each_seed_once_and_repeats_by_its_seed() -> Result<()> {
+    let (src, dst) = random_edges(100, 2000);
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new())?;
+    let seeds: Vec<i64> = (0..50).collect();
+    let epoch = |options: BatchOptions| -> Vec<Vec<i64>> {
+        let batches = graph.batches(&ids(&seeds), &[0], options).unwrap();
+        batches.map(|batch| list(&batch.unwrap().nodes)).collect()
+    };
+    let shuffled =
+        |seed| epoch(BatchOptions::new(16).shuffle(true).sampling(SampleOptions::new().seed(seed)));
+    assert_eq!(epoch(BatchOptions::new(16)), seeds.chunks(16).collect::<Vec<_>>());
+    assert_eq!(epoch(BatchOptions::new(16).drop_last(true)).concat(), seeds[..48]);
+    assert_eq!(shuffled(1), shuffled(1));
+    assert_ne!(shuffled(1), shuffled(2));
+    assert_eq!(HashSet::<i64>::from_iter(shuffled(1).concat()), seeds.iter().copied().collect());
+    assert!(graph.batches(&ids(&[100]), &[1], BatchOptions::new(1)).is_err());
+    Ok(())
+}
+
+#[test]
+fn a_nodeflow_slices_back_into_its_blocks() -> Result<()> {
+    let (src, dst) = random_edges(100, 2000);
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new())?;
+    let batch = graph.sample_blocks(&ids(&[4, 2]), &[3, 3], &SampleOptions::new())?;
+    let flow = NodeFlow::from_blocks(&batch)?;
+    for (at, block) in batch.blocks.iter().enumerate() {
+        let slice = flow.block(at, SliceFormat::Csr, true)?;
+        assert_eq!((&slice[0], &slice[1]), (&block.indptr, &block.indices));
+    }
+    assert_eq!(flow.block(2, SliceFormat::Coo, false).unwrap_err().kind(), ErrorKind::Index);
+    Ok(())
+}
+
+#[test]
+fn an_element_is_cast_only_if_it_fits() {
+    let values = ids(&[7, -1, 1 << 40]);
+    assert_eq!(array::element::<f32>(&values, 0).unwrap(), 7.0);
+    assert_eq!(array::element::<u64>(&values, 2).unwrap(), 1 << 40);
+    assert!(
+        array::element::<u32>(&values, 1).is_err() && array::element::<i32>(&values, 2).is_err()
+    );
+    assert_eq!(array::element::<i64>(&values, -1).unwrap_err().kind(), ErrorKind::Index);
 }
 
 #[test]

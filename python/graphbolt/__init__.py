@@ -1,6 +1,6 @@
 """Graph sampling for PyTorch. Importing this loads ``torch.ops.graphbolt``."""
 
-from graphbolt import array, sparse
+from graphbolt import _fake, array, sparse  # noqa: F401
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph import Graph
 from graphbolt._native import library_path

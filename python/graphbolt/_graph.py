@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int, as_seed
+from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int, as_name, as_seed
 from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
 from graphbolt._types import EdgeName, EdgeType, Types
@@ -150,7 +150,7 @@ class Graph(NeighborSampling, Walking):
 
     @classmethod
     def from_dgl(cls, graph: Any) -> "Graph":
-        """A copy of a ``DGLGraph``, plain or typed, with its edge ids and its attributes."""
+        """A ``DGLGraph`` or DGL's fused graph, plain or typed, with its edge ids and attributes."""
         from graphbolt.dgl._convert import from_dgl
 
         return from_dgl(graph)
@@ -203,6 +203,16 @@ class Graph(NeighborSampling, Walking):
         with only the attributes that all its types have.
         """
         return self._native.fused()
+
+    def csc(
+        self, *, weight: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+        """``(indptr, indices, edge_ids, weights)``: what the ``csc_`` ops take, for torch.compile.
+
+        They are the graph's own tensors. ``edge_ids`` is ``None`` where ids are positions.
+        """
+        indptr, indices, edge_ids, weights = self._native.csc(as_name(weight, "weight"))
+        return indptr, indices, edge_ids, weights
 
     def edges(self, edge_type: EdgeName | None = None) -> tuple[Tensor, Tensor]:
         """``(src, dst)`` in edge-id order. Name the edge type if there are several."""

@@ -40,8 +40,8 @@ def _load() -> None:
     if _is_registered("unique_and_compact"):
         raise ImportError(
             "torch.ops.graphbolt is already taken by DGL's own GraphBolt library, which `import "
-            "dgl` loads. A process can hold only one of the two: leave out the import of DGL, or "
-            "use graphbolt in another process."
+            "dgl` loads. A process can hold only one of the two: call "
+            "graphbolt.dgl.enable() before importing DGL 2.1.0, or leave out the import of DGL."
         )
     if not Path(library_path()).exists():
         built = [file.stem.removeprefix(_PREFIX) for file in sorted(_FOLDER.glob(f"{_PREFIX}*.so"))]

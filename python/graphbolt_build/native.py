@@ -33,7 +33,7 @@ class Torch:
 
     @property
     def release(self) -> tuple[int, ...]:
-        return tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
+        return tuple(int(number) for number in re.findall(r"\d+", self.version)[:3])
 
     @property
     def library_name(self) -> str:
@@ -61,6 +61,22 @@ def require_torch() -> Torch:
     return torch
 
 
+def fetch_torch(version: str) -> Torch:
+    """Unpacks a torch under ``target``, without its dependencies: enough to build against."""
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+        sys.exit(f"'{version}' is not a full version of torch, such as 2.11.0")
+    folder = ROOT / "target" / f"wheel-torch-{version}"
+    torch = Torch(version, folder / "torch")
+    if torch.release < OLDEST_TORCH:
+        sys.exit(f"graphbolt needs torch 2.11 or later, not {version}")
+    if not any(folder.glob("torch-*.dist-info")):
+        options = ["--quiet", "--no-deps", "--no-compile", "--upgrade", "--target", str(folder)]
+        subprocess.check_call(
+            [sys.executable, "-m", "pip", "install", *options, f"torch=={version}"]
+        )
+    return torch
+
+
 def cargo(torch: Torch, target: Path, *arguments: str) -> None:
     if shutil.which("cargo") is None:
         sys.exit("graphbolt is built from Rust, but cargo is not on PATH: see https://rustup.rs")
@@ -72,7 +88,7 @@ def cargo(torch: Torch, target: Path, *arguments: str) -> None:
         "CARGO_TARGET_DIR": str(target),
     }
     env.pop("LIBTORCH_USE_PYTORCH", None)
-    if torch.release > OLDEST_TORCH:
+    if torch.release[:2] > OLDEST_TORCH:
         # The header goes by CPATH, since CXXFLAGS cannot hold a path with a space in it.
         env["CPATH"] = os.pathsep.join(filter(None, [str(ROOT / "cpp/compat"), env.get("CPATH")]))
         env["CXXFLAGS"] = f"{env.get('CXXFLAGS', '')} -std=c++20 -include removed_ops.h"

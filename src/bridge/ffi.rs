@@ -24,9 +24,14 @@ mod bridge {
     }
 
     /// An op or a method. `index` is what to pass to `call`.
+    #[derive(Clone)]
     struct Entry {
         index: usize,
         schema: String,
+        /// It draws random numbers, as every op with a `seed` does.
+        random: bool,
+        /// It has a fake kernel.
+        traceable: bool,
     }
 
     enum Status {

@@ -181,15 +181,18 @@ fn arrays(registry: &mut Registry) {
     registry.op(
         "unique_and_compact(Tensor src_ids, Tensor dst_ids, Tensor unique_dst_ids) -> (Tensor, Tensor, Tensor)",
         |src: Tensor, dst: Tensor, unique: Tensor| crate::unique_and_compact(&src, &dst, &unique),
-    );
-    registry.op(
-        "isin(Tensor elements, Tensor test_elements) -> Tensor",
-        |elements: Tensor, tests: Tensor| crate::isin(&elements, &tests),
-    );
-    registry.op(
-        "index_select(Tensor input, Tensor index) -> Tensor",
-        |input: Tensor, index: Tensor| crate::index_select(&input, &index),
-    );
+    ).traceable();
+    registry
+        .op(
+            "isin(Tensor elements, Tensor test_elements) -> Tensor",
+            |elements: Tensor, tests: Tensor| crate::isin(&elements, &tests),
+        )
+        .traceable();
+    registry
+        .op("index_select(Tensor input, Tensor index) -> Tensor", |input: Tensor, index: Tensor| {
+            crate::index_select(&input, &index)
+        })
+        .traceable();
     registry.op(
         "index_select_csc(Tensor indptr, Tensor indices, Tensor nodes, int? output_size) -> (Tensor, Tensor)",
         |indptr: Tensor, indices: Tensor, nodes: Tensor, _hint: Option<i64>| {

@@ -121,6 +121,15 @@ fn properties(registry: &mut Registry) {
         "edge_attributes(int edge_type=0) -> Dict(str, Tensor)",
         |graph: Arc<Graph>, at| graph.edge_attributes(at),
     );
+    registry.method(
+        CLASS,
+        "csc(str? weight=None) -> ((Tensor, Tensor, Tensor?, Tensor?))",
+        |graph: Arc<Graph>, weight: Option<String>| {
+            graph
+                .csc(weight.as_deref())
+                .map(|csc| (csc.indptr, csc.indices, csc.edge_ids, csc.weights))
+        },
+    );
     registry.method(CLASS, "fused() -> $FusedCSCSamplingGraph", |graph: Arc<Graph>| graph.fused());
 }
 

@@ -9,6 +9,7 @@ mod fused;
 mod graph;
 mod registry;
 mod sparse;
+mod traced;
 mod value;
 mod walk;
 
@@ -53,6 +54,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     fused::register(&mut registry);
     graph::register(&mut registry);
     walk::register(&mut registry);
+    traced::register(&mut registry);
     array::register(&mut registry);
     sparse::register(&mut registry);
     registry

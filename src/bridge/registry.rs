@@ -64,12 +64,19 @@ impl_handler!(A B C D E F G H I J K L);
 type Call = Box<dyn Fn(&Stack, Pin<&mut Stack>) -> Result<()> + Send + Sync>;
 
 #[derive(Default)]
-pub(super) struct Registry(Vec<(Option<Class>, String, Call)>);
+pub(super) struct Registry(Vec<(Option<Class>, Entry, Call)>);
+
+impl Entry {
+    /// Says that the op has a fake kernel.
+    pub(super) fn traceable(&mut self) {
+        self.traceable = true;
+    }
+}
 
 impl Registry {
     /// In a schema, `$Name` stands for the class `torch.classes.graphbolt.Name`.
-    pub(super) fn op<P>(&mut self, schema: &str, handler: impl Handler<P>) {
-        self.add(None, schema, handler);
+    pub(super) fn op<P>(&mut self, schema: &str, handler: impl Handler<P>) -> &mut Entry {
+        self.add(None, schema, handler)
     }
 
     /// The schema leaves out `self`, which is the closure's first parameter. A method has one
@@ -80,19 +87,22 @@ impl Registry {
         self.add(Some(class), &schema, handler);
     }
 
-    fn add<P>(&mut self, class: Option<Class>, schema: &str, handler: impl Handler<P>) {
+    fn add<P>(
+        &mut self,
+        class: Option<Class>,
+        schema: &str,
+        handler: impl Handler<P>,
+    ) -> &mut Entry {
+        let (index, random) = (self.0.len(), schema.contains("int? seed"));
+        let schema = schema.replace('$', "__torch__.torch.classes.graphbolt.");
         let call = move |stack: &Stack, out: Pin<&mut Stack>| handler.call(stack, out);
-        self.0.push((
-            class,
-            schema.replace('$', "__torch__.torch.classes.graphbolt."),
-            Box::new(call),
-        ));
+        self.0.push((class, Entry { index, schema, random, traceable: false }, Box::new(call)));
+        &mut self.0[index].1
     }
 
     /// The methods of `class`, or else the ops.
     pub(super) fn entries(&self, class: Option<Class>) -> Vec<Entry> {
-        let entries = self.0.iter().enumerate().filter(|(_, entry)| entry.0 == class);
-        entries.map(|(index, entry)| Entry { index, schema: entry.1.clone() }).collect()
+        self.0.iter().filter(|entry| entry.0 == class).map(|entry| entry.1.clone()).collect()
     }
 
     pub(super) fn call(&self, index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Result<()> {

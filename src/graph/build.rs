@@ -14,8 +14,8 @@ use crate::tensor::{Array, TensorId};
 use crate::{Error, Result};
 
 /// DGL's names for the types of a graph that has none.
-const PLAIN_NODES: &str = "_N";
-const PLAIN_EDGES: &str = "_E";
+pub(super) const PLAIN_NODES: &str = "_N";
+pub(super) const PLAIN_EDGES: &str = "_E";
 
 /// What [`Graph::from_edges`] takes besides the edges.
 #[derive(Debug, Default)]

@@ -9,15 +9,15 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use tch::Tensor;
 
+use crate::Result;
 use crate::tensor::Array;
-use crate::{Result, torch};
+use crate::torch::{self, Layout};
 
-/// For each source: where it lies, its length, and torch's count of in-place writes to it.
-type Stamp = Vec<(usize, usize, i64)>;
+/// For each source: how it lies in memory, and torch's count of in-place writes to it.
+type Stamp = Vec<Layout>;
 
 fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
-    let layouts = sources.iter().map(|tensor| torch::layout_of(tensor));
-    layouts.map(|layout| layout.map(|now| (now.address, now.len, now.version))).collect()
+    sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
 }
 
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ impl Cached {
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let mut stamp = stamp(&[sources, &[weights]].concat())?;
-        if let Some((_, _, version @ ..0)) = stamp.last_mut() {
+        if let Some(Layout { version: version @ ..0, .. }) = stamp.last_mut() {
             let hasher = foldhash::quality::FixedState::default();
             *version = hasher.hash_one(Array::strided("weights", weights)?.bytes()) as i64;
         }

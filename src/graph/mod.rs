@@ -1,5 +1,7 @@
 //! The checked, immutable graph, with one type of nodes and edges or several.
 
+mod batches;
+mod borrowed;
 mod build;
 mod cached;
 mod fuse;
@@ -13,6 +15,8 @@ mod walk;
 
 use tch::Tensor;
 
+pub use batches::{BatchOptions, Batches};
+pub use borrowed::CscTensors;
 pub use build::{GraphOptions, TypedEdges, TypedNodes};
 pub use negative::NegativeOptions;
 pub use pinsage::{PinSageOptions, select_pinsage_neighbors};

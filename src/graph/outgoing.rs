@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use tch::Tensor;
 
 use super::cached::Cached;
-use super::relation::Relation;
+use super::relation::{Relation, WeightIndexes};
 use crate::Result;
 use crate::cpu::id::Id;
 use crate::cpu::out_edges::{OutEdges, Rows};
@@ -16,33 +15,12 @@ use crate::memory::Buffer;
 use crate::options::Weights;
 use crate::tensor::Array;
 
-#[derive(Debug, Default)]
-pub(super) struct OutIndexes {
-    edges: Cached,
-    pairs: Cached,
-}
-
-/// Those that also come from one attribute.
-#[derive(Debug, Default)]
-pub(super) struct OutWeightIndexes {
-    slots: Cached,
-    weights: Cached,
-}
-
 impl Relation {
-    fn structure(&self) -> Vec<&Tensor> {
-        [&self.indptr, &self.indices]
-            .into_iter()
-            .chain(&self.edge_ids)
-            .map(|tensor| &**tensor)
-            .collect()
-    }
-
     pub(super) fn out_edges<W: Id>(&self) -> Result<Arc<OutEdges<W>>>
     where
         [W; 2]: Pod,
     {
-        self.outgoing.edges.get(&self.structure(), || {
+        self.indexes.out_edges.get(&self.structure(), || {
             let view = self.view(None)?;
             let ids = view.edge_ids.as_ref().map(Array::ids).transpose()?;
             OutEdges::new(view.indptr.ids()?, view.indices.ids()?, ids, self.num_sources)
@@ -50,7 +28,7 @@ impl Relation {
     }
 
     pub(super) fn pairs<W: Id>(&self, rows: Rows<'_, W>) -> Result<Arc<Pairs>> {
-        self.outgoing.pairs.get(&self.structure(), || Pairs::new(rows))
+        self.indexes.pairs.get(&self.structure(), || Pairs::new(rows))
     }
 
     /// The alias table of the attribute `weight`, if the relation has it.
@@ -64,13 +42,13 @@ impl Relation {
 
     /// The attribute `weight` in the order of the out-edges, if the relation has it.
     pub(super) fn out_weights(&self, weight: Option<&str>) -> Result<Option<Arc<Buffer<f64>>>> {
-        self.weighted(weight, |indexes| &indexes.weights, Ok)
+        self.weighted(weight, |indexes| &indexes.out_weights, Ok)
     }
 
     fn weighted<T: Send + Sync + 'static>(
         &self,
         weight: Option<&str>,
-        which: fn(&OutWeightIndexes) -> &Cached,
+        which: fn(&WeightIndexes) -> &Cached,
         build: impl FnOnce(Buffer<f64>) -> Result<T>,
     ) -> Result<Option<Arc<T>>> {
         let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
@@ -79,7 +57,7 @@ impl Relation {
         };
         let weights = Weights::new(name, &attribute.values, self.num_edges)?;
         let index =
-            which(&attribute.outgoing).get_weighted(&self.structure(), &attribute.values, || {
+            which(&attribute.indexes).get_weighted(&self.structure(), &attribute.values, || {
                 let view = self.view(None)?;
                 build(alias::out_weights(
                     view.indices.ids()?,

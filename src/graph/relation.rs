@@ -7,7 +7,6 @@ use tch::{Kind, Tensor};
 
 use super::NodeSet;
 use super::cached::Cached;
-use super::outgoing::{OutIndexes, OutWeightIndexes};
 use crate::cpu::column::Column;
 use crate::cpu::csr;
 use crate::cpu::hops::InEdges;
@@ -33,17 +32,31 @@ pub(super) struct Relation {
     /// The id of the edge at each position, in the dtype of `indptr`; absent if they are the same.
     pub(super) edge_ids: Option<Shared>,
     pub(super) attributes: IndexMap<String, Attribute>,
-    /// Has `indptr` and `indices` checked again after a write to them.
-    validated: Cached,
-    pub(super) outgoing: OutIndexes,
+    pub(super) indexes: Arc<Indexes>,
 }
 
 #[derive(Debug)]
 pub(super) struct Attribute {
     /// By position, like `indices`.
     pub(super) values: Shared,
+    pub(super) indexes: Arc<WeightIndexes>,
+}
+
+/// What is derived from a relation's structure.
+#[derive(Debug, Default)]
+pub(super) struct Indexes {
+    /// Has the structure checked again after a write to it.
+    validated: Cached,
+    pub(super) out_edges: Cached,
+    pub(super) pairs: Cached,
+}
+
+/// What is derived from an attribute in use as weights.
+#[derive(Debug, Default)]
+pub(super) struct WeightIndexes {
     hubs: Cached,
-    pub(super) outgoing: OutWeightIndexes,
+    pub(super) slots: Cached,
+    pub(super) out_weights: Cached,
 }
 
 /// A relation's parts before they become one. `attributes` are by position.
@@ -54,10 +67,22 @@ pub(super) struct Csc {
     pub(super) attributes: Attributes,
 }
 
-fn validate(indptr: &Array<'_>, indices: &Array<'_>, num_sources: usize) -> Result<()> {
-    let indptr = indptr.ids()?;
-    with_ids!(|indptr| csr::validate(indptr, indices.len()))?;
-    indices.ids()?.ensure_below("indices", num_sources, "nodes").map_err(Error::index_as_invalid)
+fn validate(
+    indptr: &Array<'_>,
+    indices: &Array<'_>,
+    edge_ids: Option<&Array<'_>>,
+    num_sources: usize,
+) -> Result<()> {
+    let check = || {
+        let indptr = indptr.ids()?;
+        with_ids!(|indptr| csr::validate(indptr, indices.len()))?;
+        indices.ids()?.ensure_below("indices", num_sources, "nodes")?;
+        let Some(edge_ids) = edge_ids else { return Ok(()) };
+        edge_ids.ensure_len(indices.len(), "edges")?;
+        let ids = edge_ids.ids()?;
+        with_ids!(|ids| id::invert("edge_ids", ids).map(drop))
+    };
+    check().map_err(Error::index_as_invalid)
 }
 
 impl Csc {
@@ -65,20 +90,18 @@ impl Csc {
     pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
         let (offsets, sources) =
             (Array::vector("indptr", &self.indptr)?, Array::vector("indices", &self.indices)?);
-        let num_edges = sources.len();
-        validate(&offsets, &sources, num_sources.unwrap_or(offsets.len().saturating_sub(1)))?;
+        let ids = self.edge_ids.as_ref().map(|ids| Array::vector("edge_ids", ids)).transpose()?;
+        validate(
+            &offsets,
+            &sources,
+            ids.as_ref(),
+            num_sources.unwrap_or(offsets.len().saturating_sub(1)),
+        )?;
         for (name, tensor) in &self.attributes {
-            state::ensure_rows(name, tensor, num_edges as i64, "edge")?;
+            state::ensure_rows(name, tensor, sources.len() as i64, "edge")?;
         }
         let kind = self.indptr.f_kind()?;
-        let edge_ids = self.edge_ids.as_ref().map(|edge_ids| {
-            let array = Array::vector("edge_ids", edge_ids)?;
-            array.ensure_len(num_edges, "edges")?;
-            let ids = array.ids()?;
-            with_ids!(|ids| id::invert("edge_ids", ids).map(drop))
-                .map_err(Error::index_as_invalid)?;
-            Ok::<_, Error>(array.into_copy().as_ref().unwrap_or(edge_ids).f_to_kind(kind)?)
-        });
+        let edge_ids = self.edge_ids.as_ref().map(|ids| ids.f_contiguous()?.f_to_kind(kind));
         let indices = match sources.kind() {
             Some(Kind::Int | Kind::Int64) => {
                 sources.into_copy().unwrap_or_else(|| self.indices.shallow_clone())
@@ -99,18 +122,9 @@ impl Relation {
         csc: Csc,
     ) -> Result<Self> {
         let attribute = |(name, values): (String, Tensor)| {
-            (
-                name,
-                Attribute {
-                    values: values.into(),
-                    hubs: Cached::default(),
-                    outgoing: OutWeightIndexes::default(),
-                },
-            )
+            (name, Attribute { values: values.into(), indexes: Arc::default() })
         };
-        let validated = Cached::default();
-        validated.get(&[&csc.indptr, &csc.indices], || Ok(()))?;
-        Ok(Self {
+        let relation = Self {
             name,
             source,
             destination,
@@ -121,9 +135,19 @@ impl Relation {
             indices: csc.indices.into(),
             edge_ids: csc.edge_ids.map(Shared::from),
             attributes: csc.attributes.into_iter().map(attribute).collect(),
-            validated,
-            outgoing: OutIndexes::default(),
-        })
+            indexes: Arc::default(),
+        };
+        relation.indexes.validated.get(&relation.structure(), || Ok(()))?;
+        Ok(relation)
+    }
+
+    /// The tensors that every index comes from.
+    pub(super) fn structure(&self) -> Vec<&Tensor> {
+        [&self.indptr, &self.indices]
+            .into_iter()
+            .chain(&self.edge_ids)
+            .map(|tensor| &**tensor)
+            .collect()
     }
 
     pub(super) fn is_wide(&self) -> Result<(bool, bool)> {
@@ -186,13 +210,11 @@ impl Relation {
                 .transpose()?,
             weights: None,
         };
-        view.edge_ids.iter().try_for_each(|ids| ids.ensure_len(self.num_edges, "edges"))?;
-        let validated = self.validated.get(&[&self.indptr, &self.indices], || {
-            view.indptr.ensure_len(self.num_destinations + 1, "offsets")?;
-            view.indices.ensure_len(self.num_edges, "edges")?;
-            validate(&view.indptr, &view.indices, self.num_sources)
-        });
-        validated.map_err(|error| error.within("the graph was changed in place"))?;
+        self.indexes.validated.get(&self.structure(), || {
+            view.indptr.ensure_len(self.num_destinations + 1, "offsets in the graph")?;
+            view.indices.ensure_len(self.num_edges, "edges in the graph")?;
+            validate(&view.indptr, &view.indices, view.edge_ids.as_ref(), self.num_sources)
+        })?;
 
         if let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
         {
@@ -203,7 +225,7 @@ impl Relation {
             };
             // A write to an inference tensor leaves no trace, so its rows are summed on each visit.
             let hubs = match torch::layout_of(&attribute.values)?.version {
-                0.. => Some(attribute.hubs.get(&[&self.indptr, &attribute.values], build)?),
+                0.. => Some(attribute.indexes.hubs.get(&[&self.indptr, &attribute.values], build)?),
                 _ => None,
             };
             view.weights = Some((weights, hubs));

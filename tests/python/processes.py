@@ -88,6 +88,18 @@ def run_script(code, *arguments):
     return done.stdout.strip()
 
 
+def run_example(name, *arguments):
+    """Runs one of the Rust examples, which `make test` builds, and returns what it prints."""
+    target = Path(__file__).resolve().parents[2] / f"target/torch-{torch.__version__.split('+')[0]}"
+    program = target / "release/examples" / name
+    if not program.exists():
+        pytest.skip("the Rust examples are not built: run make test")
+    env = os.environ | {"LD_LIBRARY_PATH": str(Path(torch.__file__).parent / "lib")}
+    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
 def copy_and_find(graph, name):
     """Copies a raw graph to shared memory. Returns the owner and the one file that backs it."""
     before = set(SHM.glob("graphbolt.*"))

@@ -1,4 +1,4 @@
-"""The demo trains."""
+"""The demos train."""
 
 import re
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from processes import run_example
 
 DEMO = Path(__file__).resolve().parents[2] / "examples/graphsage.py"
 
@@ -28,6 +29,12 @@ def test_on_the_generated_graph():
 def test_on_cora(dataset, tmp_path):
     np.savez(tmp_path / "cora.npz", **dataset("cora"))
     assert accuracy(tmp_path / "cora.npz") >= 0.78
+
+
+def test_in_rust(dataset, tmp_path):
+    assert float(run_example("graphsage").split()[-1]) >= 0.9
+    np.savez_compressed(tmp_path / "cora.npz", **dataset("cora"))
+    assert float(run_example("graphsage", tmp_path / "cora.npz").split()[-1]) >= 0.78
 
 
 def test_a_file_without_features_is_refused_by_name(tmp_path):

@@ -1,7 +1,7 @@
 """The examples in the docstrings and in the manual run."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 import subprocess
@@ -40,6 +40,8 @@ def test_manual(page, tmp_path):
     assert "assert " in code
     if "torch.jit" in code and not hasattr(torch.jit, "script"):
         pytest.skip("this torch has no TorchScript compiler")
+    if "import dgl" in code and importlib.util.find_spec("dgl") is None:
+        pytest.skip("DGL is not installed")
     (tmp_path / "page.py").write_text(code)
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
