@@ -9,6 +9,7 @@
 #include <c10/util/safe_numerics.h>
 
 #include <mutex>
+#include <optional>
 
 #include "graphbolt/src/torch.rs.h"
 
@@ -60,7 +61,10 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
   c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
                        std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);
   // An inference tensor would not count its writes, and the graph's indexes depend on that count.
-  const c10::InferenceMode inference(false);
+  std::optional<c10::InferenceMode> inference;
+  if (c10::InferenceMode::is_enabled()) {
+    inference.emplace(false);
+  }
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(
       std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), meta);
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous({shape.data(), shape.size()});

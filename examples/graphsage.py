@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from npz import read_arrays
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -41,17 +42,9 @@ def generate(nodes: int = 100_000, degree: int = 20, classes: int = 8) -> Task:
 
 def read(path: Path) -> Task:
     """A file with edges, CSR features and labels; without masks, a random fifth is held out."""
-    if not path.is_file():
-        raise SystemExit(f"{path}: no such file")
-    try:
-        with np.load(path) as file:
-            data = {key: file[key] for key in file.files}
-    except Exception as error:
-        raise SystemExit(f"{path} is not a NumPy .npz file: {error}") from None
-    needed = ["src", "dst", "num_nodes", "y", "x_indptr", "x_indices", "x_values", "x_shape"]
-    if missing := [key for key in needed if key not in data]:
-        raise SystemExit(f"{path} lacks the arrays {', '.join(missing)}")
-
+    data = read_arrays(
+        path, "src", "dst", "num_nodes", "y", "x_indptr", "x_indices", "x_values", "x_shape"
+    )
     graph = gb.Graph.from_edges(data["src"], data["dst"], num_nodes=int(data["num_nodes"]))
     x = np.zeros(data["x_shape"], np.float32)
     x[np.repeat(np.arange(len(x)), np.diff(data["x_indptr"])), data["x_indices"]] = data["x_values"]

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from matplotlib.figure import Figure
+from npz import read_arrays
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -28,16 +28,7 @@ def generate(nodes: int = 1200, degree: int = 16, classes: int = 8) -> tuple[gb.
 
 def read(path: Path) -> tuple[gb.Graph, Tensor]:
     """A file with edges, and with a class or a row of class flags for each node."""
-    if not path.is_file():
-        raise SystemExit(f"{path}: no such file")
-    try:
-        with np.load(path) as file:
-            data = {key: file[key] for key in file.files}
-    except Exception as error:
-        raise SystemExit(f"{path} is not a NumPy .npz file: {error}") from None
-    if missing := [key for key in ("src", "dst", "num_nodes", "y") if key not in data]:
-        raise SystemExit(f"{path} lacks the arrays {', '.join(missing)}")
-
+    data = read_arrays(path, "src", "dst", "num_nodes", "y")
     graph = gb.Graph.from_edges(data["src"], data["dst"], num_nodes=int(data["num_nodes"]))
     y = torch.from_numpy(data["y"])
     return graph, (F.one_hot(y.long()) if y.dim() == 1 else y).bool()

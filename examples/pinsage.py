@@ -4,9 +4,9 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
+from npz import read_arrays
 from torch import Tensor, nn
 from tqdm import trange
 
@@ -38,15 +38,7 @@ def generate(num_users: int = 3000, num_items: int = 1000, genres: int = 20) -> 
 
 def read(path: Path) -> Task:
     """Airlines stand for users, and the airports that they serve for items."""
-    if not path.is_file():
-        raise SystemExit(f"{path}: no such file")
-    try:
-        with np.load(path) as file:
-            data = {key: file[key] for key in file.files}
-    except Exception as error:
-        raise SystemExit(f"{path} is not a NumPy .npz file: {error}") from None
-    if missing := [key for key in ("serves_src", "serves_dst", "airport_name") if key not in data]:
-        raise SystemExit(f"{path} lacks the arrays {', '.join(missing)}")
+    data = read_arrays(path, "serves_src", "serves_dst", "airport_name")
     users, items = (torch.from_numpy(data[key]).long() for key in ("serves_src", "serves_dst"))
     return Task(users, items, data["airport_name"].tolist())
 

@@ -21,6 +21,7 @@ def run(monkeypatch, capsys, tmp_path):
 
     def run(name, *arguments):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         with threads(1):  # Restores the thread count, which the examples set.
             runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
