@@ -28,7 +28,7 @@ Layout layout_of(const at::Tensor& tensor) {
   layout.stride = layout.rank > 0 ? tensor.stride(0) : 1;
   layout.contiguous = tensor.is_contiguous();
   layout.deferred = tensor.is_neg() || tensor.is_conj();
-  layout.version = tensor.is_inference() ? -1 : tensor._version();
+  layout.version = tensor.is_inference() || tensor.requires_grad() ? -1 : tensor._version();
   layout.on_cpu = tensor.is_cpu() && !tensor.is_quantized() && tensor.has_storage() &&
                   !tensor.key_set().has(c10::DispatchKey::Python);
   if (layout.on_cpu && layout.len > 0) {

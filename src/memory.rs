@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Pod;
@@ -218,20 +219,35 @@ pub(crate) fn ensure_available(bytes: usize) -> Result<()> {
     }
 }
 
-/// Free memory and swap, capped by the container's limit. `None` where Linux's files are absent.
+/// Free memory and swap, within the process's control groups. `None` without Linux's files.
 fn available() -> Option<usize> {
-    let info = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kib = |field: &str| -> Option<usize> {
-        info.lines()
-            .find_map(|line| line.strip_prefix(field))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    };
-    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
-    let limit = limit.and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
-    Some((kib("MemAvailable:")? << 10).min(limit) + (kib("SwapFree:")? << 10))
+    let free = number_in(Path::new("/proc/meminfo"), "MemAvailable:")? << 10;
+    let swap = number_in(Path::new("/proc/meminfo"), "SwapFree:")? << 10;
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let rooms = groups.lines().filter_map(|line| {
+        let (root, limit, used, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", "anon ", group),
+            [_, "memory", group] => {
+                ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss ", group)
+            }
+            _ => return None,
+        };
+        let room = |group: &Path| {
+            let folder = Path::new(root).join(group);
+            Some(
+                number_in(&folder.join(limit), "")?
+                    .saturating_sub(number_in(&folder.join("memory.stat"), used)?),
+            )
+        };
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(room).min()
+    });
+    Some(rooms.fold(free, usize::min) + swap)
+}
+
+/// The number that follows `field` at the start of a line.
+fn number_in(file: &Path, field: &str) -> Option<usize> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
 }
 
 fn too_large(bytes: usize) -> Error {

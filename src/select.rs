@@ -128,7 +128,7 @@ pub fn expand_indptr(
         }
     };
     let converted = labels.f_to_kind(dtype)?;
-    if Array::strided("node_ids", &converted)?.is_integer() {
+    if Array::strided("node_ids", &labels)?.is_integer() {
         let restored = converted.f_to_kind(labels.f_kind()?)?;
         ensure!(restored.f_equal(&labels)?, "the node ids do not fit in dtype {dtype:?}");
     }

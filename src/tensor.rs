@@ -2,7 +2,8 @@
 //!
 //! Torch cannot stop another thread or process from writing to a tensor while we read it. The
 //! kernels therefore treat every value they load as untrusted and index with bounds checks: such a
-//! write can change the sample or fail the call, and no more.
+//! write can change the sample or fail the call, and no more. As for torch's own ops, though, nobody
+//! may reallocate a storage that is being read, which `resize_` and `share_memory_` do.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;

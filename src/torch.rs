@@ -33,7 +33,8 @@ mod ffi {
         /// Where the first element is, and how many bytes of storage there are from there on.
         address: usize,
         readable: usize,
-        /// Counts in-place writes; -1 for an inference tensor, which keeps no count.
+        /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor, and
+        /// for a parameter, since fused optimisers skip the count.
         version: i64,
     }
 

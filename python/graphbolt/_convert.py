@@ -33,10 +33,10 @@ def as_tensor(values: Values, name: str) -> Tensor:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             return torch.from_numpy(array)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError):
         raise TypeError(
             f"{name} must be a tensor, a NumPy array or a sequence of numbers; "
-            f"this {type(values).__name__} is not one: {error}"
+            f"this {type(values).__name__} is not one"
         ) from None
 
 

@@ -1,6 +1,7 @@
 """The graph: building one, and reading it back."""
 
 from collections.abc import Mapping
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
@@ -127,7 +128,7 @@ class Graph(NeighborSampling, Walking):
                 raise TypeError(f"{name} must be a dict by type, not a {type(value).__name__}")
         counts, on_edges, on_nodes = num_nodes or {}, edge_attributes or {}, node_attributes or {}
         for key, ends in edges.items():
-            if not (isinstance(key, tuple) and [type(name) for name in key] == [str] * 3):
+            if not (isinstance(key, tuple) and [isinstance(it, str) for it in key] == [True] * 3):
                 raise TypeError(
                     f"an edge type is (source type, name, destination type), not {key!r}"
                 )
@@ -135,7 +136,9 @@ class Graph(NeighborSampling, Walking):
                 raise ValueError(f"edges[{key}] must be (src, dst), but has {len(ends)} items")
         node_types = list(dict.fromkeys([*counts, *(key[end] for key in edges for end in (0, 2))]))
         if unknown := [*(on_edges.keys() - edges.keys()), *(on_nodes.keys() - set(node_types))]:
-            raise ValueError(f"attributes are given for {unknown}, but the graph has no such type")
+            raise ValueError(
+                f"attributes are given for {unknown}, but edges and num_nodes have no such key"
+            )
 
         native = ops.graph_from_typed_edges(
             list(edges),
@@ -200,7 +203,7 @@ class Graph(NeighborSampling, Walking):
 
         Its edge ids are positions, which its attribute ``_ORIGINAL_EDGE_ID`` maps to ours where
         they differ. Its setters do not reach this graph. A typed graph is copied into one id space,
-        with only the attributes that all its types have.
+        with only the attributes that all its types have in one dtype and shape.
         """
         return self._native.fused()
 
@@ -243,6 +246,26 @@ class Graph(NeighborSampling, Walking):
         return src, dst
 
 
+def _send(graph: Graph) -> Any:
+    """Pickles a graph for another process.
+
+    Torch would move each tensor into shared memory and free its old bytes, under any thread that
+    is sampling. So the graph first switches to shared copies of the tensors that are its own; calls
+    under way finish on the old ones.
+    """
+    state, moved = graph.__getstate__(), False
+    for at in range(len(graph.edge_types)):
+        edges, attributes = state[f"relation.{at}"], state[f"edge_attributes.{at}"]
+        if "edge_ids" in edges and not edges["indptr"].is_shared():  # type: ignore[no-untyped-call]
+            moved = True
+            for tensors in (edges, attributes):
+                tensors.update({key: it.clone().share_memory_() for key, it in tensors.items()})
+    if moved:
+        graph.__setstate__(state)
+    return graph.__reduce_ex__(2)
+
+
+ForkingPickler.register(Graph, _send)
 # Pickles name the class by its public path, so the private modules are free to move.
 Graph.__module__ = "graphbolt"
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.

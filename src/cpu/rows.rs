@@ -262,7 +262,8 @@ fn pick_rows<O: Id, I: Id>(
     part: Part<'_, O, I>,
 ) -> Result<()> {
     picks.clear();
-    memory::reserve(picks, part.ids.len())?;
+    // A picker may write a few past its last, and growing would double the whole.
+    memory::reserve(picks, part.ids.len() + 8)?;
     let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
     let mut out = Picks { positions: picks, arrays, prefetched: 0 };
     for (at, row) in rows.iter().enumerate() {

@@ -10,7 +10,7 @@ use crate::cpu::id::{self, with_ids};
 use crate::error::{ensure, error};
 use crate::select::index_select;
 use crate::state::{self, Attributes};
-use crate::tensor::{Array, TensorId};
+use crate::tensor::{Array, TensorId, dense_layout};
 use crate::{Error, Result};
 
 /// DGL's names for the types of a graph that has none.
@@ -155,10 +155,13 @@ impl Graph {
             let error = error.index_as_invalid();
             if typed { error.within(format!("edge type {edge_type:?}")) } else { error }
         };
+        let lengths = edges.values().filter_map(|edges| dense_layout("src", &edges.src).ok());
+        let most_edges = lengths.map(|layout| layout.len).max().unwrap_or(0);
         let (mut greatest, mut wide) = (IndexMap::new(), false);
         for (edge_type, edges) in &edges {
             let (ends, is_wide) = edges.survey().map_err(|error| context(edge_type, error))?;
-            wide |= is_wide;
+            // An empty list decides the width only if all are empty.
+            wide |= is_wide && (edges.src.numel() > 0 || most_edges == 0);
             for (name, id) in [&edge_type.0, &edge_type.2].into_iter().zip(ends) {
                 nodes.entry(name.clone()).or_default();
                 greatest
@@ -179,7 +182,6 @@ impl Graph {
             edges.keys().map(|names| (position(&names.0), position(&names.2))).collect();
         let nodes: Vec<_> = nodes.into_iter().map(node_set).collect::<Result<_>>()?;
 
-        let most_edges = edges.values().map(|edges| edges.src.numel()).max().unwrap_or(0);
         let wide_offsets = wide || most_edges << usize::from(undirected) > i32::MAX as usize;
         let relation = |((edge_type, edges), ends): ((EdgeType, TypedEdges), (usize, usize))| {
             let counts = (nodes[ends.0].count, nodes[ends.1].count);
@@ -204,6 +206,7 @@ impl NodeSet {
     pub(super) fn new(name: String, count: i64, attributes: Attributes) -> Result<Self> {
         ensure!(count >= 0, "num_nodes must be 0 or more, not {count}");
         for (name, tensor) in &attributes {
+            dense_layout(name, tensor)?;
             state::ensure_rows(name, tensor, count, "node").map_err(|error| {
                 error!("{error}; nodes past the greatest id count only if num_nodes says so")
             })?;

@@ -45,8 +45,8 @@ impl Cached {
         self.get_for(stamp(sources)?, build)
     }
 
-    /// For an index that also comes from `weights`. If they are an inference tensor, which does not
-    /// count its writes, every call has to read them all to see whether they changed.
+    /// For an index that also comes from `weights`. If torch may not count the writes to
+    /// them, every call has to read them all to see whether they changed.
     pub(super) fn get_weighted<T: Any + Send + Sync>(
         &self,
         sources: &[&Tensor],

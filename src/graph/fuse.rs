@@ -7,7 +7,7 @@ use crate::cpu::group::{Grouped, group_by_row};
 use crate::select::index_select;
 use crate::state::{self, Attributes, TypeIds};
 use crate::tensor::Array;
-use crate::{FusedCscSamplingGraph, FusedFields, Result};
+use crate::{FusedCscSamplingGraph, FusedFields, Result, torch};
 
 /// DGL's name for the attribute that maps a position to the user's edge id.
 const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
@@ -17,7 +17,7 @@ impl Graph {
     ///
     /// Its edge ids are positions, which the attribute `_ORIGINAL_EDGE_ID` maps to ours where they
     /// differ. A plain graph shares its tensors with it. A typed graph is copied into one id space,
-    /// with the attributes that all types have.
+    /// with the attributes that all types have in one dtype and shape.
     pub fn fused(&self) -> Result<FusedCscSamplingGraph> {
         if self.typed {
             return self.fuse_types();
@@ -102,13 +102,19 @@ fn unless_empty(attributes: Attributes) -> Option<Attributes> {
     Some(attributes).filter(|attributes| !attributes.is_empty())
 }
 
-/// Concatenates, type after type, each attribute that all types have with rows of one shape.
+/// Concatenates, type after type, each attribute that all types have with one dtype and row shape.
 fn join(types: &[Attributes]) -> Result<Attributes> {
     let mut joined = Attributes::new();
-    for (name, first) in &types[0] {
-        let alike = |part: &&Tensor| part.size()[1..] == first.size()[1..];
-        let parts = types.iter().map(|attributes| attributes.get(name).filter(alike));
-        if let Some(parts) = parts.collect::<Option<Vec<_>>>() {
+    for name in types[0].keys() {
+        let parts: Option<Vec<_>> = types.iter().map(|attributes| attributes.get(name)).collect();
+        let Some(mut parts) = parts else { continue };
+        // A part with no rows, such as `tensor([])`, has no say.
+        parts.sort_by_key(|part| part.size()[0] == 0);
+        parts.truncate(parts.iter().filter(|part| part.size()[0] > 0).count().max(1));
+        let form =
+            |part: &Tensor| torch::layout_of(part).map(|it| (it.dtype, part.size()[1..].to_vec()));
+        let forms: Vec<_> = parts.iter().map(|part| form(part)).collect::<Result<_>>()?;
+        if forms.iter().all(|form| *form == forms[0]) {
             joined.insert(name.clone(), Tensor::f_cat(&parts, 0)?);
         }
     }

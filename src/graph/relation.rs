@@ -223,7 +223,7 @@ impl Relation {
                 let (indptr, weights) = (view.indptr.ids()?, view.checked(name, &weights)?);
                 with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))
             };
-            // A write to an inference tensor leaves no trace, so its rows are summed on each visit.
+            // Where a write may leave no trace, rows are summed on each visit.
             let hubs = match torch::layout_of(&attribute.values)?.version {
                 0.. => Some(attribute.indexes.hubs.get(&[&self.indptr, &attribute.values], build)?),
                 _ => None,

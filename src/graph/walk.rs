@@ -130,7 +130,8 @@ pub fn pack_traces(traces: &Tensor, types: &Tensor) -> Result<PackedTraces> {
     let kinds = Array::vector("types", types)?;
     let (_, width) = matrix_shape("traces", traces)?;
     let _ = (Array::new("traces", traces)?.ids()?, kinds.ids()?);
-    kinds.ensure_len(width, "columns in traces")?;
+    let len = kinds.len();
+    ensure!(len >= width, "types has {len} elements, but traces has {width} columns");
     let (nodes, lengths, offsets) = array::pack(traces, -1)?;
     let (node_types, _) = array::concat_slices(types, &lengths)?;
     Ok(PackedTraces { nodes, node_types, lengths, offsets })

@@ -15,8 +15,8 @@ use super::id::{Ids, with_ids};
 use super::rng::{Key, Rng};
 use super::rows::{Picker, Picks};
 use super::simd::{prefetch_run, vectorized};
-use crate::Result;
 use crate::error::{ensure, error};
+use crate::{Result, memory};
 
 /// The fanout that takes each eligible edge once.
 pub(crate) const ALL: usize = usize::MAX;
@@ -104,6 +104,17 @@ impl Picker for Sampler<'_> {
         out: &mut Picks<'_>,
     ) -> Result<()> {
         let before = out.positions.len();
+        if self.labor && self.replace {
+            self.for_each_group(column, span, |group| {
+                scratch.scores.clear();
+                let draws = if group.fanout == ALL {
+                    0
+                } else {
+                    self.count_eligible(group, 1)? * group.fanout
+                };
+                memory::reserve(&mut scratch.scores, draws)
+            })?;
+        }
         self.for_each_group(
             column,
             span,

@@ -121,7 +121,7 @@ impl<W: Id> Node2Vec<'_, W> {
         }
         // By now the trials have cost about as much as the exact draw will.
         let degree = lane.row.len();
-        if walk.failures > 16 + 4 * degree {
+        if walk.failures > 32 + degree {
             (lane.edge, walk.is_drawn) = (self.draw_exactly(lane, walk.previous), true);
             return true;
         }
