@@ -66,7 +66,7 @@ impl<'a> Weights<'a> {
             }
             Ok(Self(array))
         };
-        check().map_err(|error| error.within("weights"))
+        check().map_err(|error| error.within("for weighting"))
     }
 
     pub(crate) fn column(&self) -> Result<Column<'_>> {

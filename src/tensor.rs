@@ -259,7 +259,8 @@ fn host_layout(name: &str, tensor: &Tensor) -> Result<Layout> {
     let layout = dense_layout(name, tensor)?;
     ensure!(
         layout.on_cpu,
-        "{name} must be an ordinary tensor on the CPU device; move it with .cpu()"
+        "{name} must be an ordinary tensor on the CPU device: move it with .cpu(). If torch is tracing \
+         this call, use the csc_ ops, or call it outside the compiled code"
     );
     Ok(layout)
 }

@@ -47,7 +47,10 @@ def as_ids(values: Ids, name: str) -> Tensor:
         return ids
     if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
         raise TypeError(f"{name} must hold integers, not {ids.dtype}")
-    return ids.long()
+    wide = ids.long()
+    if ids.dtype == torch.uint64 and (wrapped := wide[wide < 0]).numel():
+        raise ValueError(f"{name} holds {int(wrapped[0]) + 2**64}, which does not fit in int64")
+    return wide
 
 
 def width_of(*arrays: Any) -> torch.dtype:

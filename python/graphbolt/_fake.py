@@ -134,3 +134,10 @@ def _index_select(input: Tensor, index: Tensor) -> Tensor:
     if index.device not in (input.device, torch.device("cpu")):
         raise RuntimeError("index must be on the CPU or on the device of input")
     return input.new_empty((*index.shape, *input.shape[1:]))
+
+
+@_fake("expand_indptr")
+def _expand_indptr(
+    indptr: Tensor, dtype: torch.dtype, node_ids: Any, output_size: int | None
+) -> Tensor:
+    return indptr.new_empty(_size() if output_size is None else output_size, dtype=dtype)

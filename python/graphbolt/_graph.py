@@ -259,7 +259,8 @@ def _send(graph: Graph) -> Any:
         if "edge_ids" in edges and not edges["indptr"].is_shared():  # type: ignore[no-untyped-call]
             moved = True
             for tensors in (edges, attributes):
-                tensors.update({key: it.clone().share_memory_() for key, it in tensors.items()})
+                for key, tensor in tensors.items():
+                    tensors[key] = tensor.clone().share_memory_()  # type: ignore[no-untyped-call]
     if moved:
         graph.__setstate__(state)
     return graph.__reduce_ex__(2)

@@ -10,6 +10,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, overload
 
+import numpy as np
 from torch import Tensor
 
 from graphbolt._convert import (
@@ -156,9 +157,11 @@ def relabel_(arrays: Sequence[Tensor]) -> Tensor:
     return _call("relabel_", tensors)
 
 
-def pack(values: Values, pad: float) -> tuple[Tensor, Tensor, Tensor]:
+def pack(values: Values, pad: Any) -> tuple[Tensor, Tensor, Tensor]:
     """``(packed, lengths, offsets)``: each row of 2-D ``values`` up to its first ``pad``."""
     table = as_tensor(values, "values")
+    if isinstance(pad, Tensor | np.ndarray) and pad.ndim == 0:
+        pad = pad.item()
     if isinstance(pad, numbers.Integral):
         packed, lengths, offsets = ops.array_pack.default(table, as_int(pad, "pad"))
     else:

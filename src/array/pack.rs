@@ -34,17 +34,24 @@ impl From<f64> for Pad {
 
 /// `(packed, lengths, offsets)`: each row of 2-D `values` up to its first `pad`, joined. The lengths
 /// and offsets are int64, one for each row.
+///
+/// ```
+/// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+/// let (packed, lengths, _) = graphbolt::array::pack(&ids(&[4, -1, 7, 8]).view([2, 2]), -1)?;
+/// assert_eq!((packed, lengths), (ids(&[4, 7, 8]), ids(&[1, 2])));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
 pub fn pack(values: &Tensor, pad: impl Into<Pad>) -> Result<(Tensor, Tensor, Tensor)> {
     fn lengths<T>(table: &Array<'_>, (rows, width): (usize, usize), pad: Pad) -> Result<Buffer<i64>>
     where
         T: bytemuck::Pod + NumCast + PartialOrd + Sync,
     {
-        let cast = match pad {
-            Pad::Int(pad) => T::from(pad),
-            Pad::Float(pad) => T::from(pad),
+        let (cast, pad) = match pad {
+            Pad::Int(pad) => (T::from(pad), pad.to_string()),
+            Pad::Float(pad) => (T::from(pad), pad.to_string()),
         };
         let pad =
-            cast.ok_or_else(|| error!("pad = {pad:?} does not fit in {}", table.dtype_name()))?;
+            cast.ok_or_else(|| error!("pad = {pad} does not fit in {}", table.dtype_name()))?;
         let is_nan = |value: &T| value.partial_cmp(value).is_none();
         let is_pad = |value: &T| *value == pad || (is_nan(value) && is_nan(&pad));
         kernel::lengths(bytemuck::cast_slice(table.bytes()), rows, width, is_pad)

@@ -11,6 +11,14 @@ use crate::{Result, unique_and_compact};
 /// those numbers. Returns the old id of each number.
 ///
 /// An array that is listed twice is renumbered once. Any other overlap is an error.
+///
+/// ```
+/// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+/// let arrays = [ids(&[9, 4, 9]), ids(&[2, 4])];
+/// assert_eq!(graphbolt::array::relabel_(&arrays)?, ids(&[9, 4, 2]));
+/// assert_eq!(arrays, [ids(&[0, 1, 0]), ids(&[2, 1])]);
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
 pub fn relabel_(arrays: &[Tensor]) -> Result<Tensor> {
     let (mut distinct, mut layouts, mut width) = (Vec::new(), Vec::new(), None);
     let mut seen = std::collections::HashSet::new();

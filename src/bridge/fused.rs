@@ -204,7 +204,7 @@ fn arrays(registry: &mut Registry) {
         |indptr: Tensor, dtype: Kind, node_ids: Option<Tensor>, size| {
             crate::expand_indptr(&indptr, dtype, node_ids.as_ref(), size)
         },
-    );
+    ).traceable();
 }
 
 impl FromValue for Arc<ArcSwap<Fused>> {

@@ -93,7 +93,7 @@ impl Registry {
         schema: &str,
         handler: impl Handler<P>,
     ) -> &mut Entry {
-        let (index, random) = (self.0.len(), schema.contains("int? seed"));
+        let (index, random) = (self.0.len(), schema.contains("? seed="));
         let schema = schema.replace('$', "__torch__.torch.classes.graphbolt.");
         let call = move |stack: &Stack, out: Pin<&mut Stack>| handler.call(stack, out);
         self.0.push((class, Entry { index, schema, random, traceable: false }, Box::new(call)));

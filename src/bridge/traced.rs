@@ -8,7 +8,7 @@ use super::registry::{Arguments, FromArguments, Registry};
 use crate::{CscTensors, Graph, Result, SampleOptions, WalkOptions};
 
 const CSC: &str = "Tensor indptr, Tensor indices, Tensor? edge_ids, Tensor? weights";
-const OPTIONS: &str = "bool replace=False, bool labor=False, int? seed=None";
+const OPTIONS: &str = "bool replace=False, bool labor=False, SymInt? seed=None";
 
 struct Csc {
     graph: Graph,
@@ -76,7 +76,7 @@ pub(super) fn register(registry: &mut Registry) {
         .op(
             &format!(
                 "csc_random_walk({CSC}, Tensor starts, int length, float p=1.0, float q=1.0, \
-             float? termination_prob=None, int? seed=None) -> (Tensor, Tensor)"
+             float? termination_prob=None, SymInt? seed=None) -> (Tensor, Tensor)"
             ),
             |Csc { graph, weight }, starts: Tensor, length, p, q, termination_prob, seed| {
                 let options = WalkOptions { weight, termination_prob, stepwise: None, p, q, seed };

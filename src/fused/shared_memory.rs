@@ -70,6 +70,15 @@ impl FusedCscSamplingGraph {
     ///
     /// A name in use passes to the new copy; graphs already loaded from it keep the old one.
     /// The name is removed when the copy is dropped.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::FusedCscSamplingGraph as Fused;
+    /// let graph = Fused::new(ids(&[0, 1]), ids(&[0]), Default::default())?;
+    /// let _owner = graph.copy_to_shared_memory("one loop")?;
+    /// assert_eq!(Fused::load_from_shared_memory("one loop")?.num_edges()?, 1);
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
     pub fn copy_to_shared_memory(&self, name: &str) -> Result<Self> {
         let copy = || {
             self.check_shapes()?;

@@ -15,17 +15,17 @@ use super::{Graph, NodeSet};
 use crate::Result;
 use crate::cpu::csr::num_rows;
 use crate::tensor::{Array, Shared};
-use crate::torch::WeakStorage;
+use crate::torch::{WeakStorage, layout_of};
 
-type Entry = Arc<(Vec<WeakStorage>, Arc<dyn Any + Send + Sync>)>;
+type Entry = Arc<(Vec<(WeakStorage, usize)>, Arc<dyn Any + Send + Sync>)>;
 
 static KEPT: LazyLock<ArcSwap<Vec<Entry>>> = LazyLock::new(ArcSwap::default);
 
-/// The one `T` that belongs to the storages of `tensors`.
+/// The one `T` that belongs to these places in these storages.
 fn kept_for<T: Any + Default + Send + Sync>(tensors: &[&Tensor]) -> Result<Arc<T>> {
-    let storages: Vec<_> =
-        tensors.iter().map(|tensor| WeakStorage::of(tensor)).collect::<Result<_>>()?;
-    let is_alive = |entry: &Entry| entry.0.iter().all(WeakStorage::is_alive);
+    let place = |tensor: &&Tensor| Ok((WeakStorage::of(tensor)?, layout_of(tensor)?.address));
+    let storages: Vec<_> = tensors.iter().map(place).collect::<Result<_>>()?;
+    let is_alive = |entry: &Entry| entry.0.iter().all(|(storage, _)| storage.is_alive());
     let kept = KEPT.load();
     let found = kept
         .iter()

@@ -105,6 +105,15 @@ impl Graph {
     }
 
     /// Up to `fanout` in-edges of each seed.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::{Graph, GraphOptions, SampleOptions};
+    /// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 1]), GraphOptions::new())?;
+    /// let sample = graph.sample_neighbors(&ids(&[0, 1]), 1, &SampleOptions::new().labor(true))?;
+    /// assert_eq!(sample.indptr, ids(&[0, 1, 2]));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
     pub fn sample_neighbors(
         &self,
         seeds: &Tensor,
@@ -116,6 +125,15 @@ impl Graph {
     }
 
     /// A block for each hop, in DGL's scheme.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::{Graph, GraphOptions, SampleOptions};
+    /// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 1]), GraphOptions::new())?;
+    /// let batch = graph.sample_blocks(&ids(&[0]), &[5, 5], &SampleOptions::new())?;
+    /// assert_eq!((batch.blocks[0].num_src, batch.blocks[0].num_dst), (4, 3));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
     pub fn sample_blocks(
         &self,
         seeds: &Tensor,

@@ -13,6 +13,16 @@ use crate::tensor::{Array, Shared, TensorId};
 use crate::{Error, Result};
 
 /// A matrix whose entry `p` is at `(row[p], col[p])`. A clone shares the tensors.
+///
+/// ```
+/// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+/// let matrix = graphbolt::sparse::Coo::new((3, 4), &ids(&[2, 0, 2]), &ids(&[1, 3, 1]), None)?;
+/// assert_eq!(matrix.sort(true)?.data(), Some(&ids(&[1, 0, 2])));
+/// assert_eq!(matrix.coalesce()?.1, ids(&[1, 2]));
+/// assert_eq!(matrix.slice_matrix(&ids(&[2, 0]), &ids(&[3]))?.row(), &ids(&[1]));
+/// assert_eq!(matrix.get_data(&ids(&[2]), &ids(&[1]))?, ids(&[0, 2]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Coo {
     pub(super) frame: Frame,
@@ -242,7 +252,10 @@ impl Coo {
 
     /// As [`Self::slice_rows`], on both axes.
     pub fn slice_matrix(&self, rows: &Tensor, cols: &Tensor) -> Result<Self> {
-        let (cols, by_rows) = (self.frame.cols(cols)?, self.slice_rows(rows)?);
+        let cols = self.frame.cols(cols)?;
+        self.ensure_structure()?;
+        // Other columns go first, or a row that is listed many times would repeat them too.
+        let by_rows = self.select(&Listing::new(&cols)?.find(&self.col)?.1)?.slice_rows(rows)?;
         let sliced = by_rows.transpose().slice_rows(&cols)?.transpose();
         Ok(Self {
             row_sorted: by_rows.row_sorted,

@@ -14,6 +14,18 @@ use crate::tensor::{Array, Shared, TensorId};
 use crate::{Error, Result};
 
 /// A matrix whose row `r` has the entries `indptr[r]..indptr[r + 1]`. A clone shares the tensors.
+///
+/// ```
+/// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+/// let matrix = graphbolt::sparse::Csr::new((2, 4), &ids(&[0, 2, 3]), &ids(&[3, 1, 0]), None)?;
+/// assert_eq!(matrix.sort()?.data(), Some(&ids(&[1, 0, 2])));
+/// assert_eq!(matrix.transpose()?.indptr(), &ids(&[0, 1, 2, 2, 3]));
+/// assert_eq!(matrix.slice_rows(&ids(&[1, 1]))?.indices(), &ids(&[0, 0]));
+/// assert_eq!(matrix.is_nonzero(&ids(&[0]), &ids(&[0, 1]))?, ids(&[0, 1]));
+/// assert_eq!(matrix.topk(&ids(&[0]), 1, &ids(&[5, 9, 7]), false)?.col(), &ids(&[1]));
+/// assert_eq!(matrix.sample_rows(&ids(&[1]), 2, None, true, None)?.col(), &ids(&[0, 0]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Csr {
     pub(super) frame: Frame,
@@ -210,7 +222,9 @@ impl Csr {
 
     /// A matrix whose cell `(i, j)` has the entries of our `(rows[i], cols[j])`, in our order.
     pub fn slice_matrix(&self, rows: &Tensor, cols: &Tensor) -> Result<Self> {
-        let (cols, sliced) = (self.frame.cols(cols)?, self.slice_rows(rows)?);
+        // A row that is listed many times is filtered once, and repeated afterwards.
+        let (rows, cols) = (Listing::new(&*self.frame.rows(rows)?)?, self.frame.cols(cols)?);
+        let sliced = self.slice_rows(&rows.unique()?)?;
         let (indices, positions) = Listing::new(&cols)?.renumber(&sliced.indices)?;
         let indptr = sliced.indptr.f_searchsorted(
             &positions,
@@ -222,7 +236,7 @@ impl Csr {
         let data = index_select(sliced.data().unwrap_or(&positions), &positions)?;
         let mut matrix = self.with_rows((indptr, indices, data), false);
         matrix.frame.num_cols = cols.numel();
-        Ok(matrix)
+        if rows.has_repeats() { matrix.slice_rows(&rows.labels()?) } else { Ok(matrix) }
     }
 
     pub(super) fn with_rows(

@@ -34,6 +34,10 @@ impl Listing {
         self.relabeler.unique().len()
     }
 
+    pub(super) fn has_repeats(&self) -> bool {
+        self.distinct() < self.labels.len()
+    }
+
     /// The distinct ids.
     pub(super) fn unique(&self) -> Result<Tensor> {
         with_width!(self.kind, narrowed(self.relabeler.unique()))
@@ -60,7 +64,7 @@ impl Listing {
     /// For each of `ids` in turn and each place that it has in the list: the place, and its position.
     pub(super) fn renumber(&self, ids: &Tensor) -> Result<(Tensor, Tensor)> {
         let (labels, positions) = self.find(ids)?;
-        if self.distinct() == self.labels.len() {
+        if !self.has_repeats() {
             return Ok((labels, positions));
         }
         let (places, copies) = with_width!(self.kind, self.places(&labels))?;

@@ -39,6 +39,16 @@ pub struct NodeFlow {
 
 impl NodeFlow {
     /// The NodeFlow whose remapped slices are the batch's blocks.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::{Graph, GraphOptions, SampleOptions};
+    /// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 1]), GraphOptions::new())?;
+    /// let batch = graph.sample_blocks(&ids(&[0]), &[5, 5], &SampleOptions::new())?;
+    /// let flow = graphbolt::sparse::NodeFlow::from_blocks(&batch)?;
+    /// assert_eq!(flow.layer_offsets, ids(&[0, 4, 7, 8]));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
     pub fn from_blocks(batch: &Blocks) -> Result<Self> {
         let mut size = vector_len("nodes", &batch.nodes)? as i64;
         let (mut layers, mut blocks) = (vec![0, size], vec![0]);

@@ -5,7 +5,9 @@ use tch::Tensor;
 use super::listing::Listing;
 use super::query::repeat_rows;
 use super::{Coo, Csr, Frame, array_of, ensure_below};
-use crate::cpu::sample::{ALL, Sampler, ensure_weights};
+use crate::cpu::id::with_ids;
+use crate::cpu::rows::Everything;
+use crate::cpu::sample::{ALL, HubWeights, Sampler, ensure_weights};
 use crate::cpu::sparse::topk::TopK;
 use crate::error::ensure;
 use crate::options::Weights;
@@ -69,7 +71,7 @@ impl Csr {
         seed: Option<u64>,
     ) -> Result<Entries> {
         let fanouts = &[parse_count("num_samples", count)?];
-        let draw = |matrix: &Self, rows: &Tensor, weights| {
+        let draw = |matrix: &Self, rows: &Tensor, weights, hubs: Option<&HubWeights>| {
             let indices = Array::vector("indices", &matrix.indices)?;
             let (key, sources) = (random::next_key(seed), indices.ids()?);
             let sampler = Sampler {
@@ -80,29 +82,40 @@ impl Csr {
                 sources,
                 types: None,
                 weights,
-                hubs: None,
+                hubs,
                 time: None,
             };
             matrix.take(rows, &sampler)
         };
         let given = prob.map(|prob| vector_len("prob", prob)).transpose()?.unwrap_or(0);
-        let Some(prob) = prob.filter(|_| given > 0) else { return draw(self, rows, None) };
+        let Some(prob) = prob.filter(|_| given > 0) else { return draw(self, rows, None, None) };
 
         // The sampler reads weights by position, so those of the distinct rows are gathered first.
         let rows = Listing::new(rows)?;
         let matrix = self.slice_rows(&rows.unique()?)?;
         let ids = matrix.data().unwrap_or(matrix.indices());
-        ensure_below("the rows' ids", ids, given, "values in prob")?;
+        ensure_below("ids", ids, given, "values in prob")
+            .map_err(|error| error.within("among the rows' entries"))?;
         let weights = index_select(&prob.f_detach()?, ids)?;
         let (weights, ids) =
             (Weights::new("prob", &weights, matrix.frame.nnz)?, Array::vector("data", ids)?);
         let (weights, ids) = (weights.column()?, ids.ids()?);
         ensure_weights(&weights, ids.len(), &|at| ids.get(at))
             .map_err(|error| error.within("prob"))?;
-        draw(&matrix, &rows.labels()?, Some(weights))
+        let indptr = Array::vector("indptr", &matrix.indptr)?;
+        let indptr = indptr.ids()?;
+        let hubs = rows
+            .has_repeats()
+            .then(|| with_ids!(|indptr| HubWeights::new(indptr, ids.len(), &weights)));
+        draw(&matrix, &rows.labels()?, Some(weights), hubs.transpose()?.as_ref())
     }
 
     fn best(&self, rows: &Tensor, k: i64, weight: &Tensor, ascending: bool) -> Result<Entries> {
+        let listed = Listing::new(rows)?;
+        if listed.has_repeats() {
+            let ranked = self.with_rows(self.best(&listed.unique()?, k, weight, ascending)?, false);
+            return ranked.take(&listed.labels()?, &Everything);
+        }
         let (weights, data) = (Array::strided("weight", weight)?, array_of("data", self.data())?);
         data.iter().try_for_each(|data| data.ensure_len(self.indices.numel(), "entries"))?;
         let ids = data.as_ref().map(Array::ids).transpose()?;

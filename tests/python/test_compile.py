@@ -28,6 +28,7 @@ def calls(graph, dtype=torch.int64):
         "csc_sample_subgraph": ((*csc, seeds, [3, 2]), {"replace": True, "seed": 1}),
         "csc_random_walk": ((*csc, seeds, 5, 0.5, 2.0), {"seed": 1}),
         "unique_and_compact": ((csc[1], seeds[:2], seeds), {}),
+        "expand_indptr": ((indptr, dtype, None, None), {}),
         "isin": ((csc[1], seeds), {}),
         "index_select": ((torch.rand(10, 3, requires_grad=dtype == torch.int64), seeds), {}),
     }
@@ -141,6 +142,17 @@ def test_equal_random_calls_are_neither_merged_nor_folded(graph, training):
         return x[walks[0]], x[walks[1]]
 
     assert len({tuple(out.flatten().tolist()) for out in [*twice(), *twice()]}) == 4
+
+
+def test_a_seed_that_varies_compiles_once_for_all(graph):
+    csc = graph.csc()
+
+    def sample(seed):
+        return ops.csc_sample_neighbors(*csc, SEEDS, 2, seed=seed)[2]
+
+    compiled = torch.compile(sample, fullgraph=True, backend="aot_eager")
+    for seed in range(20):
+        assert torch.equal(compiled(seed), sample(seed))
 
 
 def test_an_exported_module_runs_in_a_new_process_on_any_batch(graph, tmp_path):

@@ -73,3 +73,25 @@ def test_expanding_never_rounds_an_id(dtype):
 
 def test_packing_allows_spare_types():
     assert ops.pack_traces(ids([[4, 5]]), ids([0, 1, 0]))[1].tolist() == [0, 1]
+
+
+def test_unsigned_ids_and_tensor_pads_keep_every_bit():
+    with fails(ValueError, 2**63 + 5):
+        gb.array.as_bits(torch.tensor([2**63 + 5], dtype=torch.uint64), 64)
+    assert gb.array.pack(ids([[1, 2**53, 2**53 + 1]]), ids(2**53 + 1))[1].tolist() == [2]
+
+
+@pytest.mark.parametrize("form", ["coo", "csr"])
+def test_a_long_row_that_is_listed_many_times_is_read_once(form):
+    # Entries times queries would be 10^11 steps, or terabytes.
+    size = 300_000
+    zeros, weights = torch.zeros(size, dtype=torch.int64), torch.arange(size) == 7
+    matrix = gb.sparse.COO(zeros, torch.arange(size), shape=(2, size))
+    matrix = matrix.to_csr() if form == "csr" else matrix
+    for result in [
+        matrix.slice_matrix(zeros, [7]),
+        matrix.topk(zeros, 1, weights.float()),
+        matrix.sample_rows(zeros, 1, prob=weights.float() + 1e-30),
+        matrix.sample_rows(zeros, 1, prob=weights.float(), replace=True),
+    ]:
+        assert torch.equal(result.data, zeros + 7)

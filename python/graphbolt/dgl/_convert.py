@@ -59,7 +59,8 @@ def _from_fused(graph: Any) -> Graph:
     # DGL builds a graph with no edges with float indices.
     src = graph.indices if len(graph.indices) else graph.indices.to(graph.csc_indptr.dtype)
     dst = ops.expand_indptr(graph.csc_indptr, src.dtype, None, len(src))
-    if graph.type_per_edge is None:
+    names = [*(graph.node_type_to_id or ()), *(graph.edge_type_to_id or ())]
+    if graph.type_per_edge is None or names == [_UNNAMED[0], ":".join(_UNNAMED)]:
         at = _in_id_order(torch.arange(len(src), device=src.device), ids)
         return Graph.from_edges(
             src[at],

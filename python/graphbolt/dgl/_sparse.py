@@ -22,8 +22,8 @@ class _Partial:
         def refuse(*arguments: object) -> NoReturn:
             raise NotImplementedError(
                 f"dgl.sparse's `{name}` needs DGL's own sparse library, which is not built for "
-                f"torch {torch.__version__}. With graphbolt, dgl.sparse only builds matrices and "
-                "converts between COO, CSR and CSC. Use torch.sparse or graphbolt.sparse instead."
+                f"torch {torch.__version__}. With graphbolt, dgl.sparse only wraps your indices "
+                "and converts between COO, CSR and CSC. Use torch.sparse or graphbolt.sparse instead."
             )
 
         return refuse

@@ -153,5 +153,8 @@ class Matrix:
         if values is None:
             return torch.ones(self.nnz)
         ids = torch.arange(self.nnz) if self.data is None else self.data
-        picked: Tensor = ops.index_select(as_tensor(values, "values"), ids)
+        table = as_tensor(values, "values")
+        if self.nnz and (greatest := int(ids.max())) >= len(table):
+            raise IndexError(f"values has {len(table)} elements, but an entry has id {greatest}")
+        picked: Tensor = ops.index_select(table, ids)
         return picked
