@@ -23,7 +23,7 @@ class _Partial:
             raise NotImplementedError(
                 f"dgl.sparse's `{name}` needs DGL's own sparse library, which is not built for "
                 f"torch {torch.__version__}. With graphbolt, dgl.sparse only wraps your indices "
-                "and converts between COO, CSR and CSC. Use torch.sparse or graphbolt.sparse instead."
+                "and converts between COO, CSR and CSC. Use torch.sparse or graphbolt.sparse."
             )
 
         return refuse

@@ -56,7 +56,9 @@ pub(crate) struct Lane {
     /// How many moves it has made.
     moves: usize,
     node: usize,
-    /// The edge under consideration, as a position; after the move, its id.
+    /// The id of the edge that led to `node`.
+    crossed: usize,
+    /// The position of the edge under consideration.
     edge: usize,
     row: Span,
     rng: Rng,
@@ -64,7 +66,7 @@ pub(crate) struct Lane {
 
 impl Lane {
     fn new(walk: usize, node: usize, rng: Rng) -> Self {
-        Self { walk, moves: 0, node, edge: 0, row: Span { start: 0, end: 0 }, rng }
+        Self { walk, moves: 0, node, crossed: 0, edge: 0, row: Span { start: 0, end: 0 }, rng }
     }
 
     #[inline(always)]
@@ -88,6 +90,16 @@ impl Lane {
         }
     }
 
+    /// Returns whether the node has an out-edge to draw.
+    #[inline(always)]
+    fn try_draw<W: Id>(&mut self, edges: &Edges<'_, W>) -> bool {
+        let goes_on = self.find_row(edges);
+        if goes_on {
+            self.draw_slot(edges);
+        }
+        goes_on
+    }
+
     /// Turns the slot into a weighted draw. Returns whether the row has any weight.
     #[inline(always)]
     fn weigh<W: Id>(&mut self, edges: &Edges<'_, W>, slots: &[alias::Slot]) -> bool {
@@ -101,7 +113,7 @@ impl Lane {
 
     #[inline(always)]
     fn cross<W: Id>(&mut self, edges: &Edges<'_, W>) {
-        [self.node, self.edge] = edges.rows.edges[self.edge].map(Id::index);
+        [self.node, self.crossed] = edges.rows.edges[self.edge].map(Id::index);
         self.moves += 1;
     }
 }
@@ -128,44 +140,66 @@ impl<W: Id> Walker for Metapath<'_, W> {
     }
 
     fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
-        let mut is_prefetched = false;
-        for (step, edges) in (0..self.length).zip(self.cycle.iter().copied().cycle()) {
-            if !is_prefetched {
-                let (chance, mut left) = (self.termination.before(step), 0);
-                for at in 0..lanes.len() {
-                    let mut lane = lanes[at];
-                    let ends = lane.ends(chance);
-                    lanes[left] = lane;
-                    left += usize::from(!ends);
-                }
-                lanes.truncate(left);
-                lanes.iter().for_each(|lane| edges.rows.prefetch_span(lane.node));
+        let edges_of = |step: usize| &self.cycle[step % self.cycle.len()];
+        let mut has_drawn = false;
+        for step in 0..self.length {
+            let edges = edges_of(step);
+            if !has_drawn {
+                draw_all(lanes, edges, self.termination.before(step));
             }
-            keep(lanes, |lane| {
-                let goes_on = lane.find_row(&edges);
-                if goes_on {
-                    lane.draw_slot(&edges);
-                }
-                goes_on
-            });
             if let Some(slots) = edges.slots {
-                keep(lanes, |lane| lane.weigh(&edges, slots));
+                keep(lanes, |lane| lane.weigh(edges, slots));
             }
             if lanes.is_empty() {
                 break;
             }
-            // Where every walk will go on, its next row is asked for as soon as it is known.
-            is_prefetched = step + 1 < self.length && self.termination.before(step + 1) == 0.0;
-            let next = self.cycle[(step + 1) % self.cycle.len()].rows;
-            for lane in lanes.iter_mut() {
-                lane.cross(&edges);
-                if is_prefetched {
-                    next.prefetch_span(lane.node);
+            has_drawn = step + 1 < self.length && self.termination.before(step + 1) == 0.0;
+            if has_drawn {
+                let stuck = cross_and_draw(lanes, *edges, *edges_of(step + 1));
+                moved(lanes);
+                if stuck {
+                    keep(lanes, |lane| lane.row.len() > 0);
                 }
+            } else {
+                lanes.iter_mut().for_each(|lane| lane.cross(edges));
+                moved(lanes);
             }
-            moved(lanes);
         }
     }
+}
+
+/// Ends each walk with the given chance, or at a dead end, and has the others draw a slot.
+fn draw_all<W: Id>(lanes: &mut Vec<Lane>, edges: &Edges<'_, W>, chance: f64) {
+    if chance > 0.0 {
+        let mut left = 0;
+        for at in 0..lanes.len() {
+            let mut lane = lanes[at];
+            let ends = lane.ends(chance);
+            lanes[left] = lane;
+            left += usize::from(!ends);
+        }
+        lanes.truncate(left);
+    }
+    lanes.iter().for_each(|lane| edges.rows.prefetch_span(lane.node));
+    keep(lanes, |lane| lane.try_draw(edges));
+}
+
+/// Moves each walk and, a few lanes behind, draws its next slot, so that the work of the one hides
+/// the misses of the other. Returns whether some walk is at a dead end.
+fn cross_and_draw<W: Id>(lanes: &mut [Lane], edges: Edges<'_, W>, next: Edges<'_, W>) -> bool {
+    const BEHIND: usize = 24;
+
+    let mut stuck = false;
+    for at in 0..lanes.len() + BEHIND {
+        if let Some(lane) = lanes.get_mut(at) {
+            lane.cross(&edges);
+            next.rows.prefetch_span(lane.node);
+        }
+        if let Some(lane) = lanes.get_mut(at.wrapping_sub(BEHIND)) {
+            stuck |= !lane.try_draw(&next);
+        }
+    }
+    stuck
 }
 
 /// Like `retain_mut`, but it fills a gap from the end.
@@ -207,7 +241,7 @@ pub(crate) fn traces<O: Id, I: Id>(
         walker.run(lanes, &mut |lanes| {
             for lane in lanes {
                 let step = lane.walk * length + lane.moves - 1;
-                (nodes[step + lane.walk + 1], ids[step]) = (I::of(lane.node), O::of(lane.edge));
+                (nodes[step + lane.walk + 1], ids[step]) = (I::of(lane.node), O::of(lane.crossed));
             }
         });
         Ok(())
