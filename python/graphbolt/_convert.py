@@ -15,7 +15,7 @@ Ids: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[int]
 Values: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[Any]
 Attributes: TypeAlias = Mapping[str, Values]
 
-_WIDTHS = (torch.int64, torch.int32)
+WIDTHS = (torch.int64, torch.int32)
 
 
 def as_tensor(values: Values, name: str) -> Tensor:
@@ -43,7 +43,7 @@ def as_tensor(values: Values, name: str) -> Tensor:
 def as_ids(values: Ids, name: str) -> Tensor:
     """int32 stays int32, and every other integer type becomes int64."""
     ids = as_tensor(values, name)
-    if ids.dtype in _WIDTHS:
+    if ids.dtype in WIDTHS:
         return ids
     if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
         raise TypeError(f"{name} must hold integers, not {ids.dtype}")
@@ -78,7 +78,7 @@ def is_scalar(value: Any) -> bool:
 
 def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     """Ids, or a bool mask with a value for each node."""
-    if isinstance(values, Tensor) and values.dtype in _WIDTHS:
+    if isinstance(values, Tensor) and values.dtype in WIDTHS:
         return values
     seeds = as_tensor(values, name)
     if seeds.dtype != torch.bool:

@@ -6,7 +6,7 @@ from typing import Any, overload
 from torch import Tensor
 
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-from graphbolt._convert import Ids, as_int, as_list, as_name, as_seed, as_seeds
+from graphbolt._convert import WIDTHS, Ids, as_int, as_list, as_name, as_seed, as_seeds
 from graphbolt._types import EdgeType, Fanout, Fanouts, Types
 
 
@@ -89,7 +89,13 @@ class NeighborSampling:
         >>> g.sample_neighbors([0], 1, weight="w").indices
         tensor([2])
         """
-        types, options = self._types, _options(replace, labor, weight, seed)
+        types = self._types
+        # A small batch spends as long on converting and checking arguments as on sampling.
+        is_ready = type(seeds) is Tensor and seeds.dtype in WIDTHS and type(fanout) is int
+        is_default = not (replace or labor) and weight is None and seed is None
+        if is_ready and is_default and not types.typed and -1 <= fanout < 2**63:
+            return Neighbors(*self._native.sample_neighbors(seeds, fanout))
+        options = _options(replace, labor, weight, seed)
         if types.typed:
             arguments = types.seeds(seeds), types.fanout(fanout)
             return self._keyed(self._native.typed_sample_neighbors(*arguments, *options))

@@ -142,15 +142,14 @@ fn plain_sampling(registry: &mut Registry) {
         "in_subgraph(Tensor seeds) -> ((Tensor, Tensor, Tensor))",
         |graph: Arc<Graph>, seeds: Tensor| graph.in_subgraph(&seeds).map(fields),
     );
+    // A list: torch works out a tuple's type on each call, which a small batch would notice.
     registry.method(
         CLASS,
-        &format!(
-            "sample_neighbors(Tensor seeds, int fanout, {OPTIONS}) -> ((Tensor, Tensor, Tensor))"
-        ),
+        &format!("sample_neighbors(Tensor seeds, int fanout, {OPTIONS}) -> Tensor[]"),
         |graph: Arc<Graph>, seeds: Tensor, fanout, replace, labor, weight, seed| {
             graph
                 .sample_neighbors(&seeds, fanout, &SampleOptions { replace, labor, weight, seed })
-                .map(fields)
+                .map(|sample| vec![sample.indptr, sample.indices, sample.edge_ids])
         },
     );
     registry.method(
