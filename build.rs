@@ -6,7 +6,9 @@ fn main() {
     let torch_lib = PathBuf::from(
         std::env::var_os("DEP_TCH_LIBTORCH_LIB").expect("torch-sys names libtorch's folder"),
     );
-    let include = torch_lib.join("../include");
+    // The same override as torch-sys has, for headers that are kept apart.
+    let root = std::env::var_os("LIBTORCH_INCLUDE").map_or(torch_lib.join(".."), PathBuf::from);
+    let include = root.join("include");
 
     cxx_build::bridges(["src/torch.rs", "src/bridge/ffi.rs"])
         .files(["cpp/autograd.cpp", "cpp/runtime.cpp", "cpp/values.cpp", "cpp/register.cpp"])
@@ -22,6 +24,7 @@ fn main() {
         .compile("graphbolt_bridge");
 
     println!("cargo:rustc-link-lib=gomp");
+    println!("cargo:rerun-if-env-changed=LIBTORCH_INCLUDE");
     for path in ["cpp", "src/torch.rs", "src/bridge/ffi.rs"] {
         println!("cargo:rerun-if-changed={path}");
     }

@@ -88,6 +88,9 @@ def cargo(torch: Torch, target: Path, *arguments: str) -> None:
         "CARGO_TARGET_DIR": str(target),
     }
     env.pop("LIBTORCH_USE_PYTORCH", None)
+    if not (torch.folder / "include/ATen").exists():
+        # conda keeps the headers and the libraries in its prefix, and links to the libraries.
+        env["LIBTORCH_INCLUDE"] = str((torch.folder / "lib/libtorch_cpu.so").resolve().parents[1])
     if torch.release[:2] > OLDEST_TORCH:
         # The header goes by CPATH, since CXXFLAGS cannot hold a path with a space in it.
         env["CPATH"] = os.pathsep.join(filter(None, [str(ROOT / "cpp/compat"), env.get("CPATH")]))
