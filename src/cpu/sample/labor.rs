@@ -11,6 +11,7 @@ use crate::cpu::csr::Span;
 use crate::cpu::id::Id;
 use crate::cpu::rng::Key;
 use crate::cpu::simd::vectorized;
+use crate::{Result, memory};
 
 /// Sources that are hashed at once.
 const BLOCK: usize = 32;
@@ -115,8 +116,9 @@ pub(super) fn lowest_tickets(
     key: Key,
     scores: &mut Vec<Score>,
     out: &mut Vec<usize>,
-) {
+) -> Result<()> {
     scores.clear();
+    memory::reserve(scores, count)?;
     let mut winners = BinaryHeap::from(std::mem::take(scores));
     for (edge, source, log_weight) in edges {
         let mut rng = key.stream(source as u64);
@@ -139,6 +141,7 @@ pub(super) fn lowest_tickets(
     let before = out.len();
     out.extend(scores.iter().map(|score| score.edge));
     out[before..].sort_unstable();
+    Ok(())
 }
 
 #[cfg(test)]

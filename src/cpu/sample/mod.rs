@@ -15,8 +15,8 @@ use super::id::{Ids, with_ids};
 use super::rng::{Key, Rng};
 use super::rows::{Picker, Picks};
 use super::simd::{prefetch_run, vectorized};
+use crate::Result;
 use crate::error::{ensure, error};
-use crate::{Result, memory};
 
 /// The fanout that takes each eligible edge once.
 pub(crate) const ALL: usize = usize::MAX;
@@ -104,26 +104,12 @@ impl Picker for Sampler<'_> {
         out: &mut Picks<'_>,
     ) -> Result<()> {
         let before = out.positions.len();
-        if self.labor && self.replace {
-            self.for_each_group(column, span, |group| {
-                scratch.scores.clear();
-                let draws = if group.fanout == ALL {
-                    0
-                } else {
-                    self.count_eligible(group, 1)? * group.fanout
-                };
-                memory::reserve(&mut scratch.scores, draws)
-            })?;
-        }
         self.for_each_group(
             column,
             span,
             #[inline(always)]
             |group| match (&self.weights, &self.time) {
-                (None, None) => {
-                    self.pick_plain(group, scratch, out);
-                    Ok(())
-                }
+                (None, None) => self.pick_plain(group, scratch, out),
                 _ => self.pick_filtered(group, scratch, out.positions),
             },
         )?;
@@ -245,7 +231,7 @@ impl Sampler<'_> {
 
     /// Every edge is eligible, and they weigh the same.
     #[inline(always)]
-    fn pick_plain(&self, group: Group, scratch: &mut Scratch, out: &mut Picks<'_>) {
+    fn pick_plain(&self, group: Group, scratch: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
         let Group { span, fanout, .. } = group;
         let (sources, key, arrays) = (self.sources, self.key, out.arrays);
         if self.takes_all(group, span.len()) {
@@ -257,7 +243,7 @@ impl Sampler<'_> {
             }
         } else if self.replace {
             let edges = span.range().map(|edge| (edge, sources.get(edge), 0.0));
-            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out.positions);
+            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out.positions)?;
         } else {
             with_ids!(|sources| labor::lowest_hashes(
                 sources,
@@ -268,6 +254,7 @@ impl Sampler<'_> {
                 out.positions
             ));
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -303,8 +290,7 @@ impl Sampler<'_> {
                     out.extend(weighted::eligible(span, &scratch.weights).map(|(edge, _)| edge));
                     return Ok(());
                 } else if self.labor {
-                    self.pick_labor(group, scratch, out);
-                    return Ok(());
+                    return self.pick_labor(group, scratch, out);
                 } else if self.weights.is_none() {
                     self.pick_among_equals(group, scratch, out);
                     return Ok(());
@@ -376,13 +362,13 @@ impl Sampler<'_> {
     }
 
     /// LABOR over `scratch.weights`. All groups share the call's key.
-    fn pick_labor(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) {
+    fn pick_labor(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) -> Result<()> {
         let Group { span, fanout, .. } = group;
         let (sources, key) = (self.sources, self.key);
         if self.replace {
             let edges = weighted::eligible(span, &scratch.weights);
             let edges = edges.map(|(edge, weight)| (edge, sources.get(edge), weight.ln()));
-            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out);
+            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out)?;
         } else {
             let number = |edge| labor::number(key, sources.get(edge));
             weighted::lowest_scores(
@@ -394,5 +380,6 @@ impl Sampler<'_> {
                 out,
             );
         }
+        Ok(())
     }
 }
