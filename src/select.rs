@@ -128,7 +128,8 @@ pub fn expand_indptr(
         }
     };
     let converted = labels.f_to_kind(dtype)?;
-    if Array::strided("node_ids", &labels)?.is_integer() {
+    let is_integer = |ids| Array::strided("node_ids", ids).map(|ids| ids.is_integer());
+    if is_integer(&labels)? || is_integer(&converted)? {
         let restored = converted.f_to_kind(labels.f_kind()?)?;
         ensure!(restored.f_equal(&labels)?, "the node ids do not fit in dtype {dtype:?}");
     }

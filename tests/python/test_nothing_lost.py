@@ -71,6 +71,11 @@ def test_expanding_never_rounds_an_id(dtype):
         ops.expand_indptr(ids([0, 1]), dtype, ids([2997]), None)
 
 
+def test_expanding_never_cuts_a_floating_id():
+    with fails(RuntimeError, "do not fit"):
+        ops.expand_indptr(ids([0, 1]), torch.int64, torch.tensor([2.5]), None)
+
+
 def test_packing_allows_spare_types():
     assert ops.pack_traces(ids([[4, 5]]), ids([0, 1, 0]))[1].tolist() == [0, 1]
 
