@@ -1,0 +1,112 @@
+"""PyG's ``Node2Vec`` on our walks."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from torch_geometric import nn as pyg
+
+from graphbolt._convert import as_float, as_int
+from graphbolt._graph import Graph
+from graphbolt._interop import edges_of
+from graphbolt.pyg._random import Stream, draw_key, here, seeded
+
+
+class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
+    """``torch_geometric.nn.Node2Vec``, whose ``forward``, ``loss`` and ``test`` it inherits.
+
+    ``walk_length`` counts nodes. A walk that meets a node with no out-edges stays there.
+    """
+
+    def __init__(
+        self,
+        edge_index: Tensor,
+        embedding_dim: int,
+        walk_length: int,
+        context_size: int,
+        walks_per_node: int = 1,
+        p: float = 1.0,
+        q: float = 1.0,
+        num_negative_samples: int = 1,
+        num_nodes: int | None = None,
+        sparse: bool = False,
+    ) -> None:
+        # PyG's own constructor refuses to run without its native extensions.
+        torch.nn.Module.__init__(self)
+        self.context_size = as_int(context_size, "context_size")
+        self.walk_length = as_int(walk_length, "walk_length") - 1  # In steps, as PyG keeps it.
+        if not 1 <= context_size <= walk_length:
+            raise ValueError(
+                f"context_size must be from 1 to walk_length = {walk_length}, not {context_size}"
+            )
+        self.p, self.q = as_float(p, "p"), as_float(q, "q")
+        if not (0 < self.p < math.inf and 0 < self.q < math.inf):
+            raise ValueError(f"p and q must be positive and finite, not {p} and {q}")
+        self.walks_per_node = as_int(walks_per_node, "walks_per_node")
+        self.num_negative_samples = as_int(num_negative_samples, "num_negative_samples")
+        self.embedding_dim = as_int(embedding_dim, "embedding_dim")
+        self.EPS = 1e-15
+
+        src, dst = edges_of({"edge_index": edge_index})
+        if num_nodes is None and hasattr(edge_index, "get_sparse_size"):
+            num_nodes = max(edge_index.get_sparse_size())
+        self._graph = Graph.from_edges(src.cpu(), dst.cpu(), num_nodes=num_nodes)
+        # An empty batch builds the indexes that forked workers share.
+        self._graph.random_walk([], 2, p=self.p, q=self.q, seed=0)
+        self._native = self._graph.native  # What TorchScript can hold.
+        self.num_nodes = self._graph.num_nodes
+        self.embedding = torch.nn.Embedding(self.num_nodes, self.embedding_dim, sparse=sparse)
+        self.reset_parameters()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_native"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_native": state["_graph"].native})
+
+    def loader(self, *, seed: int | None = None, **kwargs: Any) -> DataLoader[Any]:
+        """A ``DataLoader`` of ``sample(batch)`` over all nodes. ``seed`` fixes every epoch."""
+        stream = seeded(seed, kwargs)
+        collate = self.sample if stream is None else functools.partial(self._sample_from, stream)
+        nodes: Any = range(self.num_nodes)
+        return DataLoader(nodes, collate_fn=collate, **kwargs)
+
+    def _sample_from(self, stream: Stream, batch: list[int]) -> tuple[Tensor, Tensor]:
+        starts, generator = torch.tensor(batch), here(stream)
+        return self._walks(starts, generator), self._noise(starts, generator)
+
+    @torch.jit.export
+    def pos_sample(self, batch: Tensor) -> Tensor:
+        """Each run of ``context_size`` nodes in ``walks_per_node`` walks from each start."""
+        return self._walks(batch, None)
+
+    @torch.jit.export
+    def neg_sample(self, batch: Tensor) -> Tensor:
+        """The same for ``num_negative_samples`` times as many walks that jump to uniform nodes."""
+        return self._noise(batch, None)
+
+    def _walks(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
+        starts, key = batch.cpu().repeat(self.walks_per_node), draw_key(generator)
+        walks, _ = torch.ops.graphbolt.node2vec_random_walk(
+            self._native, starts, self.p, self.q, self.walk_length, seed=key
+        )
+        if bool((walks[:, -1] < 0).any()):
+            ended = walks < 0
+            last = walks.gather(1, self.walk_length - ended.sum(1, keepdim=True))
+            walks = torch.where(ended, last, walks)
+        return self._windows(walks.to(batch.device, torch.long))
+
+    def _noise(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
+        starts = batch.repeat(self.walks_per_node * self.num_negative_samples)
+        shape = [len(starts), self.walk_length + 1]
+        walks = torch.randint(self.num_nodes, shape, generator=generator, device=batch.device)
+        walks[:, 0] = starts
+        return self._windows(walks)
+
+    def _windows(self, walks: Tensor) -> Tensor:
+        """The first window of every walk, then the second of every walk, and so on."""
+        windows: Tensor = walks.unfold(1, self.context_size, 1).transpose(0, 1)
+        return windows.contiguous().view(-1, self.context_size)
