@@ -1,0 +1,97 @@
+"""Picks the format by content, gathers its batches and builds the graph."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+
+from graphbolt._graph import Graph
+from graphbolt._read.batch import Array, Batch, Column
+from graphbolt._read.matrix_market import BANNER, MatrixMarket
+from graphbolt._read.nodes import Ends, IntegerNodes, NamesAreText, TextNodes
+from graphbolt._read.options import Options, Problem
+from graphbolt._read.parquet import ParquetFile
+from graphbolt._read.source import Block, Source, open_source
+from graphbolt._read.text import TextFile
+from graphbolt._read.values import Times, weights
+
+
+def read(path: str, options: Options) -> Graph:
+    undirected = options.undirected
+    with open_source(path, options.progress) as source:
+        # PAR1 is also a gene, so the byte after it must be the start of Parquet's own encoding.
+        if source.start.startswith(b"PAR1\x15"):
+            with ExitStack() as stack:
+                ends, attributes = _parquet(ParquetFile(source, options, stack), options)
+        else:
+            blocks = source.blocks(options.encoding)
+            first = next(blocks, Block(1, "\n"))
+            blocks = itertools.chain([first], blocks)
+            if banner := BANNER.match(first.text):
+                matrix = MatrixMarket(banner, blocks, options)
+                ends, attributes = matrix.read()
+                undirected &= matrix.symmetry == "general"
+            elif path.lower().removesuffix(".gz").endswith(".mtx"):
+                raise Problem(
+                    "the %%MatrixMarket banner is missing, so the sizes would pass for an edge; "
+                    "add it, or rename the file if it is a plain list of edges",
+                    1,
+                )
+            else:
+                ends, attributes = _text(source, blocks, options)
+    pa.default_memory_pool().release_unused()
+    return Graph.from_edges(
+        ends.src,
+        ends.dst,
+        num_nodes=len(ends.names),
+        undirected=undirected,
+        edge_attributes=attributes,
+        node_names=ends.names,
+    )
+
+
+def _parquet(file: ParquetFile, options: Options) -> tuple[Ends, dict[str, Array]]:
+    if not _as_text(file, options):
+        try:
+            return _gather(file.batches(), IntegerNodes(options), options)
+        except NamesAreText:
+            pass
+    return _gather(file.batches(), TextNodes(options), options)
+
+
+def _text(
+    source: Source, blocks: Iterator[Block], options: Options
+) -> tuple[Ends, dict[str, Array]]:
+    file = TextFile(blocks, options)
+    if not _as_text(file, options):
+        try:
+            return _gather(file.batches(), IntegerNodes(options), options)
+        except NamesAreText:
+            file = TextFile(source.blocks(options.encoding), options)
+    ends, attributes = _gather(file.batches(), TextNodes(options), options)
+    file.check_first_row(ends.src, ends.dst, ends.names)
+    return ends, attributes
+
+
+def _as_text(file: TextFile | ParquetFile, options: Options) -> bool:
+    if options.nodes is None and options.num_nodes is None:
+        return file.has_text_nodes
+    return options.nodes == "text"
+
+
+def _gather(
+    batches: Iterator[Batch], nodes: IntegerNodes | TextNodes, options: Options
+) -> tuple[Ends, dict[str, Array]]:
+    weight, times = Column(np.float64), Times(options.decimal)
+    for batch in batches:
+        nodes.add(batch)
+        if options.weight is not None:
+            weight.extend(weights(batch, options))
+        if options.time is not None:
+            times.add(batch)
+    columns = {"weight": weight, "time": times.column}
+    return nodes.finish(), {
+        role: it.take() for role, it in columns.items() if role in options.columns
+    }

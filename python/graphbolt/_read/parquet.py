@@ -1,0 +1,71 @@
+"""Parquet, whose columns have names and types of their own."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from graphbolt._read.batch import Batch
+from graphbolt._read.columns import choose
+from graphbolt._read.options import TEXT_ONLY, Options, Problem
+from graphbolt._read.source import Source
+
+BATCH_ROWS = 1 << 16
+
+
+class ParquetFile:
+    def __init__(self, source: Source, options: Options, stack: ExitStack) -> None:
+        options.refuse(TEXT_ONLY, "Parquet")
+        self._source = source
+        # Parquet is read from its end, which a gzip stream cannot do.
+        file = stack.enter_context(tempfile.TemporaryFile()) if source.zipped else source.file  # noqa: SIM115
+        if source.zipped:
+            file.writelines(source.pieces())
+        with _reported():
+            self._file = pyarrow.parquet.ParquetFile(
+                file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+            schema = self._file.schema_arrow
+        chosen = choose(options, schema.names, len(schema), None)
+        self._names = {role: schema.names[at] for role, at in chosen.items()}
+        for name in self._names.values():
+            if schema.names.count(name) > 1:
+                raise Problem(f"several columns are named {name!r}; rename them")
+        self.has_text_nodes = any(
+            _plain(schema.types[chosen[role]]) == pa.string() for role in ("src", "dst")
+        )
+
+    def batches(self) -> Iterator[Batch]:
+        done, total = 0, self._file.metadata.num_rows
+        wanted = list(dict.fromkeys(self._names.values()))
+        with _reported():
+            for rows in self._file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+                columns = {
+                    role: rows[name].cast(_plain(rows[name].type))
+                    for role, name in self._names.items()
+                }
+                if len(rows):
+                    yield Batch(columns, range(done + 1, done + 1 + len(rows)), "row")
+                    done += len(rows)
+                    self._source.advance(self._source.size * done // total)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """One type for all the ways to store text."""
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if pa.types.is_decimal(kind) and kind.scale == 0:
+        return pa.int64()
+    return pa.string() if kind in (pa.large_string(), pa.string_view(), pa.binary()) else kind
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise Problem(f"the Parquet data is truncated or damaged ({error})") from None

@@ -1,0 +1,154 @@
+"""Delimited text: settles the layout from the first rows, and then streams the rest."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from graphbolt._read.batch import Array, Batch
+from graphbolt._read.columns import choose
+from graphbolt._read.delimiter import find_delimiter
+from graphbolt._read.header import Top, filled, find_header, is_recognised, numeric_columns
+from graphbolt._read.options import Options, Problem, shown
+from graphbolt._read.rows import COMMENT_MARKS, NUMBER, Records, Row, Table, batches, split
+from graphbolt._read.source import Block
+
+SAMPLE_LINES = 200
+# Unlike a date or an IP address, which is a text name.
+ONE_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?([eE][-+]\d+)?", re.ASCII)
+
+
+class Head:
+    """The first lines of a file, which can be looked at and then read again."""
+
+    def __init__(self, blocks: Iterator[Block], skip: int, marks: str) -> None:
+        self._blocks, self._lines = blocks, list[str]()
+        end, found = skip, 0
+        while found < SAMPLE_LINES:
+            if end < len(self._lines):
+                text = self._lines[end].strip()
+                found += bool(text) and not text.startswith(tuple(marks))
+                end += 1
+            elif block := next(blocks, None):
+                self._lines += block.text[:-1].split("\n")
+            else:
+                break
+        self.sample = Block(skip + 1, "\n".join(self._lines[skip:end]) + "\n")
+
+    def onward(self, line: int) -> Iterator[Block]:
+        return itertools.chain(
+            [Block(line, "\n".join(self._lines[line - 1 :]) + "\n")], self._blocks
+        )
+
+
+class TextFile:
+    def __init__(self, blocks: Iterator[Block], options: Options) -> None:
+        self._options = options
+        marks = COMMENT_MARKS if options.comment is None else options.comment
+        self._head = Head(blocks, options.skip_lines, marks)
+        delimiter = options.delimiter or find_delimiter(self._head.sample, marks)
+        records = Records(self._head.sample, iter(()), delimiter, marks)
+        rows = _sample_rows(records)
+        if all(filled(row) < 2 for row in rows):
+            raise Problem(
+                f"{shown(rows[0].fields[0])} is one field, and an edge needs two; "
+                "pass the file's delimiter=",
+                rows[0].line,
+            )
+
+        above = [comment for comment in records.comments if comment[0] < rows[0].line]
+        remark = self._commented_header(above[-1], rows, delimiter) if above else None
+        self._top = top = Top(remark, rows) if remark else find_header(rows, options)
+        self._model = model = top.header or top.body[0]
+        if not top.header and len(model.fields) < 2:
+            raise Problem(
+                f"{shown(model.fields[0])} is not an edge, and no header follows; "
+                f"if it is a title, pass skip_lines={model.line}",
+                model.line,
+            )
+        # Fields that are empty at the end of every row come from trailing delimiters.
+        width = max(filled(it) for it in [model, *top.body] if len(it.fields) == len(model.fields))
+        asked = [at + 1 for at in options.columns.values() if isinstance(at, int)]
+        width = min(max([width, 2, *asked]), len(model.fields))
+        columns = choose(options, model.fields[:width] if top.header else [], width, model.line)
+        numeric = [at for at in numeric_columns(top.body) if at < width]
+        self._table = Table(
+            delimiter, options.comment, columns, width, f"line {model.line} has", numeric
+        )
+        self._start = rows[0].line if remark else model.line
+        for line, text in records.comments:
+            if line < self._start and not top.header:
+                self._table.check_comment(line, text)
+        self._ends = {role: model.fields[columns[role]] for role in ("src", "dst")}
+        counted = numeric_columns(top.body, ONE_NUMBER)
+        self.has_text_nodes = bool(top.body) and any(
+            columns[it] not in counted for it in self._ends
+        )
+        if top.header and not remark:
+            self._start += 1 + sum(field.count("\n") for field in model.fields)
+
+    def _commented_header(self, last: tuple[int, str], rows: list[Row], mark: str) -> Row | None:
+        """The comment above the first row, if it names the columns as ``# FromNodeId ToNodeId``."""
+        options = self._options
+        fields = split(last[1][1:], mark)
+        if options.header is False or len(fields) != len(rows[0].fields):
+            return None
+        if is_recognised(rows[0].fields, options):
+            return None
+        has_number = any(map(NUMBER.fullmatch, rows[0].fields))
+        if is_recognised(fields, options):
+            fits = has_number or bool(options.named) or not find_header(rows, options).header
+        else:
+            fits = has_number and bool(options.header) and not any(map(NUMBER.fullmatch, fields))
+        return Row(last[0], fields) if fits else None
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in batches(self._head.onward(self._start), self._table):
+            if self._top.header and self._options.nodes != "text":
+                same = [pc.equal(batch.columns[role], name) for role, name in self._ends.items()]
+                if not any(map(NUMBER.fullmatch, self._ends.values())):
+                    batch.require(
+                        "src",
+                        pc.invert(pc.and_(*same)),
+                        "repeats the header; remove it, or pass nodes='text' if it is an edge",
+                    )
+            yield batch
+
+    def check_first_row(self, src: Array, dst: Array, names: Array) -> None:
+        """Among text names, a header is told from an edge by whether its words occur as nodes."""
+        if self._options.header is not None or self._options.named:
+            return
+        if self._top.header:
+            if not any((names == name).any() for name in self._ends.values()):
+                return
+            doubt = "looks like a header, but names a node"
+        elif self._top.unproven:
+            # The first row's names have the lowest ids.
+            if len(src) > 1 and min(np.min(src[1:]), np.min(dst[1:])) <= dst[0]:
+                return
+            doubt = "may be a header, since no other row has these names"
+        else:
+            return
+        raise Problem(
+            f"{shown(self._model.fields)} {doubt}; "
+            "pass header=True if it is one, or header=False if it is an edge",
+            self._model.line,
+        )
+
+
+def _sample_rows(records: Records) -> list[Row]:
+    rows: list[Row] = []
+    try:
+        for row in records:
+            rows.append(row)
+    except Problem:
+        # The sample may end inside a quote. If the fault is real, the full pass meets it again.
+        if all(filled(row) < 2 for row in rows):
+            raise
+    if rows:
+        return rows
+    if records.comments:
+        raise Problem("there are only comments; if names start with # or %, pass comment=''")
+    raise Problem("there are no rows")
