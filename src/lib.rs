@@ -26,6 +26,7 @@ mod bridge;
 mod compact;
 mod cpu;
 mod error;
+mod file;
 mod fused;
 mod graph;
 mod memory;
@@ -42,12 +43,13 @@ pub use compact::{isin, unique_and_compact};
 pub use error::{Error, ErrorKind, Result};
 pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
 pub use graph::{
-    BatchOptions, Batches, Block, Blocks, CscTensors, EdgeType, Graph, GraphOptions,
-    NegativeOptions, Neighbors, PackedTraces, PinSageOptions, Subgraph, TypedBlocks, TypedEdges,
-    TypedNodes, TypedSubgraph, WalkOptions, Walks, pack_traces, select_pinsage_neighbors,
+    BatchOptions, Batches, Block, Blocks, CscTensors, EdgeSplit, EdgeType, Graph, GraphOptions,
+    Links, NegativeOptions, Neighbors, NodeNames, PackedTraces, PinSageOptions, SplitOptions,
+    Subgraph, Targets, TypedBlocks, TypedEdges, TypedNodes, TypedSubgraph, WalkOptions, Walks,
+    pack_traces, select_pinsage_neighbors,
 };
-pub use options::SampleOptions;
-pub use random::set_seed;
+pub use options::{SampleOptions, TimeOptions};
+pub use random::{random_permutation, set_seed};
 pub use select::{expand_indptr, index_select, index_select_csc};
 pub use state::{Attributes, State, TypeIds};
 

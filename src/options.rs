@@ -6,7 +6,7 @@ use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::sample::ALL;
 use crate::error::error;
-use crate::tensor::Array;
+use crate::tensor::{Array, Shared};
 
 /// How neighbours are drawn. The default is uniformly, without replacement.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,10 @@ pub struct SampleOptions {
     pub(crate) labor: bool,
     pub(crate) weight: Option<String>,
     pub(crate) seed: Option<u64>,
+    pub(crate) disjoint: bool,
+    pub(crate) time: Option<TimeOptions>,
+    /// An edge type, sources and destinations.
+    pub(crate) excluded: Vec<(usize, Shared, Shared)>,
 }
 
 impl SampleOptions {
@@ -41,6 +45,73 @@ impl SampleOptions {
     /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
+    }
+
+    /// Whether each seed gets a subgraph of its own, with its own copies of the nodes.
+    pub fn disjoint(self, disjoint: bool) -> Self {
+        Self { disjoint, ..self }
+    }
+
+    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint.
+    pub fn time(self, time: TimeOptions) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
+    pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
+        self.excluded.push((edge_type, Shared::of(src), Shared::of(dst)));
+        self
+    }
+}
+
+/// Which edges a seed sees: by default, all those strictly earlier than its time.
+///
+/// ```
+/// use graphbolt::{Graph, GraphOptions, SampleOptions, TimeOptions};
+/// use tch::Tensor;
+///
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let times = GraphOptions::new().edge_attributes([("t".into(), ids(&[30, 10, 20]))].into());
+/// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 0]), times)?;
+/// let before = TimeOptions::new("t").times(&ids(&[30])).latest(true);
+/// let batch = graph.sample_subgraph(&ids(&[0]), &[1], &SampleOptions::new().time(before))?;
+/// assert_eq!(batch.nodes, ids(&[0, 3]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct TimeOptions {
+    pub(crate) attribute: String,
+    /// For each node type, or for none.
+    pub(crate) seeds: Vec<Option<Shared>>,
+    pub(crate) latest: bool,
+    pub(crate) window: Option<f64>,
+}
+
+impl TimeOptions {
+    /// An edge's time is its `attribute`, or else its source's. An edge type with neither is always
+    /// seen. A seed's time is its own `attribute`, unless times are given.
+    pub fn new(attribute: impl Into<String>) -> Self {
+        Self { attribute: attribute.into(), seeds: Vec::new(), latest: false, window: None }
+    }
+
+    /// A time for each seed of a plain graph.
+    pub fn times(self, times: &Tensor) -> Self {
+        self.typed_times(&[Some(times)])
+    }
+
+    /// For each node type, a time for each seed.
+    pub fn typed_times(self, times: &[Option<&Tensor>]) -> Self {
+        Self { seeds: times.iter().map(|times| times.map(Shared::of)).collect(), ..self }
+    }
+
+    /// Whether a hop takes the latest edges instead of random ones. A higher id breaks a tie.
+    pub fn latest(self, latest: bool) -> Self {
+        Self { latest, ..self }
+    }
+
+    /// Hides what is more than `window` before the seed's time.
+    pub fn window(self, window: f64) -> Self {
+        Self { window: Some(window), ..self }
     }
 }
 

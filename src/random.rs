@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwapOption;
 
 use crate::cpu::rng::Key;
-use crate::torch;
+use crate::{Result, torch};
 
 /// The keys that follow [`set_seed`]. Free of locks, so that a fork finds none held.
 struct Stream {
@@ -40,4 +40,11 @@ pub(crate) fn next_key(seed: Option<u64>) -> Key {
         }
         _ => Key::new(torch::draw_from_default_generator()),
     }
+}
+
+/// The numbers `0..count` in uniformly random order, as int64. A `seed` fixes it on every machine.
+pub fn random_permutation(count: usize, seed: Option<u64>) -> Result<tch::Tensor> {
+    let mut order = crate::cpu::id::range::<i64>(count)?;
+    next_key(seed).shuffle(&mut order);
+    order.into_tensor()
 }

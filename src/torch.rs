@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use memmap2::MmapRaw;
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use tch::Tensor;
 
 use crate::Result;
@@ -149,6 +149,14 @@ pub(crate) fn adopt_block(block: Block, bytes: usize, shape: &[i64], dtype: i8) 
     let data = block.bytes_mut()[..bytes].as_mut_ptr();
     // SAFETY: the range was just checked, and a block's memory does not move with it.
     unsafe { adopt(data, bytes, shape, dtype, block) }
+}
+
+/// Maps a file so that processes share its pages, and a write copies the page instead of changing
+/// the file. No swap is reserved for such copies, or a file larger than memory would be refused.
+pub(crate) fn map_privately(file: &std::fs::File) -> Result<MmapMut> {
+    // SAFETY: we never write to a saved file in place, and every value read from a tensor is
+    // treated as untrusted. Only another program that truncates the file can fault a read.
+    Ok(unsafe { MmapOptions::new().no_reserve_swap().map_copy(file) }?)
 }
 
 /// A tensor on part of a writable mapping, which it keeps alive.

@@ -1,12 +1,41 @@
 """What sampling returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from graphbolt._native import ops
 from graphbolt._nodeflow import NodeFlow
 from graphbolt._types import EdgeType
+
+
+def summary(value: Any) -> str:
+    """As ``repr``, with a tensor's shape in place of its values."""
+    if isinstance(value, Tensor):
+        return str(list(value.shape))
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {summary(it)}" for key, it in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(summary, value)) + "]"
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(summary, value)) + ")"
+    return repr(value)
+
+
+def describe(name: str, values: dict[str, Any]) -> str:
+    listed = (f"{key}={summary(value)}" for key, value in values.items() if value is not None)
+    return f"{name}({', '.join(listed)})"
+
+
+class Summarized:
+    __slots__ = ()
+
+    def __repr__(self: Any) -> str:
+        return describe(
+            type(self).__name__, {it.name: getattr(self, it.name) for it in fields(self)}
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -19,7 +48,7 @@ class Neighbors:
     edge_ids: Tensor
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Block:
     """One layer's edges, from the first ``num_src`` nodes of a batch to its first ``num_dst``."""
 
@@ -30,15 +59,26 @@ class Block:
     num_src: int
     num_dst: int
 
+    def __repr__(self) -> str:
+        return f"Block(num_src={self.num_src}, num_dst={self.num_dst}, edges={len(self.indices)})"
 
-@dataclass(eq=False, slots=True)
-class Blocks:
+    @property
+    def edge_index(self) -> Tensor:
+        """Two rows of positions, made on each read: the sources and the destinations."""
+        rows = ops.expand_indptr(self.indptr, self.indices.dtype, None, len(self.indices))
+        return torch.stack([self.indices, rows])
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Blocks(Summarized):
     """A mini-batch in which each hop samples for every node met so far."""
 
     nodes: Tensor
     """The seeds as given, then the other nodes in the order they were met."""
     blocks: list[Block]
     """In the order that a model applies them: the outermost hop first."""
+    seed_index: Tensor | None = None
+    """As :attr:`Subgraph.seed_index`."""
 
     def to_nodeflow(self) -> NodeFlow:
         """The batch as one layered graph, whose remapped slices are the blocks."""
@@ -47,8 +87,8 @@ class Blocks:
         return NodeFlow(*ops.nodeflow_from_blocks(self.nodes, *lists))
 
 
-@dataclass(eq=False, slots=True)
-class Subgraph:
+@dataclass(eq=False, slots=True, repr=False)
+class Subgraph(Summarized):
     """A mini-batch in which each hop samples only for the nodes that are new."""
 
     nodes: Tensor
@@ -59,18 +99,21 @@ class Subgraph:
     num_sampled_nodes: list[int]
     """The number of seeds, then how many nodes each hop added."""
     num_sampled_edges: list[int]
+    seed_index: Tensor | None = None
+    """In a disjoint batch, for each node, the position of the seed that it was sampled for."""
 
 
-@dataclass(eq=False, slots=True)
-class TypedBlocks:
+@dataclass(eq=False, slots=True, repr=False)
+class TypedBlocks(Summarized):
     """:class:`Blocks` of a typed graph."""
 
     nodes: dict[str, Tensor]
     blocks: list[dict[EdgeType, Block]]
+    seed_index: dict[str, Tensor] | None = None
 
 
-@dataclass(eq=False, slots=True)
-class TypedSubgraph:
+@dataclass(eq=False, slots=True, repr=False)
+class TypedSubgraph(Summarized):
     """A :class:`Subgraph` of a typed graph."""
 
     nodes: dict[str, Tensor]
@@ -78,3 +121,5 @@ class TypedSubgraph:
     edge_ids: dict[EdgeType, Tensor]
     num_sampled_nodes: dict[str, list[int]]
     num_sampled_edges: dict[EdgeType, list[int]]
+    seed_index: dict[str, Tensor] | None = None
+    """The seeds are counted through the node types, in the graph's order."""

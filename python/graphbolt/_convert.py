@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -120,10 +121,15 @@ def as_list(values: Iterable[Any], name: str) -> list[Any]:
     return list(values)
 
 
-def as_name(value: str | None, name: str) -> str | None:
+def as_name(value: str | None, name: str, of: str = "an edge attribute") -> str | None:
     if value is None or isinstance(value, str):
         return value
-    raise TypeError(f"{name} must be the name of an edge attribute, not a {type(value).__name__}")
+    raise TypeError(f"{name} must be the name of {of}, not a {type(value).__name__}")
+
+
+def as_path(path: str | os.PathLike[str]) -> bytes:
+    """Torch takes bytes for a string, and a file's name need not be UTF-8."""
+    return os.fsencode(path)
 
 
 def as_seed(seed: int | None) -> int | None:

@@ -1,13 +1,26 @@
 """The graph: building one, and reading it back."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from graphbolt._convert import Attributes, Ids, as_attributes, as_ids, as_int, as_name, as_seed
+from graphbolt._batches import describe
+from graphbolt._convert import (
+    Attributes,
+    Ids,
+    as_attributes,
+    as_ids,
+    as_int,
+    as_name,
+    as_path,
+    as_seed,
+)
+from graphbolt._names import Names, decode_names, encode_names
 from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
 from graphbolt._types import EdgeName, EdgeType, Types
@@ -39,10 +52,15 @@ class Graph(NeighborSampling, Walking):
         self._hold(ops.graph_from_state(state))
 
     def __repr__(self) -> str:
-        types = self._types
-        if not types.typed:
-            return f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges})"
-        return f"Graph(node_types={self.node_types}, edge_types={self.edge_types})"
+        types, native = self._types, self._native
+        on_nodes = (native.node_attributes(at) for at in range(len(types.nodes)))
+        on_edges = (native.edge_attribute_names(at) for at in range(len(types.edges)))
+        values: dict[str, Any] = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
+        if types.typed:
+            values = {"node_types": self.node_types, "edge_types": self.edge_types}
+        for key, each in (("node_attributes", on_nodes), ("edge_attributes", on_edges)):
+            values[key] = list(dict.fromkeys(name for names in each for name in names)) or None
+        return describe("Graph", values)
 
     @classmethod
     def from_edges(
@@ -54,6 +72,7 @@ class Graph(NeighborSampling, Walking):
         undirected: bool = False,
         edge_attributes: Attributes | None = None,
         node_attributes: Attributes | None = None,
+        node_names: Names | None = None,
     ) -> "Graph":
         """A graph whose edge ``i`` runs from ``src[i]`` to ``dst[i]``.
 
@@ -62,10 +81,14 @@ class Graph(NeighborSampling, Walking):
             undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
             edge_attributes: A row for each edge given. They are copied.
             node_attributes: A row for each node. They are shared.
+            node_names: A string or an integer for each node. They also give ``num_nodes``.
 
         >>> Graph.from_edges([0, 1], [1, 2], undirected=True).edges()
         (tensor([0, 1, 1, 2]), tensor([1, 2, 0, 1]))
         """
+        names = None if node_names is None else encode_names(node_names)
+        if num_nodes is None and node_names is not None:
+            num_nodes = len(node_names)
         native = ops.graph_from_edges(
             as_ids(src, "src"),
             as_ids(dst, "dst"),
@@ -74,7 +97,7 @@ class Graph(NeighborSampling, Walking):
             as_attributes(edge_attributes, "edge_attributes"),
             as_attributes(node_attributes, "node_attributes"),
         )
-        return cls(native)
+        return cls(native if names is None else native.with_node_names(0, *names))
 
     @classmethod
     def from_csc(
@@ -157,6 +180,34 @@ class Graph(NeighborSampling, Walking):
         from graphbolt.dgl._convert import from_dgl
 
         return from_dgl(graph)
+
+    @classmethod
+    def from_pyg(cls, data: Any) -> "Graph":
+        """PyG's ``Data`` or ``HeteroData``, with its edge ids and its tensor attributes."""
+        from graphbolt._interop import from_pyg
+
+        return from_pyg(data)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "Graph":
+        """A sparse matrix: entry ``(i, j)`` is an edge from ``i`` to ``j``, with its ``weight``."""
+        from graphbolt._interop import from_scipy
+
+        return from_scipy(matrix)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a safetensors file for :func:`load`, with the attributes, types and names.
+
+        If that fails, or the process is killed, ``path`` keeps what it held.
+        """
+        self._native.save(as_path(path))
+
+    @cached_property
+    def node_names(self) -> Any:
+        """A read-only NumPy array of each node's name, or ``None``; on a typed graph, a dict."""
+        types = self._types
+        each = [decode_names(*self._native.node_names(at)) for at in range(len(types.nodes))]
+        return types.by_node(each) if types.typed else each[0]
 
     @property
     def num_nodes(self) -> int:
@@ -244,6 +295,25 @@ class Graph(NeighborSampling, Walking):
             self.native, as_int(count, "count"), *options, as_seed(seed)
         )
         return src, dst
+
+
+def as_graph(graph: Graph) -> Graph:
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"graph must be a graphbolt.Graph, not a {type(graph).__name__}; "
+            "convert it with Graph.from_edges, from_pyg, from_dgl or from_scipy"
+        )
+    return graph
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """Maps a file that :meth:`Graph.save` wrote, and reads its edges once to check them.
+
+    Processes that load one file share its pages, and it may be larger than memory.
+    """
+    # A missing or unreadable file is an OSError, as everywhere in Python.
+    os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    return Graph(ops.load_graph(as_path(path)))
 
 
 def _send(graph: Graph) -> Any:

@@ -1,21 +1,32 @@
 """The neighbour-sampling methods of :class:`graphbolt.Graph`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from torch import Tensor
 
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-from graphbolt._convert import WIDTHS, Ids, as_int, as_list, as_name, as_seed, as_seeds
+from graphbolt._convert import WIDTHS, Ids, as_float, as_int, as_name, as_seed, as_seeds
 from graphbolt._types import EdgeType, Fanout, Fanouts, Types
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-def _options(replace: bool, labor: bool, weight: str | None, seed: int | None) -> tuple[Any, ...]:
-    return bool(replace), bool(labor), as_name(weight, "weight"), as_seed(seed)
+
+class Options(TypedDict, total=False):
+    replace: bool
+    labor: bool
+    weight: str | None
+    seed: int | None
+    exclude: Any
+    time: str | None
+    times: Any
+    latest: bool
+    window: float | None
 
 
-def _hops(fanouts: Any) -> list[int]:
-    return [as_int(fanout, "a fanout") for fanout in as_list(fanouts, "fanouts")]
+class HopOptions(Options, total=False):
+    disjoint: bool
 
 
 class NeighborSampling:
@@ -24,6 +35,34 @@ class NeighborSampling:
 
     def _seeds(self, seeds: Any) -> Tensor:
         return as_seeds(seeds, self._types.node_counts[0])
+
+    def _options(
+        self,
+        replace: bool,
+        labor: bool,
+        weight: str | None,
+        seed: int | None,
+        disjoint: bool,
+        time: str | None,
+        times: Any,
+        latest: bool,
+        window: float | None,
+        exclude: Any,
+    ) -> tuple[Any, ...]:
+        """The arguments of the native ``filtered_`` methods, after the seeds and the fanouts."""
+        options = bool(replace), bool(labor), as_name(weight, "weight"), as_seed(seed)
+        if not (disjoint or latest) and time is times is window is exclude is None:
+            return options
+        pairs = {} if exclude is None else self._types.pairs(exclude, "exclude")
+        return (
+            *options,
+            bool(disjoint),
+            as_name(time, "time", "an edge or node attribute"),
+            None if times is None else self._types.times(times),
+            bool(latest),
+            None if window is None else as_float(window, "window"),
+            [(at, *ends) for at, ends in pairs.items()],
+        )
 
     def _keyed(self, columns: tuple[list[Tensor], ...]) -> dict[EdgeType, Neighbors]:
         return self._types.by_edge(map(Neighbors, *columns))
@@ -48,22 +87,14 @@ class NeighborSampling:
         self,
         seeds: Ids,
         fanout: int,
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[Options]",
     ) -> Neighbors: ...
     @overload
     def sample_neighbors(
         self,
         seeds: Mapping[str, Ids],
         fanout: Fanout,
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[Options]",
     ) -> dict[EdgeType, Neighbors]: ...
     def sample_neighbors(
         self,
@@ -74,6 +105,11 @@ class NeighborSampling:
         labor: bool = False,
         weight: str | None = None,
         seed: int | None = None,
+        exclude: Any = None,
+        time: str | None = None,
+        times: Any = None,
+        latest: bool = False,
+        window: float | None = None,
     ) -> Neighbors | dict[EdgeType, Neighbors]:
         """Up to ``fanout`` in-edges of each seed, or all of them for -1.
 
@@ -84,6 +120,12 @@ class NeighborSampling:
             labor: Uses LABOR-0, in which the seeds tend to agree on their neighbours.
             weight: The edge attribute to draw in proportion to. Weight 0 is never drawn.
             seed: Fixes the result. Otherwise ``torch.manual_seed`` does.
+            exclude: ``(src, dst)``, by edge type if typed. No edge between those pairs is taken.
+            time: The attribute of the edges, or else of their sources, that holds their times. A
+                seed then sees only what is strictly earlier than its own time.
+            times: A time for each seed. By default, the seeds' own attribute ``time``.
+            latest: Takes the latest edges instead of random ones.
+            window: Hides what is more than this long before the seed's time.
 
         >>> g = Graph.from_edges([1, 2, 0], [0, 0, 2], edge_attributes={"w": [0.0, 1.0, 1.0]})
         >>> g.sample_neighbors([0], 1, weight="w").indices
@@ -93,36 +135,30 @@ class NeighborSampling:
         # A small batch spends as long on converting and checking arguments as on sampling.
         is_ready = type(seeds) is Tensor and seeds.dtype in WIDTHS and type(fanout) is int
         is_default = not (replace or labor) and weight is None and seed is None
-        if is_ready and is_default and not types.typed and -1 <= fanout < 2**63:
+        is_plain = not (latest or types.typed) and time is times is window is exclude is None
+        if is_ready and is_default and is_plain and -1 <= fanout < 2**63:
             return Neighbors(*self._native.sample_neighbors(seeds, fanout))
-        options = _options(replace, labor, weight, seed)
-        if types.typed:
-            arguments = types.seeds(seeds), types.fanout(fanout)
-            return self._keyed(self._native.typed_sample_neighbors(*arguments, *options))
-        count = as_int(fanout, "fanout")
-        return Neighbors(*self._native.sample_neighbors(self._seeds(seeds), count, *options))
+        options = self._options(
+            replace, labor, weight, seed, False, time, times, latest, window, exclude
+        )
+        counts = types.fanout(fanout) if types.typed else [as_int(fanout, "fanout")]
+        columns = self._native.filtered_neighbors(types.seeds(seeds), counts, *options)
+        sample: Neighbors | dict[EdgeType, Neighbors] = types.edges_out([*map(Neighbors, *columns)])
+        return sample
 
     @overload
     def sample_blocks(
         self,
         seeds: Ids,
         fanouts: Sequence[int],
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[HopOptions]",
     ) -> Blocks: ...
     @overload
     def sample_blocks(
         self,
         seeds: Mapping[str, Ids],
         fanouts: Fanouts,
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[HopOptions]",
     ) -> TypedBlocks: ...
     def sample_blocks(
         self,
@@ -133,48 +169,49 @@ class NeighborSampling:
         labor: bool = False,
         weight: str | None = None,
         seed: int | None = None,
+        exclude: Any = None,
+        time: str | None = None,
+        times: Any = None,
+        latest: bool = False,
+        window: float | None = None,
+        disjoint: bool = False,
     ) -> Blocks | TypedBlocks:
         """A block for each hop, in DGL's scheme: each hop samples for every node met so far.
 
-        ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s.
+        ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
+        ``disjoint``, which gives each seed a subgraph of its own. ``time`` implies it.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_blocks([0], [5, 5])
         >>> batch.nodes, [(block.num_src, block.num_dst) for block in batch.blocks]
         (tensor([0, 1, 2]), [(3, 2), (2, 1)])
         """
-        types, options = self._types, _options(replace, labor, weight, seed)
-        if not types.typed:
-            nodes, *columns = self._native.sample_blocks(
-                self._seeds(seeds), _hops(fanouts), *options
-            )
-            return Blocks(nodes, list(map(Block, *columns)))
-        arguments = types.seeds(seeds), types.fanouts(fanouts)
-        nodes, *columns = self._native.typed_sample_blocks(*arguments, *options)
+        types, options = (
+            self._types,
+            self._options(
+                replace, labor, weight, seed, disjoint, time, times, latest, window, exclude
+            ),
+        )
+        nodes, *columns, owners = self._native.filtered_blocks(
+            types.seeds(seeds), types.fanouts(fanouts), *options
+        )
         blocks, step = list(map(Block, *columns)), len(types.edges)
-        layers = [types.by_edge(blocks[at : at + step]) for at in range(0, len(blocks), step)]
-        return TypedBlocks(types.by_node(nodes), layers)
+        layers = [types.edges_out(blocks[at : at + step]) for at in range(0, len(blocks), step)]
+        kind = TypedBlocks if types.typed else Blocks
+        return kind(types.nodes_out(nodes), layers, types.nodes_out(owners) if owners else None)
 
     @overload
     def sample_subgraph(
         self,
         seeds: Ids,
         fanouts: Sequence[int],
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[HopOptions]",
     ) -> Subgraph: ...
     @overload
     def sample_subgraph(
         self,
         seeds: Mapping[str, Ids],
         fanouts: Fanouts,
-        *,
-        replace: bool = ...,
-        labor: bool = ...,
-        weight: str | None = ...,
-        seed: int | None = ...,
+        **options: "Unpack[HopOptions]",
     ) -> TypedSubgraph: ...
     def sample_subgraph(
         self,
@@ -185,28 +222,36 @@ class NeighborSampling:
         labor: bool = False,
         weight: str | None = None,
         seed: int | None = None,
+        exclude: Any = None,
+        time: str | None = None,
+        times: Any = None,
+        latest: bool = False,
+        window: float | None = None,
+        disjoint: bool = False,
     ) -> Subgraph | TypedSubgraph:
         """One edge list for all hops, in PyG's scheme: each hop samples only for the new nodes.
 
-        ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s.
+        ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
+        ``disjoint``, which gives each seed a subgraph of its own. ``time`` implies it.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_subgraph([0], [5, 5])
         >>> batch.nodes, batch.edge_index.tolist()
         (tensor([0, 1, 2]), [[1, 2], [0, 1]])
         """
-        types, options = self._types, _options(replace, labor, weight, seed)
-        if not types.typed:
-            return Subgraph(
-                *self._native.sample_subgraph(self._seeds(seeds), _hops(fanouts), *options)
-            )
-        arguments = types.seeds(seeds), types.fanouts(fanouts)
-        nodes, ends, ids, new_nodes, new_edges = self._native.typed_sample_subgraph(
-            *arguments, *options
+        types, options = (
+            self._types,
+            self._options(
+                replace, labor, weight, seed, disjoint, time, times, latest, window, exclude
+            ),
         )
-        return TypedSubgraph(
-            types.by_node(nodes),
-            types.by_edge(ends),
-            types.by_edge(ids),
-            types.by_node(new_nodes),
-            types.by_edge(new_edges),
+        nodes, ends, ids, new_nodes, new_edges, owners = self._native.filtered_subgraph(
+            types.seeds(seeds), types.fanouts(fanouts), *options
+        )
+        return (TypedSubgraph if types.typed else Subgraph)(
+            types.nodes_out(nodes),
+            types.edges_out(ends),
+            types.edges_out(ids),
+            types.nodes_out(new_nodes),
+            types.edges_out(new_edges),
+            types.nodes_out(owners) if owners else None,
         )

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from torch import Tensor
 
-from graphbolt._convert import Ids, as_int, as_list, as_seeds
+from graphbolt._convert import as_ids, as_int, as_list, as_seeds, as_tensor
 
 EdgeType: TypeAlias = tuple[str, str, str]
 # An edge type, or its middle name where no other has it.
@@ -42,13 +42,64 @@ class Types:
             raise ValueError(f"there is no edge type {name!r}; the graph has {self.edges}")
         raise ValueError(f"name one of the edge types {[self.edges[at] for at in matches]}")
 
+    def reverses(self, names: Sequence[EdgeName] | None) -> list[int] | None:
+        if names is None:
+            return None
+        if isinstance(names, str) or names in self.edges:
+            raise TypeError(f"reverse_edge_types must be a list, such as [{names!r}]")
+        return [self.edge(name) for name in names]
+
     def by_node(self, values: Iterable[T]) -> dict[str, T]:
         return dict(zip(self.nodes, values, strict=True))
 
     def by_edge(self, values: Iterable[T]) -> dict[EdgeType, T]:
         return dict(zip(self.edges, values, strict=True))
 
-    def seeds(self, seeds: Ids | Mapping[str, Ids]) -> list[Tensor | None]:
+    def nodes_out(self, values: Sequence[T]) -> Any:
+        """A value for each node type as users get it: bare, unless the graph is typed."""
+        return self.by_node(values) if self.typed else values[0]
+
+    def edges_out(self, values: Sequence[T]) -> Any:
+        return self.by_edge(values) if self.typed else values[0]
+
+    def nodes_in(self, values: Any, name: str) -> dict[int, Any]:
+        """The reverse of :meth:`nodes_out`, by position. Types may be left out."""
+        return {self.node(key): it for key, it in self._keyed(values, name, self.nodes).items()}
+
+    def edges_in(self, values: Any, name: str) -> dict[int, Any]:
+        keyed = self._keyed(values, name, self.edges)
+        listed = {self.edge(key): value for key, value in keyed.items()}
+        if len(listed) < len(keyed):
+            raise ValueError(f"{name} names an edge type twice: {list(keyed)}")
+        return listed
+
+    def _keyed(self, values: Any, name: str, keys: Sequence[Any]) -> Mapping[Any, Any]:
+        if isinstance(values, Mapping) == self.typed:
+            return values if self.typed else {keys[0]: values}
+        if self.typed:
+            raise TypeError(f"the graph is typed, so {name} must be a dict with keys in {keys}")
+        raise TypeError(f"the graph has no types, so {name} must not be a dict")
+
+    def times(self, times: Any) -> list[Tensor | None]:
+        listed = self.nodes_in(times, "times")
+        return [
+            as_tensor(listed[at], "times") if at in listed else None
+            for at in range(len(self.nodes))
+        ]
+
+    def pairs(self, edges: Any, name: str) -> dict[int, tuple[Tensor, Tensor]]:
+        """``(src, dst)`` for some edge types."""
+        listed = self.edges_in(edges, name)
+        if not all(hasattr(ends, "__len__") and len(ends) == 2 for ends in listed.values()):
+            raise ValueError(f"{name} must be (src, dst), or a tensor with those two rows")
+        return {
+            at: (as_ids(src, f"src of {name}"), as_ids(dst, f"dst of {name}"))
+            for at, (src, dst) in listed.items()
+        }
+
+    def seeds(self, seeds: Any) -> list[Tensor | None]:
+        if not self.typed:
+            return [as_seeds(seeds, self.node_counts[0])]
         if not isinstance(seeds, Mapping):
             raise TypeError(
                 f"the graph is typed, so seeds must be a dict with keys in {self.nodes}"
@@ -68,6 +119,8 @@ class Types:
 
     def fanouts(self, fanouts: Fanouts) -> list[list[int]]:
         """For each hop, its count for each edge type."""
+        if not self.typed:
+            return [[as_int(count, "a fanout")] for count in as_list(fanouts, "fanouts")]
         if not isinstance(fanouts, Mapping):
             return [self.fanout(hop) for hop in as_list(fanouts, "fanouts")]
         lists = [as_list(hops, "each value of fanouts") for hops in self._each_edge(fanouts)]

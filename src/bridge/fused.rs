@@ -137,7 +137,7 @@ fn sampling(registry: &mut Registry) {
          labor,
          return_eids,
          weight| {
-            let options = SampleOptions { replace, labor, weight, seed: None };
+            let options = SampleOptions { replace, labor, weight, ..Default::default() };
             graph.sample_neighbors(nodes.as_ref(), &fanouts, return_eids, &options)
         },
     );
@@ -159,7 +159,7 @@ fn sampling(registry: &mut Registry) {
          edge_name: Option<String>| {
             let (node_attribute, edge_attribute) = (node_name.as_deref(), edge_name.as_deref());
             let times = Timestamps { nodes: &times, node_attribute, edge_attribute };
-            let options = SampleOptions { replace, labor, weight, seed: None };
+            let options = SampleOptions { replace, labor, weight, ..Default::default() };
             graph.temporal_sample_neighbors(&nodes, times, &fanouts, return_eids, &options)
         },
     );

@@ -1,8 +1,6 @@
-//! The schemas of `torch.classes.graphbolt.Graph`.
-//!
-//! Results are tuples of tensors and flat lists. A typed result's lists go by type, or by layer and
-//! then by edge type.
+//! The schemas that build a `torch.classes.graphbolt.Graph`, read it back and store it.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -13,19 +11,14 @@ use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::error::{ensure, error};
-use crate::{
-    Attributes, Block, EdgeType, Graph, GraphOptions, Neighbors, Result, SampleOptions, TypedEdges,
-    TypedNodes,
-};
+use crate::{Attributes, EdgeType, Graph, GraphOptions, NodeNames, Result, TypedEdges, TypedNodes};
 
 const CLASS: Class = Class::Graph;
-const OPTIONS: &str = "bool replace=False, bool labor=False, str? weight=None, int? seed=None";
 
 pub(super) fn register(registry: &mut Registry) {
     constructors(registry);
     properties(registry);
-    plain_sampling(registry);
-    typed_sampling(registry);
+    storage(registry);
 }
 
 fn constructors(registry: &mut Registry) {
@@ -133,115 +126,35 @@ fn properties(registry: &mut Registry) {
     registry.method(CLASS, "fused() -> $FusedCSCSamplingGraph", |graph: Arc<Graph>| graph.fused());
 }
 
-/// `nodes`, then each block's `indptr`, `indices`, `edge_ids`, `num_src` and `num_dst`.
-const BLOCKS: &str = "Tensor[], Tensor[], Tensor[], int[], int[]";
-
-fn plain_sampling(registry: &mut Registry) {
+fn storage(registry: &mut Registry) {
+    registry.method(CLASS, "save(str path) -> NoneType", |graph: Arc<Graph>, path: PathBuf| {
+        graph.save(path)
+    });
+    registry.op("load_graph(str path) -> $Graph", |path: PathBuf| Graph::load(path));
+    // Names are integers, or else UTF-8 bytes with their offsets.
     registry.method(
         CLASS,
-        "in_subgraph(Tensor seeds) -> ((Tensor, Tensor, Tensor))",
-        |graph: Arc<Graph>, seeds: Tensor| graph.in_subgraph(&seeds).map(fields),
-    );
-    // A list: torch works out a tuple's type on each call, which a small batch would notice.
-    registry.method(
-        CLASS,
-        &format!("sample_neighbors(Tensor seeds, int fanout, {OPTIONS}) -> Tensor[]"),
-        |graph: Arc<Graph>, seeds: Tensor, fanout, replace, labor, weight, seed| {
-            graph
-                .sample_neighbors(&seeds, fanout, &SampleOptions { replace, labor, weight, seed })
-                .map(|sample| vec![sample.indptr, sample.indices, sample.edge_ids])
+        "with_node_names(int node_type, Tensor values, Tensor? offsets=None) -> $Graph",
+        |graph: Arc<Graph>, node_type, values: Tensor, offsets: Option<Tensor>| {
+            let names = match offsets {
+                Some(offsets) => NodeNames::Text { bytes: values, offsets },
+                None => NodeNames::Integers(values),
+            };
+            Graph::clone(&graph).with_node_names(node_type, names)
         },
     );
+    registry.method(CLASS, "node_names(int node_type=0) -> Tensor[]", |graph: Arc<Graph>, at| {
+        Ok(match graph.node_names(at)? {
+            Some(NodeNames::Integers(names)) => vec![names],
+            Some(NodeNames::Text { bytes, offsets }) => vec![bytes, offsets],
+            None => Vec::new(),
+        })
+    });
     registry.method(
         CLASS,
-        &format!("sample_blocks(Tensor seeds, int[] fanouts, {OPTIONS}) -> ((Tensor, {BLOCKS}))"),
-        |graph: Arc<Graph>, seeds: Tensor, fanouts: Vec<i64>, replace, labor, weight, seed| {
-            let batch = graph.sample_blocks(
-                &seeds,
-                &fanouts,
-                &SampleOptions { replace, labor, weight, seed },
-            )?;
-            Ok(columns(batch.nodes, batch.blocks))
-        },
+        "edge_attribute_names(int edge_type=0) -> str[]",
+        |graph: Arc<Graph>, at| graph.edge_attribute_names(at),
     );
-    registry.method(
-        CLASS,
-        &format!("sample_subgraph(Tensor seeds, int[] fanouts, {OPTIONS}) -> ((Tensor, Tensor, Tensor, int[], int[]))"),
-        |graph: Arc<Graph>, seeds: Tensor, fanouts: Vec<i64>, replace, labor, weight, seed| {
-            let batch = graph.sample_subgraph(&seeds, &fanouts, &SampleOptions { replace, labor, weight, seed })?;
-            Ok((batch.nodes, batch.edge_index, batch.edge_ids, batch.num_sampled_nodes, batch.num_sampled_edges))
-        },
-    );
-}
-
-type Seeds = Vec<Option<Tensor>>;
-
-fn typed_sampling(registry: &mut Registry) {
-    const NEIGHBORS: &str = "((Tensor[], Tensor[], Tensor[]))";
-    let lists =
-        |all: Vec<Neighbors>| all.into_iter().map(fields).collect::<(Vec<_>, Vec<_>, Vec<_>)>();
-    registry.method(
-        CLASS,
-        &format!("typed_in_subgraph(Tensor?[] seeds) -> {NEIGHBORS}"),
-        move |graph: Arc<Graph>, seeds: Seeds| graph.typed_in_subgraph(&borrow(&seeds)).map(lists),
-    );
-    registry.method(
-        CLASS,
-        &format!(
-            "typed_sample_neighbors(Tensor?[] seeds, int[] fanouts, {OPTIONS}) -> {NEIGHBORS}"
-        ),
-        move |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<i64>, replace, labor, weight, seed| {
-            let options = SampleOptions { replace, labor, weight, seed };
-            graph.typed_sample_neighbors(&borrow(&seeds), &fanouts, &options).map(lists)
-        },
-    );
-    registry.method(
-        CLASS,
-        &format!("typed_sample_blocks(Tensor?[] seeds, int[][] fanouts, {OPTIONS}) -> ((Tensor[], {BLOCKS}))"),
-        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, replace, labor, weight, seed| {
-            let options = SampleOptions { replace, labor, weight, seed };
-            let batch = graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options)?;
-            Ok(columns(batch.nodes, batch.blocks.into_iter().flatten()))
-        },
-    );
-    registry.method(
-        CLASS,
-        &format!(
-            "typed_sample_subgraph(Tensor?[] seeds, int[][] fanouts, {OPTIONS}) \
-             -> ((Tensor[], Tensor[], Tensor[], int[][], int[][]))"
-        ),
-        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, replace, labor, weight, seed| {
-            let options = SampleOptions { replace, labor, weight, seed };
-            let batch = graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options)?;
-            Ok((
-                batch.nodes,
-                batch.edge_index,
-                batch.edge_ids,
-                batch.num_sampled_nodes,
-                batch.num_sampled_edges,
-            ))
-        },
-    );
-}
-
-fn borrow(seeds: &Seeds) -> Vec<Option<&Tensor>> {
-    seeds.iter().map(Option::as_ref).collect()
-}
-
-fn fields(neighbors: Neighbors) -> (Tensor, Tensor, Tensor) {
-    (neighbors.indptr, neighbors.indices, neighbors.edge_ids)
-}
-
-type Tensors = Vec<Tensor>;
-
-fn columns<N>(
-    nodes: N,
-    blocks: impl IntoIterator<Item = Block>,
-) -> (N, Tensors, Tensors, Tensors, Vec<i64>, Vec<i64>) {
-    let fields =
-        |block: Block| (block.indptr, block.indices, block.edge_ids, block.num_src, block.num_dst);
-    let (indptr, indices, edge_ids, num_src, num_dst) = blocks.into_iter().map(fields).collect();
-    (nodes, indptr, indices, edge_ids, num_src, num_dst)
 }
 
 impl FromValue for Arc<Graph> {

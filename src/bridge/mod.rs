@@ -7,7 +7,9 @@ mod array;
 mod ffi;
 mod fused;
 mod graph;
+mod links;
 mod registry;
+mod sample;
 mod sparse;
 mod traced;
 mod value;
@@ -53,6 +55,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
     fused::register(&mut registry);
     graph::register(&mut registry);
+    sample::register(&mut registry);
+    links::register(&mut registry);
     walk::register(&mut registry);
     traced::register(&mut registry);
     array::register(&mut registry);

@@ -188,7 +188,11 @@ fn from_blocks(
         num_src,
         num_dst,
     };
-    let flow = NodeFlow::from_blocks(&Blocks { nodes, blocks: fields.map(block).collect() })?;
+    let flow = NodeFlow::from_blocks(&Blocks {
+        nodes,
+        blocks: fields.map(block).collect(),
+        seed_index: None,
+    })?;
     Ok((
         flow.indptr,
         flow.indices,

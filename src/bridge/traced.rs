@@ -29,7 +29,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.op(
         &format!("csc_sample_neighbors({CSC}, Tensor seeds, int fanout, {OPTIONS}) -> (Tensor, Tensor, Tensor)"),
         |Csc { graph, weight }, seeds: Tensor, fanout, replace, labor, seed| {
-            let sample = graph.sample_neighbors(&seeds, fanout, &SampleOptions { replace, labor, weight, seed })?;
+            let sample = graph.sample_neighbors(&seeds, fanout, &SampleOptions { replace, labor, weight, seed, ..Default::default() })?;
             Ok((sample.indptr, sample.indices, sample.edge_ids))
         },
     ).traceable();
@@ -43,7 +43,7 @@ pub(super) fn register(registry: &mut Registry) {
                 let batch = graph.sample_blocks(
                     &seeds,
                     &fanouts,
-                    &SampleOptions { replace, labor, weight, seed },
+                    &SampleOptions { replace, labor, weight, seed, ..Default::default() },
                 )?;
                 let blocks = batch
                     .blocks
@@ -64,7 +64,7 @@ pub(super) fn register(registry: &mut Registry) {
                 let batch = graph.sample_subgraph(
                     &seeds,
                     &fanouts,
-                    &SampleOptions { replace, labor, weight, seed },
+                    &SampleOptions { replace, labor, weight, seed, ..Default::default() },
                 )?;
                 let new_nodes = Tensor::f_from_slice(&batch.num_sampled_nodes)?;
                 let new_edges = Tensor::f_from_slice(&batch.num_sampled_edges)?;

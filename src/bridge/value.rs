@@ -1,5 +1,8 @@
 //! Conversions between torch's values and Rust's.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::pin::Pin;
 
 use indexmap::IndexMap;
@@ -67,6 +70,13 @@ impl FromValue for String {
     fn from_value(value: &Value) -> Result<Self> {
         let text = ffi::to_text(value)?;
         text.to_str().map(str::to_owned).map_err(|_| error!("the name '{text}' is not UTF-8"))
+    }
+}
+
+/// Python passes a path that is not UTF-8 as bytes.
+impl FromValue for PathBuf {
+    fn from_value(value: &Value) -> Result<Self> {
+        Ok(OsStr::from_bytes(ffi::to_text(value)?.as_bytes()).into())
     }
 }
 

@@ -4,11 +4,13 @@
 
 use super::column::Column;
 use super::csr;
+use super::holes::Holes;
 use super::id::{Id, Ids};
-use super::relabel::Relabeler;
+use super::met::Met;
+use super::period::Period;
 use super::rng::Key;
 use super::rows::{Plan, Taken};
-use super::sample::{HubWeights, Sampler};
+use super::sample::{ALL, HubWeights, Sampler};
 use crate::memory::Buffer;
 use crate::parallel::{self, carve};
 use crate::{Error, Result};
@@ -23,6 +25,9 @@ pub(crate) struct InEdges<'a, O, I> {
     /// Absent where an edge's id is its position.
     pub(crate) edge_ids: Option<&'a [O]>,
     pub(crate) weights: Option<(Column<'a>, Option<&'a HubWeights>)>,
+    /// The `times` and `bounds` of a [`Period`].
+    pub(crate) times: Option<(&'a [i64], &'a [[i64; 2]])>,
+    pub(crate) holes: Option<Holes>,
 }
 
 /// What all the hops of one call share.
@@ -32,6 +37,8 @@ pub(crate) struct Sampling<'a, O, I> {
     pub(crate) num_nodes: Vec<usize>,
     pub(crate) replace: bool,
     pub(crate) labor: bool,
+    pub(crate) latest: bool,
+    pub(crate) disjoint: bool,
     pub(crate) key: Key,
 }
 
@@ -47,6 +54,8 @@ pub(crate) enum Frontier {
 pub(crate) struct Hops<O, I> {
     /// For each node type: the seeds, then the other nodes in the order they were met.
     pub(crate) nodes: Vec<Buffer<I>>,
+    /// For each node type of a disjoint batch: the seed that each node was sampled for.
+    pub(crate) seed_index: Option<Vec<Buffer<I>>>,
     /// For the start and then for each hop: how many nodes of each type had been met.
     pub(crate) met: Vec<Vec<usize>>,
     /// For each hop and relation. Its `indices` are positions in `nodes`.
@@ -54,12 +63,12 @@ pub(crate) struct Hops<O, I> {
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// One relation's part of a hop.
+    /// One relation's part of a hop. With times, `owners` has the seed that each row stands for.
     pub(crate) fn sample(
         &self,
         hop: usize,
         relation: usize,
-        seeds: Ids<'_>,
+        (seeds, owners): (Ids<'_>, Ids<'_>),
         fanout: usize,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
@@ -78,6 +87,13 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             weights: edges.weights.map(|(weights, _)| weights),
             hubs: edges.weights.and_then(|(_, hubs)| hubs),
             time: None,
+            period: edges.times.map(|(times, bounds)| Period {
+                times,
+                bounds,
+                seeds: owners,
+                latest: if self.latest { fanout } else { ALL },
+            }),
+            holes: edges.holes.as_ref(),
         };
         Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?
             .fill(Some(edges.indices), edges.edge_ids)
@@ -90,10 +106,18 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         fanouts: &[Vec<usize>],
         frontier: Frontier,
     ) -> Result<Hops<O, I>> {
-        let start = |(seeds, &count)| Relabeler::new(seeds, (0, (count as i64 - 1).max(0)));
-        let mut nodes: Vec<_> = seeds.into_iter().zip(&self.num_nodes).map(start).collect();
-        let counts = |nodes: &[Relabeler<I>]| -> Vec<usize> {
-            nodes.iter().map(|nodes| nodes.unique().len()).collect()
+        let (mut nodes, mut first) = (Vec::new(), 0);
+        let total = seeds.iter().map(|seeds| seeds.len()).sum();
+        for (seeds, &count) in seeds.into_iter().zip(&self.num_nodes) {
+            let len = seeds.len();
+            nodes.push(match self.disjoint {
+                true => Met::disjoint(seeds, count, (first, total))?,
+                false => Met::shared(seeds, count),
+            });
+            first += len;
+        }
+        let counts = |nodes: &[Met<I>]| -> Vec<usize> {
+            nodes.iter().map(|nodes| nodes.nodes().len()).collect()
         };
         let (mut met, mut edges) = (vec![counts(&nodes)], Vec::new());
         for (hop, fanouts) in fanouts.iter().enumerate() {
@@ -103,17 +127,20 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                     (Frontier::New, 1..) => met[hop - 1][ends.destination],
                     _ => 0,
                 };
-                let seeds = &nodes[ends.destination].unique()[done..met[hop][ends.destination]];
+                let (rows, known) = (done..met[hop][ends.destination], &nodes[ends.destination]);
+                let (seeds, owners) = (I::ids(&known.nodes()[rows.clone()]), known.seeds(rows));
                 let mut taken = self
-                    .sample(hop, relation, I::ids(seeds), fanout)
+                    .sample(hop, relation, (seeds, owners), fanout)
                     .map_err(Error::index_as_invalid)?;
-                nodes[ends.source].relabel(&mut taken.indices)?;
+                let owners = owners.convert()?;
+                nodes[ends.source].relabel(&mut taken, &owners)?;
                 sampled.push(taken);
             }
             met.push(counts(&nodes));
             edges.push(sampled);
         }
-        Ok(Hops { nodes: nodes.into_iter().map(Relabeler::into_unique).collect(), met, edges })
+        let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(Met::finish).unzip();
+        Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), met, edges })
     }
 }
 

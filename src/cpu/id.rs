@@ -173,6 +173,29 @@ pub(crate) fn range<I: Id>(len: usize) -> Result<Buffer<I>> {
     tabulate(len, I::of)
 }
 
+/// Checks what [`invert`] does, in one bit for each id.
+pub(crate) fn ensure_permutation<I: Id>(name: &str, ids: &[I]) -> Result<()> {
+    let mut buffer = Buffer::<u64>::zeroed(ids.len().div_ceil(64))?;
+    let seen = &mut buffer[..];
+    for (at, id) in ids.iter().enumerate() {
+        ids.get(at + 32).inspect(|later| super::simd::prefetch(seen, later.index() / 64));
+        if id.index() >= ids.len() {
+            return Err(out_of_range(name, at, id.wide(), ids.len(), "positions"));
+        }
+        let (word, bit) = (&mut seen[id.index() / 64], 1 << (id.index() % 64));
+        if *word & bit != 0 {
+            let first = ids.iter().position(|other| other == id).unwrap_or(at);
+            return Err(repeated(name, id.wide(), first, at));
+        }
+        *word |= bit;
+    }
+    Ok(())
+}
+
+fn repeated(name: &str, id: i64, first: usize, second: usize) -> Error {
+    error!("{name} must be a permutation, but holds {id} at both {first} and {second}")
+}
+
 /// Where each of `0..len` stands in `permutation`, which is checked to be one.
 pub(crate) fn invert<I: Id>(name: &str, permutation: &[I]) -> Result<Buffer<I>> {
     let (len, unset) = (permutation.len(), I::of(usize::MAX));
@@ -183,10 +206,9 @@ pub(crate) fn invert<I: Id>(name: &str, permutation: &[I]) -> Result<Buffer<I>> 
         permutation.get(at + 32).inspect(|later| super::simd::prefetch(inverse, later.index()));
         let slot = inverse.get_mut(id.index());
         let slot = slot.ok_or_else(|| out_of_range(name, at, id.wide(), len, "positions"))?;
-        ensure!(
-            *slot == unset,
-            "{name} must be a permutation, but holds {id} at both {slot} and {at}"
-        );
+        if *slot != unset {
+            return Err(repeated(name, id.wide(), slot.index(), at));
+        }
         *slot = I::of(at);
     }
     Ok(buffer)

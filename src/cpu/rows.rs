@@ -21,6 +21,9 @@ const ROWS_AHEAD: usize = 6;
 
 /// Decides which entries of a row are taken. `column` is the row's place in the list.
 pub(crate) trait Picker: Sync {
+    /// Cuts down the rows that are listed from `first` on, before anything else sees them.
+    fn narrow(&self, _first: usize, _rows: &mut [Row]) {}
+
     fn count(&self, column: usize, span: Span) -> Result<usize>;
 
     /// Adds as many entries as [`Picker::count`] said.
@@ -76,8 +79,8 @@ impl Picker for Everything {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Row {
-    span: Span,
+pub(crate) struct Row {
+    pub(crate) span: Span,
     count: usize,
 }
 
@@ -117,6 +120,7 @@ impl<'a> Plan<'a> {
         parallel::for_each(tasks, |(task, (rows, totals))| {
             let first = task * 8 * CHUNK;
             with_ids!(|indptr, listed| locate(indptr, entries, name, listed, first, rows))?;
+            picker.narrow(first, rows);
             count(picker, first, rows)?;
             for (total, rows) in totals.iter_mut().zip(rows.chunks(CHUNK)) {
                 *total = rows.iter().fold(0, |sum, row| row.count.saturating_add(sum));

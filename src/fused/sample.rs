@@ -133,6 +133,10 @@ impl FusedCscSamplingGraph {
             "{} fanouts were given, but the graph has no type_per_edge; give one",
             fanouts.len()
         );
+        ensure!(
+            !options.disjoint && options.time.is_none() && options.excluded.is_empty(),
+            "the options disjoint, time and exclude are for a Graph, not a fused graph"
+        );
         let weights = match options.weight.as_deref() {
             None | Some("") => None,
             Some(name) => Some(Weights::new(
@@ -151,6 +155,8 @@ impl FusedCscSamplingGraph {
             types: types.as_ref().map(Array::column).transpose()?,
             weights: weights.as_ref().map(Weights::column).transpose()?,
             hubs: None,
+            period: None,
+            holes: None,
             time,
             key: match options.seed {
                 Some(_) => random::next_key(options.seed).child(0),

@@ -74,13 +74,16 @@ impl Graph {
     ) -> Result<Batches<'_>> {
         self.ensure_plain("batches are for plain graphs")?;
         ensure!(options.batch_size > 0, "batch_size must be positive, not 0");
+        ensure!(
+            options.sampling.time.as_ref().is_none_or(|time| time.seeds.is_empty()),
+            "batches take their seeds' times from a node attribute; sample others batch by batch"
+        );
         parse_fanouts(fanouts)?;
         let mut seeds = self.starts::<i64>("seeds", seeds, 0)?;
         let (len, size, key) =
             (seeds.len(), options.batch_size, random::next_key(options.sampling.seed));
         if options.shuffle {
-            let (seeds, mut rng) = (&mut seeds[..], key.stream(0));
-            (1..len).rev().for_each(|last| seeds.swap(last, rng.below(last + 1)));
+            key.shuffle(&mut seeds);
         }
         let left = 0..if options.drop_last { len / size } else { len.div_ceil(size) };
         Ok(Batches {

@@ -145,7 +145,7 @@ impl Graph {
         Ok(Self { typed, nodes, relations })
     }
 
-    fn build(
+    pub(super) fn build(
         edges: IndexMap<EdgeType, TypedEdges>,
         mut nodes: IndexMap<String, TypedNodes>,
         typed: bool,
@@ -211,7 +211,12 @@ impl NodeSet {
                 error!("{error}; nodes past the greatest id count only if num_nodes says so")
             })?;
         }
-        Ok(Self { name, count: count as usize, attributes: state::share(attributes) })
+        Ok(Self {
+            name,
+            count: count as usize,
+            attributes: state::share(attributes),
+            names: Default::default(),
+        })
     }
 }
 

@@ -5,12 +5,18 @@ mod borrowed;
 mod build;
 mod cached;
 mod fuse;
+mod links;
+mod names;
 mod negative;
 mod outgoing;
 mod pickle;
 mod pinsage;
 mod relation;
+mod request;
+mod results;
 mod sample;
+mod split;
+mod timeline;
 mod walk;
 
 use tch::Tensor;
@@ -18,9 +24,12 @@ use tch::Tensor;
 pub use batches::{BatchOptions, Batches};
 pub use borrowed::CscTensors;
 pub use build::{GraphOptions, TypedEdges, TypedNodes};
+pub use links::{Links, Targets};
+pub use names::NodeNames;
 pub use negative::NegativeOptions;
 pub use pinsage::{PinSageOptions, select_pinsage_neighbors};
-pub use sample::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+pub use results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+pub use split::{EdgeSplit, SplitOptions};
 pub use walk::{PackedTraces, WalkOptions, Walks, pack_traces};
 
 use crate::Result;
@@ -38,8 +47,8 @@ pub type EdgeType = (String, String, String);
 /// [`Self::edge_types`]. A plain graph has one of each, so it is type 0.
 ///
 /// Offsets and edge ids in results have the dtype of the graph's offsets, and node ids that of
-/// its node ids. Many threads can sample one graph at once.
-#[derive(Debug)]
+/// its node ids. Many threads can sample one graph at once, and a clone shares its memory.
+#[derive(Clone, Debug)]
 pub struct Graph {
     typed: bool,
     nodes: Vec<NodeSet>,
@@ -47,11 +56,13 @@ pub struct Graph {
     relations: Vec<Relation>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct NodeSet {
     name: String,
     count: usize,
     attributes: SharedAttributes,
+    /// The tensors of a [`NodeNames`], or none.
+    names: SharedAttributes,
 }
 
 /// Calls `$function::<O, I>` with the graph's types of offsets and of node ids.
@@ -121,6 +132,11 @@ impl Graph {
     /// [`Self::from_csc`].
     pub fn edge_attributes(&self, edge_type: usize) -> Result<Attributes> {
         self.relation(edge_type)?.attributes_by_id()
+    }
+
+    /// The names of one type's edge attributes.
+    pub fn edge_attribute_names(&self, edge_type: usize) -> Result<Vec<String>> {
+        Ok(self.relation(edge_type)?.attributes.keys().cloned().collect())
     }
 
     fn relation(&self, edge_type: usize) -> Result<&Relation> {

@@ -3,24 +3,53 @@
 //! - `graph`: `format` and `typed`, each one integer.
 //! - `num_nodes`: each node type's name and count, in order.
 //! - `node_attributes.T`.
+//! - `node_names.T`, if there are any: `integers`, or else UTF-8 `bytes` and their `offsets`.
 //! - `relation.R`: `name` (UTF-8 bytes), `ends` (the source and destination node types), `indptr`,
 //!   `indices` and, unless they are the positions, `edge_ids`.
 //! - `edge_attributes.R`, in the order of `indices`.
 
+use std::path::Path;
+
 use tch::Tensor;
 
 use super::relation::{Csc, Relation};
-use super::{Graph, NodeSet, typed};
+use super::{Graph, NodeNames, NodeSet, typed};
 use crate::Result;
 use crate::error::{ensure, error};
+use crate::file::{self, Format};
 use crate::state::{
     self, Attributes, State, TypeIds, decode_integers, encode_integers, integers, take,
 };
 use crate::tensor::Array;
 
 const FORMAT: i64 = 1;
+/// A saved graph is its state, in a file.
+const FILE: Format = Format { kind: "graph", version: 1 };
 
 impl Graph {
+    /// Writes the graph to a safetensors file. If that fails, or the process is killed, `path`
+    /// keeps what it held.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        FILE.write(path.as_ref(), file::sections(&self.state()?)?)
+    }
+
+    /// Maps a saved graph into memory, and reads its edges once to check them.
+    ///
+    /// ```
+    /// use graphbolt::{Graph, GraphOptions};
+    /// use tch::Tensor;
+    ///
+    /// let folder = tempfile::tempdir()?;
+    /// let path = folder.path().join("graph.safetensors");
+    /// let (src, dst) = (Tensor::from_slice(&[0, 1]), Tensor::from_slice(&[1, 2]));
+    /// Graph::from_edges(&src, &dst, GraphOptions::new())?.save(&path)?;
+    /// assert_eq!(Graph::load(&path)?.edges(0)?, (src, dst));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        FILE.read(path.as_ref(), Self::from_state)
+    }
+
     /// The graph as named tensors, which share its memory. Derived indexes are left out.
     pub fn state(&self) -> Result<State> {
         let header =
@@ -31,6 +60,9 @@ impl Graph {
         state.insert("num_nodes".into(), encode_integers(&counts)?);
         for (at, nodes) in self.nodes.iter().enumerate() {
             state.insert(format!("node_attributes.{at}"), state::handles(&nodes.attributes));
+            if !nodes.names.is_empty() {
+                state.insert(format!("node_names.{at}"), state::handles(&nodes.names));
+            }
         }
         for (at, relation) in self.relations.iter().enumerate() {
             let ends = [relation.source as i64, relation.destination as i64];
@@ -73,7 +105,12 @@ impl Graph {
             relations.push(relation(tensors, attributes, &nodes)?);
         }
         let is_typed = take(&mut header, "typed")? != 0;
-        let graph = Self::of(is_typed, nodes, relations)?;
+        let mut graph = Self::of(is_typed, nodes, relations)?;
+        for at in 0..graph.nodes.len() {
+            if let Some(names) = state.swap_remove(&format!("node_names.{at}")) {
+                graph = graph.with_node_names(at, NodeNames::from_tensors(names)?)?;
+            }
+        }
         if !is_typed {
             graph.ensure_plain("its state is damaged")?;
         }

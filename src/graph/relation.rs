@@ -18,7 +18,7 @@ use crate::state::{self, Attributes};
 use crate::tensor::{Array, Shared, TensorId};
 use crate::{Error, Result, torch};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Relation {
     pub(super) name: String,
     /// The node types of the two ends.
@@ -35,7 +35,7 @@ pub(super) struct Relation {
     pub(super) indexes: Arc<Indexes>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Attribute {
     /// By position, like `indices`.
     pub(super) values: Shared,
@@ -49,14 +49,17 @@ pub(super) struct Indexes {
     validated: Cached,
     pub(super) out_edges: Cached,
     pub(super) pairs: Cached,
+    /// By an attribute of the sources.
+    pub(super) timeline: Cached,
 }
 
-/// What is derived from an attribute in use as weights.
+/// What is derived from an attribute in use as weights or times.
 #[derive(Debug, Default)]
 pub(super) struct WeightIndexes {
     hubs: Cached,
     pub(super) slots: Cached,
     pub(super) out_weights: Cached,
+    pub(super) timeline: Cached,
 }
 
 /// A relation's parts before they become one. `attributes` are by position.
@@ -80,7 +83,7 @@ fn validate(
         let Some(edge_ids) = edge_ids else { return Ok(()) };
         edge_ids.ensure_len(indices.len(), "edges")?;
         let ids = edge_ids.ids()?;
-        with_ids!(|ids| id::invert("edge_ids", ids).map(drop))
+        with_ids!(|ids| id::ensure_permutation("edge_ids", ids))
     };
     check().map_err(Error::index_as_invalid)
 }
@@ -136,6 +139,23 @@ impl Relation {
             edge_ids: csc.edge_ids.map(Shared::from),
             attributes: csc.attributes.into_iter().map(attribute).collect(),
             indexes: Arc::default(),
+        };
+        relation.indexes.validated.get(&relation.structure(), || Ok(()))?;
+        Ok(relation)
+    }
+
+    /// The same edges with no attributes, moved within their rows: `order` has their old positions.
+    pub(super) fn reordered(&self, order: &Tensor) -> Result<Self> {
+        let edge_ids = match &self.edge_ids {
+            Some(ids) => index_select(ids, order)?,
+            None => order.shallow_clone(),
+        };
+        let relation = Self {
+            indices: index_select(&self.indices, order)?.into(),
+            edge_ids: Some(edge_ids.into()),
+            attributes: IndexMap::new(),
+            indexes: Arc::default(),
+            ..self.clone()
         };
         relation.indexes.validated.get(&relation.structure(), || Ok(()))?;
         Ok(relation)
@@ -263,6 +283,8 @@ impl View<'_> {
                 Some((weights, hubs)) => Some((weights.column()?, hubs.as_deref())),
                 None => None,
             },
+            times: None,
+            holes: None,
         })
     }
 }

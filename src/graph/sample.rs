@@ -2,96 +2,13 @@
 
 use tch::Tensor;
 
-use super::relation::View;
-use super::{Graph, with_widths};
-use crate::cpu::hops::{Frontier, Hops, Sampling};
-use crate::cpu::id::Ids;
+use super::{Block, Blocks, Graph, Neighbors, Subgraph, TypedBlocks, TypedSubgraph, with_widths};
+use crate::cpu::hops::{Frontier, Hops};
+use crate::cpu::id::{self, Ids};
 use crate::error::ensure;
 use crate::memory::Buffer;
-use crate::options::parse_fanouts;
-use crate::state::no_such_attribute;
-use crate::tensor::{Array, TensorId};
-use crate::{Error, Result, SampleOptions, random};
-
-/// In-edges of some seeds. Those of seed `i` are at `indptr[i]..indptr[i + 1]`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Neighbors {
-    /// One offset for each seed, and a last one.
-    pub indptr: Tensor,
-    /// Each edge's source.
-    pub indices: Tensor,
-    /// Each edge's id.
-    pub edge_ids: Tensor,
-}
-
-/// One layer's edges, from the first `num_src` nodes of a batch to its first `num_dst`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Block {
-    /// One offset for each destination, and a last one.
-    pub indptr: Tensor,
-    /// Each edge's source, as a position in the batch's nodes.
-    pub indices: Tensor,
-    /// Each edge's id.
-    pub edge_ids: Tensor,
-    /// How many nodes the layer reads.
-    pub num_src: i64,
-    /// How many nodes the layer computes.
-    pub num_dst: i64,
-}
-
-/// A mini-batch in which each hop samples for every node met so far.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Blocks {
-    /// The seeds as given, then the other nodes in the order they were met.
-    pub nodes: Tensor,
-    /// In the order that a model applies them: the outermost hop first.
-    pub blocks: Vec<Block>,
-}
-
-/// [`Blocks`] of a typed graph.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct TypedBlocks {
-    /// For each node type.
-    pub nodes: Vec<Tensor>,
-    /// For each layer, outermost first, and each edge type.
-    pub blocks: Vec<Vec<Block>>,
-}
-
-/// A mini-batch in which each hop samples only for the nodes that are new.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Subgraph {
-    /// The seeds as given, then the other nodes in the order they were met.
-    pub nodes: Tensor,
-    /// Two rows of positions in `nodes`: the sources and the destinations, hop after hop.
-    pub edge_index: Tensor,
-    /// Each edge's id.
-    pub edge_ids: Tensor,
-    /// The number of seeds, then how many nodes each hop added.
-    pub num_sampled_nodes: Vec<i64>,
-    /// How many edges each hop added.
-    pub num_sampled_edges: Vec<i64>,
-}
-
-/// A [`Subgraph`] of a typed graph. Each field has a value for each node type or edge type.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct TypedSubgraph {
-    /// See [`Subgraph::nodes`].
-    pub nodes: Vec<Tensor>,
-    /// Positions in the `nodes` of the source type, above positions in those of the destination.
-    pub edge_index: Vec<Tensor>,
-    /// See [`Subgraph::edge_ids`].
-    pub edge_ids: Vec<Tensor>,
-    /// See [`Subgraph::num_sampled_nodes`].
-    pub num_sampled_nodes: Vec<Vec<i64>>,
-    /// See [`Subgraph::num_sampled_edges`].
-    pub num_sampled_edges: Vec<Vec<i64>>,
-}
+use crate::tensor::TensorId;
+use crate::{Error, Result, SampleOptions};
 
 const BY_TYPE: &str = "give the seeds by node type";
 
@@ -145,6 +62,7 @@ impl Graph {
         Ok(Blocks {
             nodes: batch.nodes.swap_remove(0),
             blocks: batch.blocks.into_iter().flatten().collect(),
+            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
         })
     }
 
@@ -164,6 +82,7 @@ impl Graph {
             edge_ids: batch.edge_ids.swap_remove(0),
             num_sampled_nodes: batch.num_sampled_nodes.swap_remove(0),
             num_sampled_edges: batch.num_sampled_edges.swap_remove(0),
+            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
         })
     }
 }
@@ -218,17 +137,20 @@ impl Graph {
         fanouts: &[i64],
         options: &SampleOptions,
     ) -> Result<Vec<Neighbors>> {
-        let (arrays, fanouts, views) =
-            (self.seeds(seeds)?, self.fanouts(fanouts)?, self.views(options)?);
-        let seeds = self.checked_ids(&arrays)?;
-        let sampling = self.sampling::<O, I>(&views, options)?;
-        let sample = |(at, fanout): (usize, usize)| {
-            let seeds = seeds[self.relations[at].destination];
-            let (indptr, indices, edge_ids) =
-                sampling.sample(0, at, seeds, fanout)?.into_tensors()?;
-            Ok(Neighbors { indptr, indices, edge_ids })
-        };
-        fanouts.into_iter().enumerate().map(sample).collect()
+        let (fanouts, request) = (self.fanouts(fanouts)?, self.request(seeds, options)?);
+        request.on_cpu::<O, I, _>(|sampling, seeds| {
+            let sample = |(at, fanout): (usize, usize)| {
+                let node_type = self.relations[at].destination;
+                let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
+                let count = request.timed(at).map_or(0, |_| seeds[node_type].len());
+                let owners = id::tabulate(count, |row| (first + row) as i64)?;
+                let rows = (seeds[node_type], Ids::I64(&owners));
+                let (indptr, indices, edge_ids) =
+                    sampling.sample(0, at, rows, fanout)?.into_tensors()?;
+                Ok(Neighbors { indptr, indices, edge_ids })
+            };
+            fanouts.into_iter().enumerate().map(sample).collect()
+        })
     }
 
     fn blocks<O: TensorId, I: TensorId>(
@@ -237,7 +159,7 @@ impl Graph {
         fanouts: &[Vec<i64>],
         options: &SampleOptions,
     ) -> Result<TypedBlocks> {
-        let Hops { nodes, met, edges } =
+        let Hops { nodes, seed_index, met, edges } =
             self.hops::<O, I>(seeds, fanouts, options, Frontier::All)?;
         let mut blocks = Vec::new();
         for (hop, edges) in edges.into_iter().enumerate().rev() {
@@ -257,8 +179,9 @@ impl Graph {
             blocks.push(layer);
         }
         Ok(TypedBlocks {
-            nodes: nodes.into_iter().map(Buffer::into_tensor).collect::<Result<_>>()?,
+            nodes: tensors(nodes)?,
             blocks,
+            seed_index: seed_index.map(tensors).transpose()?,
         })
     }
 
@@ -286,6 +209,7 @@ impl Graph {
             batch.num_sampled_nodes.push(hops.met.iter().map(added).collect());
             batch.nodes.push(nodes.into_tensor()?);
         }
+        batch.seed_index = hops.seed_index.map(tensors).transpose()?;
         Ok(batch)
     }
 
@@ -298,67 +222,14 @@ impl Graph {
     ) -> Result<Hops<O, I>> {
         ensure!(!fanouts.is_empty(), "fanouts is empty; give one for each hop");
         let fanouts: Vec<_> = fanouts.iter().map(|hop| self.fanouts(hop)).collect::<Result<_>>()?;
-        let (arrays, views) = (self.seeds(seeds)?, self.views(options)?);
-        let seeds = self.checked_ids(&arrays).map_err(Error::index_as_invalid)?;
-        let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-        self.sampling(&views, options)?.hops(seeds, &fanouts, frontier)
+        let hops = self.request(seeds, options)?.on_cpu(|sampling, seeds| {
+            let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
+            sampling.hops(seeds, &fanouts, frontier)
+        });
+        hops.map_err(Error::index_as_invalid)
     }
+}
 
-    fn seeds<'a>(&self, seeds: &[Option<&'a Tensor>]) -> Result<Vec<Option<Array<'a>>>> {
-        let (given, types) = (seeds.len(), self.nodes.len());
-        ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
-        seeds
-            .iter()
-            .map(|seeds| seeds.map(|seeds| Array::vector("seeds", seeds)).transpose())
-            .collect()
-    }
-
-    fn checked_ids<'a>(&self, seeds: &'a [Option<Array<'_>>]) -> Result<Vec<Ids<'a>>> {
-        let check = |(seeds, nodes): (&'a Option<Array<'_>>, &super::NodeSet)| {
-            let ids = seeds.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
-            ids.ensure_below("seeds", nodes.count, "nodes").map_err(|error| match self.typed {
-                true => error.within(format!("node type '{}'", nodes.name)),
-                false => error,
-            })?;
-            Ok(ids)
-        };
-        seeds.iter().zip(&self.nodes).map(check).collect()
-    }
-
-    fn fanouts(&self, fanouts: &[i64]) -> Result<Vec<usize>> {
-        let (given, types) = (fanouts.len(), self.relations.len());
-        ensure!(given == types, "a hop has {given} fanouts, but there are {types} edge types");
-        parse_fanouts(fanouts)
-    }
-
-    /// Fails unless some edge type has the attribute.
-    pub(super) fn ensure_edge_attribute(&self, name: Option<&str>) -> Result<()> {
-        let known = || self.relations.iter().flat_map(|relation| relation.attributes.keys());
-        match name {
-            Some(name) if !known().any(|known| known == name) => {
-                Err(no_such_attribute(name, "edge", known()))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn views(&self, options: &SampleOptions) -> Result<Vec<View<'_>>> {
-        let weight = options.weight.as_deref();
-        self.ensure_edge_attribute(weight)?;
-        self.relations.iter().map(|relation| relation.view(weight)).collect()
-    }
-
-    fn sampling<'a, O: TensorId, I: TensorId>(
-        &self,
-        views: &'a [View<'_>],
-        options: &SampleOptions,
-    ) -> Result<Sampling<'a, O, I>> {
-        Ok(Sampling {
-            relations: views.iter().map(View::in_edges).collect::<Result<_>>()?,
-            num_nodes: self.nodes.iter().map(|nodes| nodes.count).collect(),
-            replace: options.replace,
-            labor: options.labor,
-            key: random::next_key(options.seed),
-        })
-    }
+fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
+    buffers.into_iter().map(Buffer::into_tensor).collect()
 }

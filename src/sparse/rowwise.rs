@@ -84,6 +84,8 @@ impl Csr {
                 weights,
                 hubs,
                 time: None,
+                period: None,
+                holes: None,
             };
             matrix.take(rows, &sampler)
         };

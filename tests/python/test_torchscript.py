@@ -59,10 +59,10 @@ BY_NAME = {
         ("src_ids dst_ids unique_dst_ids nodes_timestamp types repeats lengths", TWO),
         ("fanout count length walk_length k num_samples num_walks num_traversals num_trials", 2),
         ("negative_ratio max_node_id high end value scalar pad num_samples_per_node", 2),
-        ("seed layer1_start", 2),
+        ("seed layer1_start negatives", 2),
         ("low start row_id etype edge_type node_type layer0_size", 0),
         ("num_rows num_cols layer1_end dtype", 4),
-        ("p q termination_prob", 0.5),
+        ("p q termination_prob val test", 0.5),
         ("weight probs_name", "w"),
         ("data input", EDGES),
         ("indptr", ids(INDPTR)),
@@ -103,6 +103,11 @@ BY_OP = {
         "num_src": [2],
         "num_dst": [1],
     },
+    "filtered_neighbors": {"seeds": [TWO], "time": "w", "times": [TWO + 1], "window": 5.0},
+    "filtered_blocks": {"seeds": [TWO], "fanouts": [[2]], "exclude": [(0, TWO + 1, TWO)]},
+    "filtered_subgraph": {"seeds": [TWO], "fanouts": [[2]], "time": "w", "times": [TWO]},
+    "links": {"targets": [(0, TWO[:1], TWO[1:], None, None, None)]},
+    "with_node_names": {"values": EDGES[:4]},
     "typed_in_subgraph": {"seeds": [TWO]},
     "typed_sample_neighbors": {"seeds": [TWO]},
     "typed_sample_blocks": {"seeds": [TWO], "fanouts": [[2]]},
@@ -110,12 +115,14 @@ BY_OP = {
 }
 
 
-def arguments(schema, name):
+def arguments(schema, name, path):
     plain = gb.Graph.from_csc(INDPTR, INDICES, edge_attributes={"w": torch.ones(7)})
+    plain.save(path)
     values = all_fields() | BY_NAME | BY_OP.get(schema.name.removeprefix("graphbolt::"), {})
     values |= {
         "arrays": [TWO + 5],
         "name": name,
+        "path": str(path),
         "graph": plain.native,
         "state": plain.__getstate__(),
     }
@@ -132,6 +139,8 @@ def arguments(schema, name):
 
 
 def plain_data(result):
+    if isinstance(result, tuple):
+        return tuple(map(plain_data, result))
     if isinstance(result, torch.ScriptObject):
         if result._type().name() == "FusedSampledSubgraph":
             return [getattr(result, field) for field in SUB_FIELDS]
@@ -140,7 +149,7 @@ def plain_data(result):
 
 
 @pytest.mark.parametrize("schema", schemas(), ids=lambda it: f"{it.name}.{it.overload_name}")
-def test_every_schema_gives_in_torchscript_what_it_gives_in_python(schema):
+def test_every_schema_gives_in_torchscript_what_it_gives_in_python(schema, tmp_path):
     names = [f"{argument.name}_" for argument in schema.arguments]
     typed = [
         f"{name}: {it.type.annotation_str}"
@@ -163,7 +172,7 @@ def test_every_schema_gives_in_torchscript_what_it_gives_in_python(schema):
     results = []
     for function in (scripted, eager):
         torch.ops.graphbolt.set_seed(1)
-        results.append(plain_data(function(*arguments(schema, name))))
+        results.append(plain_data(function(*arguments(schema, name, tmp_path / "graph"))))
     assert_same(*results)
     del owner
 

@@ -11,9 +11,11 @@ pub(crate) use weighted::ensure_weights;
 
 use super::column::Column;
 use super::csr::Span;
+use super::holes::{self, Holes};
 use super::id::{Ids, with_ids};
+use super::period::Period;
 use super::rng::{Key, Rng};
-use super::rows::{Picker, Picks};
+use super::rows::{Picker, Picks, Row};
 use super::simd::{prefetch_run, vectorized};
 use crate::Result;
 use crate::error::{ensure, error};
@@ -53,7 +55,10 @@ pub(crate) struct Sampler<'a> {
     pub(crate) weights: Option<Column<'a>>,
     /// Saves reading the long rows of `weights`, and changes no result.
     pub(crate) hubs: Option<&'a HubWeights>,
+    /// For rows in any order. Rows that are sorted by time have the faster `period`.
     pub(crate) time: Option<TimeFilter<'a>>,
+    pub(crate) period: Option<Period<'a>>,
+    pub(crate) holes: Option<&'a Holes>,
 }
 
 /// Edges that are sampled together: a row, or its edges of one type. Never empty.
@@ -82,6 +87,10 @@ fn grow(out: &mut Vec<usize>, count: usize) -> &mut [usize] {
 }
 
 impl Picker for Sampler<'_> {
+    fn narrow(&self, first: usize, rows: &mut [Row]) {
+        self.period.inspect(|period| period.narrow(first, rows, self.holes));
+    }
+
     fn count(&self, column: usize, span: Span) -> Result<usize> {
         let mut total = 0_usize;
         self.for_each_group(column, span, |group| {
@@ -108,8 +117,12 @@ impl Picker for Sampler<'_> {
             column,
             span,
             #[inline(always)]
-            |group| match (&self.weights, &self.time) {
-                (None, None) => self.pick_plain(group, scratch, out),
+            |group| match (&self.weights, &self.time, self.holes(group)) {
+                (None, None, []) => self.pick_plain(group, scratch, out),
+                (None, None, holes) if !self.labor => {
+                    self.pick_around(holes, group, scratch, out.positions);
+                    Ok(())
+                }
                 _ => self.pick_filtered(group, scratch, out.positions),
             },
         )?;
@@ -141,8 +154,8 @@ impl Picker for Sampler<'_> {
     }
 
     fn limit(&self) -> Option<usize> {
-        match (self.fanouts, &self.weights, &self.time) {
-            (&[fanout], None, None) if !self.replace || fanout == ALL => Some(fanout),
+        match (self.fanouts, &self.weights, &self.time, self.holes) {
+            (&[fanout], None, None, None) if !self.replace || fanout == ALL => Some(fanout),
             _ => None,
         }
     }
@@ -185,11 +198,17 @@ impl Sampler<'_> {
 
     /// Stops counting at `limit`.
     fn count_eligible(&self, group: Group, limit: usize) -> Result<usize> {
+        let holes = self.holes(group);
         if self.time.is_none() {
             return Ok(match (&self.weights, self.hub(group)) {
-                (None, _) => group.span.len().min(limit),
+                (None, _) => (group.span.len() - holes.len()).min(limit),
                 (_, Some(hub)) => hub.eligible.min(limit),
-                (Some(weights), None) => weights.count_nonzero(group.span, limit),
+                (Some(weights), None) => {
+                    let lost = holes.iter().filter(|&&hole| weights.real(hole) != 0.0).count();
+                    weights
+                        .count_nonzero(group.span, limit.saturating_add(lost))
+                        .saturating_sub(lost)
+                }
             });
         }
         let mut count = 0;
@@ -205,7 +224,12 @@ impl Sampler<'_> {
 
     #[inline]
     fn hub(&self, group: Group) -> Option<hubs::Hub<'_>> {
-        self.hubs.filter(|_| self.time.is_none())?.get(group.span)
+        self.hubs.filter(|_| self.time.is_none() && self.holes(group).is_empty())?.get(group.span)
+    }
+
+    #[inline(always)]
+    fn holes(&self, group: Group) -> &[usize] {
+        self.holes.map_or(&[], |holes| holes.within(group.span))
     }
 
     fn is_in_time(&self, column: usize, edge: usize) -> Result<bool> {
@@ -272,7 +296,26 @@ impl Sampler<'_> {
         }
     }
 
-    /// Weights or times decide which edges are eligible.
+    /// Draws uniformly from the edges that are not `holes`, without reading the row.
+    #[inline(never)]
+    fn pick_around(
+        &self,
+        holes: &[usize],
+        group: Group,
+        scratch: &mut Scratch,
+        out: &mut Vec<usize>,
+    ) {
+        let span = Span { start: group.span.start, end: group.span.end - holes.len() };
+        if self.takes_all(group, span.len()) {
+            out.extend(group.span.range().filter(|edge| holes.binary_search(edge).is_err()));
+            return;
+        }
+        let before = out.len();
+        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
+        out[before..].iter_mut().for_each(|pick| *pick = holes::step_over(holes, *pick));
+    }
+
+    /// Weights, times or holes decide which edges are eligible.
     #[inline(never)]
     fn pick_filtered(
         &self,
@@ -339,6 +382,9 @@ impl Sampler<'_> {
                 span.len()
             }
         };
+        for hole in self.holes(group) {
+            eligible -= usize::from(std::mem::take(&mut weights[hole - span.start]) != 0.0);
+        }
         if self.time.is_some() {
             for (edge, weight) in span.range().zip(weights) {
                 if *weight != 0.0 && !self.is_in_time(column, edge)? {

@@ -1,0 +1,123 @@
+"""What the node loader and the link loader share."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphbolt._batches import describe
+from graphbolt._convert import as_int
+from graphbolt._graph import Graph
+from graphbolt._loaders.batch import Batch
+from graphbolt._loaders.epochs import Epoch, Epochs
+from graphbolt._loaders.features import Features, Tables
+from graphbolt._loaders.prefetch import prefetched
+from graphbolt._types import Fanouts
+
+
+class Loader:
+    def __init__(
+        self,
+        graph: Graph,
+        fanouts: Fanouts,
+        epochs: Epochs,
+        options: dict[str, Any],
+        *,
+        blocks: bool,
+        features: Tables | None,
+        edge_features: Tables | None,
+        device: torch.device | str | int | None,
+        prefetch: int,
+    ) -> None:
+        types = graph._types
+        self._graph, self._epochs, self._options, self._blocks = (
+            graph,
+            epochs,
+            options,
+            bool(blocks),
+        )
+        self._fanouts = [types.edges_out(hop) for hop in types.fanouts(fanouts)]
+        self._of_nodes = Features(graph, features)
+        self._of_edges = Features(graph, edge_features, of_edges=True)
+        if shared := self._of_nodes.names() & self._of_edges.names():
+            raise ValueError(f"features and edge_features both have {sorted(shared)}")
+        self._device = None if device is None else torch.empty(0, device=device).device
+        self._prefetch = as_int(prefetch, "prefetch")
+        if self._prefetch < 0:
+            raise ValueError(f"prefetch must be 0 or more, not {prefetch}")
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        return len(self._epochs)
+
+    def __repr__(self) -> str:
+        values = {"batches": len(self), "batch_size": self._epochs.batch_size}
+        return describe(type(self).__name__, {**values, "fanouts": self._fanouts})
+
+    def set_epoch(self, epoch: int) -> None:
+        """Says which epoch the next loop is, as after resuming a run. Each loop counts one on."""
+        self._epochs.next_epoch = as_int(epoch, "epoch")
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self._batches(self._epochs.start())
+
+    def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
+        # Rows that are being trained are read when they are needed: ahead of time they are stale.
+        late = self._of_nodes.trained() | self._of_edges.trained()
+        early = (self._of_nodes.names() | self._of_edges.names()) - late
+
+        def make(position: int) -> Batch:
+            batch = self._sample(*epoch.batch(position))
+            return self._placed(batch | self._gather(batch, early))
+
+        def finish(batch: Batch) -> Batch:
+            vars(batch).update(vars(self._placed(self._gather(vars(batch), late))))
+            return batch
+
+        with closing(prefetched(make, len(self), self._prefetch)) as batches:
+            yield from map(finish, batches) if late else batches
+
+    def _placed(self, fields: dict[str, Any]) -> Batch:
+        batch = Batch(**fields)
+        return batch if self._device is None else batch.to(self._device)
+
+    def _gather(self, batch: dict[str, Any], names: set[str]) -> dict[str, Any]:
+        if not self._blocks:
+            edge_ids = batch["edge_ids"]
+        elif self._graph._types.typed:
+            edge_ids = [
+                {key: it.edge_ids for key, it in layer.items()} for layer in batch["blocks"]
+            ]
+        else:
+            edge_ids = [block.edge_ids for block in batch["blocks"]]
+        return self._of_nodes.gather(batch["nodes"], names) | self._of_edges.gather(edge_ids, names)
+
+    def _hops(self, seeds: Any, seed: int, **options: Any) -> dict[str, Any]:
+        sample: Any = self._graph.sample_blocks if self._blocks else self._graph.sample_subgraph
+        hops = sample(seeds, self._fanouts, seed=seed, **self._options, **options)
+        return {field.name: getattr(hops, field.name) for field in fields(hops)}
+
+    def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
+        """The fields of a batch, features aside. ``inputs`` has positions for each type."""
+        raise NotImplementedError
+
+
+def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:
+    """A copy, so that a later write to the user's tensor changes no epoch."""
+    if values.dim() != 1:
+        raise ValueError(f"{name} must be 1-D, but has shape {tuple(values.shape)}")
+    if length is not None and len(values) != length:
+        raise ValueError(f"{name} has {len(values)} elements, but needs {length}")
+    return values.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+
+def as_nodes(ids: Tensor, name: str, count: int, length: int | None = None) -> Tensor:
+    """Checked at once, so that a bad id does not wait for the batch that holds it."""
+    ids = as_vector(ids, name, length)
+    if len(ids) and not (0 <= int(ids.min()) <= int(ids.max()) < count):
+        at = int(((ids < 0) | (ids.long() >= count)).nonzero()[0])
+        raise IndexError(f"{name}[{at}] = {int(ids[at])} is out of range: there are {count} nodes")
+    return ids

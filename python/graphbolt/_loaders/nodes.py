@@ -1,0 +1,109 @@
+"""Batches around seed nodes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphbolt._convert import as_seeds, as_tensor
+from graphbolt._graph import Graph, as_graph
+from graphbolt._loaders.base import Loader, as_nodes, as_vector
+from graphbolt._loaders.epochs import Epochs
+from graphbolt._loaders.features import Tables
+from graphbolt._types import Fanouts
+
+
+class NodeLoader(Loader):
+    """Epochs of batches, each a :class:`Batch` sampled around some of ``seeds``.
+
+    Args:
+        seeds: Ids or a bool mask, or ``None`` for all nodes; on a typed graph, a dict by node type.
+        fanouts: As for :meth:`Graph.sample_subgraph`, as are the options from ``replace`` on.
+        blocks: Gives DGL's blocks instead of PyG's subgraphs.
+        features: Tensors or arrays by name, with a row for each node; on a typed graph, each in a
+            dict by type. Or a list of the graph's node attributes, which by default are all taken.
+        edge_features: Likewise, by edge id. By default there are none.
+        device: Where the batches go.
+        prefetch: How many batches a thread prepares ahead. With 0 there is no thread.
+        seed: Fixes every epoch. Otherwise ``torch.manual_seed`` does.
+        times: A time for each of ``seeds``.
+
+    >>> g = Graph.from_edges([1, 2, 3], [0, 1, 2])
+    >>> loader = NodeLoader(g, [0, 1, 2], [5], batch_size=2, features={"x": [5, 6, 7, 8]})
+    >>> [batch.x.tolist() for batch in loader]
+    [[5, 6, 7], [7, 8]]
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        seeds: Any,
+        fanouts: Fanouts,
+        *,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        blocks: bool = False,
+        features: Tables | None = None,
+        edge_features: Tables | None = None,
+        device: torch.device | str | int | None = None,
+        prefetch: int = 2,
+        seed: int | None = None,
+        replace: bool = False,
+        labor: bool = False,
+        weight: str | None = None,
+        disjoint: bool = False,
+        time: str | None = None,
+        times: Any = None,
+        latest: bool = False,
+        window: float | None = None,
+    ) -> None:
+        types = as_graph(graph)._types
+        given = dict.fromkeys(range(len(types.nodes)))
+        if seeds is not None:
+            given = types.nodes_in(seeds, "seeds")
+        self._seeds = {at: self._checked(graph, at, given[at]) for at in sorted(given)}
+        self._times: dict[int, Tensor] | None = None
+        if times is not None:
+            self._times = {
+                at: as_vector(as_tensor(it, "times"), "times", len(self._seeds.get(at, ())))
+                for at, it in types.nodes_in(times, "times").items()
+            }
+        counts = [len(ids) for ids in self._seeds.values()]
+        options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
+        super().__init__(
+            graph,
+            fanouts,
+            Epochs(counts, batch_size, shuffle, drop_last, seed),
+            {**options, "time": time, "latest": latest, "window": window},
+            blocks=blocks,
+            features=features,
+            edge_features=edge_features,
+            device=device,
+            prefetch=prefetch,
+        )
+        # A batch of one seed of each type finds a bad option now, and builds the indexes.
+        self._sample([torch.arange(min(count, 1)) for count in counts], 0)
+
+    @staticmethod
+    def _checked(graph: Graph, node_type: int, seeds: Any) -> Tensor:
+        types = graph._types
+        count = types.node_counts[node_type]
+        name = f"seeds[{types.nodes[node_type]!r}]" if types.typed else "seeds"
+        if seeds is None:
+            return torch.arange(count)
+        return as_nodes(as_seeds(seeds, count, name), name, count)
+
+    def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
+        types, listed = self._graph._types, dict(zip(self._seeds, inputs, strict=True))
+
+        def keyed(values: dict[int, Any]) -> Any:
+            return {types.nodes[at]: it for at, it in values.items()} if types.typed else values[0]
+
+        def taken(values: dict[int, Tensor]) -> Any:
+            return keyed({at: values[at][rows] for at, rows in listed.items() if at in values})
+
+        times = None if self._times is None else taken(self._times)
+        sizes = keyed({at: len(rows) for at, rows in listed.items()})
+        hops = self._hops(taken(self._seeds), seed, times=times)
+        return {"batch_size": sizes, **hops, "input_ids": keyed(listed)}

@@ -1,0 +1,44 @@
+"""Node names, between NumPy arrays and the tensors that a graph keeps them in."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+from graphbolt._convert import Ids, as_ids
+
+Names: TypeAlias = Sequence[str] | Ids
+
+
+def encode_names(names: Names) -> tuple[Tensor, ...]:
+    """Integers; or else the UTF-8 bytes of all the names, and their offsets."""
+    if isinstance(names, str) or not hasattr(names, "__len__"):
+        raise TypeError(f"node_names must be a sequence with a name for each node, not {names!r}")
+    given: Any = names
+    if not isinstance(next(iter(given[:1]), None), str):
+        return (as_ids(given, "node_names").to(torch.int64, copy=True),)
+    text, offsets = bytearray(), np.zeros(len(names) + 1, np.int64)
+    for at, name in enumerate(names):
+        if not isinstance(name, str):
+            raise TypeError(f"node_names[{at}] is {name!r}, but the names before it are strings")
+        text += name.encode()
+        offsets[at + 1] = len(text)
+    return torch.from_numpy(np.frombuffer(text, np.uint8)), torch.from_numpy(offsets)
+
+
+def decode_names(
+    values: Tensor | None = None, offsets: Tensor | None = None
+) -> npt.NDArray[Any] | None:
+    if values is None:
+        return None
+    names = values.numpy()
+    if offsets is not None:
+        text = names.tobytes()
+        decoded = (text[start:end].decode() for start, end in pairwise(offsets.tolist()))
+        names = np.fromiter(decoded, object, len(offsets) - 1)
+    names.flags.writeable = False
+    return names

@@ -1,0 +1,215 @@
+//! The schemas of neighbour sampling on a `torch.classes.graphbolt.Graph`.
+//!
+//! Results are tuples of tensors and flat lists. A typed result's lists go by type, or by layer and
+//! then by edge type.
+
+use std::sync::Arc;
+
+use tch::Tensor;
+
+use super::ffi::Class;
+use super::registry::{Arguments, FromArguments, Registry};
+use crate::error::ensure;
+use crate::tensor::Shared;
+use crate::{Block, Graph, Neighbors, Result, SampleOptions, TimeOptions};
+
+const CLASS: Class = Class::Graph;
+const OPTIONS: &str = "bool replace=False, bool labor=False, str? weight=None, int? seed=None";
+/// What a [`Filtered`] reads after the options. `exclude` has an edge type, sources and destinations.
+const FILTERS: &str = "bool disjoint=False, str? time=None, Tensor?[]? times=None, bool latest=False, \
+                       float? window=None, (int, Tensor, Tensor)[]? exclude=None";
+
+pub(super) fn register(registry: &mut Registry) {
+    plain_sampling(registry);
+    typed_sampling(registry);
+    filtered_sampling(registry);
+}
+
+impl FromArguments for SampleOptions {
+    fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
+        Ok(Self {
+            replace: arguments.next()?,
+            labor: arguments.next()?,
+            weight: arguments.next()?,
+            seed: arguments.next()?,
+            ..Self::default()
+        })
+    }
+}
+
+struct Filtered(SampleOptions);
+
+impl FromArguments for Filtered {
+    fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
+        let mut options = SampleOptions::take(arguments)?.disjoint(arguments.next()?);
+        let (time, times): (Option<String>, Option<Seeds>) = (arguments.next()?, arguments.next()?);
+        let (latest, window): (bool, Option<f64>) = (arguments.next()?, arguments.next()?);
+        ensure!(
+            time.is_some() || !(times.is_some() || latest || window.is_some()),
+            "times, latest and window need time, the name of the attribute that holds the times"
+        );
+        let seeds = times.into_iter().flatten().map(|times| times.map(Shared::from)).collect();
+        options.time = time.map(|attribute| TimeOptions { attribute, seeds, latest, window });
+        let excluded: Option<Vec<(usize, Tensor, Tensor)>> = arguments.next()?;
+        let exclude = |options: SampleOptions, (at, src, dst)| options.exclude(at, &src, &dst);
+        Ok(Self(excluded.into_iter().flatten().fold(options, exclude)))
+    }
+}
+
+/// `nodes`, then each block's `indptr`, `indices`, `edge_ids`, `num_src` and `num_dst`.
+const BLOCKS: &str = "Tensor[], Tensor[], Tensor[], int[], int[]";
+
+fn plain_sampling(registry: &mut Registry) {
+    registry.method(
+        CLASS,
+        "in_subgraph(Tensor seeds) -> ((Tensor, Tensor, Tensor))",
+        |graph: Arc<Graph>, seeds: Tensor| graph.in_subgraph(&seeds).map(fields),
+    );
+    // A list: torch works out a tuple's type on each call, which a small batch would notice.
+    registry.method(
+        CLASS,
+        &format!("sample_neighbors(Tensor seeds, int fanout, {OPTIONS}) -> Tensor[]"),
+        |graph: Arc<Graph>, seeds: Tensor, fanout, options: SampleOptions| {
+            graph
+                .sample_neighbors(&seeds, fanout, &options)
+                .map(|sample| vec![sample.indptr, sample.indices, sample.edge_ids])
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("sample_blocks(Tensor seeds, int[] fanouts, {OPTIONS}) -> ((Tensor, {BLOCKS}))"),
+        |graph: Arc<Graph>, seeds: Tensor, fanouts: Vec<i64>, options: SampleOptions| {
+            let batch = graph.sample_blocks(&seeds, &fanouts, &options)?;
+            Ok(columns(batch.nodes, batch.blocks))
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("sample_subgraph(Tensor seeds, int[] fanouts, {OPTIONS}) -> ((Tensor, Tensor, Tensor, int[], int[]))"),
+        |graph: Arc<Graph>, seeds: Tensor, fanouts: Vec<i64>, options: SampleOptions| {
+            let batch = graph.sample_subgraph(&seeds, &fanouts, &options)?;
+            Ok((batch.nodes, batch.edge_index, batch.edge_ids, batch.num_sampled_nodes, batch.num_sampled_edges))
+        },
+    );
+}
+
+const NEIGHBORS: &str = "((Tensor[], Tensor[], Tensor[]))";
+
+type Seeds = Vec<Option<Tensor>>;
+
+fn typed_sampling(registry: &mut Registry) {
+    registry.method(
+        CLASS,
+        &format!("typed_in_subgraph(Tensor?[] seeds) -> {NEIGHBORS}"),
+        |graph: Arc<Graph>, seeds: Seeds| graph.typed_in_subgraph(&borrow(&seeds)).map(lists),
+    );
+    registry.method(
+        CLASS,
+        &format!(
+            "typed_sample_neighbors(Tensor?[] seeds, int[] fanouts, {OPTIONS}) -> {NEIGHBORS}"
+        ),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<i64>, options: SampleOptions| {
+            graph.typed_sample_neighbors(&borrow(&seeds), &fanouts, &options).map(lists)
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("typed_sample_blocks(Tensor?[] seeds, int[][] fanouts, {OPTIONS}) -> ((Tensor[], {BLOCKS}))"),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, options: SampleOptions| {
+            let batch = graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options)?;
+            Ok(columns(batch.nodes, batch.blocks.into_iter().flatten()))
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!(
+            "typed_sample_subgraph(Tensor?[] seeds, int[][] fanouts, {OPTIONS}) \
+             -> ((Tensor[], Tensor[], Tensor[], int[][], int[][]))"
+        ),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, options: SampleOptions| {
+            let batch = graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options)?;
+            Ok((
+                batch.nodes,
+                batch.edge_index,
+                batch.edge_ids,
+                batch.num_sampled_nodes,
+                batch.num_sampled_edges,
+            ))
+        },
+    );
+}
+
+/// The typed methods with every option. The last result is `seed_index`, or else empty.
+fn filtered_sampling(registry: &mut Registry) {
+    let options = format!("{OPTIONS}, {FILTERS}");
+    registry.method(
+        CLASS,
+        &format!("filtered_neighbors(Tensor?[] seeds, int[] fanouts, {options}) -> {NEIGHBORS}"),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<i64>, Filtered(options)| {
+            graph.typed_sample_neighbors(&borrow(&seeds), &fanouts, &options).map(lists)
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!(
+            "filtered_blocks(Tensor?[] seeds, int[][] fanouts, {options}) \
+             -> ((Tensor[], {BLOCKS}, Tensor[]))"
+        ),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
+            let batch = graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options)?;
+            let (nodes, indptr, indices, edge_ids, num_src, num_dst) =
+                columns(batch.nodes, batch.blocks.into_iter().flatten());
+            Ok((
+                nodes,
+                indptr,
+                indices,
+                edge_ids,
+                num_src,
+                num_dst,
+                batch.seed_index.unwrap_or_default(),
+            ))
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!(
+            "filtered_subgraph(Tensor?[] seeds, int[][] fanouts, {options}) \
+             -> ((Tensor[], Tensor[], Tensor[], int[][], int[][], Tensor[]))"
+        ),
+        |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
+            let batch = graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options)?;
+            Ok((
+                batch.nodes,
+                batch.edge_index,
+                batch.edge_ids,
+                batch.num_sampled_nodes,
+                batch.num_sampled_edges,
+                batch.seed_index.unwrap_or_default(),
+            ))
+        },
+    );
+}
+
+fn lists(all: Vec<Neighbors>) -> (Tensors, Tensors, Tensors) {
+    all.into_iter().map(fields).collect()
+}
+
+fn borrow(seeds: &Seeds) -> Vec<Option<&Tensor>> {
+    seeds.iter().map(Option::as_ref).collect()
+}
+
+fn fields(neighbors: Neighbors) -> (Tensor, Tensor, Tensor) {
+    (neighbors.indptr, neighbors.indices, neighbors.edge_ids)
+}
+
+type Tensors = Vec<Tensor>;
+
+fn columns<N>(
+    nodes: N,
+    blocks: impl IntoIterator<Item = Block>,
+) -> (N, Tensors, Tensors, Tensors, Vec<i64>, Vec<i64>) {
+    let fields =
+        |block: Block| (block.indptr, block.indices, block.edge_ids, block.num_src, block.num_dst);
+    let (indptr, indices, edge_ids, num_src, num_dst) = blocks.into_iter().map(fields).collect();
+    (nodes, indptr, indices, edge_ids, num_src, num_dst)
+}

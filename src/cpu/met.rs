@@ -1,0 +1,93 @@
+//! The nodes of one type that a batch has met, numbered in that order.
+
+use super::csr;
+use super::id::{self, Id, Ids};
+use super::relabel::Relabeler;
+use super::rows::Taken;
+use crate::Result;
+use crate::error::ensure;
+use crate::memory::Buffer;
+
+pub(crate) enum Met<I> {
+    /// The seeds share their neighbours.
+    Shared(Relabeler<I>),
+    /// Each seed has copies of its own. A copy's key is the seed's number above the node's `bits`.
+    Disjoint { keys: Relabeler<i64>, bits: u32, nodes: Buffer<I>, seeds: Buffer<I> },
+}
+
+/// How many bits of a disjoint batch's keys are for the node.
+pub(crate) fn node_bits(num_nodes: usize, num_seeds: usize) -> Result<u32> {
+    let bits = num_nodes.next_power_of_two().ilog2();
+    ensure!(
+        num_seeds <= (i64::MAX >> bits) as usize,
+        "{num_seeds} seeds are too many for disjoint sampling among {num_nodes} nodes"
+    );
+    Ok(bits)
+}
+
+impl<I: Id> Met<I> {
+    pub(crate) fn shared(seeds: Buffer<I>, num_nodes: usize) -> Self {
+        Self::Shared(Relabeler::new(seeds, (0, (num_nodes as i64 - 1).max(0))))
+    }
+
+    /// The batch has `total` seeds, of which `nodes` are those from `first` on.
+    pub(crate) fn disjoint(
+        nodes: Buffer<I>,
+        num_nodes: usize,
+        (first, total): (usize, usize),
+    ) -> Result<Self> {
+        I::ensure_holds(total, "seeds")?;
+        let (bits, ids) = (node_bits(num_nodes, total)?, &nodes[..]);
+        let keys = id::tabulate(ids.len(), |at| ((first + at) << bits) as i64 | ids[at].wide())?;
+        let keys = Relabeler::new(keys, (0, (((total << bits) as i64) - 1).max(0)));
+        let seeds = id::tabulate(ids.len(), |at| I::of(first + at))?;
+        Ok(Self::Disjoint { keys, bits, nodes, seeds })
+    }
+
+    pub(crate) fn nodes(&self) -> &[I] {
+        match self {
+            Self::Shared(nodes) => nodes.unique(),
+            Self::Disjoint { nodes, .. } => nodes,
+        }
+    }
+
+    /// The seed that each of some nodes was sampled for, if they are disjoint.
+    pub(crate) fn seeds(&self, nodes: std::ops::Range<usize>) -> Ids<'_> {
+        match self {
+            Self::Shared(_) => I::ids(&[]),
+            Self::Disjoint { seeds, .. } => I::ids(&seeds[nodes]),
+        }
+    }
+
+    /// Replaces the sources of `taken` with their numbers. `owners` has [`Self::seeds`] for its rows.
+    pub(crate) fn relabel<O: Id>(&mut self, taken: &mut Taken<O, I>, owners: &[I]) -> Result<()> {
+        let (keys, bits, nodes, seeds) = match self {
+            Self::Shared(nodes) => return nodes.relabel(&mut taken.indices),
+            Self::Disjoint { keys, bits, nodes, seeds } => (keys, *bits, nodes, seeds),
+        };
+        let mut labels = Buffer::<i64>::new(taken.indices.len())?;
+        csr::expand_into(&taken.indptr, &mut labels, |row| owners[row].wide() << bits)?;
+        labels.iter_mut().zip(&*taken.indices).for_each(|(key, node)| *key |= node.wide());
+        keys.relabel(&mut labels)?;
+        let (known, keys) = (nodes.len(), keys.unique());
+        I::ensure_holds(keys.len(), "sampled nodes")?;
+        taken.indices.iter_mut().zip(&*labels).for_each(|(out, at)| *out = I::of(at.index()));
+
+        nodes.resize(keys.len())?;
+        seeds.resize(keys.len())?;
+        for ((key, node), seed) in
+            keys[known..].iter().zip(&mut nodes[known..]).zip(&mut seeds[known..])
+        {
+            (*node, *seed) = (I::of(key.index() & ((1 << bits) - 1)), I::of(key.index() >> bits));
+        }
+        Ok(())
+    }
+
+    /// The nodes and, if they are disjoint, their seeds.
+    pub(crate) fn finish(self) -> (Buffer<I>, Option<Buffer<I>>) {
+        match self {
+            Self::Shared(nodes) => (nodes.into_unique(), None),
+            Self::Disjoint { nodes, seeds, .. } => (nodes, Some(seeds)),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The names that nodes had before they were numbered.
+
+use tch::{Kind, Tensor};
+
+use super::{Graph, typed};
+use crate::Result;
+use crate::cpu::csr;
+use crate::error::{ensure, error};
+use crate::state::{Attributes, take};
+use crate::tensor::Array;
+
+/// A name for each node of one type.
+#[derive(Debug)]
+pub enum NodeNames {
+    /// An int64 vector.
+    Integers(Tensor),
+    /// Name `i` is `bytes[offsets[i]..offsets[i + 1]]`.
+    Text {
+        /// UTF-8, as uint8.
+        bytes: Tensor,
+        /// int64.
+        offsets: Tensor,
+    },
+}
+
+impl NodeNames {
+    /// As a section of a graph's state.
+    pub(super) fn into_tensors(self) -> Attributes {
+        match self {
+            Self::Integers(names) => [("integers".into(), names)].into(),
+            Self::Text { bytes, offsets } => {
+                [("bytes".into(), bytes), ("offsets".into(), offsets)].into()
+            }
+        }
+    }
+
+    pub(super) fn from_tensors(mut tensors: Attributes) -> Result<Self> {
+        Ok(match tensors.swap_remove("integers") {
+            Some(names) => Self::Integers(names),
+            None => Self::Text {
+                bytes: take(&mut tensors, "bytes")?,
+                offsets: take(&mut tensors, "offsets")?,
+            },
+        })
+    }
+
+    fn check(&self, count: usize) -> Result<()> {
+        let (bytes, offsets) = match self {
+            Self::Text { bytes, offsets } => (bytes, offsets),
+            Self::Integers(names) => {
+                let names = Array::vector("node_names", names)?;
+                names.ids_as::<i64>()?;
+                return names.ensure_len(count, "nodes");
+            }
+        };
+        let (bytes, offsets) = (Array::vector("bytes", bytes)?, Array::vector("offsets", offsets)?);
+        if bytes.kind() != Some(Kind::Uint8) {
+            return Err(bytes.wrong_dtype("uint8"));
+        }
+        let (offsets, given) = (offsets.ids_as::<i64>()?, offsets.len().saturating_sub(1));
+        ensure!(given == count, "node_names has {given} elements, but there are {count} nodes");
+        csr::validate(offsets, bytes.len()).map_err(|error| error.within("node_names"))?;
+        let text = std::str::from_utf8(bytes.bytes()).ok();
+        let is_whole = |text: &&str| offsets.iter().all(|&at| text.is_char_boundary(at as usize));
+        text.filter(is_whole).map(drop).ok_or_else(|| error!("node_names is not UTF-8"))
+    }
+}
+
+impl Graph {
+    /// The same graph, with names for the nodes of one type. They are saved and pickled with it.
+    pub fn with_node_names(mut self, node_type: usize, names: NodeNames) -> Result<Self> {
+        names.check(typed(&self.nodes, node_type, "node")?.count)?;
+        self.nodes[node_type].names = crate::state::share(names.into_tensors());
+        Ok(self)
+    }
+
+    /// The names of one type's nodes, if they have any.
+    pub fn node_names(&self, node_type: usize) -> Result<Option<NodeNames>> {
+        let names = crate::state::handles(&typed(&self.nodes, node_type, "node")?.names);
+        (!names.is_empty()).then(|| NodeNames::from_tensors(names)).transpose()
+    }
+}

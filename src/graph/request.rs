@@ -1,0 +1,223 @@
+//! The arguments of one sampling call, checked, with the indexes that they call for.
+
+use std::sync::Arc;
+
+use tch::{Kind, Tensor};
+
+use super::Graph;
+use super::relation::{Relation, View};
+use super::timeline::Timeline;
+use crate::cpu::holes::Holes;
+use crate::cpu::hops::Sampling;
+use crate::cpu::id::Ids;
+use crate::error::{ensure, error};
+use crate::options::{TimeOptions, parse_fanouts};
+use crate::select::index_select;
+use crate::state::no_such_attribute;
+use crate::tensor::{self, Array, TensorId};
+use crate::{Error, Result, SampleOptions, random};
+
+pub(super) struct Request<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) seeds: &'a [Option<&'a Tensor>],
+    pub(super) options: &'a SampleOptions,
+    /// For each relation, or for none.
+    timed: Vec<Option<Timed>>,
+}
+
+/// A relation that has times.
+pub(super) struct Timed {
+    pub(super) timeline: Arc<Timeline>,
+    sorted: Option<Arc<Relation>>,
+    /// See [`Timeline::bounds`]. The seeds are counted through their types.
+    pub(super) bounds: Tensor,
+}
+
+impl Graph {
+    pub(super) fn request<'a>(
+        &'a self,
+        seeds: &'a [Option<&'a Tensor>],
+        options: &'a SampleOptions,
+    ) -> Result<Request<'a>> {
+        let (given, types) = (seeds.len(), self.nodes.len());
+        ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
+        self.ensure_edge_attribute(options.weight.as_deref())?;
+        for (edge_type, src, dst) in &options.excluded {
+            self.ensure_pairs("the edges to exclude", *edge_type, src, dst)?;
+        }
+        let mut request = Request { graph: self, seeds, options, timed: Vec::new() };
+        if let Some(time) = &options.time {
+            request.timed = request.with_times(time)?;
+        }
+        Ok(request)
+    }
+
+    pub(super) fn fanouts(&self, fanouts: &[i64]) -> Result<Vec<usize>> {
+        let (given, types) = (fanouts.len(), self.relations.len());
+        ensure!(given == types, "a hop has {given} fanouts, but there are {types} edge types");
+        parse_fanouts(fanouts)
+    }
+
+    /// Fails unless some edge type has the attribute.
+    pub(super) fn ensure_edge_attribute(&self, name: Option<&str>) -> Result<()> {
+        let known = || self.relations.iter().flat_map(|relation| relation.attributes.keys());
+        match name {
+            Some(name) if !known().any(|known| known == name) => {
+                Err(no_such_attribute(name, "edge", known()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails unless `src` and `dst` are as many nodes each, at the two ends of `edge_type`.
+    pub(super) fn ensure_pairs(
+        &self,
+        name: &str,
+        edge_type: usize,
+        src: &Tensor,
+        dst: &Tensor,
+    ) -> Result<()> {
+        let check = || {
+            let edges = self.relation(edge_type)?;
+            let ends = [Array::vector("src", src)?, Array::vector("dst", dst)?];
+            ends[1].ensure_len(ends[0].len(), "sources in src")?;
+            ends[0].ids()?.ensure_below("src", edges.num_sources, "nodes")?;
+            ends[1].ids()?.ensure_below("dst", edges.num_destinations, "nodes")
+        };
+        check().map_err(|error| error.index_as_invalid().within(name))
+    }
+
+    /// Puts the node type in front of an error about its nodes, if there are types.
+    pub(super) fn about_nodes(&self, node_type: usize, error: Error) -> Error {
+        match self.typed {
+            true => error.within(format!("node type '{}'", self.nodes[node_type].name)),
+            false => error,
+        }
+    }
+}
+
+impl Request<'_> {
+    /// The edges to sample from, sorted by time if they have one.
+    pub(super) fn relation(&self, at: usize) -> &Relation {
+        let sorted = self.timed(at).and_then(|timed| timed.sorted.as_deref());
+        sorted.unwrap_or(&self.graph.relations[at])
+    }
+
+    pub(super) fn timed(&self, relation: usize) -> Option<&Timed> {
+        self.timed.get(relation)?.as_ref()
+    }
+
+    pub(super) fn is_disjoint(&self) -> bool {
+        self.options.disjoint || self.options.time.is_some()
+    }
+
+    pub(super) fn takes_latest(&self) -> bool {
+        self.options.time.as_ref().is_some_and(|time| time.latest)
+    }
+
+    fn with_times(&self, time: &TimeOptions) -> Result<Vec<Option<Timed>>> {
+        let (graph, weight) = (self.graph, self.options.weight.as_deref());
+        graph.ensure_time_attribute(&time.attribute)?;
+        ensure!(!time.latest || weight.is_none(), "latest takes edges by time, not by weight");
+        if let Some(window) = time.window {
+            ensure!(window >= 0.0, "window must be 0 or more, not {window}");
+        }
+        let (given, types) = (time.seeds.len(), graph.nodes.len());
+        ensure!(
+            given == 0 || given == types,
+            "times has {given} entries, but there are {types} node types"
+        );
+        let times = (0..types).filter_map(|at| {
+            self.seed_times(at, time).map_err(|error| graph.about_nodes(at, error)).transpose()
+        });
+        let times: Vec<_> = times.collect::<Result<_>>()?;
+
+        let timed = |edges| {
+            let Some(timeline) = graph.timeline(edges, &time.attribute)? else { return Ok(None) };
+            let window = time.window.filter(|window| window.is_finite());
+            let bounds = times.iter().map(|times| timeline.bounds(times, window));
+            let mut bounds: Vec<_> = bounds.collect::<Result<_>>()?;
+            bounds.push(timeline.keys.f_new_empty([0, 2], (Kind::Int64, timeline.keys.device()))?);
+            let (sorted, bounds) = (timeline.sorted(edges, weight)?, Tensor::f_cat(&bounds, 0)?);
+            Ok(Some(Timed { timeline, sorted, bounds }))
+        };
+        graph.relations.iter().map(timed).collect()
+    }
+
+    /// The times of one type's seeds, if it has any seeds.
+    fn seed_times(&self, node_type: usize, time: &TimeOptions) -> Result<Option<Tensor>> {
+        let Some(seeds) = self.seeds[node_type] else { return Ok(None) };
+        let (count, nodes) = (tensor::vector_len("seeds", seeds)?, &self.graph.nodes[node_type]);
+        let given = time.seeds.get(node_type).and_then(Option::as_ref);
+        match (given, nodes.attributes.get(&time.attribute)) {
+            (Some(times), _) => {
+                let len = tensor::vector_len("times", times)?;
+                ensure!(len == count, "times has {len} elements, but there are {count} seeds");
+                Ok((count > 0).then(|| times.shallow_clone()))
+            }
+            _ if count == 0 => Ok(None),
+            (None, Some(times)) => {
+                let seeds_in_range = Array::vector("seeds", seeds)?;
+                let checked = seeds_in_range.ids()?.ensure_below("seeds", nodes.count, "nodes");
+                checked.map_err(Error::index_as_invalid)?;
+                index_select(times, seeds).map(Some)
+            }
+            (None, None) => Err(error!(
+                "give times, one for each seed: the seeds have no attribute '{}' to take them from",
+                time.attribute
+            )),
+        }
+    }
+
+    /// Calls `run` with the request as slices, and with the seeds of each type.
+    pub(super) fn on_cpu<O: TensorId, I: TensorId, T>(
+        &self,
+        run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        let (graph, options) = (self.graph, self.options);
+        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector("seeds", ids)));
+        let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
+        let mut seeds = Vec::with_capacity(arrays.len());
+        for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
+            let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
+            let checked = ids.ensure_below("seeds", nodes.count, "nodes");
+            checked.map_err(|error| graph.about_nodes(at, error))?;
+            seeds.push(ids);
+        }
+
+        let view = |at| self.relation(at).view(options.weight.as_deref());
+        let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
+        let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
+        let mut times = Vec::new();
+        for (at, timed) in self.timed.iter().enumerate() {
+            if let Some(Timed { timeline, bounds, .. }) = timed {
+                times.push((at, Array::new("time", &timeline.keys)?, Array::new("times", bounds)?));
+            }
+        }
+        for (at, keys, bounds) in &times {
+            relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
+        }
+        for (at, edges) in relations.iter_mut().enumerate() {
+            let mut arrays = Vec::new();
+            for (_, src, dst) in options.excluded.iter().filter(|pairs| pairs.0 == at) {
+                arrays.push((Array::vector("src", src)?, Array::vector("dst", dst)?));
+            }
+            if !arrays.is_empty() {
+                let pairs = arrays.iter().map(|(src, dst)| Ok((src.ids()?, dst.ids()?)));
+                let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
+                let holes = Holes::new(edges.indptr, edges.indices, &pairs)?;
+                edges.holes = Some(holes).filter(|holes| !holes.is_empty());
+            }
+        }
+        let sampling = Sampling {
+            relations,
+            num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
+            replace: options.replace,
+            labor: options.labor,
+            latest: self.takes_latest(),
+            disjoint: self.is_disjoint(),
+            key: random::next_key(options.seed),
+        };
+        run(&sampling, seeds)
+    }
+}

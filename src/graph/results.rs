@@ -1,0 +1,91 @@
+//! What neighbour sampling returns.
+
+use tch::Tensor;
+
+/// In-edges of some seeds. Those of seed `i` are at `indptr[i]..indptr[i + 1]`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Neighbors {
+    /// One offset for each seed, and a last one.
+    pub indptr: Tensor,
+    /// Each edge's source.
+    pub indices: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+}
+
+/// One layer's edges, from the first `num_src` nodes of a batch to its first `num_dst`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Block {
+    /// One offset for each destination, and a last one.
+    pub indptr: Tensor,
+    /// Each edge's source, as a position in the batch's nodes.
+    pub indices: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+    /// How many nodes the layer reads.
+    pub num_src: i64,
+    /// How many nodes the layer computes.
+    pub num_dst: i64,
+}
+
+/// A mini-batch in which each hop samples for every node met so far.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Blocks {
+    /// The seeds as given, then the other nodes in the order they were met.
+    pub nodes: Tensor,
+    /// In the order that a model applies them: the outermost hop first.
+    pub blocks: Vec<Block>,
+    /// In a disjoint batch, for each node, the position of the seed that it was sampled for.
+    pub seed_index: Option<Tensor>,
+}
+
+/// [`Blocks`] of a typed graph.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TypedBlocks {
+    /// For each node type.
+    pub nodes: Vec<Tensor>,
+    /// For each layer, outermost first, and each edge type.
+    pub blocks: Vec<Vec<Block>>,
+    /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
+    pub seed_index: Option<Vec<Tensor>>,
+}
+
+/// A mini-batch in which each hop samples only for the nodes that are new.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Subgraph {
+    /// The seeds as given, then the other nodes in the order they were met.
+    pub nodes: Tensor,
+    /// Two rows of positions in `nodes`: the sources and the destinations, hop after hop.
+    pub edge_index: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+    /// The number of seeds, then how many nodes each hop added.
+    pub num_sampled_nodes: Vec<i64>,
+    /// How many edges each hop added.
+    pub num_sampled_edges: Vec<i64>,
+    /// In a disjoint batch, for each node, the position of the seed that it was sampled for.
+    pub seed_index: Option<Tensor>,
+}
+
+/// A [`Subgraph`] of a typed graph. Each field has a value for each node type or edge type.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TypedSubgraph {
+    /// See [`Subgraph::nodes`].
+    pub nodes: Vec<Tensor>,
+    /// Positions in the `nodes` of the source type, above positions in those of the destination.
+    pub edge_index: Vec<Tensor>,
+    /// See [`Subgraph::edge_ids`].
+    pub edge_ids: Vec<Tensor>,
+    /// See [`Subgraph::num_sampled_nodes`].
+    pub num_sampled_nodes: Vec<Vec<i64>>,
+    /// See [`Subgraph::num_sampled_edges`].
+    pub num_sampled_edges: Vec<Vec<i64>>,
+    /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
+    pub seed_index: Option<Vec<Tensor>>,
+}

@@ -1,0 +1,162 @@
+//! Times: a relation's edges sorted by them, and which of them each seed may see.
+//!
+//! Kernels compare int64 keys. An integer is its own key, and a float has one that orders as it does.
+
+use std::sync::Arc;
+
+use tch::{Kind, Tensor};
+
+use super::Graph;
+use super::cached::Cached;
+use super::relation::{Attribute, Relation};
+use crate::Result;
+use crate::cpu::id::with_ids;
+use crate::cpu::period::order_by_time;
+use crate::error::{ensure, error};
+use crate::select::index_select;
+use crate::tensor::{self, Array, Shared};
+
+#[derive(Debug)]
+pub(super) struct Timeline {
+    /// The dtype of the times.
+    kind: Kind,
+    /// The key of each edge of the sorted relation.
+    pub(super) keys: Shared,
+    /// Where its edges were, and the relation itself, unless sorting moved nothing.
+    sorted: Option<(Shared, Arc<Relation>)>,
+    /// The sorted relation with the weights that were last asked for.
+    weighted: Cached,
+}
+
+fn is_floating(kind: Kind) -> bool {
+    matches!(kind, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double)
+}
+
+/// The dtype of a vector of times, once it is known to hold no NaN.
+fn checked_kind(name: &str, times: &Tensor) -> Result<Kind> {
+    tensor::vector_len(name, times)?;
+    let kind = tensor::kind_of_code(tensor::dense_layout(name, times)?.dtype.into());
+    match kind {
+        Some(kind @ (Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)) => Ok(kind),
+        Some(kind) if is_floating(kind) => {
+            let any = times.f_isnan()?.f_any()?.f_int64_value(&[])?;
+            ensure!(any == 0, "{name} holds NaN, which is neither before nor after any time");
+            Ok(kind)
+        }
+        _ => Err(error!("{name} must hold signed integers or floats to serve as times")),
+    }
+}
+
+fn keys_of(times: &Tensor) -> Result<Tensor> {
+    if !is_floating(times.f_kind()?) {
+        return Ok(times.f_to_kind(Kind::Int64)?.f_contiguous()?);
+    }
+    // Adding 0 turns -0 into 0.
+    let bits = times.f_detach()?.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
+    let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
+    let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
+    Ok(bits.f_bitwise_xor_tensor(&flip)?)
+}
+
+/// The least int64 that is not below each float.
+fn ceiling(times: &Tensor) -> Result<Tensor> {
+    let limit = (i64::MAX as f64).next_down();
+    let cut = times.f_ceil()?.f_clamp(i64::MIN as f64, limit)?.f_to_kind(Kind::Int64)?;
+    Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
+}
+
+impl Timeline {
+    fn new(edges: &Relation, name: &str, times: &Tensor, of_sources: bool) -> Result<Self> {
+        let thing = if of_sources { "node" } else { "edge" };
+        let name = format!("{thing} attribute '{name}'");
+        let (kind, view) = (checked_kind(&name, times)?, edges.view(None)?);
+        let keys = keys_of(times)?;
+        let keys = if of_sources { index_select(&keys, &edges.indices)? } else { keys };
+        let (array, indptr) = (Array::vector(&name, &keys)?, view.indptr.ids()?);
+        array.ensure_len(edges.num_edges, "edges")?;
+        let order = with_ids!(|indptr| {
+            order_by_time(indptr, array.ids_as()?)?.map(|order| order.into_tensor()).transpose()?
+        });
+        let Some(order) = order else {
+            return Ok(Self {
+                kind,
+                keys: Shared::of(&keys),
+                sorted: None,
+                weighted: Cached::default(),
+            });
+        };
+        let keys = index_select(&keys, &order)?.into();
+        let sorted = Arc::new(edges.reordered(&order)?);
+        Ok(Self { kind, keys, sorted: Some((order.into(), sorted)), weighted: Cached::default() })
+    }
+
+    /// `edges` in this order, with the attribute `weight` if they have it, unless nothing moves.
+    pub(super) fn sorted(
+        &self,
+        edges: &Relation,
+        weight: Option<&str>,
+    ) -> Result<Option<Arc<Relation>>> {
+        let Some((order, sorted)) = &self.sorted else { return Ok(None) };
+        let Some((name, weights)) = weight.and_then(|name| edges.attributes.get_key_value(name))
+        else {
+            return Ok(Some(Arc::clone(sorted)));
+        };
+        let with_weights = || {
+            let values = index_select(&weights.values.f_detach()?, order)?.into();
+            let attributes = [(name.clone(), Attribute { values, indexes: Arc::default() })].into();
+            Ok(Relation { attributes, ..Relation::clone(sorted) })
+        };
+        let with_weights = self.weighted.get_weighted(&[], &weights.values, with_weights)?;
+        // Two names can share one tensor.
+        let attributes = [(name.clone(), with_weights.attributes[0].clone())].into();
+        Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
+    }
+
+    /// A row for each of `times`: the first key that it sees, and the first that it does not.
+    pub(super) fn bounds(&self, times: &Tensor, window: Option<f64>) -> Result<Tensor> {
+        let has_floats = is_floating(checked_kind("times", times)?);
+        let times = times.f_detach()?;
+        let (start, end) = if is_floating(self.kind) {
+            // Rounded as the edges' times were, or an event could seem earlier than itself.
+            let times = times.f_to_kind(self.kind)?.f_to_kind(Kind::Double)?;
+            let start =
+                window.map(|window| keys_of(&times.f_sub_scalar(window)?.f_to_kind(self.kind)?));
+            (start, keys_of(&times)?)
+        } else if has_floats {
+            let times = times.f_to_kind(Kind::Double)?;
+            (window.map(|window| ceiling(&times.f_sub_scalar(window)?)), ceiling(&times)?)
+        } else {
+            let times = keys_of(&times)?;
+            let before =
+                |window: i64| Ok(times.f_clamp_min(i64::MIN + window)?.f_sub_scalar(window)?);
+            (window.map(|window| before(window as i64)), times.shallow_clone())
+        };
+        let start = start.unwrap_or_else(|| Ok(end.f_full_like(i64::MIN)?))?;
+        Ok(Tensor::f_stack(&[start, end], 1)?)
+    }
+}
+
+impl Graph {
+    /// The relation's edges by their attribute `name`, or else by that of their sources.
+    pub(super) fn timeline(&self, edges: &Relation, name: &str) -> Result<Option<Arc<Timeline>>> {
+        let of_sources = self.nodes[edges.source].attributes.get(name);
+        let (cached, times, of_sources) = match (edges.attributes.get(name), of_sources) {
+            (Some(times), _) => (&times.indexes.timeline, &times.values, false),
+            (None, Some(times)) => (&edges.indexes.timeline, times, true),
+            (None, None) => return Ok(None),
+        };
+        let build = || Timeline::new(edges, name, times, of_sources);
+        cached.get_weighted(&edges.structure(), times, build).map(Some)
+    }
+
+    /// Fails unless the nodes or the edges of some type have the attribute.
+    pub(super) fn ensure_time_attribute(&self, name: &str) -> Result<()> {
+        let of_edges = self.relations.iter().flat_map(|edges| edges.attributes.keys());
+        let of_nodes = self.nodes.iter().flat_map(|nodes| nodes.attributes.keys());
+        let known: Vec<_> = of_edges.chain(of_nodes).collect();
+        if known.iter().any(|known| *known == name) {
+            return Ok(());
+        }
+        Err(crate::state::no_such_attribute(name, "edge or node", known.into_iter()))
+    }
+}
