@@ -242,8 +242,9 @@ def test_empty_and_unconnected_types(kind):
 
 def test_an_edge_index_object():
     data = plain_data()
-    data.edge_index = pyg.EdgeIndex(data.edge_index, sparse_size=(60, 60))
-    assert_is_part_of(data, NeighborLoader(data, [2, 2])([1, 2]))
+    wrapped = data.clone()
+    wrapped.edge_index = pyg.EdgeIndex(data.edge_index, sparse_size=(60, 60))
+    assert_is_part_of(data, NeighborLoader(wrapped, [2, 2])([1, 2]))
 
 
 @pytest.mark.filterwarnings("ignore:Sparse CS")
