@@ -3,10 +3,14 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/safe_numerics.h>
+#include <dlfcn.h>
 
 #include <mutex>
 #include <optional>
@@ -14,6 +18,30 @@
 #include "graphbolt/src/torch.rs.h"
 
 namespace graphbolt {
+namespace {
+
+// A back end outside torch can ask by its name to be driven as CUDA is, as that of our tests does.
+bool is_gpu(const at::Tensor& tensor) {
+  return tensor.is_cuda() ||
+         (tensor.is_privateuseone() && c10::get_privateuse1_backend() == "cuda_on_host");
+}
+
+// An inference tensor would not count its writes, and the graph's indexes depend on that count.
+struct CountingWrites {
+  CountingWrites() {
+    if (c10::InferenceMode::is_enabled()) {
+      inference.emplace(false);
+    }
+  }
+
+  std::optional<c10::InferenceMode> inference;
+};
+
+at::TensorOptions beside(const at::Tensor& like, int8_t dtype) {
+  return at::TensorOptions(like.device()).dtype(static_cast<at::ScalarType>(dtype));
+}
+
+}  // namespace
 
 Layout layout_of(const at::Tensor& tensor) {
   Layout layout{};
@@ -29,9 +57,12 @@ Layout layout_of(const at::Tensor& tensor) {
   layout.contiguous = tensor.is_contiguous();
   layout.deferred = tensor.is_neg() || tensor.is_conj();
   layout.version = tensor.is_inference() || tensor.requires_grad() ? -1 : tensor._version();
-  layout.on_cpu = tensor.is_cpu() && !tensor.is_quantized() && tensor.has_storage() &&
-                  !tensor.key_set().has(c10::DispatchKey::Python);
-  if (layout.on_cpu && layout.len > 0) {
+  const bool is_ordinary = !tensor.is_quantized() && tensor.has_storage() &&
+                           !tensor.key_set().has(c10::DispatchKey::Python);
+  layout.on_cpu = is_ordinary && tensor.is_cpu();
+  layout.on_gpu = is_ordinary && is_gpu(tensor);
+  layout.device_index = tensor.device().index();
+  if ((layout.on_cpu || layout.on_gpu) && layout.len > 0) {
     const size_t offset = tensor.storage_offset() * layout.item_size;
     const auto* base = static_cast<const uint8_t*>(tensor.storage().data());
     if (base != nullptr && offset <= tensor.storage().nbytes()) {
@@ -60,11 +91,7 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
   // With an allocator the tensor can be resized like any other, which from_blob's cannot.
   c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
                        std::move(pointer), c10::GetCPUAllocator(), /*resizable=*/true);
-  // An inference tensor would not count its writes, and the graph's indexes depend on that count.
-  std::optional<c10::InferenceMode> inference;
-  if (c10::InferenceMode::is_enabled()) {
-    inference.emplace(false);
-  }
+  const CountingWrites counting;
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(
       std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), meta);
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous({shape.data(), shape.size()});
@@ -78,6 +105,45 @@ bool needs_grad(const at::Tensor& tensor) {
 
 bool same_device(const at::Tensor& a, const at::Tensor& b) {
   return a.defined() && b.defined() && a.device() == b.device();
+}
+
+rust::String device_name(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.device().str() : "no device";
+}
+
+std::unique_ptr<at::Tensor> empty_beside(const at::Tensor& like, int64_t len, int8_t dtype) {
+  const CountingWrites counting;
+  return std::make_unique<at::Tensor>(at::empty({len}, beside(like, dtype)));
+}
+
+std::unique_ptr<at::Tensor> range_beside(const at::Tensor& like, int64_t start, int64_t end,
+                                         int8_t dtype) {
+  const CountingWrites counting;
+  return std::make_unique<at::Tensor>(at::arange(start, end, beside(like, dtype)));
+}
+
+std::unique_ptr<at::Tensor> moved_beside(const at::Tensor& tensor, const at::Tensor& like,
+                                         bool non_blocking) {
+  const CountingWrites counting;
+  return std::make_unique<at::Tensor>(tensor.to(like.device(), tensor.scalar_type(), non_blocking));
+}
+
+std::unique_ptr<at::Tensor> pinned(const at::Tensor& tensor) {
+  const CountingWrites counting;
+  return std::make_unique<at::Tensor>(tensor.pin_memory());
+}
+
+bool is_pinned(const at::Tensor& tensor) { return tensor.is_pinned(); }
+
+size_t current_stream(const at::Tensor& like) {
+  const c10::impl::VirtualGuardImpl guard(like.device().type());
+  return reinterpret_cast<size_t>(guard.getStream(like.device()).native_handle());
+}
+
+rust::String library_file() {
+  Dl_info info{};
+  const bool found = dladdr(reinterpret_cast<void*>(&c10::GetCPUAllocator), &info) != 0;
+  return rust::String::lossy(found && info.dli_fname != nullptr ? info.dli_fname : "");
 }
 
 rust::String dtype_name(int8_t dtype) {

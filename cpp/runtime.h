@@ -1,6 +1,7 @@
 // What the Rust side needs from torch and tch does not offer. Declared in src/torch.rs.
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <c10/core/StorageImpl.h>
 
 #include <cstddef>
@@ -8,10 +9,6 @@
 #include <memory>
 
 #include "rust/cxx.h"
-
-namespace at {
-class Tensor;
-}
 
 namespace graphbolt {
 
@@ -25,6 +22,17 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
 bool needs_grad(const at::Tensor& tensor);
 bool same_device(const at::Tensor& a, const at::Tensor& b);
 rust::String dtype_name(int8_t dtype);
+
+rust::String device_name(const at::Tensor& tensor);
+std::unique_ptr<at::Tensor> empty_beside(const at::Tensor& like, int64_t len, int8_t dtype);
+std::unique_ptr<at::Tensor> range_beside(const at::Tensor& like, int64_t start, int64_t end,
+                                         int8_t dtype);
+std::unique_ptr<at::Tensor> moved_beside(const at::Tensor& tensor, const at::Tensor& like,
+                                         bool non_blocking);
+std::unique_ptr<at::Tensor> pinned(const at::Tensor& tensor);
+bool is_pinned(const at::Tensor& tensor);
+size_t current_stream(const at::Tensor& like);
+rust::String library_file();
 
 using WeakStorageImpl = c10::weak_intrusive_ptr<c10::StorageImpl>;
 std::unique_ptr<WeakStorageImpl> weak_storage(const at::Tensor& tensor);

@@ -5,9 +5,11 @@ use tch::{Kind, Tensor};
 use crate::Result;
 use crate::cpu::id;
 use crate::cpu::relabel::Relabeler;
+use crate::cuda::relabel::{Fresh, Numbered};
+use crate::cuda::{self, Gpu, on_host};
 use crate::error::{ensure, error};
 use crate::memory::Buffer;
-use crate::tensor::{Array, TensorId};
+use crate::tensor::{Array, Described, TensorId};
 
 /// Renumbers the ends of edges from 0. Returns `(unique, src_positions, dst_positions)`.
 ///
@@ -28,14 +30,12 @@ pub fn unique_and_compact(
     dst_ids: &Tensor,
     unique_dst_ids: &Tensor,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    let arrays = [
-        Array::vector("src_ids", src_ids)?,
-        Array::vector("dst_ids", dst_ids)?,
-        Array::vector("unique_dst_ids", unique_dst_ids)?,
-    ];
-    match common_kind(&arrays)? {
-        Kind::Int => compact::<i32>(&arrays),
-        Kind::Int64 => compact::<i64>(&arrays),
+    let named = [("src_ids", src_ids), ("dst_ids", dst_ids), ("unique_dst_ids", unique_dst_ids)];
+    let (kind, is_for_gpu) = survey(&named)?;
+    match kind {
+        Kind::Int | Kind::Int64 if is_for_gpu => compact_on_gpu(named.map(|(_, ids)| ids), kind),
+        Kind::Int => compact::<i32>(named),
+        Kind::Int64 => compact::<i64>(named),
         narrow => {
             let (unique, src, dst) =
                 unique_and_compact(&widen(src_ids)?, &widen(dst_ids)?, &widen(unique_dst_ids)?)?;
@@ -44,7 +44,7 @@ pub fn unique_and_compact(
                 ensure!(
                     widen(&narrowed)?.f_equal(&wide)?,
                     "the ids' positions overflow {}; use int32 ids",
-                    arrays[0].dtype_name()
+                    Described::vector("src_ids", src_ids)?.dtype_name()
                 );
                 Ok(narrowed)
             };
@@ -53,7 +53,22 @@ pub fn unique_and_compact(
     }
 }
 
-fn compact<I: TensorId>([src, dst, first]: &[Array<'_>; 3]) -> Result<(Tensor, Tensor, Tensor)> {
+fn compact_on_gpu([src, dst, first]: [&Tensor; 3], kind: Kind) -> Result<(Tensor, Tensor, Tensor)> {
+    let compact = |gpu: &Gpu| {
+        let mut unique = Numbered::new(gpu.empty(first.numel(), kind)?);
+        unique.ids.f_copy_(first)?;
+        let src = unique.relabel(gpu, Fresh::new(src))?;
+        let dst = unique.look_up(gpu, dst, kind, true)?;
+        unique.settle(gpu)?;
+        Ok((unique.ids, src, dst))
+    };
+    let explain = || unique_and_compact(&on_host(src)?, &on_host(dst)?, &on_host(first)?).map(drop);
+    Gpu::run(("src_ids", src), &[], compact, explain)
+}
+
+fn compact<I: TensorId>(named: [(&str, &Tensor); 3]) -> Result<(Tensor, Tensor, Tensor)> {
+    let [src, dst, first] = named.map(|(name, ids)| Array::vector(name, ids));
+    let (src, dst, first) = (&src?, &dst?, &first?);
     let copy = |array: &Array<'_>| I::ids(array.ids_as()?).convert::<I>();
     let (mut src, dst_ids, first): (Buffer<I>, _, _) =
         (copy(src)?, dst.ids_as::<I>()?, copy(first)?);
@@ -83,13 +98,21 @@ fn compact<I: TensorId>([src, dst, first]: &[Array<'_>; 3]) -> Result<(Tensor, T
 pub fn isin(elements: &Tensor, test_elements: &Tensor) -> Result<Tensor> {
     use crate::cpu::isin::isin as kernel;
 
-    let arrays =
-        [Array::vector("elements", elements)?, Array::vector("test_elements", test_elements)?];
-    let [values, members] = &arrays;
-    let found = match common_kind(&arrays)? {
+    let (kind, is_for_gpu) = survey(&[("elements", elements), ("test_elements", test_elements)])?;
+    if !matches!(kind, Kind::Int | Kind::Int64) {
+        return isin(&widen(elements)?, &widen(test_elements)?);
+    }
+    if is_for_gpu {
+        let members = Numbered::new(test_elements.shallow_clone());
+        return Gpu::run_valid(("elements", elements), &[], |gpu| {
+            members.look_up(gpu, elements, Kind::Bool, false)
+        });
+    }
+    let (values, members) =
+        (Array::vector("elements", elements)?, Array::vector("test_elements", test_elements)?);
+    let found = match kind {
         Kind::Int => kernel::<i32>(values.ids_as()?, members.ids_as()?)?,
-        Kind::Int64 => kernel::<i64>(values.ids_as()?, members.ids_as()?)?,
-        _ => return isin(&widen(elements)?, &widen(test_elements)?),
+        _ => kernel::<i64>(values.ids_as()?, members.ids_as()?)?,
     };
     found.into_shaped(Kind::Bool, &[values.len() as i64])
 }
@@ -98,8 +121,16 @@ fn widen(ids: &Tensor) -> Result<Tensor> {
     Ok(ids.f_to_kind(Kind::Int64)?)
 }
 
+/// The one dtype of some vectors, and whether their one device is a GPU.
+fn survey(named: &[(&str, &Tensor)]) -> Result<(Kind, bool)> {
+    let described = named.iter().map(|&(name, ids)| Described::vector(name, ids));
+    let kind = common_kind(&described.collect::<Result<Vec<_>>>()?)?;
+    named.iter().try_for_each(|&other| cuda::ensure_same_device(named[0], other))?;
+    Ok((kind, cuda::holds(named[0].1)))
+}
+
 /// The one integer dtype of the arrays. An empty one may be floating, as `tensor([])` is.
-fn common_kind(arrays: &[Array<'_>]) -> Result<Kind> {
+fn common_kind(arrays: &[Described<'_>]) -> Result<Kind> {
     let mut typed = arrays.iter().filter(|array| array.len() > 0 || array.is_integer());
     let Some(first) = typed.next() else { return Ok(Kind::Int64) };
     let kind = first.kind().filter(|_| first.is_integer());

@@ -16,6 +16,8 @@ pub enum ErrorKind {
     System,
     /// A torch call failed.
     Torch,
+    /// A tensor is on a GPU, where the routine cannot read it.
+    Device,
 }
 
 /// A failed call. Its message names the argument, the offending value and what is allowed.

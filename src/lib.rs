@@ -18,17 +18,19 @@
 //! # Ok::<(), graphbolt::Error>(())
 //! ```
 //!
-//! Ids are int32 or int64 tensors on the CPU. A random result depends on the inputs and on one
-//! key (see [`set_seed`]), not on the thread count or the width of the ids.
+//! Ids are int32 or int64 tensors, and a call runs on their device. A random result depends on the
+//! inputs and on one key (see [`set_seed`]), not on the thread count or the width of the ids.
 
 pub mod array;
 mod bridge;
 mod compact;
 mod cpu;
+mod cuda;
 mod error;
 mod file;
 mod fused;
 mod graph;
+mod ids;
 mod memory;
 mod options;
 mod parallel;

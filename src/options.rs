@@ -6,7 +6,7 @@ use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::sample::ALL;
 use crate::error::error;
-use crate::tensor::{Array, Shared};
+use crate::tensor::{Array, Described, Shared};
 
 /// How neighbours are drawn. The default is uniformly, without replacement.
 #[derive(Clone, Debug, Default)]
@@ -129,13 +129,19 @@ pub(crate) struct Weights<'a>(Array<'a>);
 
 impl<'a> Weights<'a> {
     pub(crate) fn new(name: &'a str, tensor: &'a Tensor, num_edges: usize) -> Result<Self> {
+        Self::check(name, tensor, num_edges)?;
+        Array::strided(name, tensor).map(Self).map_err(|error| error.within("for weighting"))
+    }
+
+    /// The length and the dtype, on whatever device.
+    pub(crate) fn check(name: &str, tensor: &Tensor, num_edges: usize) -> Result<()> {
         let check = || {
-            let array = Array::strided(name, tensor)?;
-            array.ensure_len(num_edges, "edges")?;
-            if !(array.is_floating() || array.kind() == Some(Kind::Bool)) {
-                return Err(array.wrong_dtype("bool or floating (convert it with .float())"));
+            let weights = Described::vector(name, tensor)?;
+            weights.ensure_len(num_edges, "edges")?;
+            if !(weights.is_floating() || weights.kind() == Some(Kind::Bool)) {
+                return Err(weights.wrong_dtype("bool or floating (convert it with .float())"));
             }
-            Ok(Self(array))
+            Ok(())
         };
         check().map_err(|error| error.within("for weighting"))
     }

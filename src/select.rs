@@ -3,17 +3,20 @@
 use tch::{Kind, Tensor};
 
 use crate::Result;
-use crate::cpu::id::{Ids, with_ids};
+use crate::cpu::id::with_ids;
 use crate::cpu::rows::{Everything, Plan};
 use crate::cpu::{csr, gather};
+use crate::cuda::rows::{Listed, Selection};
+use crate::cuda::{self, Gpu, on_host};
 use crate::error::{ensure, error};
-use crate::tensor::{self, Array};
-use crate::{memory, torch};
+use crate::tensor::{self, Array, Described};
+use crate::{ids, memory, torch};
 
 /// `input[index]`: a copy of rows, of any dtype and rank, differentiable in `input`.
 ///
 /// Negative indices count from the end. `index` of another numeric dtype is converted to int64,
-/// so a bool index is not a mask.
+/// so a bool index is not a mask. With `index` on a GPU, `input` may be in pinned memory, and the
+/// result is on that GPU.
 ///
 /// ```
 /// # use tch::Tensor;
@@ -35,14 +38,42 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     let width =
         row_shape.iter().fold(table.item_size, |width, &size| width.saturating_mul(size as usize));
 
-    if !(table.on_cpu && table.contiguous && !table.deferred) || torch::needs_grad(input)? {
-        if ids.len > 0 {
-            for id in [index.f_min()?.f_int64_value(&[])?, index.f_max()?.f_int64_value(&[])?] {
-                if !(-rows..rows).contains(&id) {
-                    return Err(gather::no_such_row(id, rows as usize));
-                }
+    let ensure_in_range = |index: &Tensor| {
+        for bound in [Tensor::f_min, Tensor::f_max].into_iter().filter(|_| ids.len > 0) {
+            let id = bound(index)?.f_int64_value(&[])?;
+            if !(-rows..rows).contains(&id) {
+                return Err(gather::no_such_row(id, rows as usize));
             }
         }
+        Ok(())
+    };
+    let is_plain =
+        (table.contiguous || table.rank == 1) && !table.deferred && !torch::needs_grad(input)?;
+    if ids.on_gpu && (is_plain || table.on_cpu) {
+        ensure!(
+            is_plain,
+            "a GPU reads a table on the host only if it is contiguous and needs no gradient; move \
+             index to the CPU, or input to the GPU"
+        );
+        let index = index.f_resolve_neg()?.f_contiguous()?;
+        let take = |gpu: &Gpu| {
+            let rows = cuda::select::gather(gpu, input, rows as usize, width, &index)?;
+            gpu.wait(&[])?;
+            Ok(rows.f_view(&[&index.size(), row_shape].concat()[..])?)
+        };
+        let explain = || {
+            let index = on_host(&index)?;
+            let array = Array::new("index", &index)?;
+            let ids = array.ids()?;
+            with_ids!(|ids| gather::gather(&[], rows as usize, 0, ids)).map(drop)
+        };
+        return Gpu::run(("index", &index), &[("input", input)], take, explain);
+    }
+    if !(table.on_cpu && table.contiguous && is_plain) {
+        if ids.on_gpu {
+            cuda::ensure_same_device(("index", index), ("input", input))?;
+        }
+        ensure_in_range(index)?;
         if table.on_cpu {
             memory::ensure_available(ids.len.saturating_mul(width))?;
         }
@@ -53,6 +84,14 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     let ids = array.ids()?;
     let out = with_ids!(|ids| gather::gather(table.bytes(), rows as usize, width, ids))?;
     out.into_tensor_of(table.dtype(), &[&index.size(), row_shape].concat())
+}
+
+/// [`index_select`] of an attribute, which stays on its device wherever the ids are.
+pub(crate) fn select_beside(values: &Tensor, index: &Tensor) -> Result<Tensor> {
+    match cuda::holds(index) {
+        true => index_select(values, &torch::moved_beside(index, values, false)?),
+        false => index_select(values, index),
+    }
 }
 
 /// The columns `nodes` of a CSC matrix, as `(indptr, indices)`.
@@ -82,6 +121,9 @@ pub(crate) fn select_columns(
     indices: &Tensor,
     nodes: &Tensor,
 ) -> Result<(Tensor, Tensor, Tensor)> {
+    if [indptr, indices, nodes].into_iter().any(cuda::holds) {
+        return select_columns_on_gpu(indptr, indices, nodes);
+    }
     let (offsets, nodes) = (Array::vector("indptr", indptr)?, Array::vector("nodes", nodes)?);
     let values = Array::strided("indices", indices)?;
     let plan = Plan::new((offsets.ids()?, values.len()), ("nodes", nodes.ids()?), &Everything)?;
@@ -93,6 +135,35 @@ pub(crate) fn select_columns(
     let taken = plan.fill::<i64, i64>(None, None)?;
     let positions = taken.ids.into_tensor()?;
     Ok((taken.indptr.into_tensor()?, index_select(indices, &positions)?, positions))
+}
+
+fn select_columns_on_gpu(
+    indptr: &Tensor,
+    indices: &Tensor,
+    nodes: &Tensor,
+) -> Result<(Tensor, Tensor, Tensor)> {
+    csr::num_rows(Described::ids("indptr", indptr)?.len())?;
+    Described::ids("nodes", nodes)?;
+    let values = Described::vector("indices", indices)?;
+    let kind = values.kind().filter(|kind| matches!(kind, Kind::Int | Kind::Int64));
+    let take = |gpu: &Gpu| {
+        Selection::everything(indptr, indices).take(gpu, Listed::new(nodes), (Kind::Int64, kind))
+    };
+    let explain = || ensure_rows_exist((indptr, values.len()), ("nodes", nodes));
+    let taken =
+        Gpu::run(("nodes", nodes), &[("indptr", indptr), ("indices", indices)], take, explain)?;
+    let values = if kind.is_some() { taken.indices } else { index_select(indices, &taken.ids)? };
+    Ok((taken.indptr, values, taken.ids))
+}
+
+/// The CPU's check of listed rows and of their offsets, on copies.
+pub(crate) fn ensure_rows_exist(
+    (indptr, entries): (&Tensor, usize),
+    (name, rows): (&str, &Tensor),
+) -> Result<()> {
+    let (indptr, rows) = (on_host(indptr)?, on_host(rows)?);
+    let (indptr, rows) = (Array::vector("indptr", &indptr)?, Array::vector(name, &rows)?);
+    Plan::new((indptr.ids()?, entries), (name, rows.ids()?), &Everything).map(drop)
 }
 
 /// Repeats `node_ids[i]`, or else `i`, `indptr[i + 1] - indptr[i]` times, as `dtype`.
@@ -112,30 +183,25 @@ pub fn expand_indptr(
     node_ids: Option<&Tensor>,
     output_size: Option<i64>,
 ) -> Result<Tensor> {
-    let array = Array::vector("indptr", indptr)?;
-    let (offsets, rows) = (array.ids()?, csr::num_rows(array.len())?);
+    let rows = csr::num_rows(Described::ids("indptr", indptr)?.len())?;
     if let Some(size) = output_size {
-        let total = with_ids!(|offsets| csr::total(offsets))?;
+        let total = ids::total(indptr)?;
         ensure!(size as usize == total, "output_size is {size}, but indptr spans {total} entries");
     }
     let labels = match node_ids {
-        None if dtype == Kind::Int64 => return expand::<i64>(offsets),
-        None if dtype == Kind::Int => return expand::<i32>(offsets),
-        None => crate::cpu::id::range::<i64>(rows)?.into_tensor()?,
+        None if matches!(dtype, Kind::Int | Kind::Int64) => return ids::expand(indptr, dtype),
+        None => ids::range_beside(indptr, 0..rows, Kind::Int64)?,
         Some(node_ids) => {
-            Array::strided("node_ids", node_ids)?.ensure_len(rows, "columns in indptr")?;
+            Described::vector("node_ids", node_ids)?.ensure_len(rows, "columns in indptr")?;
+            cuda::ensure_same_device(("indptr", indptr), ("node_ids", node_ids))?;
             node_ids.shallow_clone()
         }
     };
     let converted = labels.f_to_kind(dtype)?;
-    let is_integer = |ids| Array::strided("node_ids", ids).map(|ids| ids.is_integer());
+    let is_integer = |ids| Described::vector("node_ids", ids).map(|ids| ids.is_integer());
     if is_integer(&labels)? || is_integer(&converted)? {
         let restored = converted.f_to_kind(labels.f_kind()?)?;
         ensure!(restored.f_equal(&labels)?, "the node ids do not fit in dtype {dtype:?}");
     }
-    index_select(&converted, &expand::<i64>(offsets)?)
-}
-
-pub(crate) fn expand<I: tensor::TensorId>(indptr: Ids<'_>) -> Result<Tensor> {
-    with_ids!(|indptr| csr::expand::<_, I>(indptr))?.into_tensor()
+    index_select(&converted, &ids::expand(indptr, Kind::Int64)?)
 }

@@ -41,6 +41,10 @@ pub(crate) fn kind_of_code(code: i64) -> Option<Kind> {
     KINDS.iter().find(|entry| i64::from(entry.0) == code).map(|entry| entry.1)
 }
 
+pub(crate) fn code_of_kind(kind: Kind) -> i8 {
+    KINDS.iter().find(|entry| entry.1 == kind).map_or(-1, |entry| entry.0)
+}
+
 /// A tensor handle that clones without copying and can be shared between threads.
 #[derive(Debug)]
 pub(crate) struct Shared(Tensor);
@@ -74,61 +78,35 @@ impl Deref for Shared {
     }
 }
 
-/// A named argument whose values can be read as slices.
-pub(crate) struct Array<'a> {
+/// A named argument's length and dtype, on whatever device.
+#[derive(Clone, Copy)]
+pub(crate) struct Described<'a> {
     name: &'a str,
     layout: Layout,
-    /// Stands in for an argument that cannot be read where it lies.
-    copy: Option<Tensor>,
-    argument: PhantomData<&'a Tensor>,
 }
 
-impl<'a> Array<'a> {
-    /// A tensor of any rank, copied unless it is contiguous.
-    pub(crate) fn new(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
-        let layout = host_layout(name, tensor)?;
-        Self::with_layout(name, tensor, layout, layout.contiguous)
+impl<'a> Described<'a> {
+    /// A 1-D tensor on the CPU or a GPU.
+    pub(crate) fn vector(name: &'a str, tensor: &Tensor) -> Result<Self> {
+        let layout = dense_layout(name, tensor)?;
+        let layout = if layout.on_gpu { layout } else { host_layout(name, tensor)? };
+        Ok(Self { name, layout: ensure_vector(name, tensor, layout)? })
     }
 
-    /// A 1-D tensor, copied unless it is contiguous.
-    pub(crate) fn vector(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
-        let layout = vector_layout(name, tensor)?;
-        Self::with_layout(name, tensor, layout, layout.contiguous)
+    /// One of int32 or int64. An empty tensor may have any dtype, as `tensor([])` has.
+    pub(crate) fn ids(name: &'a str, tensor: &Tensor) -> Result<Self> {
+        let ids = Self::vector(name, tensor)?;
+        let is_id = matches!(ids.kind(), Some(Kind::Int | Kind::Int64));
+        if is_id || ids.len() == 0 { Ok(ids) } else { Err(ids.wrong_dtype("int32 or int64")) }
     }
 
-    /// A 1-D tensor of any stride, to be read through [`Self::column`].
-    pub(crate) fn strided(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
-        Self::with_layout(name, tensor, vector_layout(name, tensor)?, true)
-    }
-
-    fn with_layout(name: &'a str, tensor: &Tensor, layout: Layout, usable: bool) -> Result<Self> {
-        let mut array = Self { name, layout, copy: None, argument: PhantomData };
-        if layout.rank == 1 || layout.contiguous {
-            ensure!(
-                array.extent().saturating_mul(layout.item_size) <= layout.readable,
-                "{name} has {} elements, but its storage has been freed or shrunk",
-                layout.len
-            );
+    /// Fails unless it is empty, or has the width that another argument has fixed.
+    pub(crate) fn ensure_width(&self, kind: Kind) -> Result<()> {
+        if self.kind() == Some(kind) || self.len() == 0 {
+            return Ok(());
         }
-        if !usable || layout.deferred || !layout.address.is_multiple_of(layout.item_size) {
-            memory::ensure_available(layout.len.saturating_mul(layout.item_size))?;
-            let source = tensor.f_detach()?.f_resolve_conj()?.f_resolve_neg()?;
-            let copy = match layout.contiguous {
-                true => Tensor::f_stack(&[source], 0)?.f_squeeze_dim(0)?, // An aligned copy.
-                false => source.f_contiguous()?,
-            };
-            array.layout = torch::layout_of(&copy)?;
-            array.copy = Some(copy);
-        }
-        Ok(array)
-    }
-
-    /// How many elements' worth of storage lie between the first element and the last.
-    fn extent(&self) -> usize {
-        match self.layout {
-            Layout { contiguous: true, len, .. } | Layout { len: len @ 0, .. } => len,
-            Layout { len, stride, .. } => (len - 1).saturating_mul(stride).saturating_add(1),
-        }
+        let name = if kind == Kind::Int { i32::NAME } else { i64::NAME };
+        Err(self.wrong_dtype(&format!("{name} like the other ids")))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -155,6 +133,90 @@ impl<'a> Array<'a> {
 
     pub(crate) fn wrong_dtype(&self, allowed: &str) -> Error {
         error!("{} must be {allowed}, not {}", self.name, self.dtype_name())
+    }
+
+    pub(crate) fn is_integer(&self) -> bool {
+        matches!(
+            self.kind(),
+            Some(Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)
+        )
+    }
+
+    pub(crate) fn is_floating(&self) -> bool {
+        matches!(self.kind(), Some(Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double))
+    }
+
+    /// Fails unless there is one element for each of `count` things.
+    pub(crate) fn ensure_len(&self, count: usize, things: &str) -> Result<()> {
+        let (name, len) = (self.name, self.len());
+        ensure!(len == count, "{name} has {len} elements, but there are {count} {things}");
+        Ok(())
+    }
+}
+
+/// A named argument whose values can be read as slices.
+pub(crate) struct Array<'a> {
+    described: Described<'a>,
+    /// Stands in for an argument that cannot be read where it lies.
+    copy: Option<Tensor>,
+    argument: PhantomData<&'a Tensor>,
+}
+
+impl<'a> Deref for Array<'a> {
+    type Target = Described<'a>;
+
+    fn deref(&self) -> &Described<'a> {
+        &self.described
+    }
+}
+
+impl<'a> Array<'a> {
+    /// A tensor of any rank, copied unless it is contiguous.
+    pub(crate) fn new(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
+        let layout = host_layout(name, tensor)?;
+        Self::with_layout(name, tensor, layout, layout.contiguous)
+    }
+
+    /// A 1-D tensor, copied unless it is contiguous.
+    pub(crate) fn vector(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
+        let layout = vector_layout(name, tensor)?;
+        Self::with_layout(name, tensor, layout, layout.contiguous)
+    }
+
+    /// A 1-D tensor of any stride, to be read through [`Self::column`].
+    pub(crate) fn strided(name: &'a str, tensor: &'a Tensor) -> Result<Self> {
+        Self::with_layout(name, tensor, vector_layout(name, tensor)?, true)
+    }
+
+    fn with_layout(name: &'a str, tensor: &Tensor, layout: Layout, usable: bool) -> Result<Self> {
+        let mut array =
+            Self { described: Described { name, layout }, copy: None, argument: PhantomData };
+        if layout.rank == 1 || layout.contiguous {
+            ensure!(
+                array.extent().saturating_mul(layout.item_size) <= layout.readable,
+                "{name} has {} elements, but its storage has been freed or shrunk",
+                layout.len
+            );
+        }
+        if !usable || layout.deferred || !layout.address.is_multiple_of(layout.item_size) {
+            memory::ensure_available(layout.len.saturating_mul(layout.item_size))?;
+            let source = tensor.f_detach()?.f_resolve_conj()?.f_resolve_neg()?;
+            let copy = match layout.contiguous {
+                true => Tensor::f_stack(&[source], 0)?.f_squeeze_dim(0)?, // An aligned copy.
+                false => source.f_contiguous()?,
+            };
+            array.described.layout = torch::layout_of(&copy)?;
+            array.copy = Some(copy);
+        }
+        Ok(array)
+    }
+
+    /// How many elements' worth of storage lie between the first element and the last.
+    fn extent(&self) -> usize {
+        match self.layout {
+            Layout { contiguous: true, len, .. } | Layout { len: len @ 0, .. } => len,
+            Layout { len, stride, .. } => (len - 1).saturating_mul(stride).saturating_add(1),
+        }
     }
 
     /// The contiguous copy, if one had to be made.
@@ -188,10 +250,7 @@ impl<'a> Array<'a> {
 
     /// The values as ids of a width that another argument has fixed.
     pub(crate) fn ids_as<I: TensorId>(&self) -> Result<&[I]> {
-        if self.kind() == Some(I::KIND) || self.len() == 0 {
-            return Ok(self.slice());
-        }
-        Err(self.wrong_dtype(&format!("{} like the other ids", I::NAME)))
+        self.ensure_width(I::KIND).map(|()| self.slice())
     }
 
     /// The values of an integer, floating or bool tensor.
@@ -213,24 +272,6 @@ impl<'a> Array<'a> {
     fn with_stride<T: Pod>(&self) -> Strided<'_, T> {
         let stride = if self.layout.contiguous { 1 } else { self.layout.stride };
         Strided { data: self.slice(), stride }
-    }
-
-    pub(crate) fn is_integer(&self) -> bool {
-        matches!(
-            self.kind(),
-            Some(Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)
-        )
-    }
-
-    pub(crate) fn is_floating(&self) -> bool {
-        matches!(self.kind(), Some(Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double))
-    }
-
-    /// Fails unless there is one element for each of `count` things.
-    pub(crate) fn ensure_len(&self, count: usize, things: &str) -> Result<()> {
-        let (name, len) = (self.name, self.len());
-        ensure!(len == count, "{name} has {len} elements, but there are {count} {things}");
-        Ok(())
     }
 }
 
@@ -258,8 +299,15 @@ pub(crate) fn matrix_shape(name: &str, tensor: &Tensor) -> Result<(usize, usize)
 fn host_layout(name: &str, tensor: &Tensor) -> Result<Layout> {
     let layout = dense_layout(name, tensor)?;
     ensure!(
+        !layout.on_gpu,
+        Device,
+        "{name} is on the device {}, but this routine reads it on the CPU, and copies nothing by \
+         itself; move it with .cpu()",
+        torch::device_name(tensor)
+    );
+    ensure!(
         layout.on_cpu,
-        "{name} must be an ordinary tensor on the CPU device: move it with .cpu(). If torch is tracing \
+        "{name} must be an ordinary tensor on the CPU device or a CUDA GPU: move it with .cpu(). If torch is tracing \
          this call, use the csc_ ops, or call it outside the compiled code"
     );
     Ok(layout)
@@ -295,8 +343,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(crate) fn into_shaped(self, kind: Kind, shape: &[i64]) -> Result<Tensor> {
-        let dtype = KINDS.iter().find(|entry| entry.1 == kind).map_or(-1, |entry| entry.0);
-        self.into_tensor_of(dtype, shape)
+        self.into_tensor_of(code_of_kind(kind), shape)
     }
 }
 

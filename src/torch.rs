@@ -4,13 +4,16 @@
 use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::Block;
+use crate::tensor::code_of_kind;
 
-pub(crate) use ffi::{AtTensor, Layout, draw_from_default_generator, dtype_name, num_threads};
+pub(crate) use ffi::{
+    AtTensor, Layout, draw_from_default_generator, dtype_name, library_file, num_threads,
+};
 
 #[cxx::bridge(namespace = "graphbolt")]
 mod ffi {
@@ -21,6 +24,9 @@ mod ffi {
         dense: bool,
         /// Its values are in ordinary host memory.
         on_cpu: bool,
+        /// Or in those of the CUDA GPU `device_index`.
+        on_gpu: bool,
+        device_index: i32,
         contiguous: bool,
         /// A negation or conjugation is still to be applied to the stored values.
         deferred: bool,
@@ -64,6 +70,25 @@ mod ffi {
             dtype: i8,
             owner: Box<Owner>,
         ) -> Result<*mut AtTensor>;
+
+        fn device_name(tensor: &AtTensor) -> String;
+        fn empty_beside(like: &AtTensor, len: i64, dtype: i8) -> Result<UniquePtr<AtTensor>>;
+        fn range_beside(
+            like: &AtTensor,
+            start: i64,
+            end: i64,
+            dtype: i8,
+        ) -> Result<UniquePtr<AtTensor>>;
+        fn moved_beside(
+            tensor: &AtTensor,
+            like: &AtTensor,
+            non_blocking: bool,
+        ) -> Result<UniquePtr<AtTensor>>;
+        fn pinned(tensor: &AtTensor) -> Result<UniquePtr<AtTensor>>;
+        fn is_pinned(tensor: &AtTensor) -> Result<bool>;
+        fn current_stream(like: &AtTensor) -> Result<usize>;
+        /// The path of one of torch's libraries, or an empty one.
+        fn library_file() -> String;
 
         type WeakStorageImpl;
         fn weak_storage(tensor: &AtTensor) -> Result<UniquePtr<WeakStorageImpl>>;
@@ -136,6 +161,50 @@ pub(crate) fn layout_of(tensor: &Tensor) -> Result<Layout> {
 /// Knows devices, such as meta, that tch does not.
 pub(crate) fn same_device(a: &Tensor, b: &Tensor) -> bool {
     ffi::same_device(as_native(a), as_native(b))
+}
+
+pub(crate) fn device_name(tensor: &Tensor) -> String {
+    ffi::device_name(as_native(tensor))
+}
+
+/// A vector of arbitrary values on the device of `like`, from torch's allocator.
+pub(crate) fn empty_of_dtype(like: &Tensor, len: usize, dtype: i8) -> Result<Tensor> {
+    ensure!(len < 1 << 56, Memory, "the result is too large to allocate on any machine");
+    Ok(from_native(&*ffi::empty_beside(as_native(like), len as i64, dtype)?))
+}
+
+pub(crate) fn empty_beside(like: &Tensor, len: usize, kind: Kind) -> Result<Tensor> {
+    empty_of_dtype(like, len, code_of_kind(kind))
+}
+
+pub(crate) fn range_beside(
+    like: &Tensor,
+    range: std::ops::Range<usize>,
+    kind: Kind,
+) -> Result<Tensor> {
+    let (start, end) = (range.start as i64, range.end as i64);
+    Ok(from_native(&*ffi::range_beside(as_native(like), start, end, code_of_kind(kind))?))
+}
+
+/// The tensor on the device of `like`: itself, if it is there.
+pub(crate) fn moved_beside(tensor: &Tensor, like: &Tensor, non_blocking: bool) -> Result<Tensor> {
+    Ok(from_native(&*ffi::moved_beside(as_native(tensor), as_native(like), non_blocking)?))
+}
+
+/// The tensor in pinned memory: itself, if it is there.
+pub(crate) fn pinned(tensor: &Tensor) -> Result<Tensor> {
+    Ok(from_native(&*ffi::pinned(as_native(tensor))?))
+}
+
+/// Whether it is on the CPU, and any GPU can read it there.
+pub(crate) fn is_reachable(tensor: &Tensor) -> Result<bool> {
+    let layout = layout_of(tensor)?;
+    Ok(layout.on_cpu && (layout.len == 0 || ffi::is_pinned(as_native(tensor))?))
+}
+
+/// The driver's handle on torch's current stream for the device of `like`.
+pub(crate) fn current_stream(like: &Tensor) -> Result<usize> {
+    Ok(ffi::current_stream(as_native(like))?)
 }
 
 /// Whether autograd would record an op on this tensor.

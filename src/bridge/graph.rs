@@ -127,6 +127,12 @@ fn properties(registry: &mut Registry) {
 }
 
 fn storage(registry: &mut Registry) {
+    registry.method(
+        CLASS,
+        "to_device_of(Tensor like) -> $Graph",
+        |graph: Arc<Graph>, like: Tensor| graph.to_device_of(&like),
+    );
+    registry.method(CLASS, "pin_memory() -> $Graph", |graph: Arc<Graph>| graph.pin_memory());
     registry.method(CLASS, "save(str path) -> NoneType", |graph: Arc<Graph>, path: PathBuf| {
         graph.save(path)
     });

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use super::ffi::{self, Class, Entry, Stack};
 use super::value::{FromValue, IntoValue};
-use crate::Result;
+use crate::{ErrorKind, Result};
 
 /// The arguments of a call that are still to be read.
 pub(super) struct Arguments<'a> {
@@ -106,6 +106,10 @@ impl Registry {
     }
 
     pub(super) fn call(&self, index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Result<()> {
-        self.0[index].2(arguments, out)
+        let (_, entry, call) = &self.0[index];
+        call(arguments, out).map_err(|error| match error.kind() {
+            ErrorKind::Device => error.within(entry.schema.split('(').next().unwrap_or_default()),
+            _ => error,
+        })
     }
 }

@@ -5,7 +5,7 @@
 use tch::Tensor;
 
 use super::registry::{Arguments, FromArguments, Registry};
-use crate::{CscTensors, Graph, Result, SampleOptions, WalkOptions};
+use crate::{CscTensors, Graph, Result, SampleOptions, WalkOptions, torch};
 
 const CSC: &str = "Tensor indptr, Tensor indices, Tensor? edge_ids, Tensor? weights";
 const OPTIONS: &str = "bool replace=False, bool labor=False, SymInt? seed=None";
@@ -66,8 +66,10 @@ pub(super) fn register(registry: &mut Registry) {
                     &fanouts,
                     &SampleOptions { replace, labor, weight, seed, ..Default::default() },
                 )?;
-                let new_nodes = Tensor::f_from_slice(&batch.num_sampled_nodes)?;
-                let new_edges = Tensor::f_from_slice(&batch.num_sampled_edges)?;
+                let beside =
+                    |counts| torch::moved_beside(&Tensor::f_from_slice(counts)?, &seeds, true);
+                let new_nodes = beside(&batch.num_sampled_nodes)?;
+                let new_edges = beside(&batch.num_sampled_edges)?;
                 Ok((batch.nodes, batch.edge_index, batch.edge_ids, new_nodes, new_edges))
             },
         )

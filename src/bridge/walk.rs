@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::registry::Registry;
 use crate::tensor::Array;
-use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions};
+use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda};
 
 const OPTIONS: &str = "str? weight=None, float? termination_prob=None, \
                        Tensor? stepwise_termination_prob=None, int? seed=None";
@@ -24,6 +24,7 @@ fn options(
     seed: Option<u64>,
 ) -> Result<WalkOptions> {
     let read = |chances: Tensor| {
+        let chances = if cuda::holds(&chances) { cuda::on_host(&chances)? } else { chances };
         let array = Array::vector("termination_prob", &chances)?;
         if !array.is_floating() {
             return Err(array.wrong_dtype("floating"));

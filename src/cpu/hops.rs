@@ -62,6 +62,16 @@ pub(crate) struct Hops<O, I> {
     pub(crate) edges: Vec<Vec<Taken<O, I>>>,
 }
 
+/// The key of one relation's part of a hop. With LABOR, relations from one node type share theirs.
+pub(crate) fn hop_key(
+    key: Key,
+    labor: bool,
+    (hop, relation, source): (usize, usize, usize),
+    (relations, node_types): (usize, usize),
+) -> Key {
+    key.child(if labor { hop * node_types + source } else { hop * relations + relation } as u64)
+}
+
 impl<O: Id, I: Id> Sampling<'_, O, I> {
     /// One relation's part of a hop. With times, `owners` has the seed that each row stands for.
     pub(crate) fn sample(
@@ -72,16 +82,12 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         fanout: usize,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
-        let part = match self.labor {
-            // Relations from one node type share their numbers.
-            true => hop * self.num_nodes.len() + edges.source,
-            false => hop * self.relations.len() + relation,
-        };
+        let types = (self.relations.len(), self.num_nodes.len());
         let sampler = Sampler {
             fanouts: &[fanout],
             replace: self.replace,
             labor: self.labor,
-            key: self.key.child(part as u64),
+            key: hop_key(self.key, self.labor, (hop, relation, edges.source), types),
             sources: I::ids(edges.indices),
             types: None,
             weights: edges.weights.map(|(weights, _)| weights),

@@ -5,7 +5,7 @@
 
 use super::id::Id;
 use super::out_edges::Rows;
-use super::pairs::{Pairs, Query, Search};
+use super::pairs::{Census, Pairs, Query, Search};
 use super::relabel::Relabeler;
 use super::rng::{Key, Rng};
 use crate::memory::{self, Buffer};
@@ -17,9 +17,10 @@ const LANES: usize = 256;
 const SPARE_SLOTS: usize = 1 << 20;
 const UNFILLED: i64 = -1;
 
-pub(crate) struct NonEdges<'a, W> {
-    pub(crate) rows: Rows<'a, W>,
-    pub(crate) pairs: &'a Pairs,
+/// The pairs to draw from.
+#[derive(Clone, Copy)]
+pub(crate) struct Pool {
+    pub(crate) census: Census,
     /// Their product fits in an `i64`.
     pub(crate) num_sources: usize,
     pub(crate) num_destinations: usize,
@@ -28,60 +29,92 @@ pub(crate) struct NonEdges<'a, W> {
     pub(crate) key: Key,
 }
 
-impl<W: Id> NonEdges<'_, W> {
-    fn num_pairs(&self) -> usize {
+/// How they are drawn.
+#[derive(Clone, Copy)]
+pub(crate) enum Draw {
+    /// So many, from a list of them all.
+    Listed(usize),
+    /// The first `count` pairs that `slots` slots of `trials` attempts each yield.
+    Slots { count: usize, slots: usize, trials: usize },
+}
+
+impl Draw {
+    pub(crate) const NOTHING: Self = Self::Slots { count: 0, slots: 0, trials: 0 };
+}
+
+impl Pool {
+    pub(crate) fn num_pairs(&self) -> usize {
         self.num_sources * self.num_destinations
     }
 
     /// How many pairs may be returned.
     pub(crate) fn admissible(&self) -> usize {
-        let free_loops = self.num_sources.min(self.num_destinations) - self.pairs.census.loops;
-        self.num_pairs() - self.pairs.census.pairs - if self.exclude_loops { free_loops } else { 0 }
+        let free_loops = self.num_sources.min(self.num_destinations) - self.census.loops;
+        self.num_pairs() - self.census.pairs - if self.exclude_loops { free_loops } else { 0 }
     }
 
     /// Exactly `count` pairs, which there are.
-    pub(crate) fn exactly(&self, count: usize) -> Result<Buffer<i64>> {
+    pub(crate) fn exactly(&self, count: usize) -> Draw {
         let admissible = self.admissible();
         let repeats_abound = !self.replace && count > admissible / 2;
         let edges_abound = admissible < self.num_pairs() / 4 && count > admissible / 16;
         // Either way the list is not much longer than the result or the graph.
         if repeats_abound || edges_abound {
-            return self.draw_from_list(count);
+            return Draw::Listed(count);
         }
-        self.fill_slots(count, usize::MAX, usize::MAX)
+        self.at_most(count, usize::MAX, usize::MAX)
     }
 
-    /// The first `count` pairs that `slots` slots of `trials` attempts each yield.
-    pub(crate) fn fill_slots(
-        &self,
-        count: usize,
-        slots: usize,
-        trials: usize,
-    ) -> Result<Buffer<i64>> {
+    pub(crate) fn at_most(&self, count: usize, slots: usize, trials: usize) -> Draw {
         let count = match self.admissible() {
             admissible if admissible == 0 || !self.replace => count.min(admissible),
             _ => count,
         };
+        Draw::Slots { count, slots, trials }
+    }
+}
+
+/// How many slots to open next, if any. Later ones only matter if earlier ones fall short.
+pub(crate) fn next_wave(
+    (count, slots): (usize, usize),
+    (found, opened): (usize, usize),
+) -> Option<usize> {
+    (found < count && opened < slots)
+        .then(|| (count - found + (opened / 8).min(SPARE_SLOTS) + count / 64).min(slots - opened))
+}
+
+pub(crate) struct NonEdges<'a, W> {
+    pub(crate) rows: Rows<'a, W>,
+    pub(crate) pairs: &'a Pairs,
+    pub(crate) pool: Pool,
+}
+
+impl<W: Id> NonEdges<'_, W> {
+    pub(crate) fn draw(&self, draw: Draw) -> Result<Buffer<i64>> {
+        match draw {
+            Draw::Listed(count) => self.draw_from_list(count),
+            Draw::Slots { count, slots, trials } => self.fill_slots(count, slots, trials),
+        }
+    }
+
+    fn fill_slots(&self, count: usize, slots: usize, trials: usize) -> Result<Buffer<i64>> {
         // The pairs, and the table that finds repeats.
-        memory::ensure_available(count.saturating_mul(if self.replace { 32 } else { 80 }))?;
-        let mut distinct = Relabeler::new(Buffer::default(), (0, self.num_pairs() as i64));
+        memory::ensure_available(count.saturating_mul(if self.pool.replace { 32 } else { 80 }))?;
+        let mut distinct = Relabeler::new(Buffer::default(), (0, self.pool.num_pairs() as i64));
         let mut pairs = Buffer::default();
         let (mut opened, mut found) = (0, 0);
-        // Slots are opened in waves, since later ones only matter if earlier ones fall short.
-        while found < count && opened < slots {
-            let wave =
-                (count - found + (opened / 8).min(SPARE_SLOTS) + count / 64).min(slots - opened);
-            let before = if self.replace { found } else { 0 };
+        while let Some(wave) = next_wave((count, slots), (found, opened)) {
+            let before = if self.pool.replace { found } else { 0 };
             pairs.resize(before + wave)?;
             let filled = self.fill_wave(opened, trials, &mut pairs[before..])?;
             opened += wave;
             pairs.resize(before + filled)?;
-            if !self.replace {
+            if !self.pool.replace {
                 distinct.relabel(&mut pairs)?;
             }
-            found = if self.replace { pairs.len() } else { distinct.unique().len() };
+            found = if self.pool.replace { pairs.len() } else { distinct.unique().len() };
         }
-        let mut pairs = if self.replace { pairs } else { distinct.into_unique() };
+        let mut pairs = if self.pool.replace { pairs } else { distinct.into_unique() };
         pairs.resize(found.min(count))?;
         Ok(pairs)
     }
@@ -95,18 +128,18 @@ impl<W: Id> NonEdges<'_, W> {
             slots.clear();
             slots.extend(
                 (0..pairs.len())
-                    .map(|at| (at, self.key.stream((first + task * LANES + at) as u64))),
+                    .map(|at| (at, self.pool.key.stream((first + task * LANES + at) as u64))),
             );
             for _ in 0..trials {
                 queries.clear();
                 for (at, rng) in slots.iter_mut() {
                     let (source, destination) =
-                        (rng.below(self.num_sources), rng.below(self.num_destinations));
-                    let is_excluded = self.exclude_loops && source == destination;
+                        (rng.below(self.pool.num_sources), rng.below(self.pool.num_destinations));
+                    let is_excluded = self.pool.exclude_loops && source == destination;
                     pairs[*at] = if is_excluded {
                         UNFILLED
                     } else {
-                        (source * self.num_destinations + destination) as i64
+                        (source * self.pool.num_destinations + destination) as i64
                     };
                     queries.push(Query::new(source, destination));
                 }
@@ -133,17 +166,17 @@ impl<W: Id> NonEdges<'_, W> {
     }
 
     fn draw_from_list(&self, count: usize) -> Result<Buffer<i64>> {
-        let mut list = Buffer::new(self.admissible())?;
+        let mut list = Buffer::new(self.pool.admissible())?;
         let mut places = list.iter_mut();
-        for source in 0..self.num_sources {
+        for source in 0..self.pool.num_sources {
             let taken =
                 self.rows.edges[self.rows.span(source).range()].iter().map(|edge| edge[0].index());
             let mut from = 0;
-            for to in taken.chain([self.num_destinations]) {
+            for to in taken.chain([self.pool.num_destinations]) {
                 let free = (from..to)
-                    .filter(|&destination| !(self.exclude_loops && destination == source));
+                    .filter(|&destination| !(self.pool.exclude_loops && destination == source));
                 for (destination, place) in free.zip(&mut places) {
-                    *place = (source * self.num_destinations + destination) as i64;
+                    *place = (source * self.pool.num_destinations + destination) as i64;
                 }
                 from = to + 1;
             }
@@ -151,10 +184,10 @@ impl<W: Id> NonEdges<'_, W> {
 
         let (mut pairs, list) = (Buffer::new(count)?, &mut list[..]);
         for (at, pair) in pairs.iter_mut().enumerate() {
-            let used = if self.replace { 0 } else { at };
-            let drawn = used + self.key.stream(at as u64).below(list.len() - used);
+            let used = if self.pool.replace { 0 } else { at };
+            let drawn = used + self.pool.key.stream(at as u64).below(list.len() - used);
             *pair = list[drawn];
-            if !self.replace {
+            if !self.pool.replace {
                 list[drawn] = list[at];
             }
         }
@@ -170,8 +203,8 @@ impl<W: Id> NonEdges<'_, W> {
             pairs.chunks(step).zip(sources.chunks_mut(step).zip(destinations.chunks_mut(step)));
         parallel::for_each(tasks, |(pairs, (sources, destinations))| {
             for ((pair, source), destination) in pairs.iter().zip(sources).zip(destinations) {
-                *source = I::of(pair.index() / self.num_destinations);
-                *destination = I::of(pair.index() % self.num_destinations);
+                *source = I::of(pair.index() / self.pool.num_destinations);
+                *destination = I::of(pair.index() % self.pool.num_destinations);
             }
             Ok(())
         })?;

@@ -20,6 +20,11 @@ impl Key {
         Self(mix(seed.wrapping_add(GAMMA)))
     }
 
+    /// The key as a GPU kernel takes it.
+    pub(crate) fn bits(self) -> u64 {
+        self.0
+    }
+
     /// An independent key for each `part`.
     #[inline(always)]
     pub(crate) fn child(self, part: u64) -> Self {

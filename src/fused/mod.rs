@@ -1,6 +1,7 @@
 //! DGL's `FusedCSCSamplingGraph`: the fields and the constructor's checks.
 
 mod negative;
+mod on_gpu;
 mod pickle;
 mod sample;
 mod shared_memory;

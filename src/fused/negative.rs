@@ -1,13 +1,14 @@
 //! Negative edges made by drawing a new destination.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::FusedCscSamplingGraph;
 use crate::cpu::id::with_ids;
 use crate::cpu::rng::Key;
+use crate::cuda::{self, Gpu};
 use crate::error::ensure;
 use crate::memory::{self, Buffer};
-use crate::tensor::{Array, TensorId};
+use crate::tensor::{Array, Described, TensorId};
 use crate::{Result, parallel, random};
 
 impl FusedCscSamplingGraph {
@@ -22,9 +23,28 @@ impl FusedCscSamplingGraph {
     ) -> Result<(Tensor, Tensor)> {
         ensure!(negative_ratio >= 0, "negative_ratio must be 0 or more, not {negative_ratio}");
         ensure!(max_node_id > 0, "max_node_id must be positive, not {max_node_id}");
+        let is_narrow = Described::ids("node_pairs[0]", src)?.kind() == Some(Kind::Int);
+        let (ratio, bound, key) =
+            (negative_ratio as usize, max_node_id as usize, random::next_key(None));
+        ensure!(
+            !is_narrow || bound - 1 <= i32::MAX as usize,
+            "max_node_id = {bound} overflows int32, the dtype of node_pairs"
+        );
+        if cuda::holds(src) {
+            let (len, kind) = (
+                src.numel().saturating_mul(ratio),
+                if is_narrow { Kind::Int } else { Kind::Int64 },
+            );
+            let draw = |gpu: &Gpu| cuda::negative::draw_below(gpu, len, (bound, false), key, kind);
+            let drawn = Gpu::run_valid(("node_pairs[0]", src), &[], draw)?;
+            return Ok((
+                src.f_to_kind(kind)?.f_repeat([if len > 0 { negative_ratio } else { 0 }])?,
+                drawn,
+            ));
+        }
         let array = Array::vector("node_pairs[0]", src)?;
-        let (src, key) = (array.ids()?, random::next_key(None));
-        with_ids!(|src| corrupt(src, negative_ratio as usize, max_node_id as usize, key))
+        let src = array.ids()?;
+        with_ids!(|src| corrupt(src, ratio, bound, key))
     }
 }
 
@@ -34,11 +54,6 @@ fn corrupt<I: TensorId>(
     bound: usize,
     key: Key,
 ) -> Result<(Tensor, Tensor)> {
-    ensure!(
-        bound - 1 <= I::MAX,
-        "max_node_id = {bound} overflows {}, the dtype of node_pairs",
-        I::NAME
-    );
     let len = src.len().saturating_mul(ratio);
     memory::ensure_available(len.saturating_mul(2 * size_of::<I>()))?;
     let (mut tiled, mut drawn) = (Buffer::<I>::new(len)?, Buffer::<I>::new(len)?);

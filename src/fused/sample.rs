@@ -3,16 +3,18 @@
 use tch::{Kind, Tensor};
 
 use super::FusedCscSamplingGraph;
+use crate::cpu::column::Column;
 use crate::cpu::csr;
-use crate::cpu::id::{self, Ids, with_ids};
+use crate::cpu::id::with_ids;
+use crate::cpu::rng::Key;
 use crate::cpu::rows::Plan;
 use crate::cpu::sample::{Sampler, TimeFilter};
 use crate::error::ensure;
 use crate::options::{Weights, parse_fanouts};
 use crate::select::{index_select, select_columns};
 use crate::state::{SharedAttributes, no_such_attribute};
-use crate::tensor::{Array, TensorId};
-use crate::{Result, SampleOptions, random};
+use crate::tensor::{Array, Described, TensorId};
+use crate::{Result, SampleOptions, cuda, ids, random};
 
 /// Some in-edges of each listed node, in CSC form. Sources keep the graph's ids.
 #[derive(Debug)]
@@ -43,21 +45,36 @@ pub struct Timestamps<'a> {
     pub edge_attribute: Option<&'a str>,
 }
 
+/// Each listed node's time, and the times of the sources and of the edges.
+type Times<'a> = (&'a Tensor, Option<&'a Tensor>, Option<&'a Tensor>);
+
+/// A sampling call whose lengths and dtypes are right.
+pub(super) struct Checked<'a> {
+    pub(super) nodes: &'a Tensor,
+    pub(super) types: Option<&'a Tensor>,
+    pub(super) fanouts: Vec<usize>,
+    pub(super) replace: bool,
+    pub(super) labor: bool,
+    pub(super) weights: Option<(&'a str, &'a Tensor)>,
+    pub(super) times: Option<Times<'a>>,
+    pub(super) key: Key,
+}
+
 impl FusedCscSamplingGraph {
     /// Every in-edge of each of `nodes`, by ascending id. `indptr` and the edge ids are int64.
     pub fn in_subgraph(&self, nodes: &Tensor) -> Result<FusedSampledSubgraph> {
-        let sources = Array::strided("indices", &self.indices)?;
+        let sources = Described::vector("indices", &self.indices)?;
         if sources.len() > 0 && !sources.is_integer() {
             return Err(sources.wrong_dtype("int32 or int64"));
         }
         self.types(sources.len())?;
         let (indptr, indices, edge_ids) = select_columns(&self.indptr, &self.indices, nodes)?;
-        let num_nodes = csr::num_rows(Array::strided("indptr", &self.indptr)?.len())?;
+        let num_nodes = csr::num_rows(Described::vector("indptr", &self.indptr)?.len())?;
         Ok(FusedSampledSubgraph {
             indptr,
             indices,
             original_column_node_ids: nodes.f_to_kind(self.indptr.f_kind()?)?,
-            original_row_node_ids: Some(id::range::<i64>(num_nodes)?.into_tensor()?),
+            original_row_node_ids: Some(ids::range_beside(nodes, 0..num_nodes, Kind::Int64)?),
             type_per_edge: self.types_of(&edge_ids)?,
             original_edge_ids: Some(edge_ids),
         })
@@ -76,7 +93,9 @@ impl FusedCscSamplingGraph {
     ) -> Result<FusedSampledSubgraph> {
         let nodes = match nodes {
             Some(nodes) => nodes.shallow_clone(),
-            None => id::range::<i64>(self.num_nodes()?.max(0) as usize)?.into_tensor()?,
+            None => {
+                ids::range_beside(&self.indptr, 0..self.num_nodes()?.max(0) as usize, Kind::Int64)?
+            }
         };
         self.sample(nodes, None, fanouts, return_eids, options)
     }
@@ -90,41 +109,32 @@ impl FusedCscSamplingGraph {
         return_eids: bool,
         options: &SampleOptions,
     ) -> Result<FusedSampledSubgraph> {
-        let now = Array::vector("nodes_timestamp", timestamps.nodes)?;
-        now.ensure_len(Array::strided("nodes", nodes)?.len(), "nodes listed")?;
-        let Ids::I64(columns) = now.ids().map_err(|_| now.wrong_dtype("int64"))? else {
+        let now = Described::vector("nodes_timestamp", timestamps.nodes)?;
+        now.ensure_len(Described::vector("nodes", nodes)?.len(), "nodes listed")?;
+        if now.kind() != Some(Kind::Int64) && (now.len() > 0 || now.kind() == Some(Kind::Int)) {
             return Err(now.wrong_dtype("int64"));
-        };
+        }
         let (num_nodes, num_edges) =
             (self.num_nodes()?.max(0) as usize, self.num_edges()? as usize);
         let node_times =
             times(&self.node_attributes, timestamps.node_attribute, num_nodes, "node")?;
         let edge_times =
             times(&self.edge_attributes, timestamps.edge_attribute, num_edges, "edge")?;
-        let filter = TimeFilter {
-            columns,
-            nodes: node_times
-                .as_ref()
-                .map(Array::column)
-                .transpose()?
-                .map(|times| (times, num_nodes)),
-            edges: edge_times.as_ref().map(Array::column).transpose()?,
-        };
-        let filter = Some(filter).filter(|filter| filter.nodes.is_some() || filter.edges.is_some());
+        let filter = node_times.or(edge_times).map(|_| (timestamps.nodes, node_times, edge_times));
         self.sample(nodes.shallow_clone(), filter, fanouts, return_eids, options)
     }
 
     fn sample(
         &self,
         nodes: Tensor,
-        time: Option<TimeFilter<'_>>,
+        times: Option<Times<'_>>,
         fanouts: &[i64],
         return_eids: bool,
         options: &SampleOptions,
     ) -> Result<FusedSampledSubgraph> {
-        let offsets = Array::vector("indptr", &self.indptr)?;
-        let sources = Array::vector("indices", &self.indices)?;
-        let listed = Array::vector("nodes", &nodes)?;
+        Described::vector("indptr", &self.indptr)?;
+        let sources = Described::vector("indices", &self.indices)?;
+        Described::vector("nodes", &nodes)?;
         let num_edges = sources.len();
         let types = self.types(num_edges)?;
         ensure!(!fanouts.is_empty(), "fanouts is empty; give one, or one per edge type");
@@ -139,34 +149,27 @@ impl FusedCscSamplingGraph {
         );
         let weights = match options.weight.as_deref() {
             None | Some("") => None,
-            Some(name) => Some(Weights::new(
-                name,
-                attribute(&self.edge_attributes, name, "edge")?,
-                num_edges,
-            )?),
+            Some(name) => Some((name, attribute(&self.edge_attributes, name, "edge")?)),
         };
-
-        let (indptr, indices) = (offsets.ids()?, sources.ids()?);
-        let sampler = Sampler {
-            fanouts: &parse_fanouts(fanouts)?,
+        weights.map_or(Ok(()), |(name, weights)| Weights::check(name, weights, num_edges))?;
+        let call = Checked {
+            nodes: &nodes,
+            types,
+            fanouts: parse_fanouts(fanouts)?,
             replace: options.replace,
             labor: options.labor,
-            sources: indices,
-            types: types.as_ref().map(Array::column).transpose()?,
-            weights: weights.as_ref().map(Weights::column).transpose()?,
-            hubs: None,
-            period: None,
-            holes: None,
-            time,
+            weights,
+            times,
             key: match options.seed {
                 Some(_) => random::next_key(options.seed).child(0),
                 None => random::next_key(None),
             },
         };
-        let plan = Plan::new((indptr, num_edges), ("nodes", listed.ids()?), &sampler)
-            .map_err(crate::Error::index_as_invalid)?;
-        let (indptr, mut indices, edge_ids) =
-            with_ids!(|indptr, indices| fill(&plan, indptr, indices))?;
+        let (indptr, mut indices, edge_ids) = match cuda::holds(&nodes) || cuda::holds(&self.indptr)
+        {
+            true => self.take_on_gpu(&call)?,
+            false => self.take_on_cpu(&call)?,
+        };
         if !matches!(sources.kind(), Some(Kind::Int | Kind::Int64)) {
             indices = index_select(&self.indices, &edge_ids)?; // Empty, in the graph's odd dtype.
         }
@@ -180,14 +183,59 @@ impl FusedCscSamplingGraph {
         })
     }
 
-    fn types(&self, num_edges: usize) -> Result<Option<Array<'_>>> {
-        let Some(types) = &self.type_per_edge else { return Ok(None) };
-        let types = Array::strided("type_per_edge", types)?;
+    /// `(indptr, indices, edge_ids)`.
+    pub(super) fn take_on_cpu(&self, call: &Checked<'_>) -> Result<(Tensor, Tensor, Tensor)> {
+        fn column<'a>(array: &'a Option<Array<'_>>) -> Result<Option<Column<'a>>> {
+            array.as_ref().map(Array::column).transpose()
+        }
+
+        let offsets = Array::vector("indptr", &self.indptr)?;
+        let sources = Array::vector("indices", &self.indices)?;
+        let (listed, num_edges) = (Array::vector("nodes", call.nodes)?, sources.len());
+        let strided =
+            |name, tensor: Option<_>| tensor.map(|it| Array::strided(name, it)).transpose();
+        let types = strided("type_per_edge", call.types)?;
+        let weights =
+            call.weights.map(|(name, it)| Weights::new(name, it, num_edges)).transpose()?;
+        let now = call.times.map(|times| Array::vector("nodes_timestamp", times.0)).transpose()?;
+        let node_times = strided("the nodes' times", call.times.and_then(|times| times.1))?;
+        let edge_times = strided("the edges' times", call.times.and_then(|times| times.2))?;
+        let time = match &now {
+            Some(now) => Some(TimeFilter {
+                columns: now.ids_as()?,
+                nodes: column(&node_times)?.zip(node_times.as_ref().map(|times| times.len())),
+                edges: column(&edge_times)?,
+            }),
+            None => None,
+        };
+
+        let (indptr, indices) = (offsets.ids()?, sources.ids()?);
+        let sampler = Sampler {
+            fanouts: &call.fanouts,
+            replace: call.replace,
+            labor: call.labor,
+            key: call.key,
+            sources: indices,
+            types: column(&types)?,
+            weights: weights.as_ref().map(Weights::column).transpose()?,
+            hubs: None,
+            time,
+            period: None,
+            holes: None,
+        };
+        let plan = Plan::new((indptr, num_edges), ("nodes", listed.ids()?), &sampler)
+            .map_err(crate::Error::index_as_invalid)?;
+        with_ids!(|indptr, indices| fill(&plan, indptr, indices))
+    }
+
+    fn types(&self, num_edges: usize) -> Result<Option<&Tensor>> {
+        let Some(tensor) = &self.type_per_edge else { return Ok(None) };
+        let types = Described::vector("type_per_edge", tensor)?;
         types.ensure_len(num_edges, "edges")?;
         if num_edges > 0 && !types.is_integer() {
             return Err(types.wrong_dtype("of an integer dtype"));
         }
-        Ok(Some(types))
+        Ok(Some(tensor))
     }
 
     fn types_of(&self, edge_ids: &Tensor) -> Result<Option<Tensor>> {
@@ -220,12 +268,13 @@ fn times<'a>(
     name: Option<&'a str>,
     count: usize,
     thing: &str,
-) -> Result<Option<Array<'a>>> {
+) -> Result<Option<&'a Tensor>> {
     let Some(name) = name else { return Ok(None) };
-    let times = Array::strided(name, attribute(attributes, name, thing)?)?;
+    let tensor = attribute(attributes, name, thing)?;
+    let times = Described::vector(name, tensor)?;
     times.ensure_len(count, &format!("{thing}s"))?;
     if !(times.is_integer() || times.is_floating()) {
         return Err(times.wrong_dtype("integer or floating to serve as timestamps"));
     }
-    Ok(Some(times))
+    Ok(Some(tensor))
 }

@@ -6,7 +6,7 @@ use super::{Blocks, Graph};
 use crate::cpu::rng::Key;
 use crate::error::ensure;
 use crate::options::parse_fanouts;
-use crate::{Result, SampleOptions, random};
+use crate::{Result, SampleOptions, cuda, random, torch};
 
 /// How seeds are split into batches.
 #[derive(Clone, Debug)]
@@ -79,7 +79,10 @@ impl Graph {
             "batches take their seeds' times from a node attribute; sample others batch by batch"
         );
         parse_fanouts(fanouts)?;
-        let mut seeds = self.starts::<i64>("seeds", seeds, 0)?;
+        let given = seeds;
+        let on_host =
+            if cuda::holds(given) { cuda::on_host(given)? } else { given.shallow_clone() };
+        let mut seeds = self.starts::<i64>("seeds", &on_host, 0)?;
         let (len, size, key) =
             (seeds.len(), options.batch_size, random::next_key(options.sampling.seed));
         if options.shuffle {
@@ -88,7 +91,7 @@ impl Graph {
         let left = 0..if options.drop_last { len / size } else { len.div_ceil(size) };
         Ok(Batches {
             graph: self,
-            seeds: seeds.into_tensor()?,
+            seeds: torch::moved_beside(&seeds.into_tensor()?, given, false)?,
             fanouts: fanouts.to_vec(),
             options,
             key,

@@ -14,7 +14,7 @@ use super::relation::{Attribute, Relation};
 use super::{Graph, NodeSet};
 use crate::Result;
 use crate::cpu::csr::num_rows;
-use crate::tensor::{Array, Shared};
+use crate::tensor::{Described, Shared};
 use crate::torch::{WeakStorage, layout_of};
 
 type Entry = Arc<(Vec<(WeakStorage, usize)>, Arc<dyn Any + Send + Sync>)>;
@@ -75,8 +75,10 @@ impl Graph {
 
     /// The tensors are checked by the first call that reads them, and again after each write.
     pub(crate) fn borrowing(csc: CscTensors) -> Result<Self> {
-        let (offsets, sources) =
-            (Array::strided("indptr", &csc.indptr)?, Array::strided("indices", &csc.indices)?);
+        let (offsets, sources) = (
+            Described::vector("indptr", &csc.indptr)?,
+            Described::vector("indices", &csc.indices)?,
+        );
         for ids in [&offsets, &sources] {
             if !matches!(ids.kind(), Some(tch::Kind::Int | tch::Kind::Int64)) {
                 return Err(ids.wrong_dtype("int32 or int64"));
@@ -99,7 +101,7 @@ impl Graph {
             indexes: kept_for(&sources_of)?,
         };
         if let Some(weights) = &csc.weights {
-            Array::strided("weights", weights)?;
+            Described::vector("weights", weights)?;
             sources_of.push(weights);
             let attribute =
                 Attribute { values: Shared::of(weights), indexes: kept_for(&sources_of)? };

@@ -6,12 +6,12 @@ use tch::{Kind, Tensor};
 use super::relation::{Csc, Relation};
 use super::{EdgeType, Graph, NodeSet};
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::cpu::id::{self, with_ids};
+use crate::cuda;
 use crate::error::{ensure, error};
-use crate::select::index_select;
+use crate::select::{index_select, select_beside};
 use crate::state::{self, Attributes};
-use crate::tensor::{Array, TensorId, dense_layout};
-use crate::{Error, Result};
+use crate::tensor::{Array, Described, TensorId, dense_layout};
+use crate::{Error, Result, ids};
 
 /// DGL's names for the types of a graph that has none.
 pub(super) const PLAIN_NODES: &str = "_N";
@@ -134,6 +134,8 @@ impl Graph {
         let widths = relations[0].is_wide()?;
         for relation in &relations {
             ensure!(relation.is_wide()? == widths, "the edge types have different dtypes");
+            let first = ("the first edge type", &*relations[0].indptr);
+            cuda::ensure_same_device(first, (&relation.name, &relation.indptr))?;
         }
         for nodes in &nodes {
             let count = nodes.count;
@@ -223,17 +225,16 @@ impl NodeSet {
 impl TypedEdges {
     /// Checks the shapes. Gives the greatest id at each end, or -1, and whether int64 is needed.
     fn survey(&self) -> Result<([i64; 2], bool)> {
-        let ends = [Array::vector("src", &self.src)?, Array::vector("dst", &self.dst)?];
+        let ends = [Described::vector("src", &self.src)?, Described::vector("dst", &self.dst)?];
+        cuda::ensure_same_device(("src", &self.src), ("dst", &self.dst))?;
         ends[1].ensure_len(ends[0].len(), "sources in src")?;
         for (name, tensor) in &self.attributes {
             state::ensure_rows(name, tensor, ends[0].len() as i64, "edge")?;
         }
-        let greatest = |end: &Array<'_>| {
-            end.ids()
-                .map(|ids| with_ids!(|ids| id::bounds(ids)).map_or(-1, |(_, high)| high.max(-1)))
-        };
+        let greatest =
+            |name, end| ids::bounds(name, end).map(|it| it.map_or(-1, |(_, high)| high.max(-1)));
         let wide = ends.iter().any(|end| end.kind() != Some(Kind::Int));
-        Ok(([greatest(&ends[0])?, greatest(&ends[1])?], wide))
+        Ok(([greatest("src", &self.src)?, greatest("dst", &self.dst)?], wide))
     }
 
     fn into_csc<O: TensorId, I: TensorId>(
@@ -243,16 +244,12 @@ impl TypedEdges {
     ) -> Result<Csc> {
         I::ensure_holds(num_sources.max(num_destinations), "nodes")?;
         let (mut src, mut dst) = (self.src.f_to_kind(I::KIND)?, self.dst.f_to_kind(I::KIND)?);
-        Array::vector("src", &src)?.ids()?.ensure_below("src", num_sources, "nodes")?;
+        ids::ensure_below("src", &src, num_sources, "nodes")?;
         let given = src.numel() as i64;
         if undirected {
             (src, dst) = (Tensor::f_cat(&[&src, &dst], 0)?, Tensor::f_cat(&[&dst, &src], 0)?);
         }
-        let (src, dst) = (Array::vector("src", &src)?, Array::vector("dst", &dst)?);
-        let (src, dst) = (src.ids_as::<I>()?, ("dst", dst.ids_as::<I>()?));
-        let grouped: Grouped<O, _, _> =
-            group_by_row(dst, (num_destinations, "nodes"), |at| (src[at], O::of(at)))?;
-        let edge_ids = grouped.second.into_tensor()?;
+        let (indptr, indices, edge_ids) = by_destination::<O, I>(&src, &dst, num_destinations)?;
 
         let mut attributes = self.attributes;
         if !attributes.is_empty() {
@@ -262,12 +259,33 @@ impl TypedEdges {
                 edge_ids.shallow_clone()
             };
             for values in attributes.values_mut() {
-                *values = index_select(&values.f_detach()?, &rows)?;
+                *values = select_beside(&values.f_detach()?, &rows)?;
             }
         }
-        let (indptr, indices) = (grouped.indptr.into_tensor()?, grouped.first.into_tensor()?);
         Ok(Csc { indptr, indices, edge_ids: Some(edge_ids), attributes })
     }
+}
+
+/// The offsets, the sources and the ids of the edges, stably sorted by destination.
+fn by_destination<O: TensorId, I: TensorId>(
+    src: &Tensor,
+    dst: &Tensor,
+    count: usize,
+) -> Result<(Tensor, Tensor, Tensor)> {
+    if cuda::holds(dst) {
+        ids::ensure_below("dst", dst, count, "nodes")?;
+        let (indptr, order) = ids::group(dst, count)?;
+        return Ok((
+            indptr.f_to_kind(O::KIND)?,
+            index_select(src, &order)?,
+            order.f_to_kind(O::KIND)?,
+        ));
+    }
+    let (src, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
+    let (src, dst) = (src.ids_as::<I>()?, ("dst", dst.ids_as::<I>()?));
+    let Grouped::<O, _, _> { indptr, first, second } =
+        group_by_row(dst, (count, "nodes"), |at| (src[at], O::of(at)))?;
+    Ok((indptr.into_tensor()?, first.into_tensor()?, second.into_tensor()?))
 }
 
 fn distinct<K: std::hash::Hash + Eq + std::fmt::Debug, V>(

@@ -10,6 +10,7 @@ use arc_swap::ArcSwapOption;
 use tch::Tensor;
 
 use crate::Result;
+use crate::cuda::{self, Gpu};
 use crate::tensor::Array;
 use crate::torch::{self, Layout};
 
@@ -18,6 +19,16 @@ type Stamp = Vec<Layout>;
 
 fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
     sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
+}
+
+fn checksum(values: &Tensor) -> Result<u64> {
+    if cuda::holds(values) {
+        let sum =
+            Gpu::run_valid(("weights", values), &[], |gpu| cuda::select::checksum(gpu, values));
+        return Ok(sum? as u64);
+    }
+    Ok(foldhash::quality::FixedState::default()
+        .hash_one(Array::strided("weights", values)?.bytes()))
 }
 
 #[derive(Debug, Default)]
@@ -55,8 +66,7 @@ impl Cached {
     ) -> Result<Arc<T>> {
         let mut stamp = stamp(&[sources, &[weights]].concat())?;
         if let Some(Layout { version: version @ ..0, .. }) = stamp.last_mut() {
-            let hasher = foldhash::quality::FixedState::default();
-            *version = hasher.hash_one(Array::strided("weights", weights)?.bytes()) as i64;
+            *version = checksum(weights)? as i64;
         }
         self.get_for(stamp, build)
     }

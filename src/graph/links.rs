@@ -6,9 +6,10 @@ use tch::{Kind, Tensor};
 use super::Graph;
 use crate::cpu::corrupt::{Corruption, Linked};
 use crate::cpu::rng::Key;
+use crate::cuda::{self, Gpu};
 use crate::error::{ensure, error};
 use crate::tensor::{self, Array, Shared, TensorId};
-use crate::{Result, SampleOptions, memory, random, unique_and_compact};
+use crate::{Result, SampleOptions, ids, memory, random, torch, unique_and_compact};
 
 /// The child of a call's key that draws negatives. Hops take the first few.
 const NEGATIVES: u64 = u64::MAX / 2;
@@ -90,14 +91,27 @@ impl Graph {
     ) -> Result<Links> {
         let (mut options, key) = (options.clone(), random::next_key(options.seed).child(NEGATIVES));
         let kind = self.relations[0].indices.f_kind()?;
-        let mut ends = Ends::new(self.nodes.len(), self.relations[0].indices.f_narrow(0, 0, 0)?);
+        let like = targets.first().map_or(self.indices(), |targets| &targets.src);
+        let mut ends = Ends::new(self.nodes.len(), torch::empty_beside(like, 0, kind)?);
         let mut places = Vec::new();
         for (at, targets) in targets.iter().enumerate() {
             self.ensure_pairs("the target edges", targets.edge_type, &targets.src, &targets.dst)?;
+            for ids in [&targets.src, &targets.dst].into_iter().chain(&targets.times) {
+                cuda::ensure_same_device(
+                    ("the targets' sources", like),
+                    ("their other tensors", ids),
+                )?;
+            }
             let (src, dst) = (targets.src.f_to_kind(kind)?, targets.dst.f_to_kind(kind)?);
             memory::ensure_available(src.numel().saturating_mul(negatives).saturating_mul(64))?;
+            targets
+                .known
+                .map_or(Ok(()), |known| known.ensure_plain("the known pairs need a plain one"))?;
             let key = key.child(at as u64);
             let drawn = match kind {
+                _ if self.is_for_gpu([like]) => {
+                    self.corrupt_on_gpu(targets, (&src, &dst), negatives, key)?
+                }
                 Kind::Int => self.corrupt::<i32>(targets, (&src, &dst), negatives, key)?,
                 _ => self.corrupt::<i64>(targets, (&src, &dst), negatives, key)?,
             };
@@ -122,7 +136,7 @@ impl Graph {
             let sources = Tensor::f_cat(&[&sources, &repeat(&sources, negatives)?], 0)?;
             let total = sources.numel() as i64;
             let destinations = positions[edges.destination].f_narrow(0, second, total)?;
-            let order = Tensor::f_arange(total, (Kind::Int64, sources.device()))?;
+            let order = ids::range_beside(&sources, 0..total as usize, Kind::Int64)?;
             edge_label.push(order.f_lt(count)?.f_to_kind(Kind::Float)?);
             edge_label_index.push(Tensor::f_stack(&[sources, destinations], 0)?);
         }
@@ -169,6 +183,34 @@ impl Graph {
         Ok(options)
     }
 
+    fn corrupt_on_gpu(
+        &self,
+        targets: &Targets<'_>,
+        (src, dst): (&Tensor, &Tensor),
+        count: usize,
+        key: Key,
+    ) -> Result<Tensor> {
+        let edges = &self.relations[targets.edge_type];
+        let draw = |gpu: &Gpu| {
+            if count == 0 {
+                return gpu.empty(0, src.f_kind()?);
+            }
+            let known =
+                targets.known.map(|known| known.relations[0].out_edges_for_gpu()).transpose()?;
+            let corruption = cuda::negative::Corruption {
+                edges: &*edges.out_edges_for_gpu()?,
+                known: known.as_deref(),
+                num_destinations: edges.num_destinations,
+                exclude_loops: edges.source == edges.destination,
+                key,
+            };
+            corruption.draw(gpu, src, dst, count)
+        };
+        let known = targets.known.map(|known| ("the known pairs", known.indices()));
+        let graphs: Vec<_> = known.into_iter().chain([("the graph", self.indices())]).collect();
+        Gpu::run_valid(("the targets", src), &graphs, draw)
+    }
+
     fn corrupt<I: TensorId>(
         &self,
         targets: &Targets<'_>,
@@ -179,7 +221,6 @@ impl Graph {
         let edges = &self.relations[targets.edge_type];
         let mut views = vec![edges.view(None)?];
         if let Some(known) = targets.known {
-            known.ensure_plain("the known pairs must be a plain graph")?;
             views.push(known.relations[0].view(None)?);
         }
         let linked = views
@@ -246,7 +287,7 @@ impl Ends {
         let number = |lists: &Vec<Tensor>| {
             let ends = Tensor::f_cat(lists, 0)?;
             if disjoint {
-                let order = Tensor::f_arange(ends.numel() as i64, (ends.f_kind()?, ends.device()))?;
+                let order = ids::range_beside(&ends, 0..ends.numel(), ends.f_kind()?)?;
                 return Ok((ends, order));
             }
             let (seeds, positions, _) = unique_and_compact(&ends, &lists[0], &lists[0])?;

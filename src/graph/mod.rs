@@ -8,6 +8,8 @@ mod fuse;
 mod links;
 mod names;
 mod negative;
+mod on_cpu;
+mod on_gpu;
 mod outgoing;
 mod pickle;
 mod pinsage;

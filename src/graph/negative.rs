@@ -5,9 +5,10 @@ use tch::Tensor;
 
 use super::Graph;
 use crate::cpu::id::Id;
-use crate::cpu::negative::NonEdges;
+use crate::cpu::negative::{Draw, NonEdges, Pool};
+use crate::cpu::pairs::Census;
+use crate::cuda::{self, Gpu};
 use crate::error::ensure;
-use crate::memory::Buffer;
 use crate::tensor::TensorId;
 use crate::{Result, random};
 
@@ -113,6 +114,15 @@ impl Graph {
     }
 
     fn negatives(&self, request: Request, options: NegativeOptions) -> Result<(Tensor, Tensor)> {
+        let relation = self.relation(options.edge_type)?;
+        let (num_sources, num_destinations) = (relation.num_sources, relation.num_destinations);
+        ensure!(
+            num_sources.saturating_mul(num_destinations) < i64::MAX as usize,
+            "{num_sources} by {num_destinations} nodes make more than 2^63 pairs, too many to draw negatives from"
+        );
+        if cuda::holds(self.indices()) {
+            return self.negatives_on_gpu(request, options);
+        }
         match (self.is_huge(), self.is_wide()?.1) {
             (false, false) => self.negatives_of::<i32, i32>(request, options),
             (false, true) => self.negatives_of::<i32, i64>(request, options),
@@ -130,47 +140,66 @@ impl Graph {
         [W; 2]: Pod,
     {
         let relation = self.relation(options.edge_type)?;
-        let (num_sources, num_destinations) = (relation.num_sources, relation.num_destinations);
-        ensure!(
-            num_sources.saturating_mul(num_destinations) < i64::MAX as usize,
-            "{num_sources} by {num_destinations} nodes make more than 2^63 pairs, too many to draw negatives from"
-        );
         let edges = relation.out_edges::<W>()?;
         let index = relation.pairs(edges.rows())?;
-        let non_edges = NonEdges {
-            rows: edges.rows(),
-            pairs: &index,
-            num_sources,
-            num_destinations,
+        let (pool, draw) = self.plan_negatives(request, options, index.census)?;
+        let non_edges = NonEdges { rows: edges.rows(), pairs: &index, pool };
+        let (src, dst) = non_edges.ends::<I>(&non_edges.draw(draw)?)?;
+        Ok((src.into_tensor()?, dst.into_tensor()?))
+    }
+
+    fn negatives_on_gpu(
+        &self,
+        request: Request,
+        options: NegativeOptions,
+    ) -> Result<(Tensor, Tensor)> {
+        let relation = self.relation(options.edge_type)?;
+        let (pool, draw) = self.plan_negatives(request, options, relation.census_for_gpu()?)?;
+        let edges = relation.out_edges_for_gpu()?;
+        let draw = |gpu: &Gpu| cuda::negative::non_edges(gpu, &edges, pool, draw);
+        let pairs = Gpu::run_valid(("the graph", self.indices()), &[], draw)?;
+        let (width, kind) = (pool.num_destinations.max(1) as i64, self.kinds()?.1);
+        Ok((
+            pairs.f_floor_divide_scalar(width)?.f_to_kind(kind)?,
+            pairs.f_remainder(width)?.f_to_kind(kind)?,
+        ))
+    }
+
+    fn plan_negatives(
+        &self,
+        request: Request,
+        options: NegativeOptions,
+        census: Census,
+    ) -> Result<(Pool, Draw)> {
+        let relation = self.relation(options.edge_type)?;
+        let pool = Pool {
+            census,
+            num_sources: relation.num_sources,
+            num_destinations: relation.num_destinations,
             exclude_loops: options.exclude_self_loops,
             replace: options.replace,
             key: random::next_key(options.seed),
         };
-        let admissible = non_edges.admissible();
-        let pairs = match request {
-            Request::Exactly(0) => Buffer::default(),
+        let admissible = pool.admissible();
+        let draw = match request {
+            Request::Exactly(0) => Draw::NOTHING,
             Request::Exactly(count) => {
                 ensure!(
                     count <= admissible || (options.replace && admissible > 0),
                     "{count} negatives were asked for, but the graph has {admissible} non-edges{}",
                     if options.exclude_self_loops { " that are not self-loops" } else { "" }
                 );
-                non_edges.exactly(count)?
+                pool.exactly(count)
             }
-            Request::AtMost { .. } if admissible == 0 => Buffer::default(),
+            Request::AtMost { .. } if admissible == 0 => Draw::NOTHING,
             Request::AtMost { count, trials, redundancy } => {
-                let density = index.census.pairs as f64 / (num_sources * num_destinations) as f64;
+                let density = census.pairs as f64 / pool.num_pairs() as f64;
                 let redundancy =
                     redundancy.unwrap_or_else(|| default_redundancy(count as f64, density));
-                non_edges.fill_slots(
-                    count,
-                    count.max((count as f64 * (1.0 + redundancy)) as usize),
-                    trials,
-                )?
+                pool.at_most(count, count.max((count as f64 * (1.0 + redundancy)) as usize), trials)
             }
         };
-        let (src, dst) = non_edges.ends::<I>(&pairs)?;
-        Ok((src.into_tensor()?, dst.into_tensor()?))
+        Ok((pool, draw))
     }
 }
 

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use tch::Kind;
 
 use super::cached::Cached;
 use super::relation::{Relation, WeightIndexes};
 use crate::Result;
 use crate::cpu::id::Id;
 use crate::cpu::out_edges::{OutEdges, Rows};
+use crate::cpu::pairs::Census;
 use crate::cpu::pairs::Pairs;
 use crate::cpu::walk::alias::{self, Slot};
+use crate::cuda::out_edges::{self as gpu, OutWeights};
 use crate::memory::Buffer;
 use crate::options::Weights;
 use crate::tensor::Array;
@@ -43,6 +46,34 @@ impl Relation {
     /// The attribute `weight` in the order of the out-edges, if the relation has it.
     pub(super) fn out_weights(&self, weight: Option<&str>) -> Result<Option<Arc<Buffer<f64>>>> {
         self.weighted(weight, |indexes| &indexes.out_weights, Ok)
+    }
+
+    pub(super) fn out_edges_for_gpu(&self) -> Result<Arc<gpu::OutEdges>> {
+        self.indexes.out_edges_for_gpu.get(&self.structure(), || {
+            self.ensure_valid()?;
+            let most = self.num_edges.max(self.num_sources).max(self.num_destinations);
+            let kind = if most > i32::MAX as usize { Kind::Int64 } else { Kind::Int };
+            let edges = (&*self.indptr, &*self.indices, self.edge_ids.as_deref());
+            gpu::OutEdges::new(edges, self.num_sources, kind)
+        })
+    }
+
+    pub(super) fn census_for_gpu(&self) -> Result<Census> {
+        let count = || self.out_edges_for_gpu()?.census();
+        self.indexes.census.get(&self.structure(), count).map(|census| *census)
+    }
+
+    /// The attribute `weight` as a GPU's walks read it, if the relation has it.
+    pub(super) fn weights_for_gpu(&self, weight: Option<&str>) -> Result<Option<Arc<OutWeights>>> {
+        let Some(attribute) = weight.and_then(|name| self.attributes.get(name)) else {
+            return Ok(None);
+        };
+        self.checked_weights(weight)?;
+        let build = || {
+            self.ensure_weights(weight.unwrap_or_default())?;
+            OutWeights::new((&self.indptr, &self.indices), &attribute.values, self.num_sources)
+        };
+        attribute.indexes.masses.get_weighted(&self.structure(), &attribute.values, build).map(Some)
     }
 
     fn weighted<T: Send + Sync + 'static>(

@@ -15,6 +15,7 @@ use tch::Tensor;
 use super::relation::{Csc, Relation};
 use super::{Graph, NodeNames, NodeSet, typed};
 use crate::Result;
+use crate::cuda::on_host;
 use crate::error::{ensure, error};
 use crate::file::{self, Format};
 use crate::state::{
@@ -108,6 +109,9 @@ impl Graph {
         let mut graph = Self::of(is_typed, nodes, relations)?;
         for at in 0..graph.nodes.len() {
             if let Some(names) = state.swap_remove(&format!("node_names.{at}")) {
+                // `torch.load` may have put them on a GPU with the rest.
+                let names = names.into_iter().map(|(key, names)| Ok((key, on_host(&names)?)));
+                let names = names.collect::<Result<_>>()?;
                 graph = graph.with_node_names(at, NodeNames::from_tensors(names)?)?;
             }
         }
@@ -123,7 +127,7 @@ fn relation(
     attributes: Attributes,
     nodes: &[NodeSet],
 ) -> Result<Relation> {
-    let name = take(&mut tensors, "name")?;
+    let name = on_host(&take(&mut tensors, "name")?)?;
     let name = String::from_utf8(Array::vector("name", &name)?.bytes().to_vec())
         .map_err(|_| error!("the graph's state is damaged: an edge type's name is not UTF-8"))?;
     let [source, destination] =

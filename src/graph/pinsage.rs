@@ -1,14 +1,15 @@
 //! PinSAGE's neighbours: the nodes that a seed's short walks visit most.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::walk::Route;
 use super::{Graph, WalkOptions};
 use crate::cpu::id::with_ids;
 use crate::cpu::walk::{Termination, pinsage};
+use crate::cuda::{self, Gpu};
 use crate::error::ensure;
 use crate::memory::Buffer;
-use crate::tensor::{Array, TensorId};
+use crate::tensor::{Array, Described, TensorId};
 use crate::{Result, random};
 
 /// The arguments of [`Graph::pinsage_neighbors`].
@@ -42,16 +43,26 @@ pub fn select_pinsage_neighbors(
     num_samples_per_node: i64,
     k: i64,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    let (visits, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
-    let (src, chunk) = (visits.ids()?, num_samples_per_node);
-    dst.ensure_len(src.len(), "values in src")?;
+    let (visits, chunk) = (Described::ids("src", src)?, num_samples_per_node);
+    let (owners, len) = (Described::vector("dst", dst)?, visits.len());
+    owners.ensure_len(len, "values in src")?;
     ensure!(chunk > 0, "num_samples_per_node must be positive, not {chunk}");
     ensure!(
-        src.len().is_multiple_of(chunk as usize),
-        "src has {} values, which is not a multiple of num_samples_per_node = {chunk}",
-        src.len()
+        len.is_multiple_of(chunk as usize),
+        "src has {len} values, which is not a multiple of num_samples_per_node = {chunk}"
     );
     let k = kept(k)?;
+    if cuda::holds(src) || cuda::holds(dst) {
+        cuda::ensure_same_device(("src", src), ("dst", dst))?;
+        let kind = if visits.kind() == Some(Kind::Int) { Kind::Int } else { Kind::Int64 };
+        owners.ensure_width(kind)?;
+        let (src, seeds) =
+            (src.f_to_kind(kind)?, dst.f_slice(0, 0, None, chunk.min(len.max(1) as i64))?);
+        let select = |gpu: &Gpu| cuda::walk::most_frequent(gpu, &src, &seeds, chunk as usize, k);
+        return Gpu::run_valid(("src", &src), &[], select);
+    }
+    let (src, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
+    let src = src.ids()?;
     with_ids!(|src| tensors(pinsage::select(src, dst.ids_as()?, chunk as usize, k)?))
 }
 
@@ -111,6 +122,14 @@ impl Graph {
             termination: Termination::Every(period, chance),
             options: &WalkOptions::new(),
         };
+        if self.is_for_gpu([seeds]) {
+            Described::ids("seeds", seeds)?;
+            let (k, kind) = (kept(options.k)?, self.kinds()?.1);
+            return self.with_gpu_walker(("seeds", seeds), &route, options.seed, |gpu, walker| {
+                let seeds = cuda::select::copy_ids(gpu, seeds, walker.num_starts, kind)?;
+                walker.most_visited(gpu, &seeds, (num_walks as usize, period), k)
+            });
+        }
         match self.is_wide()?.1 {
             true => self.most_visited::<i64>(seeds, &route, options),
             false => self.most_visited::<i32>(seeds, &route, options),

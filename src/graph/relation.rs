@@ -8,15 +8,15 @@ use tch::{Kind, Tensor};
 use super::NodeSet;
 use super::cached::Cached;
 use crate::cpu::column::Column;
-use crate::cpu::csr;
 use crate::cpu::hops::InEdges;
-use crate::cpu::id::{self, Ids, with_ids};
+use crate::cpu::id::{Ids, with_ids};
 use crate::cpu::sample::{HubWeights, ensure_weights};
+use crate::cuda::{self, on_host};
 use crate::options::Weights;
-use crate::select::{expand, index_select};
+use crate::select::{index_select, select_beside};
 use crate::state::{self, Attributes};
-use crate::tensor::{Array, Shared, TensorId};
-use crate::{Error, Result, torch};
+use crate::tensor::{Array, Described, Shared, TensorId};
+use crate::{Error, Result, ids, torch};
 
 #[derive(Clone, Debug)]
 pub(super) struct Relation {
@@ -49,6 +49,8 @@ pub(super) struct Indexes {
     validated: Cached,
     pub(super) out_edges: Cached,
     pub(super) pairs: Cached,
+    pub(super) out_edges_for_gpu: Cached,
+    pub(super) census: Cached,
     /// By an attribute of the sources.
     pub(super) timeline: Cached,
 }
@@ -57,6 +59,8 @@ pub(super) struct Indexes {
 #[derive(Debug, Default)]
 pub(super) struct WeightIndexes {
     hubs: Cached,
+    checked: Cached,
+    pub(super) masses: Cached,
     pub(super) slots: Cached,
     pub(super) out_weights: Cached,
     pub(super) timeline: Cached,
@@ -71,48 +75,50 @@ pub(super) struct Csc {
 }
 
 fn validate(
-    indptr: &Array<'_>,
-    indices: &Array<'_>,
-    edge_ids: Option<&Array<'_>>,
+    indptr: &Tensor,
+    indices: &Tensor,
+    edge_ids: Option<&Tensor>,
     num_sources: usize,
 ) -> Result<()> {
     let check = || {
-        let indptr = indptr.ids()?;
-        with_ids!(|indptr| csr::validate(indptr, indices.len()))?;
-        indices.ids()?.ensure_below("indices", num_sources, "nodes")?;
+        let len = Described::vector("indices", indices)?.len();
+        ids::ensure_offsets(indptr, len)?;
+        cuda::ensure_same_device(("indptr", indptr), ("indices", indices))?;
+        ids::ensure_below("indices", indices, num_sources, "nodes")?;
         let Some(edge_ids) = edge_ids else { return Ok(()) };
-        edge_ids.ensure_len(indices.len(), "edges")?;
-        let ids = edge_ids.ids()?;
-        with_ids!(|ids| id::ensure_permutation("edge_ids", ids))
+        Described::vector("edge_ids", edge_ids)?.ensure_len(len, "edges")?;
+        cuda::ensure_same_device(("indptr", indptr), ("edge_ids", edge_ids))?;
+        ids::ensure_permutation("edge_ids", edge_ids)
     };
     check().map_err(Error::index_as_invalid)
+}
+
+/// The tensor, or a copy of it if kernels cannot read it where it lies.
+fn readable(name: &str, ids: &Tensor) -> Result<Tensor> {
+    if cuda::holds(ids) {
+        return Ok(ids.f_resolve_neg()?.f_contiguous()?);
+    }
+    Ok(Array::vector(name, ids)?.into_copy().unwrap_or_else(|| ids.shallow_clone()))
 }
 
 impl Csc {
     /// Checks everything, and makes the id tensors contiguous.
     pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
-        let (offsets, sources) =
-            (Array::vector("indptr", &self.indptr)?, Array::vector("indices", &self.indices)?);
-        let ids = self.edge_ids.as_ref().map(|ids| Array::vector("edge_ids", ids)).transpose()?;
-        validate(
-            &offsets,
-            &sources,
-            ids.as_ref(),
-            num_sources.unwrap_or(offsets.len().saturating_sub(1)),
-        )?;
+        let (indptr, indices) =
+            (readable("indptr", &self.indptr)?, readable("indices", &self.indices)?);
+        let edge_ids = self.edge_ids.as_ref().map(|ids| readable("edge_ids", ids)).transpose()?;
+        let rows = indptr.numel().saturating_sub(1);
+        validate(&indptr, &indices, edge_ids.as_ref(), num_sources.unwrap_or(rows))?;
         for (name, tensor) in &self.attributes {
-            state::ensure_rows(name, tensor, sources.len() as i64, "edge")?;
+            state::ensure_rows(name, tensor, indices.numel() as i64, "edge")?;
         }
-        let kind = self.indptr.f_kind()?;
-        let edge_ids = self.edge_ids.as_ref().map(|ids| ids.f_contiguous()?.f_to_kind(kind));
-        let indices = match sources.kind() {
-            Some(Kind::Int | Kind::Int64) => {
-                sources.into_copy().unwrap_or_else(|| self.indices.shallow_clone())
-            }
-            _ => self.indices.f_to_kind(kind)?, // Empty.
+        let kind = indptr.f_kind()?;
+        let edge_ids = edge_ids.map(|ids| ids.f_to_kind(kind)).transpose()?;
+        let indices = match Described::vector("indices", &indices)?.kind() {
+            Some(Kind::Int | Kind::Int64) => indices,
+            _ => indices.f_to_kind(kind)?, // Empty.
         };
-        let indptr = offsets.into_copy().unwrap_or_else(|| self.indptr.shallow_clone());
-        Ok(Self { indptr, indices, edge_ids: edge_ids.transpose()?, attributes: self.attributes })
+        Ok(Self { indptr, indices, edge_ids, attributes: self.attributes })
     }
 }
 
@@ -124,6 +130,11 @@ impl Relation {
         (source, destination): (usize, usize),
         csc: Csc,
     ) -> Result<Self> {
+        Self::between(name, [source, destination].map(|end| (end, nodes[end].count)), csc)
+    }
+
+    fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
+        let [(source, num_sources), (destination, num_destinations)] = ends;
         let attribute = |(name, values): (String, Tensor)| {
             (name, Attribute { values: values.into(), indexes: Arc::default() })
         };
@@ -131,8 +142,8 @@ impl Relation {
             name,
             source,
             destination,
-            num_sources: nodes[source].count,
-            num_destinations: nodes[destination].count,
+            num_sources,
+            num_destinations,
             num_edges: csc.indices.numel(),
             indptr: csc.indptr.into(),
             indices: csc.indices.into(),
@@ -150,15 +161,20 @@ impl Relation {
             Some(ids) => index_select(ids, order)?,
             None => order.shallow_clone(),
         };
-        let relation = Self {
-            indices: index_select(&self.indices, order)?.into(),
-            edge_ids: Some(edge_ids.into()),
-            attributes: IndexMap::new(),
-            indexes: Arc::default(),
-            ..self.clone()
-        };
-        relation.indexes.validated.get(&relation.structure(), || Ok(()))?;
-        Ok(relation)
+        let indices = index_select(&self.indices, order)?;
+        let place = |ids| cuda::placed_like(ids, &self.indptr);
+        self.with_csc(Csc {
+            indptr: self.indptr.shallow_clone(),
+            indices: place(indices)?,
+            edge_ids: Some(place(edge_ids)?),
+            attributes: Attributes::new(),
+        })
+    }
+
+    /// A relation of the same name between the same nodes. `csc` is known to be valid.
+    fn with_csc(&self, csc: Csc) -> Result<Self> {
+        let ends = [(self.source, self.num_sources), (self.destination, self.num_destinations)];
+        Self::between(self.name.clone(), ends, csc)
     }
 
     /// The tensors that every index comes from.
@@ -183,17 +199,13 @@ impl Relation {
 
     /// The destination of the edge at each position.
     pub(super) fn destinations(&self) -> Result<Tensor> {
-        let view = self.view(None)?;
-        let (indptr, (_, wide)) = (view.indptr.ids()?, self.is_wide()?);
-        if wide { expand::<i64>(indptr) } else { expand::<i32>(indptr) }
+        self.ensure_valid()?;
+        ids::expand(&self.indptr, self.indices.f_kind()?)
     }
 
     /// The position of each edge id, unless they are the same.
     fn positions(&self) -> Result<Option<Tensor>> {
-        let Some(ids) = &self.edge_ids else { return Ok(None) };
-        let ids = Array::vector("edge_ids", ids)?;
-        let ids = ids.ids()?;
-        with_ids!(|ids| id::invert("edge_ids", ids)?.into_tensor()).map(Some)
+        self.edge_ids.as_ref().map(|ids| ids::invert("edge_ids", ids)).transpose()
     }
 
     pub(super) fn edges(&self) -> Result<(Tensor, Tensor)> {
@@ -211,10 +223,61 @@ impl Relation {
         let mut attributes = self.attributes_by_position();
         if let Some(positions) = if attributes.is_empty() { None } else { self.positions()? } {
             for values in attributes.values_mut() {
-                *values = index_select(values, &positions)?;
+                *values = select_beside(values, &positions)?;
             }
         }
         Ok(attributes)
+    }
+
+    /// Checks the structure again, if torch has written to it.
+    pub(super) fn ensure_valid(&self) -> Result<()> {
+        let check = || {
+            let offsets = Described::vector("indptr", &self.indptr)?;
+            offsets.ensure_len(self.num_destinations + 1, "offsets in the graph")?;
+            Described::vector("indices", &self.indices)?
+                .ensure_len(self.num_edges, "edges in the graph")?;
+            validate(&self.indptr, &self.indices, self.edge_ids.as_deref(), self.num_sources)
+        };
+        self.indexes.validated.get(&self.structure(), check).map(drop)
+    }
+
+    /// The attribute `weight`, if the relation has it, for a GPU. It is checked once for each write.
+    pub(super) fn checked_weights(&self, weight: Option<&str>) -> Result<Option<&Tensor>> {
+        let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
+        else {
+            return Ok(None);
+        };
+        let values = &*attribute.values;
+        Weights::check(name, values, self.num_edges)?;
+        // Where a write may leave no trace, kernels check the rows that they read.
+        attribute.indexes.checked.get(&[values], || self.ensure_weights(name))?;
+        Ok(Some(values))
+    }
+
+    /// Checks every value of the attribute `name`, wherever it is.
+    pub(super) fn ensure_weights(&self, name: &str) -> Result<()> {
+        let values = &self.attributes[name].values;
+        let is_valid = values.f_isfinite()?.f_logical_and(&values.f_ge(0)?)?.f_all()?;
+        if is_valid.f_int64_value(&[])? != 0 {
+            return Ok(());
+        }
+        let copy = self.map_tensors(on_host)?;
+        let weights = Weights::new(name, &copy.attributes[name].values, self.num_edges)?;
+        copy.view(None)?.checked(name, &weights).map(drop)
+    }
+
+    /// The same edges in other tensors.
+    pub(super) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        self.ensure_valid()?;
+        let attributes =
+            self.attributes.iter().map(|(name, it)| Ok((name.clone(), map(&it.values)?)));
+        let csc = Csc {
+            indptr: map(&self.indptr)?,
+            indices: map(&self.indices)?,
+            edge_ids: self.edge_ids.as_deref().map(&map).transpose()?,
+            attributes: attributes.collect::<Result<_>>()?,
+        };
+        self.with_csc(csc)
     }
 
     /// The relation as arrays, weighted by its attribute `weight` if it has one of that name.
@@ -230,11 +293,7 @@ impl Relation {
                 .transpose()?,
             weights: None,
         };
-        self.indexes.validated.get(&self.structure(), || {
-            view.indptr.ensure_len(self.num_destinations + 1, "offsets in the graph")?;
-            view.indices.ensure_len(self.num_edges, "edges in the graph")?;
-            validate(&view.indptr, &view.indices, view.edge_ids.as_ref(), self.num_sources)
-        })?;
+        self.ensure_valid()?;
 
         if let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
         {

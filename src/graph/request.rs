@@ -5,24 +5,21 @@ use std::sync::Arc;
 use tch::{Kind, Tensor};
 
 use super::Graph;
-use super::relation::{Relation, View};
+use super::relation::Relation;
 use super::timeline::Timeline;
-use crate::cpu::holes::Holes;
-use crate::cpu::hops::Sampling;
-use crate::cpu::id::Ids;
 use crate::error::{ensure, error};
 use crate::options::{TimeOptions, parse_fanouts};
 use crate::select::index_select;
 use crate::state::no_such_attribute;
-use crate::tensor::{self, Array, TensorId};
-use crate::{Error, Result, SampleOptions, random};
+use crate::tensor::{self, Described};
+use crate::{Error, Result, SampleOptions, cuda, ids, torch};
 
 pub(super) struct Request<'a> {
     pub(super) graph: &'a Graph,
     pub(super) seeds: &'a [Option<&'a Tensor>],
     pub(super) options: &'a SampleOptions,
     /// For each relation, or for none.
-    timed: Vec<Option<Timed>>,
+    pub(super) timed: Vec<Option<Timed>>,
 }
 
 /// A relation that has times.
@@ -79,10 +76,10 @@ impl Graph {
     ) -> Result<()> {
         let check = || {
             let edges = self.relation(edge_type)?;
-            let ends = [Array::vector("src", src)?, Array::vector("dst", dst)?];
-            ends[1].ensure_len(ends[0].len(), "sources in src")?;
-            ends[0].ids()?.ensure_below("src", edges.num_sources, "nodes")?;
-            ends[1].ids()?.ensure_below("dst", edges.num_destinations, "nodes")
+            let count = Described::vector("src", src)?.len();
+            Described::vector("dst", dst)?.ensure_len(count, "sources in src")?;
+            ids::ensure_below("src", src, edges.num_sources, "nodes")?;
+            ids::ensure_below("dst", dst, edges.num_destinations, "nodes")
         };
         check().map_err(|error| error.index_as_invalid().within(name))
     }
@@ -137,7 +134,9 @@ impl Request<'_> {
             let window = time.window.filter(|window| window.is_finite());
             let bounds = times.iter().map(|times| timeline.bounds(times, window));
             let mut bounds: Vec<_> = bounds.collect::<Result<_>>()?;
-            bounds.push(timeline.keys.f_new_empty([0, 2], (Kind::Int64, timeline.keys.device()))?);
+            if bounds.is_empty() {
+                bounds.push(torch::empty_beside(&timeline.keys, 0, Kind::Int64)?);
+            }
             let (sorted, bounds) = (timeline.sorted(edges, weight)?, Tensor::f_cat(&bounds, 0)?);
             Ok(Some(Timed { timeline, sorted, bounds }))
         };
@@ -153,12 +152,12 @@ impl Request<'_> {
             (Some(times), _) => {
                 let len = tensor::vector_len("times", times)?;
                 ensure!(len == count, "times has {len} elements, but there are {count} seeds");
+                cuda::ensure_same_device(("seeds", seeds), ("times", times))?;
                 Ok((count > 0).then(|| times.shallow_clone()))
             }
             _ if count == 0 => Ok(None),
             (None, Some(times)) => {
-                let seeds_in_range = Array::vector("seeds", seeds)?;
-                let checked = seeds_in_range.ids()?.ensure_below("seeds", nodes.count, "nodes");
+                let checked = ids::ensure_below("seeds", seeds, nodes.count, "nodes");
                 checked.map_err(Error::index_as_invalid)?;
                 index_select(times, seeds).map(Some)
             }
@@ -167,57 +166,5 @@ impl Request<'_> {
                 time.attribute
             )),
         }
-    }
-
-    /// Calls `run` with the request as slices, and with the seeds of each type.
-    pub(super) fn on_cpu<O: TensorId, I: TensorId, T>(
-        &self,
-        run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
-    ) -> Result<T> {
-        let (graph, options) = (self.graph, self.options);
-        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector("seeds", ids)));
-        let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
-        let mut seeds = Vec::with_capacity(arrays.len());
-        for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
-            let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
-            let checked = ids.ensure_below("seeds", nodes.count, "nodes");
-            checked.map_err(|error| graph.about_nodes(at, error))?;
-            seeds.push(ids);
-        }
-
-        let view = |at| self.relation(at).view(options.weight.as_deref());
-        let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
-        let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
-        let mut times = Vec::new();
-        for (at, timed) in self.timed.iter().enumerate() {
-            if let Some(Timed { timeline, bounds, .. }) = timed {
-                times.push((at, Array::new("time", &timeline.keys)?, Array::new("times", bounds)?));
-            }
-        }
-        for (at, keys, bounds) in &times {
-            relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
-        }
-        for (at, edges) in relations.iter_mut().enumerate() {
-            let mut arrays = Vec::new();
-            for (_, src, dst) in options.excluded.iter().filter(|pairs| pairs.0 == at) {
-                arrays.push((Array::vector("src", src)?, Array::vector("dst", dst)?));
-            }
-            if !arrays.is_empty() {
-                let pairs = arrays.iter().map(|(src, dst)| Ok((src.ids()?, dst.ids()?)));
-                let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
-                let holes = Holes::new(edges.indptr, edges.indices, &pairs)?;
-                edges.holes = Some(holes).filter(|holes| !holes.is_empty());
-            }
-        }
-        let sampling = Sampling {
-            relations,
-            num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
-            replace: options.replace,
-            labor: options.labor,
-            latest: self.takes_latest(),
-            disjoint: self.is_disjoint(),
-            key: random::next_key(options.seed),
-        };
-        run(&sampling, seeds)
     }
 }

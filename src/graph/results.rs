@@ -89,3 +89,21 @@ pub struct TypedSubgraph {
     /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
     pub seed_index: Option<Vec<Tensor>>,
 }
+
+impl TypedSubgraph {
+    /// With no edges yet. `met` counts each type's nodes at the start and after each hop.
+    pub(super) fn around(
+        nodes: Vec<Tensor>,
+        seed_index: Option<Vec<Tensor>>,
+        met: &[Vec<usize>],
+    ) -> Self {
+        let added = |node_type: usize| {
+            let mut before = 0;
+            let step =
+                |met: &Vec<usize>| met[node_type] - std::mem::replace(&mut before, met[node_type]);
+            met.iter().map(step).map(|count| count as i64).collect()
+        };
+        let num_sampled_nodes = (0..nodes.len()).map(added).collect();
+        Self { nodes, num_sampled_nodes, seed_index, ..Self::default() }
+    }
+}

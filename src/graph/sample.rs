@@ -2,12 +2,9 @@
 
 use tch::Tensor;
 
+use super::relation::Relation;
 use super::{Block, Blocks, Graph, Neighbors, Subgraph, TypedBlocks, TypedSubgraph, with_widths};
-use crate::cpu::hops::{Frontier, Hops};
-use crate::cpu::id::{self, Ids};
 use crate::error::ensure;
-use crate::memory::Buffer;
-use crate::tensor::TensorId;
 use crate::{Error, Result, SampleOptions};
 
 const BY_TYPE: &str = "give the seeds by node type";
@@ -98,7 +95,7 @@ impl Graph {
     pub fn typed_in_subgraph(&self, seeds: &[Option<&Tensor>]) -> Result<Vec<Neighbors>> {
         let fanouts = vec![-1; self.relations.len()];
         // Nothing is drawn; the seed keeps the call from using up a key.
-        with_widths!(self, self.one_hop(seeds, &fanouts, &SampleOptions::new().seed(0)))
+        self.one_hop(seeds, &fanouts, &SampleOptions::new().seed(0))
     }
 
     /// For each edge type, a sample of the in-edges of each seed of its destination type.
@@ -108,7 +105,7 @@ impl Graph {
         fanouts: &[i64],
         options: &SampleOptions,
     ) -> Result<Vec<Neighbors>> {
-        with_widths!(self, self.one_hop(seeds, fanouts, options)).map_err(Error::index_as_invalid)
+        self.one_hop(seeds, fanouts, options).map_err(Error::index_as_invalid)
     }
 
     /// A block for each hop and edge type.
@@ -118,7 +115,11 @@ impl Graph {
         fanouts: &[Vec<i64>],
         options: &SampleOptions,
     ) -> Result<TypedBlocks> {
-        with_widths!(self, self.blocks(seeds, fanouts, options))
+        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        if request.is_for_gpu() {
+            return request.blocks_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.blocks(&fanouts))
     }
 
     /// An edge list for each edge type.
@@ -128,108 +129,47 @@ impl Graph {
         fanouts: &[Vec<i64>],
         options: &SampleOptions,
     ) -> Result<TypedSubgraph> {
-        with_widths!(self, self.subgraph(seeds, fanouts, options))
+        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        if request.is_for_gpu() {
+            return request.subgraph_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.subgraph(&fanouts))
     }
 
-    fn one_hop<O: TensorId, I: TensorId>(
+    fn one_hop(
         &self,
         seeds: &[Option<&Tensor>],
         fanouts: &[i64],
         options: &SampleOptions,
     ) -> Result<Vec<Neighbors>> {
         let (fanouts, request) = (self.fanouts(fanouts)?, self.request(seeds, options)?);
-        request.on_cpu::<O, I, _>(|sampling, seeds| {
-            let sample = |(at, fanout): (usize, usize)| {
-                let node_type = self.relations[at].destination;
-                let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
-                let count = request.timed(at).map_or(0, |_| seeds[node_type].len());
-                let owners = id::tabulate(count, |row| (first + row) as i64)?;
-                let rows = (seeds[node_type], Ids::I64(&owners));
-                let (indptr, indices, edge_ids) =
-                    sampling.sample(0, at, rows, fanout)?.into_tensors()?;
-                Ok(Neighbors { indptr, indices, edge_ids })
-            };
-            fanouts.into_iter().enumerate().map(sample).collect()
-        })
+        if request.is_for_gpu() {
+            return request.neighbors_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.neighbors(&fanouts))
     }
 
-    fn blocks<O: TensorId, I: TensorId>(
-        &self,
-        seeds: &[Option<&Tensor>],
-        fanouts: &[Vec<i64>],
-        options: &SampleOptions,
-    ) -> Result<TypedBlocks> {
-        let Hops { nodes, seed_index, met, edges } =
-            self.hops::<O, I>(seeds, fanouts, options, Frontier::All)?;
-        let mut blocks = Vec::new();
-        for (hop, edges) in edges.into_iter().enumerate().rev() {
-            let mut layer = Vec::new();
-            for (taken, relation) in edges.into_iter().zip(&self.relations) {
-                let (indptr, indices, edge_ids) = taken.into_tensors()?;
-                let (num_src, num_dst) =
-                    (met[hop + 1][relation.source], met[hop][relation.destination]);
-                layer.push(Block {
-                    indptr,
-                    indices,
-                    edge_ids,
-                    num_src: num_src as i64,
-                    num_dst: num_dst as i64,
-                });
-            }
-            blocks.push(layer);
-        }
-        Ok(TypedBlocks {
-            nodes: tensors(nodes)?,
-            blocks,
-            seed_index: seed_index.map(tensors).transpose()?,
-        })
-    }
-
-    fn subgraph<O: TensorId, I: TensorId>(
-        &self,
-        seeds: &[Option<&Tensor>],
-        fanouts: &[Vec<i64>],
-        options: &SampleOptions,
-    ) -> Result<TypedSubgraph> {
-        let hops = self.hops::<O, I>(seeds, fanouts, options, Frontier::New)?;
-        let mut batch = TypedSubgraph::default();
-        for relation in 0..self.relations.len() {
-            let (ends, ids) = hops.edge_list(relation)?;
-            batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
-            batch.edge_ids.push(ids.into_tensor()?);
-            batch
-                .num_sampled_edges
-                .push(hops.edges.iter().map(|hop| hop[relation].ids.len() as i64).collect());
-        }
-        for (node_type, nodes) in hops.nodes.into_iter().enumerate() {
-            let mut before = 0;
-            let added = |met: &Vec<usize>| {
-                (met[node_type] - std::mem::replace(&mut before, met[node_type])) as i64
-            };
-            batch.num_sampled_nodes.push(hops.met.iter().map(added).collect());
-            batch.nodes.push(nodes.into_tensor()?);
-        }
-        batch.seed_index = hops.seed_index.map(tensors).transpose()?;
-        Ok(batch)
-    }
-
-    fn hops<O: TensorId, I: TensorId>(
-        &self,
-        seeds: &[Option<&Tensor>],
-        fanouts: &[Vec<i64>],
-        options: &SampleOptions,
-        frontier: Frontier,
-    ) -> Result<Hops<O, I>> {
+    pub(super) fn hop_fanouts(&self, fanouts: &[Vec<i64>]) -> Result<Vec<Vec<usize>>> {
         ensure!(!fanouts.is_empty(), "fanouts is empty; give one for each hop");
-        let fanouts: Vec<_> = fanouts.iter().map(|hop| self.fanouts(hop)).collect::<Result<_>>()?;
-        let hops = self.request(seeds, options)?.on_cpu(|sampling, seeds| {
-            let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-            sampling.hops(seeds, &fanouts, frontier)
-        });
-        hops.map_err(Error::index_as_invalid)
+        fanouts.iter().map(|hop| self.fanouts(hop)).collect()
     }
-}
 
-fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
-    buffers.into_iter().map(Buffer::into_tensor).collect()
+    /// The blocks of each hop's `edges`, outermost first. `met` counts the nodes before each hop.
+    pub(super) fn layers<T>(
+        &self,
+        edges: Vec<Vec<T>>,
+        met: &[Vec<usize>],
+        into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
+    ) -> Result<Vec<Vec<Block>>> {
+        let layer = |(hop, edges): (usize, Vec<T>)| {
+            let block = |(taken, relation): (T, &Relation)| {
+                let (indptr, indices, edge_ids) = into_tensors(taken)?;
+                let num_src = met[hop + 1][relation.source] as i64;
+                let num_dst = met[hop][relation.destination] as i64;
+                Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
+            };
+            edges.into_iter().zip(&self.relations).map(block).collect()
+        };
+        edges.into_iter().enumerate().rev().map(layer).collect()
+    }
 }

@@ -9,12 +9,12 @@ use tch::{Kind, Tensor};
 use super::Graph;
 use super::cached::Cached;
 use super::relation::{Attribute, Relation};
-use crate::Result;
 use crate::cpu::id::with_ids;
-use crate::cpu::period::order_by_time;
+use crate::cpu::period;
 use crate::error::{ensure, error};
 use crate::select::index_select;
-use crate::tensor::{self, Array, Shared};
+use crate::tensor::{self, Array, Described, Shared};
+use crate::{Result, cuda};
 
 #[derive(Debug)]
 pub(super) struct Timeline {
@@ -65,27 +65,46 @@ fn ceiling(times: &Tensor) -> Result<Tensor> {
     Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
 }
 
+/// The positions that sort each row by `keys`, stably; `None` if all rows are sorted as they are.
+fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
+    if !cuda::holds(keys) {
+        let (indptr, keys) =
+            (Array::vector("indptr", &edges.indptr)?, Array::vector("time", keys)?);
+        let indptr = indptr.ids()?;
+        return with_ids!(|indptr| {
+            period::order_by_time(indptr, keys.ids_as()?)?
+                .map(|order| order.into_tensor())
+                .transpose()
+        });
+    }
+    let by_time = keys.f_argsort_stable(true, 0, false)?;
+    let by_row =
+        index_select(&edges.destinations()?, &by_time)?.f_argsort_stable(true, 0, false)?;
+    let order = index_select(&by_time, &by_row)?.f_to_kind(edges.indptr.f_kind()?)?;
+    Ok((!index_select(keys, &order)?.f_equal(keys)?).then_some(order))
+}
+
 impl Timeline {
     fn new(edges: &Relation, name: &str, times: &Tensor, of_sources: bool) -> Result<Self> {
         let thing = if of_sources { "node" } else { "edge" };
         let name = format!("{thing} attribute '{name}'");
-        let (kind, view) = (checked_kind(&name, times)?, edges.view(None)?);
+        let kind = checked_kind(&name, times)?;
+        cuda::ensure_same_device(("the graph", &edges.indices), (&name, times))?;
+        edges.ensure_valid()?;
         let keys = keys_of(times)?;
         let keys = if of_sources { index_select(&keys, &edges.indices)? } else { keys };
-        let (array, indptr) = (Array::vector(&name, &keys)?, view.indptr.ids()?);
-        array.ensure_len(edges.num_edges, "edges")?;
-        let order = with_ids!(|indptr| {
-            order_by_time(indptr, array.ids_as()?)?.map(|order| order.into_tensor()).transpose()?
-        });
+        Described::vector(&name, &keys)?.ensure_len(edges.num_edges, "edges")?;
+        let order = order_by_time(edges, &keys)?;
+        let place = |keys| cuda::placed_like(keys, &edges.indptr).map(Shared::from);
         let Some(order) = order else {
             return Ok(Self {
                 kind,
-                keys: Shared::of(&keys),
+                keys: place(keys)?,
                 sorted: None,
                 weighted: Cached::default(),
             });
         };
-        let keys = index_select(&keys, &order)?.into();
+        let keys = place(index_select(&keys, &order)?)?;
         let sorted = Arc::new(edges.reordered(&order)?);
         Ok(Self { kind, keys, sorted: Some((order.into(), sorted)), weighted: Cached::default() })
     }
@@ -102,7 +121,8 @@ impl Timeline {
             return Ok(Some(Arc::clone(sorted)));
         };
         let with_weights = || {
-            let values = index_select(&weights.values.f_detach()?, order)?.into();
+            let values = index_select(&weights.values.f_detach()?, order)?;
+            let values = cuda::placed_like(values, &edges.indptr)?.into();
             let attributes = [(name.clone(), Attribute { values, indexes: Arc::default() })].into();
             Ok(Relation { attributes, ..Relation::clone(sorted) })
         };

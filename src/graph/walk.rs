@@ -3,16 +3,17 @@
 use std::collections::hash_map::{Entry, HashMap};
 
 use bytemuck::Pod;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::{Graph, with_widths};
 use crate::cpu::id::Id;
 use crate::cpu::walk::node2vec::Node2Vec;
 use crate::cpu::walk::{self, Edges, Metapath, Termination, Walker};
+use crate::cuda::{self, Gpu, on_host};
 use crate::error::ensure;
 use crate::memory::Buffer;
-use crate::tensor::{Array, TensorId, matrix_shape};
-use crate::{Error, Result, array, random};
+use crate::tensor::{Array, Described, TensorId, matrix_shape};
+use crate::{Error, Result, array, random, torch};
 
 /// How walks choose their steps. The default is uniformly, to the full length or a dead end.
 #[derive(Clone, Debug)]
@@ -127,11 +128,21 @@ pub struct PackedTraces {
 /// # Ok::<(), graphbolt::Error>(())
 /// ```
 pub fn pack_traces(traces: &Tensor, types: &Tensor) -> Result<PackedTraces> {
-    let kinds = Array::vector("types", types)?;
+    let len = Described::ids("types", types)?.len();
     let (_, width) = matrix_shape("traces", traces)?;
-    let _ = (Array::new("traces", traces)?.ids()?, kinds.ids()?);
-    let len = kinds.len();
+    Described::ids("traces", &traces.f_slice(0, 0, 1, 1)?.f_reshape([-1])?)?;
     ensure!(len >= width, "types has {len} elements, but traces has {width} columns");
+    if cuda::holds(traces) {
+        cuda::ensure_same_device(("traces", traces), ("types", types))?;
+        let kept = traces.f_eq(-1)?.f_cumsum(1, Kind::Int64)?.f_eq(0)?;
+        let lengths = kept.f_sum_dim_intlist(1, false, Kind::Int64)?;
+        return Ok(PackedTraces {
+            nodes: traces.f_masked_select(&kept)?,
+            node_types: types.f_narrow(0, 0, width as i64)?.f_masked_select(&kept)?,
+            offsets: lengths.f_cumsum(0, Kind::Int64)?.f_sub(&lengths)?,
+            lengths,
+        });
+    }
     let (nodes, lengths, offsets) = array::pack(traces, -1)?;
     let (node_types, _) = array::concat_slices(types, &lengths)?;
     Ok(PackedTraces { nodes, node_types, lengths, offsets })
@@ -166,7 +177,7 @@ impl Graph {
     ) -> Result<Walks> {
         self.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
         ensure!(length >= 0, "the length of a walk must be 0 or more, not {length}");
-        with_widths!(self, self.walks(starts, &[0], length as usize, options))
+        self.walks(starts, &[0], length as usize, options)
     }
 
     /// A walk from each of `starts` whose step `i` follows an edge of type `metapath[i]`.
@@ -180,7 +191,7 @@ impl Graph {
         if (options.p, options.q) != (1.0, 1.0) {
             return self.random_walk(starts, metapath.len() as i64, options);
         }
-        with_widths!(self, self.walks(starts, metapath, metapath.len(), options))
+        self.walks(starts, metapath, metapath.len(), options)
     }
 
     pub(super) fn ensure_connected(&self, metapath: &[usize]) -> Result<()> {
@@ -215,7 +226,7 @@ impl Graph {
         array.ids()?.convert()
     }
 
-    fn walks<O: TensorId, I: TensorId>(
+    fn walks(
         &self,
         starts: &Tensor,
         cycle: &[usize],
@@ -231,21 +242,71 @@ impl Graph {
         }
         self.ensure_edge_attribute(options.weight.as_deref())?;
         let route = Route { cycle, length, termination: options.termination(length)?, options };
-        let starts = self.starts::<I>("starts", starts, cycle[0])?;
-        let mut types = Buffer::<I>::new(length.saturating_add(1))?;
-
-        let (nodes, edge_ids) = self.with_walker(&route, |walker| {
-            walk::traces::<O, I>(walker, &starts, random::next_key(options.seed))
-        })?;
+        Described::ids("starts", starts)?;
+        let mut types = Buffer::<i64>::new(length.saturating_add(1))?;
         let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
         let ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
-        types.iter_mut().zip(ends).for_each(|(out, node_type)| *out = I::of(node_type));
-        let (rows, columns) = (starts.len() as i64, length as i64);
-        Ok(Walks {
-            nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
-            edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,
-            node_types: types.into_tensor()?,
-        })
+        types.iter_mut().zip(ends).for_each(|(out, node_type)| *out = node_type as i64);
+
+        let kinds = self.kinds()?;
+        let (nodes, edge_ids) = if self.is_for_gpu([starts]) {
+            self.with_gpu_walker(("starts", starts), &route, options.seed, |gpu, walker| {
+                walker.traces(gpu, starts, kinds)
+            })?
+        } else {
+            with_widths!(self, self.traces(starts, &route))?
+        };
+        let node_types =
+            torch::moved_beside(&types.into_tensor()?.f_to_kind(kinds.1)?, &nodes, true)?;
+        Ok(Walks { nodes, edge_ids, node_types })
+    }
+
+    fn traces<O: TensorId, I: TensorId>(
+        &self,
+        starts: &Tensor,
+        route: &Route<'_>,
+    ) -> Result<(Tensor, Tensor)> {
+        let starts = self.starts::<I>("starts", starts, route.cycle[0])?;
+        let (nodes, edge_ids) = self.with_walker(route, |walker| {
+            walk::traces::<O, I>(walker, &starts, random::next_key(route.options.seed))
+        })?;
+        let (rows, columns) = (starts.len() as i64, route.length as i64);
+        Ok((
+            nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
+            edge_ids.into_shaped(O::KIND, &[rows, columns])?,
+        ))
+    }
+
+    /// As [`Self::with_walker`], on the GPU of `starts`.
+    pub(super) fn with_gpu_walker<T>(
+        &self,
+        starts: (&str, &Tensor),
+        route: &Route<'_>,
+        seed: Option<u64>,
+        run: impl FnOnce(&Gpu, &cuda::walk::Walker<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let Route { cycle, length, termination, options } = *route;
+        let walk = |gpu: &Gpu| {
+            let step = |&edge_type: &usize| {
+                let edges = &self.relations[edge_type];
+                Ok((edges.out_edges_for_gpu()?, edges.weights_for_gpu(options.weight.as_deref())?))
+            };
+            let most_parallel = match (options.p, options.q) {
+                (1.0, 1.0) => 0,
+                _ => self.relations[0].census_for_gpu()?.most_parallel,
+            };
+            let walker = cuda::walk::Walker {
+                cycle: cycle.iter().map(step).collect::<Result<_>>()?,
+                num_starts: self.relations[cycle[0]].num_sources,
+                length,
+                termination,
+                bias: (options.p, options.q, most_parallel),
+                key: random::next_key(seed),
+            };
+            run(gpu, &walker)
+        };
+        let explain = || self.starts::<i64>(starts.0, &on_host(starts.1)?, cycle[0]).map(drop);
+        Gpu::run(starts, &[("the graph", self.indices())], walk, explain)
     }
 
     /// Builds the indexes that `route` needs, and lends a walker on them.

@@ -9,8 +9,8 @@ use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::sparse::positions;
 use crate::error::ensure;
 use crate::select::index_select;
-use crate::tensor::{Array, Shared, TensorId};
-use crate::{Error, Result};
+use crate::tensor::{Array, Described, Shared, TensorId};
+use crate::{Error, Result, cuda, ids};
 
 /// A matrix whose entry `p` is at `(row[p], col[p])`. A clone shares the tensors.
 ///
@@ -71,8 +71,11 @@ impl Coo {
             "row_sorted is set, but row decreases"
         );
         if self.col_sorted {
-            let rows = Listing::new(&self.row)?;
-            let checked = self.restrict(&rows)?.with_sorted();
+            let rows = match self.frame.gpu {
+                Some(_) => self.group()?,
+                None => self.restrict(&Listing::new(&self.row)?)?,
+            };
+            let checked = rows.with_sorted();
             ensure!(checked.is_ok(), "col_sorted is set, but the columns of a row decrease");
         }
         Ok(self)
@@ -83,7 +86,7 @@ impl Coo {
             [("row", Some(self.row())), ("col", Some(self.col())), ("data", self.data())]
         {
             ids.map_or(Ok(()), |ids| {
-                Array::strided(name, ids)?.ensure_len(self.frame.nnz, "entries")
+                Described::vector(name, ids)?.ensure_len(self.frame.nnz, "entries")
             })?;
         }
         ensure_below("row", &self.row, self.frame.num_rows, "rows")
@@ -142,6 +145,9 @@ impl Coo {
 
     /// [`Self::to_csr`] of a valid matrix.
     pub(super) fn group(&self) -> Result<Csr> {
+        if self.frame.gpu.is_some() {
+            return self.group_on_gpu();
+        }
         with_width!(self.frame.kind, self.group_as())
     }
 
@@ -166,7 +172,7 @@ impl Coo {
     }
 
     /// The entries at `positions`, with the same shape and flags.
-    fn select(&self, positions: &Tensor) -> Result<Self> {
+    pub(super) fn select(&self, positions: &Tensor) -> Result<Self> {
         let pick = |ids: &Tensor| index_select(ids, positions).map(Shared::from);
         Ok(Self {
             frame: self.frame.resized(self.frame.num_rows, self.frame.num_cols, positions),
@@ -184,7 +190,7 @@ impl Coo {
     pub fn sort(&self, sort_column: bool) -> Result<Self> {
         self.ensure_structure()?;
         // Counting needs memory for every row, so a matrix of mostly empty rows is sorted instead.
-        let sorted = if self.frame.num_rows / 4 > self.frame.nnz {
+        let sorted = if self.frame.gpu.is_some() || self.frame.num_rows / 4 > self.frame.nnz {
             let by =
                 |matrix: &Self, key: &Tensor| matrix.select(&key.f_argsort_stable(true, 0, false)?);
             let matrix = if sort_column { by(self, &self.col)? } else { self.clone() };
@@ -208,7 +214,11 @@ impl Coo {
             true => self.ensure_structure().map(|()| self.clone())?,
             false => self.sort(true)?,
         };
-        let (firsts, counts) = with_width!(self.frame.kind, sorted.runs())?;
+        let (firsts, counts) = match self.frame.gpu {
+            Some(_) => ids::runs(&sorted.row, &sorted.col)?,
+            None => with_width!(self.frame.kind, sorted.runs())?,
+        };
+        let counts = counts.f_to_kind(self.frame.kind)?;
         let merged = Self { data: None, ..sorted }.select(&firsts)?;
         Ok((Self { data: None, ..merged }, counts))
     }
@@ -266,6 +276,12 @@ impl Coo {
 }
 
 fn ascends(ids: &Tensor, strictly: bool) -> Result<bool> {
+    if cuda::holds(ids) {
+        let (earlier, later) = (ids.f_slice(0, 0, -1, 1)?, ids.f_slice(0, 1, None, 1)?);
+        let climbs =
+            if strictly { earlier.f_lt_tensor(&later)? } else { earlier.f_le_tensor(&later)? };
+        return Ok(climbs.f_all()?.f_int64_value(&[])? != 0);
+    }
     let array = Array::vector("ids", ids)?;
     let ids = array.ids()?;
     Ok(with_ids!(|ids| ids.is_sorted_by(|a, b| a < b || (a == b && !strictly))))

@@ -5,13 +5,13 @@ use tch::Tensor;
 use super::listing::Listing;
 use super::{Coo, Frame, array_of, ensure_data, with_width};
 use crate::cpu::csr::{self, Span};
-use crate::cpu::id::{self, tabulate, with_ids};
+use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::rows::{Everything, Picker, Plan};
 use crate::cpu::sparse::sort::sort_rows;
 use crate::error::ensure;
-use crate::select::{expand, index_select};
-use crate::tensor::{Array, Shared, TensorId};
-use crate::{Error, Result};
+use crate::select::index_select;
+use crate::tensor::{Array, Described, Shared, TensorId};
+use crate::{Error, Result, ids};
 
 /// A matrix whose row `r` has the entries `indptr[r]..indptr[r + 1]`. A clone shares the tensors.
 ///
@@ -60,7 +60,7 @@ impl Csr {
         sorted: bool,
     ) -> Result<Self> {
         let frame = Frame::new(shape, ("indptr", indptr), ("indices", indices))?;
-        Array::strided("indptr", indptr)?
+        Described::vector("indptr", indptr)?
             .ensure_len(frame.num_rows + 1, "offsets in a matrix of this shape")?;
         let data = data.map(|data| frame.adopt_entries("data", "indices", data)).transpose()?;
         Ok(Self {
@@ -75,7 +75,9 @@ impl Csr {
     pub(crate) fn validated(self) -> Result<Self> {
         self.ensure_structure()?;
         ensure_data(self.data())?;
-        if self.sorted {
+        if self.sorted && self.frame.gpu.is_some() {
+            self.ensure_sorted_on_gpu()?;
+        } else if self.sorted {
             let (indptr, indices) =
                 (Array::vector("indptr", &self.indptr)?, Array::vector("indices", &self.indices)?);
             let (indptr, indices) = (indptr.ids()?, indices.ids()?);
@@ -92,12 +94,13 @@ impl Csr {
 
     /// For the routines that read the whole matrix.
     pub(super) fn ensure_structure(&self) -> Result<()> {
-        let indptr = Array::vector("indptr", &self.indptr)?;
+        let indptr = Described::ids("indptr", &self.indptr)?;
         indptr.ensure_len(self.frame.num_rows + 1, "offsets in a matrix of this shape")?;
-        let (indptr, entries) = (indptr.ids()?, Array::strided("indices", &self.indices)?.len());
-        with_ids!(|indptr| csr::validate(indptr, entries))?;
-        self.data()
-            .map_or(Ok(()), |data| Array::strided("data", data)?.ensure_len(entries, "entries"))?;
+        let entries = Described::vector("indices", &self.indices)?.len();
+        ids::ensure_offsets(&self.indptr, entries)?;
+        self.data().map_or(Ok(()), |data| {
+            Described::vector("data", data)?.ensure_len(entries, "entries")
+        })?;
         self.frame.ensure_columns("indices", &self.indices)
     }
 
@@ -134,8 +137,7 @@ impl Csr {
     /// The entries in storage order.
     pub fn to_coo(&self) -> Result<Coo> {
         self.ensure_structure()?;
-        let indptr = Array::vector("indptr", &self.indptr)?;
-        let row = with_width!(self.frame.kind, expand(indptr.ids()?))?.into();
+        let row = ids::expand(&self.indptr, self.frame.kind)?.into();
         let (col, data) = (self.indices.clone(), self.data.clone());
         Ok(Coo { frame: self.frame, row, col, data, row_sorted: true, col_sorted: self.sorted })
     }
@@ -143,11 +145,8 @@ impl Csr {
     /// The entry with id `i` at position `i`. The ids must be a permutation of the positions.
     pub fn to_coo_by_id(&self) -> Result<Coo> {
         let mut coo = Coo { data: None, row_sorted: false, col_sorted: false, ..self.to_coo()? };
-        if let Some(data) = array_of("data", self.data())? {
-            let ids = data.ids()?;
-            let positions = with_ids!(|ids| id::invert("data", ids)
-                .map_err(Error::index_as_invalid)?
-                .into_tensor())?;
+        if let Some(data) = self.data() {
+            let positions = ids::invert("data", data).map_err(Error::index_as_invalid)?;
             (coo.row, coo.col) = (
                 index_select(&coo.row, &positions)?.into(),
                 index_select(&coo.col, &positions)?.into(),
@@ -163,6 +162,10 @@ impl Csr {
 
     /// Each row stably sorted by column, in new tensors. Ids move with their entries.
     pub fn sort(&self) -> Result<Self> {
+        if self.frame.gpu.is_some() {
+            let Coo { col, data, .. } = self.to_coo()?.sort(true)?;
+            return Ok(Self { indices: col, data, sorted: true, ..self.clone() });
+        }
         self.ensure_structure()?;
         with_width!(self.frame.kind, self.sort_valid())
     }
@@ -187,6 +190,10 @@ impl Csr {
     /// The rows `start..end`, renumbered from 0. Its columns and ids may be views of ours.
     pub fn slice_row_range(&self, start: i64, end: i64) -> Result<Self> {
         let rows = self.frame.range(start, end)?;
+        if self.frame.gpu.is_some() {
+            let range = start as usize..end as usize;
+            return self.slice_rows(&ids::range_beside(&self.indptr, range, self.frame.kind)?);
+        }
         let (indptr, span) = with_width!(self.frame.kind, self.rebased(start, rows))?;
         let (first, len) = (span.start as i64, span.len() as i64);
         let indices = self.indices.f_narrow(0, first, len)?;
@@ -217,7 +224,15 @@ impl Csr {
 
     /// A matrix whose row `i` is our row `rows[i]`, in any order and with repeats.
     pub fn slice_rows(&self, rows: &Tensor) -> Result<Self> {
-        Ok(self.with_rows(self.take(&*self.frame.rows(rows)?, &Everything)?, self.sorted))
+        Ok(self.with_rows(self.whole_rows(&*self.frame.rows(rows)?)?, self.sorted))
+    }
+
+    /// `(indptr, columns, ids)` of `rows`.
+    pub(super) fn whole_rows(&self, rows: &Tensor) -> Result<(Tensor, Tensor, Tensor)> {
+        match self.frame.gpu {
+            Some(_) => self.take_on_gpu(rows, self.selection()),
+            None => self.take(rows, &Everything),
+        }
     }
 
     /// A matrix whose cell `(i, j)` has the entries of our `(rows[i], cols[j])`, in our order.

@@ -20,6 +20,7 @@ mod coo;
 mod csr;
 mod listing;
 mod nodeflow;
+mod on_gpu;
 mod query;
 mod rowwise;
 
@@ -29,10 +30,10 @@ pub use coo::Coo;
 pub use csr::Csr;
 pub use nodeflow::{NodeFlow, SliceFormat, nodeflow_slice};
 
-use crate::cpu::id::{self, Ids, with_ids};
 use crate::error::ensure;
-use crate::tensor::{Array, Shared};
-use crate::{Error, Result};
+use crate::ids::{self, ensure_below};
+use crate::tensor::{Array, Described, Shared};
+use crate::{Error, Result, torch};
 
 /// Calls `$function::<I>` with the id type of `$kind`.
 macro_rules! with_width {
@@ -53,6 +54,8 @@ struct Frame {
     num_cols: usize,
     nnz: usize,
     kind: Kind,
+    /// The index of the GPU that the matrix is on.
+    gpu: Option<i32>,
 }
 
 impl Frame {
@@ -63,17 +66,20 @@ impl Frame {
         entries: (&str, &Tensor),
     ) -> Result<Self> {
         ensure!(rows >= 0 && cols >= 0, "shape must not be negative, but is ({rows}, {cols})");
-        let kind = if matches!(Array::strided(name, first)?.ids()?, Ids::I32(_)) {
-            Kind::Int
-        } else {
-            Kind::Int64
-        };
-        let nnz = Array::strided(entries.0, entries.1)?.len();
+        let is_narrow = Described::ids(name, first)?.kind() == Some(Kind::Int);
+        let kind = if is_narrow { Kind::Int } else { Kind::Int64 };
+        let nnz = Described::vector(entries.0, entries.1)?.len();
         ensure!(
             kind == Kind::Int64 || rows.max(cols).max(nnz as i64) <= i32::MAX.into(),
             "shape ({rows}, {cols}) with {nnz} entries overflows int32; use int64 ids"
         );
-        Ok(Self { num_rows: rows as usize, num_cols: cols as usize, nnz, kind })
+        Ok(Self {
+            num_rows: rows as usize,
+            num_cols: cols as usize,
+            nnz,
+            kind,
+            gpu: gpu_of(first)?,
+        })
     }
 
     fn shape(&self) -> (i64, i64) {
@@ -82,11 +88,13 @@ impl Frame {
 
     /// A handle on `ids`, which must have the matrix's width unless it is empty.
     fn adopt(&self, name: &str, ids: &Tensor) -> Result<Shared> {
-        let array = Array::strided(name, ids)?;
-        match self.kind {
-            Kind::Int => array.ids_as::<i32>().map(drop)?,
-            _ => array.ids_as::<i64>().map(drop)?,
-        }
+        let array = Described::vector(name, ids)?;
+        array.ensure_width(self.kind)?;
+        ensure!(
+            gpu_of(ids)? == self.gpu,
+            "{name} is on {}, but a matrix's tensors and its queries must be on the same device",
+            torch::device_name(ids)
+        );
         Ok(if array.kind() == Some(self.kind) {
             Shared::of(ids)
         } else {
@@ -95,7 +103,7 @@ impl Frame {
     }
 
     fn adopt_entries(&self, name: &str, like: &str, ids: &Tensor) -> Result<Shared> {
-        Array::strided(name, ids)?.ensure_len(self.nnz, &format!("in {like}"))?;
+        Described::vector(name, ids)?.ensure_len(self.nnz, &format!("in {like}"))?;
         self.adopt(name, ids)
     }
 
@@ -110,11 +118,11 @@ impl Frame {
             .and_then(|cols| ensure_below("cols", &cols, self.num_cols, "columns").map(|()| cols))
     }
 
-    /// A single row as a query.
-    fn row(&self, row: i64) -> Result<Tensor> {
+    /// A single row as a query, on the device of `like`.
+    fn row(&self, row: i64, like: &Tensor) -> Result<Tensor> {
         let count = self.num_rows;
         ensure!((row as usize) < count, Index, "row {row} is out of range: there are {count} rows");
-        Ok(Tensor::f_from_slice(&[row])?.f_to_kind(self.kind)?)
+        ids::range_beside(like, row as usize..row as usize + 1, self.kind)
     }
 
     /// How many rows `start..end` are.
@@ -130,7 +138,7 @@ impl Frame {
 
     /// For a result of this width.
     fn resized(&self, num_rows: usize, num_cols: usize, entries: &Tensor) -> Self {
-        Self { num_rows, num_cols, nnz: entries.numel(), kind: self.kind }
+        Self { num_rows, num_cols, nnz: entries.numel(), ..*self }
     }
 
     /// Checks stored columns.
@@ -139,15 +147,13 @@ impl Frame {
     }
 }
 
-fn ensure_below(name: &str, ids: &Tensor, count: usize, things: &str) -> Result<()> {
-    Array::vector(name, ids)?.ids()?.ensure_below(name, count, things)
+fn gpu_of(tensor: &Tensor) -> Result<Option<i32>> {
+    torch::layout_of(tensor).map(|layout| layout.on_gpu.then_some(layout.device_index))
 }
 
 fn ensure_data(data: Option<&Tensor>) -> Result<()> {
     let Some(data) = data else { return Ok(()) };
-    let array = Array::vector("data", data)?;
-    let ids = array.ids()?;
-    let least = with_ids!(|ids| id::bounds(ids)).map_or(0, |(least, _)| least);
+    let least = ids::bounds("data", data)?.map_or(0, |(least, _)| least);
     ensure!(least >= 0, "data holds the id {least}, but ids must not be negative");
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::cpu::rows::{Everything, Picker};
 use crate::cpu::sparse::lookup::Lookup;
 use crate::error::ensure;
-use crate::select::{expand, index_select};
+use crate::select::index_select;
 use crate::tensor::{Array, TensorId};
 
 impl Frame {
@@ -28,17 +28,21 @@ impl Frame {
 impl Csr {
     /// How many entries each of `rows` has.
     pub fn row_nnz(&self, rows: &Tensor) -> Result<Tensor> {
-        with_width!(self.frame.kind, self.counts(&*self.frame.rows(rows)?, &Everything, usize::MAX))
+        let rows = self.frame.rows(rows)?;
+        match self.frame.gpu {
+            Some(_) => self.row_nnz_on_gpu(&rows),
+            None => with_width!(self.frame.kind, self.counts(&rows, &Everything, usize::MAX)),
+        }
     }
 
     /// The columns of one row, in storage order.
     pub fn row_indices(&self, row: i64) -> Result<Tensor> {
-        Ok(self.take(&self.frame.row(row)?, &Everything)?.1)
+        Ok(self.whole_rows(&self.frame.row(row, &self.indptr)?)?.1)
     }
 
     /// The ids of one row, in storage order.
     pub fn row_data(&self, row: i64) -> Result<Tensor> {
-        Ok(self.take(&self.frame.row(row)?, &Everything)?.2)
+        Ok(self.whole_rows(&self.frame.row(row, &self.indptr)?)?.2)
     }
 
     /// 1 for each cell that has an entry, and 0 for the others.
@@ -115,7 +119,7 @@ impl Csr {
 
 /// `rows[i]` once for each entry that `indptr` gives to `i`.
 pub(super) fn repeat_rows(rows: &Tensor, indptr: &Tensor) -> Result<Tensor> {
-    index_select(rows, &expand::<i64>(Array::vector("indptr", indptr)?.ids()?)?)
+    index_select(rows, &crate::ids::expand(indptr, tch::Kind::Int64)?)
 }
 
 impl Coo {
@@ -134,7 +138,7 @@ impl Coo {
 
     /// The `(ids, columns)` of one row, in storage order.
     pub fn row_data_and_indices(&self, row: i64) -> Result<(Tensor, Tensor)> {
-        let (csr, _) = self.index(&self.frame.row(row)?)?;
+        let (csr, _) = self.index(&self.frame.row(row, &self.row)?)?;
         Ok((csr.row_data(0)?, csr.indices.shallow_clone()))
     }
 

@@ -71,6 +71,9 @@ impl Csr {
         seed: Option<u64>,
     ) -> Result<Entries> {
         let fanouts = &[parse_count("num_samples", count)?];
+        if self.frame.gpu.is_some() {
+            return self.sample_on_gpu(rows, fanouts, prob, replace, random::next_key(seed));
+        }
         let draw = |matrix: &Self, rows: &Tensor, weights, hubs: Option<&HubWeights>| {
             let indices = Array::vector("indices", &matrix.indices)?;
             let (key, sources) = (random::next_key(seed), indices.ids()?);

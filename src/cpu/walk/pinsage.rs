@@ -70,16 +70,21 @@ impl Tally {
     }
 }
 
+pub(crate) fn ensure_countable(visits: usize) -> Result<()> {
+    ensure!(
+        visits <= i32::MAX as usize,
+        "{visits} visits for each seed are too many; at most 2^31 - 1 are counted"
+    );
+    Ok(())
+}
+
 /// Runs `work` on each range of `seeds` seeds of `visits` visits each, and joins what it keeps.
 fn collect<I: Id>(
     seeds: usize,
     visits: usize,
     work: impl Fn(std::ops::Range<usize>, &mut Kept<I>) -> Result<()> + Sync,
 ) -> Result<[Buffer<I>; 3]> {
-    ensure!(
-        visits <= i32::MAX as usize,
-        "{visits} visits for each seed are too many; at most 2^31 - 1 are counted"
-    );
+    ensure_countable(visits)?;
     let step = (TASK_VISITS / visits.max(1)).max(1);
     let mut parts = vec![Vec::new(); seeds.div_ceil(step)];
     parallel::for_each(parts.iter_mut().enumerate(), |(part, kept)| {

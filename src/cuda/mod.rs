@@ -1,0 +1,258 @@
+//! The GPU back end: a launcher and a `.cu` file for each family of kernels.
+//!
+//! Memory, scans and sorts are torch's. Kernels run on torch's current stream, and never assert: bad
+//! input sets a flag, which the host reads along with the next size that it has to wait for.
+
+mod compile;
+mod driver;
+pub(crate) mod hops;
+pub(crate) mod negative;
+mod nvrtc;
+pub(crate) mod out_edges;
+pub(crate) mod relabel;
+pub(crate) mod rows;
+pub(crate) mod select;
+pub(crate) mod walk;
+
+use std::cell::Cell;
+
+use tch::{Device, Kind, Tensor};
+
+use crate::cpu::rng::Key;
+use crate::error::{ensure, error};
+use crate::tensor::{Array, dense_layout};
+use crate::{Result, torch};
+use compile::Family;
+
+/// One call's use of one GPU.
+pub(crate) struct Gpu {
+    index: i32,
+    device: &'static driver::Device,
+    stream: usize,
+    /// One int64, which a kernel sets on bad input.
+    status: Tensor,
+    is_flagged: Cell<bool>,
+    /// A kernel that has not been waited for reads host memory, which the caller may free.
+    reads_host: Cell<bool>,
+}
+
+/// Whether the tensor is on a GPU.
+pub(crate) fn holds(tensor: &Tensor) -> bool {
+    torch::layout_of(tensor).is_ok_and(|layout| layout.on_gpu)
+}
+
+impl Gpu {
+    /// Runs `work` on the GPU of `leader`. If a kernel flags bad input, the error is that of
+    /// `explain`, which does the CPU's checks on copies. The `others` may be in pinned host memory.
+    pub(crate) fn run<T>(
+        leader: (&str, &Tensor),
+        others: &[(&str, &Tensor)],
+        work: impl FnOnce(&Self) -> Result<T>,
+        explain: impl FnOnce() -> Result<()>,
+    ) -> Result<T> {
+        let gpu = Self::beside(leader, others)?;
+        let result = work(&gpu);
+        if gpu.is_flagged.get() {
+            explain()?;
+        }
+        if gpu.reads_host.get() {
+            drop(on_host(&gpu.status)?);
+        }
+        result
+    }
+
+    /// As [`Self::run`], where no kernel flags anything.
+    pub(crate) fn run_valid<T>(
+        leader: (&str, &Tensor),
+        others: &[(&str, &Tensor)],
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        Self::run(leader, others, work, || Ok(()))
+    }
+
+    fn beside(leader: (&str, &Tensor), others: &[(&str, &Tensor)]) -> Result<Self> {
+        let layout = dense_layout(leader.0, leader.1)?;
+        for &other in others {
+            let is_there = torch::same_device(leader.1, other.1);
+            if !(layout.on_gpu && (is_there || torch::is_reachable(other.1)?)) {
+                return Err(mixed_devices(leader, other));
+            }
+        }
+        ensure!(layout.on_gpu, "{} is not on a GPU", leader.0);
+        Ok(Self {
+            index: layout.device_index,
+            device: driver::Device::get(layout.device_index)?,
+            stream: torch::current_stream(leader.1)?,
+            status: torch::empty_beside(leader.1, 1, Kind::Int64)?.f_zero_()?,
+            is_flagged: Cell::new(false),
+            reads_host: Cell::new(false),
+        })
+    }
+
+    /// A vector of arbitrary values.
+    pub(crate) fn empty(&self, len: usize, kind: Kind) -> Result<Tensor> {
+        torch::empty_beside(&self.status, len, kind)
+    }
+
+    fn full(&self, len: usize, value: i64) -> Result<Tensor> {
+        Ok(self.empty(len, Kind::Int64)?.f_fill_(value)?)
+    }
+
+    /// Does not wait for the stream: the driver takes its copy of `values` before it returns.
+    pub(crate) fn upload<T: tch::kind::Element>(&self, values: &[T]) -> Result<Tensor> {
+        torch::moved_beside(&Tensor::f_from_slice(values)?, &self.status, true)
+    }
+
+    /// Waits for the stream, and gives the values of some int64 vectors. It fails on a flag.
+    pub(crate) fn wait(&self, vectors: &[&Tensor]) -> Result<Vec<usize>> {
+        let joined = Tensor::f_cat(&[&[&self.status], vectors].concat(), 0)?;
+        let joined = joined.f_to_device(Device::Cpu)?;
+        let array = Array::vector("sizes", &joined)?;
+        let values = array.ids_as::<i64>()?;
+        self.reads_host.set(false);
+        self.is_flagged.set(values[0] != 0);
+        ensure!(values[0] == 0, "an argument or the graph was changed in place during the call");
+        Ok(values[1..].iter().map(|&value| value as usize).collect())
+    }
+
+    /// Runs the kernel's `pieces`. `arguments` are the fields of its struct, in order.
+    fn launch(
+        &self,
+        (family, kernel): (Family, &'static str),
+        pieces: usize,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        if pieces == 0 {
+            return Ok(());
+        }
+        let words = self.words(arguments)?;
+        self.device.launch((family, kernel), self.stream, pieces, &words)
+    }
+
+    fn words(&self, arguments: &[&dyn Argument]) -> Result<Vec<i64>> {
+        let mut words = Vec::with_capacity(128);
+        arguments.iter().try_for_each(|argument| argument.push(self, &mut words))?;
+        Ok(words)
+    }
+}
+
+pub(crate) fn ensure_same_device(a: (&str, &Tensor), b: (&str, &Tensor)) -> Result<()> {
+    if torch::same_device(a.1, b.1) { Ok(()) } else { Err(mixed_devices(a, b)) }
+}
+
+fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::Error {
+    let (here, there) = (torch::device_name(a.1), torch::device_name(b.1));
+    error!(
+        "{} and {} must be on the same device, but are on {here} and {there}; move one with .to(). \
+         A GPU can also read a graph or a table that is in pinned memory",
+        a.0, b.0
+    )
+}
+
+/// Something new that kernels will read along with `like`: pinned if that is, and whole before any
+/// other stream reads it.
+pub(crate) fn placed_like(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
+    if holds(&tensor) {
+        drop(on_host(&tensor.f_flatten(0, -1)?.f_slice(0, 0, 1, 1)?)?);
+    } else if like.numel() > 0 && torch::is_reachable(like)? {
+        return torch::pinned(&tensor);
+    }
+    Ok(tensor)
+}
+
+/// A copy on the host, to explain an error with.
+pub(crate) fn on_host(tensor: &Tensor) -> Result<Tensor> {
+    Ok(tensor.f_detach()?.f_to_device(Device::Cpu)?)
+}
+
+/// Replaces each int64 with the sum up to it.
+fn scan(values: &Tensor) -> Result<()> {
+    Ok(values.shallow_clone().f_cumsum_(0, Kind::Int64).map(drop)?)
+}
+
+/// The last element, as a vector.
+fn last(values: &Tensor) -> Result<Tensor> {
+    Ok(values.f_narrow(0, -1, 1)?)
+}
+
+fn first(values: &Tensor, len: usize) -> Result<Tensor> {
+    Ok(values.f_narrow(0, 0, len as i64)?)
+}
+
+/// One or more fields of a kernel's struct.
+trait Argument {
+    fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()>;
+}
+
+macro_rules! impl_argument {
+    ($($type:ty: $word:expr),+) => {$(
+        impl Argument for $type {
+            fn push(&self, _: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+                words.push($word(*self));
+                Ok(())
+            }
+        }
+    )+};
+}
+
+impl_argument!(
+    usize: |value| value as i64,
+    bool: i64::from,
+    f64: |value: f64| value.to_bits() as i64,
+    Key: |key: Key| key.bits() as i64
+);
+
+/// A `View`: of a vector with any stride, or of all the elements of a contiguous tensor.
+impl Argument for Tensor {
+    fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+        let layout = dense_layout("an argument", self)?;
+        let stride = if layout.contiguous { 1 } else { layout.stride };
+        let extent = layout.len.checked_sub(1).map_or(0, |last| last.saturating_mul(stride) + 1);
+        ensure!(layout.contiguous || layout.rank == 1, "an argument must be contiguous");
+        ensure!(!layout.deferred, "an argument is a negated or conjugated view; clone it");
+        ensure!(
+            extent.saturating_mul(layout.item_size) <= layout.readable,
+            "an argument has {} elements, but its storage has been freed or shrunk",
+            layout.len
+        );
+        ensure!(layout.address.is_multiple_of(layout.item_size), "an argument is not aligned");
+        let address = if layout.len == 0 || (layout.on_gpu && layout.device_index == gpu.index) {
+            layout.address
+        } else if layout.on_cpu && torch::is_reachable(self)? {
+            gpu.reads_host.set(true);
+            gpu.device.address_of_pinned(layout.address)?
+        } else {
+            return Err(mixed_devices(("the ids", &gpu.status), ("each attribute in use", self)));
+        };
+        words.extend([address, layout.len, stride * layout.item_size].map(|word| word as i64));
+        words.push(layout.dtype.into());
+        Ok(())
+    }
+}
+
+/// A `View` that is absent.
+const ABSENT: Option<&Tensor> = None;
+
+impl<T: Argument> Argument for &T {
+    fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+        T::push(self, gpu, words)
+    }
+}
+
+impl Argument for Option<&Tensor> {
+    fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+        match self {
+            Some(tensor) => return Tensor::push(tensor, gpu, words),
+            None => words.extend([0, 0, 0, -1]),
+        }
+        Ok(())
+    }
+}
+
+/// Fields that several kernels share, converted once.
+impl Argument for Vec<i64> {
+    fn push(&self, _: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+        words.extend(self);
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Neighbour sampling through `cpu/hops.rs`.
+
+use tch::Tensor;
+
+use super::relation::View;
+use super::request::{Request, Timed};
+use super::{Neighbors, TypedBlocks, TypedSubgraph};
+use crate::cpu::holes::Holes;
+use crate::cpu::hops::{Frontier, Hops, Sampling};
+use crate::cpu::id::{self, Ids};
+use crate::cpu::rows::Taken;
+use crate::memory::Buffer;
+use crate::tensor::{Array, TensorId};
+use crate::{Error, Result, random};
+
+impl Request<'_> {
+    pub(super) fn neighbors<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[usize],
+    ) -> Result<Vec<Neighbors>> {
+        self.on_cpu::<O, I, _>(|sampling, seeds| {
+            let sample = |(at, &fanout): (usize, &usize)| {
+                let node_type = self.graph.relations[at].destination;
+                let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
+                let owners = self
+                    .timed(at)
+                    .map(|_| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
+                let owners = owners.transpose()?.unwrap_or_default();
+                let rows = (seeds[node_type], Ids::I64(&owners));
+                let (indptr, indices, edge_ids) =
+                    sampling.sample(0, at, rows, fanout)?.into_tensors()?;
+                Ok(Neighbors { indptr, indices, edge_ids })
+            };
+            fanouts.iter().enumerate().map(sample).collect()
+        })
+    }
+
+    pub(super) fn blocks<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+    ) -> Result<TypedBlocks> {
+        let Hops { nodes, seed_index, met, edges } = self.hops::<O, I>(fanouts, Frontier::All)?;
+        let blocks = self.graph.layers(edges, &met, Taken::into_tensors)?;
+        Ok(TypedBlocks {
+            nodes: tensors(nodes)?,
+            blocks,
+            seed_index: seed_index.map(tensors).transpose()?,
+        })
+    }
+
+    pub(super) fn subgraph<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+    ) -> Result<TypedSubgraph> {
+        let mut hops = self.hops::<O, I>(fanouts, Frontier::New)?;
+        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
+        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
+        let mut batch = TypedSubgraph::around(nodes, seed_index, &hops.met);
+        for relation in 0..self.graph.relations.len() {
+            let (ends, ids) = hops.edge_list(relation)?;
+            batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
+            batch.edge_ids.push(ids.into_tensor()?);
+            let counts = hops.edges.iter().map(|hop| hop[relation].ids.len() as i64);
+            batch.num_sampled_edges.push(counts.collect());
+        }
+        Ok(batch)
+    }
+
+    fn hops<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+        frontier: Frontier,
+    ) -> Result<Hops<O, I>> {
+        let hops = self.on_cpu(|sampling, seeds| {
+            let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
+            sampling.hops(seeds, fanouts, frontier)
+        });
+        hops.map_err(Error::index_as_invalid)
+    }
+
+    /// Calls `run` with the request as slices, and with the seeds of each type.
+    fn on_cpu<O: TensorId, I: TensorId, T>(
+        &self,
+        run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        let (graph, options) = (self.graph, self.options);
+        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector("seeds", ids)));
+        let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
+        let mut seeds = Vec::with_capacity(arrays.len());
+        for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
+            let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
+            let checked = ids.ensure_below("seeds", nodes.count, "nodes");
+            checked.map_err(|error| graph.about_nodes(at, error))?;
+            seeds.push(ids);
+        }
+
+        let view = |at| self.relation(at).view(options.weight.as_deref());
+        let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
+        let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
+        let mut times = Vec::new();
+        for (at, timed) in self.timed.iter().enumerate() {
+            if let Some(Timed { timeline, bounds, .. }) = timed {
+                times.push((at, Array::new("time", &timeline.keys)?, Array::new("times", bounds)?));
+            }
+        }
+        for (at, keys, bounds) in &times {
+            relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
+        }
+        for (at, edges) in relations.iter_mut().enumerate() {
+            let mut arrays = Vec::new();
+            for (_, src, dst) in options.excluded.iter().filter(|pairs| pairs.0 == at) {
+                arrays.push((Array::vector("src", src)?, Array::vector("dst", dst)?));
+            }
+            if !arrays.is_empty() {
+                let pairs = arrays.iter().map(|(src, dst)| Ok((src.ids()?, dst.ids()?)));
+                let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
+                let holes = Holes::new(edges.indptr, edges.indices, &pairs)?;
+                edges.holes = Some(holes).filter(|holes| !holes.is_empty());
+            }
+        }
+        let sampling = Sampling {
+            relations,
+            num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
+            replace: options.replace,
+            labor: options.labor,
+            latest: self.takes_latest(),
+            disjoint: self.is_disjoint(),
+            key: random::next_key(options.seed),
+        };
+        run(&sampling, seeds)
+    }
+}
+
+fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
+    buffers.into_iter().map(Buffer::into_tensor).collect()
+}

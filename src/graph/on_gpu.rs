@@ -1,0 +1,178 @@
+//! A graph and the GPU: moving it there, and neighbour sampling through `cuda/hops.rs`.
+
+use tch::{Device, Kind, Tensor};
+
+use super::relation::Relation;
+use super::request::Request;
+use super::{Graph, Neighbors, TypedBlocks, TypedSubgraph};
+use crate::cpu::hops::Frontier;
+use crate::cuda::hops::{Hops, Sampling};
+use crate::cuda::rows::{Selection, Taken};
+use crate::cuda::{self, Gpu, on_host};
+use crate::error::ensure;
+use crate::tensor::{Described, Shared};
+use crate::{Error, Result, ids, random, torch};
+
+impl Graph {
+    /// The graph with its edges and attributes on `device`. It is sampled where it is.
+    pub fn to(&self, device: Device) -> Result<Self> {
+        self.to_device_of(&Tensor::f_empty([0], (Kind::Uint8, device))?)
+    }
+
+    pub(crate) fn to_device_of(&self, like: &Tensor) -> Result<Self> {
+        let layout = torch::layout_of(like)?;
+        let name = torch::device_name(like);
+        ensure!(
+            layout.on_cpu || layout.on_gpu,
+            "a graph can be on the CPU or a CUDA GPU, not on {name}"
+        );
+        self.map_tensors(|tensor| torch::moved_beside(tensor, like, false))
+    }
+
+    /// The graph in pinned host memory, which kernels read directly when the seeds are on a GPU.
+    /// Seeds on the CPU are still sampled there.
+    pub fn pin_memory(&self) -> Result<Self> {
+        ensure!(!cuda::holds(self.indices()), "only a graph on the CPU can be pinned");
+        self.map_tensors(torch::pinned)
+    }
+
+    /// A tensor that is where the graph's edges are.
+    pub(crate) fn indices(&self) -> &Tensor {
+        &self.relations[0].indices
+    }
+
+    fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let mut graph = self.clone();
+        for values in graph.nodes.iter_mut().flat_map(|nodes| nodes.attributes.values_mut()) {
+            *values = map(values)?.into();
+        }
+        for edges in &mut graph.relations {
+            *edges = edges.map_tensors(&map)?;
+        }
+        Ok(graph)
+    }
+
+    /// Whether a call with these ids is one for a GPU.
+    pub(super) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
+        cuda::holds(self.indices()) || ids.into_iter().any(cuda::holds)
+    }
+
+    /// The dtypes of the offsets and of the node ids.
+    pub(super) fn kinds(&self) -> Result<(Kind, Kind)> {
+        Ok((self.relations[0].indptr.f_kind()?, self.indices().f_kind()?))
+    }
+}
+
+/// `destination * num_sources + source` for each excluded pair, ascending.
+fn pair_numbers(edges: &Relation, lists: &[(&Shared, &Shared)]) -> Result<Option<Tensor>> {
+    if lists.iter().all(|(src, _)| src.numel() == 0) {
+        return Ok(None);
+    }
+    let (sources, destinations) = (edges.num_sources, edges.num_destinations);
+    ensure!(
+        sources.saturating_mul(destinations) < i64::MAX as usize,
+        "{sources} by {destinations} nodes make more than 2^63 pairs, too many to exclude any on a GPU"
+    );
+    let number = |(src, dst): &(&Shared, &Shared)| {
+        dst.f_to_kind(Kind::Int64)?
+            .f_mul_scalar(sources as i64)?
+            .f_add(&src.f_to_kind(Kind::Int64)?)
+    };
+    let numbers: Vec<_> = lists.iter().map(number).collect::<Result<_, _>>()?;
+    Ok(Some(Tensor::f_cat(&numbers, 0)?.f_sort(0, false)?.0))
+}
+
+impl Request<'_> {
+    pub(super) fn is_for_gpu(&self) -> bool {
+        self.graph.is_for_gpu(self.seeds.iter().flatten().copied())
+    }
+
+    /// Calls `run` with the request as kernels take it.
+    fn on_gpu<T>(&self, run: impl FnOnce(&Sampling<'_>) -> Result<T>) -> Result<T> {
+        let (graph, options) = (self.graph, self.options);
+        let given = || self.seeds.iter().enumerate().filter_map(|(at, ids)| Some((at, (*ids)?)));
+        given().try_for_each(|(_, seeds)| Described::ids("seeds", seeds).map(drop))?;
+        let leader = ("seeds", given().next().map_or(graph.indices(), |(_, seeds)| seeds));
+        let others = given().map(|(_, seeds)| ("the other seeds", seeds));
+        let pairs = options.excluded.iter().flat_map(|(_, src, dst)| [src, dst]);
+        for ids in others.chain(pairs.map(|ids| ("the edges to exclude", &**ids))) {
+            cuda::ensure_same_device(leader, ids)?;
+        }
+
+        let sample = |gpu: &Gpu| {
+            let excluded = (0..graph.relations.len()).map(|at| {
+                let lists = options.excluded.iter().filter(|pairs| pairs.0 == at);
+                pair_numbers(self.relation(at), &lists.map(|it| (&it.1, &it.2)).collect::<Vec<_>>())
+            });
+            let excluded: Vec<_> = excluded.collect::<Result<_>>()?;
+            let mut relations = Vec::new();
+            for (at, excluded) in excluded.iter().enumerate() {
+                let edges = self.relation(at);
+                edges.ensure_valid()?;
+                let selection = Selection {
+                    edge_ids: edges.edge_ids.as_deref(),
+                    replace: options.replace,
+                    labor: options.labor,
+                    weights: edges.checked_weights(options.weight.as_deref())?,
+                    period: self.timed(at).map(|timed| (&*timed.timeline.keys, &timed.bounds)),
+                    latest: self.takes_latest(),
+                    excluded: excluded.as_ref().map(|pairs| (pairs, edges.num_sources)),
+                    ..Selection::everything(&edges.indptr, &edges.indices)
+                };
+                relations.push((selection, edges.source, edges.destination));
+            }
+            run(&Sampling {
+                gpu,
+                relations,
+                num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
+                kinds: graph.kinds()?,
+                disjoint: self.is_disjoint(),
+                key: random::next_key(options.seed),
+            })
+        };
+        let explain = || {
+            given().try_for_each(|(at, seeds)| {
+                let checked =
+                    ids::ensure_below("seeds", &on_host(seeds)?, graph.nodes[at].count, "nodes");
+                checked.map_err(|error| graph.about_nodes(at, error))
+            })?;
+            let Some(name) = &options.weight else { return Ok(()) };
+            let mut weighted = graph.relations.iter().filter(|it| it.attributes.contains_key(name));
+            weighted.try_for_each(|edges| edges.ensure_weights(name))
+        };
+        Gpu::run(leader, &[("the graph", graph.indices())], sample, explain)
+    }
+
+    pub(super) fn neighbors_on_gpu(&self, fanouts: &[usize]) -> Result<Vec<Neighbors>> {
+        let taken = self.on_gpu(|sampling| sampling.neighbors(self.seeds, fanouts))?;
+        let named =
+            |Taken { indptr, indices, ids, .. }| Neighbors { indptr, indices, edge_ids: ids };
+        Ok(taken.into_iter().map(named).collect())
+    }
+
+    fn hops_on_gpu(&self, fanouts: &[Vec<usize>], frontier: Frontier) -> Result<Hops> {
+        let hops = self.on_gpu(|sampling| sampling.hops(self.seeds, fanouts, frontier));
+        hops.map_err(Error::index_as_invalid)
+    }
+
+    pub(super) fn blocks_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedBlocks> {
+        let Hops { nodes, seed_index, met, edges } = self.hops_on_gpu(fanouts, Frontier::All)?;
+        let blocks = self.graph.layers(edges, &met, |taken| Ok(taken.into_tensors()))?;
+        Ok(TypedBlocks { nodes, blocks, seed_index })
+    }
+
+    pub(super) fn subgraph_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedSubgraph> {
+        let Hops { nodes, seed_index, met, edges } = self.hops_on_gpu(fanouts, Frontier::New)?;
+        let mut batch = TypedSubgraph::around(nodes, seed_index, &met);
+        for relation in 0..self.graph.relations.len() {
+            let hops = || edges.iter().map(|hop| &hop[relation]);
+            let ends = hops().map(|hop| &hop.indices).chain(hops().flat_map(|hop| &hop.rows));
+            let ids = Tensor::f_cat(&hops().map(|hop| &hop.ids).collect::<Vec<_>>(), 0)?;
+            let ends = Tensor::f_cat(&ends.collect::<Vec<_>>(), 0)?;
+            batch.edge_index.push(ends.f_view([2, ids.numel() as i64])?);
+            batch.edge_ids.push(ids);
+            batch.num_sampled_edges.push(hops().map(|hop| hop.ids.numel() as i64).collect());
+        }
+        Ok(batch)
+    }
+}
