@@ -1,0 +1,255 @@
+// A torch device, `cuda_on_host`, whose memory is the host's. It has two indexes and streams.
+//
+// ATen's ops run on it through their CPU kernels. As on a GPU, its tensors do not mix with the
+// CPU's, and fresh memory holds rubbish. It counts the calls that would wait for a real GPU.
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <torch/library.h>
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "shared.h"
+
+namespace {
+
+constexpr auto TYPE = c10::DeviceType::PrivateUse1;
+constexpr size_t CAPACITY = size_t{4} << 30;
+
+thread_local c10::DeviceIndex current_device = 0;
+thread_local c10::StreamId current_streams[DEVICES] = {};
+std::atomic<int64_t> streams_made, waits, bytes_to_host;
+
+// Where each allocation starts, with its end and its device, which is -1 if it is pinned.
+std::map<const char*, std::pair<const char*, int>> blocks;
+std::mutex blocks_mutex;
+
+struct Allocator : c10::Allocator {
+  explicit Allocator(bool pinned) : pinned(pinned) {}
+
+  c10::DataPtr allocate(size_t bytes) override {
+    TORCH_CHECK_WITH(OutOfMemoryError, bytes <= CAPACITY, "the device is out of memory");
+    const auto device = pinned ? c10::Device(c10::kCPU) : c10::Device(TYPE, current_device);
+    char* data = static_cast<char*>(std::aligned_alloc(64, bytes / 64 * 64 + 64));
+    std::memset(data, 0xab, bytes);
+    const std::lock_guard lock(blocks_mutex);
+    blocks[data] = {data + bytes, pinned ? -1 : current_device};
+    return {data, data, &release, device};
+  }
+
+  static void release(void* data) {
+    const std::lock_guard lock(blocks_mutex);
+    const auto block = blocks.extract(static_cast<char*>(data));
+    std::memset(data, 0xcd, block.mapped().first - block.key());
+    std::free(data);
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+  bool pinned;
+};
+
+Allocator device_memory(false), pinned_memory(true);
+
+struct Guard : c10::impl::DeviceGuardImplInterface {
+  static c10::DeviceIndex index(c10::Device device) {
+    TORCH_CHECK(device.index() < DEVICES, "there is no device ", device);
+    return device.has_index() ? device.index() : current_device;
+  }
+  static c10::Stream stream(c10::Device device, c10::StreamId id) {
+    return c10::Stream(c10::Stream::UNSAFE, {TYPE, index(device)}, id);
+  }
+
+  c10::DeviceType type() const override { return TYPE; }
+  c10::DeviceIndex deviceCount() const noexcept override { return DEVICES; }
+  c10::Device getDevice() const override { return {TYPE, current_device}; }
+  void setDevice(c10::Device device) const override { current_device = index(device); }
+  void uncheckedSetDevice(c10::Device device) const noexcept override { setDevice(device); }
+  c10::Device exchangeDevice(c10::Device device) const override {
+    return {TYPE, std::exchange(current_device, index(device))};
+  }
+  c10::Stream getStream(c10::Device device) const override {
+    return stream(device, current_streams[index(device)]);
+  }
+  c10::Stream getDefaultStream(c10::Device device) const override { return stream(device, 0); }
+  c10::Stream getNewStream(c10::Device device, int) const override {
+    return stream(device, ++streams_made);
+  }
+  c10::Stream exchangeStream(c10::Stream next) const override {
+    return stream(next.device(), std::exchange(current_streams[next.device_index()], next.id()));
+  }
+  void* getStreamNativeHandle(const c10::Stream stream) const override {
+    return reinterpret_cast<void*>(stream.id());
+  }
+  void synchronizeStream(const c10::Stream&) const override {}
+  void synchronizeDevice(const c10::DeviceIndex) const override {}
+};
+
+struct Hooks : at::PrivateUse1HooksInterface {
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
+  bool isPinnedPtr(const void* data) const override { return owner_of(data) == -1; }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_memory; }
+};
+
+bool is_ours(const at::Tensor& tensor) { return tensor.defined() && tensor.is_privateuseone(); }
+
+// A CPU tensor on the same memory.
+at::Tensor alias(const at::Tensor& tensor) {
+  if (!is_ours(tensor)) return tensor;
+  const auto& storage = tensor.storage();
+  c10::Storage same(c10::Storage::use_byte_size_t(), storage.nbytes(),
+                    c10::DataPtr(storage.mutable_data(), c10::kCPU), c10::GetCPUAllocator(), true);
+  auto result = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(same), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  result.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(),
+                                                      tensor.storage_offset());
+  return result;
+}
+
+using OptionalType = std::optional<at::ScalarType>;
+using OptionalLayout = std::optional<at::Layout>;
+
+at::Tensor empty(at::IntArrayRef size, OptionalType dtype, OptionalLayout,
+                 std::optional<at::Device> device, std::optional<bool>,
+                 std::optional<at::MemoryFormat> format) {
+  const c10::DeviceGuard guard(*device);
+  return at::detail::empty_generic(size, &device_memory, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                   c10::dtype_or_default(dtype), format);
+}
+
+at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride, OptionalType dtype,
+                         OptionalLayout, std::optional<at::Device> device, std::optional<bool>) {
+  const c10::DeviceGuard guard(*device);
+  return at::detail::empty_strided_generic(size, stride, &device_memory,
+                                           c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                           c10::dtype_or_default(dtype));
+}
+
+const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef size, std::optional<at::MemoryFormat>) {
+  if (tensor.sizes() == size) return tensor;
+  auto* impl = tensor.unsafeGetTensorImpl();
+  impl->set_sizes_contiguous(size);
+  const size_t bytes = (tensor.storage_offset() + tensor.numel()) * tensor.element_size();
+  if (const auto& storage = tensor.storage(); bytes > storage.nbytes()) {
+    const c10::DeviceGuard guard(tensor.device());
+    auto larger = device_memory.allocate(bytes);
+    std::memcpy(larger.get(), storage.data(), storage.nbytes());
+    storage.set_data_ptr_noswap(std::move(larger));
+    storage.set_nbytes(bytes);
+  }
+  return tensor;
+}
+
+at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
+  if (to.numel() > 0 && is_ours(from) != is_ours(to)) {
+    waits += !non_blocking || is_ours(from);
+    bytes_to_host += is_ours(from) ? to.nbytes() : 0;
+  }
+  alias(to).copy_(alias(from));
+  return to;
+}
+
+void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  static const std::set<std::string> WAITING = {
+      "aten::_local_scalar_dense", "aten::nonzero", "aten::masked_select", "aten::equal",
+      "aten::bincount", "aten::_unique2", "aten::unique_consecutive", "aten::repeat_interleave"};
+  const auto& schema = op.schema();
+  waits += WAITING.contains(schema.name());
+
+  std::optional<c10::Device> device;
+  std::vector<std::pair<at::Tensor, at::Tensor>> aliases;
+  const auto convert = [&](const at::Tensor& tensor, bool may_be_on_cpu) {
+    if (!tensor.defined() || (tensor.is_cpu() && (may_be_on_cpu || tensor.dim() == 0))) return tensor;
+    TORCH_CHECK(is_ours(tensor) && device.value_or(tensor.device()) == tensor.device(),
+                schema.name(), " expected all tensors to be on the same device");
+    device = tensor.device();
+    return aliases.emplace_back(tensor, alias(tensor)).second;
+  };
+  for (auto value = stack->end() - schema.arguments().size(); value != stack->end(); ++value) {
+    if (value->isTensor()) {
+      *value = convert(value->toTensor(), false);
+    } else if (value->isTensorList()) {
+      auto list = value->toTensorVector();
+      for (auto& tensor : list) tensor = convert(tensor, false);
+      *value = list;
+    } else if (value->isOptionalTensorList()) {
+      c10::List<std::optional<at::Tensor>> list;
+      for (const auto& index : value->toOptionalTensorVector()) {
+        list.push_back(index ? std::optional(convert(*index, true)) : std::nullopt);
+      }
+      *value = list;
+    } else if (value->isDevice()) {
+      device = value->toDevice();
+      *value = c10::Device(c10::kCPU);
+    }
+  }
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+
+  for (auto& [ours, on_cpu] : aliases) {
+    if (on_cpu.sizes() != ours.sizes() || on_cpu.storage().data() != ours.storage().data()) {
+      alias(resize(ours, on_cpu.sizes(), {})).copy_(on_cpu.clone());
+    }
+  }
+  for (auto value = stack->end() - schema.returns().size(); value != stack->end(); ++value) {
+    if (!value->isTensor() || !value->toTensor().defined()) continue;
+    const at::Tensor result = value->toTensor();
+    const auto given = std::ranges::find_if(aliases, [&](auto& it) { return it.second.is_same(result); });
+    *value = given != aliases.end() ? given->first : empty(result.sizes(), result.scalar_type(), {}, device, {}, {});
+    if (given == aliases.end()) alias(value->toTensor()).copy_(result);
+  }
+}
+
+}  // namespace
+
+int owner_of(const void* data) {
+  const std::lock_guard lock(blocks_mutex);
+  auto block = blocks.upper_bound(static_cast<const char*>(data));
+  if (block == blocks.begin() || data >= (--block)->second.first) return NOBODY;
+  return block->second.second;
+}
+
+long current_stream(int device) { return current_streams[device]; }
+
+C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+}
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  library.impl("empty.memory_format", &empty);
+  library.impl("empty_strided", &empty_strided);
+  library.impl("resize_", &resize);
+  library.impl("_copy_from", &copy_from);
+  library.impl("as_strided", &at::native::as_strided_tensorimpl);
+  library.impl("view", &at::native::view);
+  library.impl("unfold", &at::native::unfold);
+  library.impl("_reshape_alias", &at::native::_reshape_alias);
+  library.impl("set_.source_Storage", static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(&at::native::set_));
+  library.impl("set_.source_Storage_storage_offset", &at::native::set_storage_cpu_);
+}
+
+TORCH_LIBRARY(cuda_on_host, library) {
+  c10::SetAllocator(TYPE, &device_memory);
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  library.def("waits", [] { return waits.load(); });
+  library.def("bytes_to_host", [] { return bytes_to_host.load(); });
+  library.def("faults", &take_faults);
+  library.def("launched", &launched_kernels);
+}
