@@ -46,7 +46,7 @@ def status_bytes(field: str) -> int:
 
 
 def measure(path: Path, edges: int) -> tuple[float, float, int]:
-    from graphbolt._read import read_edges
+    from graphbolt import read_edges
 
     before, start, cpu = status_bytes("VmRSS"), time.perf_counter(), time.process_time()
     graph = read_edges(path, progress=False)
@@ -57,7 +57,7 @@ def measure(path: Path, edges: int) -> tuple[float, float, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, nargs="+", default=[10_000_000, 100_000_000])
-    parser.add_argument("--degree", type=int, default=20, help="edges for each node")
+    parser.add_argument("--degree", type=int, default=10, help="edges for each node")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--folder", help="where to write the files")
     args = parser.parse_args()

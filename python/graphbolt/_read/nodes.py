@@ -1,6 +1,7 @@
 """Turns the file's names for nodes into ids."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ STEP = 1 << 18
 class Ends(NamedTuple):
     src: Array
     dst: Array
-    names: Array
+    names: Array | Sequence[str]
 
 
 class NamesAreText(Exception):
@@ -47,11 +48,33 @@ class Numbering:
     def flush(self) -> None:
         if not self._count:
             return
-        coded = pa.chunked_array([self.known, *self._waiting]).dictionary_encode()
+        # Arrow's own pool would hold on to each hash table that it has outgrown.
+        values = pa.chunked_array([self.known, *self._waiting])
+        coded = pc.dictionary_encode(values, memory_pool=pa.system_memory_pool())
         for chunk in coded[len(self.known) :].chunks:
             for at, ids in enumerate(self.ids):
                 ids.extend(to_numpy(chunk.indices)[at::2])
         self.known, self._waiting, self._count = coded.chunks[-1].dictionary, [], 0
+
+
+class TextNames(Sequence[str]):
+    """An Arrow array as a sequence. Python strings for all the names would take 70 bytes each."""
+
+    def __init__(self, names: pa.Array) -> None:
+        self._names = names
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, at: int | slice) -> Any:
+        return self._names[at].to_pylist() if isinstance(at, slice) else self._names[at].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), STEP):
+            yield from to_numpy(self._names[start : start + STEP])
+
+    def __contains__(self, name: object) -> bool:
+        return bool(pc.equal(self._names, name).true_count)
 
 
 class TextNodes:
@@ -64,8 +87,9 @@ class TextNodes:
 
     def finish(self) -> Ends:
         self._numbering.flush()
+        pa.default_memory_pool().release_unused()
         src, dst = (ids.take().astype(self._width, copy=False) for ids in self._numbering.ids)
-        return Ends(src, dst, to_numpy(self._numbering.known))
+        return Ends(src, dst, TextNames(self._numbering.known))
 
 
 class IntegerNodes:

@@ -100,7 +100,7 @@ class Records:
             text = lines.popleft()
             self._line += 1
             if self._delimiter == " ":
-                text = text.replace("\t", " ").strip()
+                text = text.replace("\t", " ").strip(" ")
             elif '"' in text and not self._start:
                 text = self._padded.sub(r"\1\2", text)
             if not self._start:
@@ -203,7 +203,8 @@ def _regular(block: Block, table: Table, marks: str) -> Batch | None:
         return None
 
     fields = {name: parsed[name].combine_chunks() for name in wanted}
-    if not text.isascii() or any(it in text for it in " \t\v\f\x1c\x1d\x1e\x1f" if it != delimiter):
+    pads = (it for it in " \t\v\f\x1c\x1d\x1e\x1f" if quoted or it != delimiter)
+    if not text.isascii() or any(it in text for it in pads):
         fields = {name: pc.utf8_trim_whitespace(values) for name, values in fields.items()}
     columns = {role: fields[names[at]] for role, at in table.columns.items()}
     surplus = any(pc.max(pc.binary_length(fields[name])).as_py() for name in names[table.width :])

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 import pyarrow.compute as pc
@@ -116,12 +116,12 @@ class TextFile:
                     )
             yield batch
 
-    def check_first_row(self, src: Array, dst: Array, names: Array) -> None:
+    def check_first_row(self, src: Array, dst: Array, names: Container[str]) -> None:
         """Among text names, a header is told from an edge by whether its words occur as nodes."""
         if self._options.header is not None or self._options.named:
             return
         if self._top.header:
-            if not any((names == name).any() for name in self._ends.values()):
+            if not any(name in names for name in self._ends.values()):
                 return
             doubt = "looks like a header, but names a node"
         elif self._top.unproven:
