@@ -27,6 +27,7 @@ template <typename Visit>
 void for_each_class(Visit visit) {
   visit.template operator()<Class::FusedCSCSamplingGraph>();
   visit.template operator()<Class::Graph>();
+  visit.template operator()<Class::GraphPart>();
 }
 
 struct FusedSampledSubgraph : torch::CustomClassHolder {

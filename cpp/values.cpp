@@ -1,5 +1,6 @@
 #include "graphbolt/cpp/values.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/jit_type.h>
 #include <ATen/core/stack.h>
 
@@ -24,6 +25,12 @@ c10::TypePtr type_of(Item item) {
 }
 
 }  // namespace
+
+std::unique_ptr<Stack> new_stack() { return std::make_unique<Stack>(); }
+
+void call_op(rust::Str name, Stack& stack) {
+  c10::Dispatcher::singleton().findSchemaOrThrow(std::string(name).c_str(), "").callBoxed(stack);
+}
 
 size_t depth(const Stack& stack) { return stack.size(); }
 const Value& peek(const Stack& stack, size_t position) { return stack.at(position); }

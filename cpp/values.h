@@ -17,6 +17,8 @@ struct Object;
 using Value = c10::IValue;
 using Stack = std::vector<Value>;
 
+std::unique_ptr<Stack> new_stack();
+void call_op(rust::Str name, Stack& stack);
 size_t depth(const Stack& stack);
 const Value& peek(const Stack& stack, size_t position);
 

@@ -10,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
@@ -60,7 +61,7 @@ pub(crate) struct Entry<'a> {
 }
 
 pub(crate) type Writing<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
-pub(crate) type Sections<'a> = Vec<(String, Vec<(String, Entry<'a>)>)>;
+pub(crate) type Sections<'a> = IndexMap<String, IndexMap<String, Entry<'a>>>;
 
 impl<'a> Entry<'a> {
     pub(crate) fn of(name: &'a str, tensor: &'a tch::Tensor) -> Result<Self> {
@@ -129,7 +130,10 @@ impl Format {
             (SECTIONS.to_owned(), serde_json::to_string(&order).map_err(|it| invalid(&it))?),
         ]);
         let metadata = Metadata::new(Some(notes), infos).map_err(|it| invalid(&it))?;
-        let mut header = serde_json::to_vec(&metadata).map_err(|it| invalid(&it))?;
+        // A JSON value has its keys in order, so that equal graphs give equal files.
+        let mut header = serde_json::to_value(&metadata).map_err(|it| invalid(&it))?;
+        header.sort_all_objects();
+        let mut header = header.to_string().into_bytes();
         header.resize((header.len() + 8).next_multiple_of(64) - 8, b' ');
         Ok((header, writings))
     }
@@ -137,8 +141,9 @@ impl Format {
     /// Maps the file, and hands `open` its tensors. A write to one stays in this process.
     pub(crate) fn read<T>(self, path: &Path, open: impl FnOnce(State) -> Result<T>) -> Result<T> {
         let read = || {
+            // Before it is opened, which would wait for a pipe's writer.
+            ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
             let file = File::open(path)?;
-            ensure!(file.metadata()?.is_file(), "it is not a regular file");
             ensure!(file.metadata()?.len() > 0, "the file is empty");
             let mapping = torch::map_privately(&file)?;
             let (header_len, metadata) = SafeTensors::read_metadata(&mapping)
@@ -213,11 +218,14 @@ impl Format {
 /// Writes a file beside `path` and renames it over that.
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     // Through a link to its target, as a plain write would go.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..40 {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path = path.with_file_name("").join(target);
+    }
     let old = fs::metadata(&path).ok();
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "it is not a regular file");
     let folder = path.parent().unwrap_or(&path);
-    ensure!(folder.is_dir(), System, "there is no folder '{}'", folder.display());
     let draft = tempfile::Builder::new()
         .prefix(".graphbolt-")
         .suffix(".unfinished")

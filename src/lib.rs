@@ -55,6 +55,11 @@ pub use random::{random_permutation, set_seed};
 pub use select::{expand_indptr, index_select, index_select_csc};
 pub use state::{Attributes, State, TypeIds};
 
+/// A graph in parts, each held by one process. See [`distributed::Part`].
+pub mod distributed {
+    pub use crate::graph::parts::{Exchange, Part, PartitionOptions, part_path};
+}
+
 /// Runs the manual's Rust code with the other examples.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

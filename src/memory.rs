@@ -2,6 +2,7 @@
 //!
 //! Faulting in fresh pages costs more than sampling into them. So large blocks ask for huge
 //! pages, and a freed one waits in a small pool for the next batch, which is much the same size.
+//! The pool grows only for a program that keeps asking for what it has just had to drop.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -18,15 +19,28 @@ use crate::{Error, Result};
 const MAPPED_FROM: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const POOL_BYTES: usize = 256 << 20;
+const MOST_POOL_BYTES: usize = 2 << 30;
+/// Building a graph or an index reuses a size a few times, and a loader for ever.
+const REGRETS_BEFORE_GROWING: usize = 8;
 const POOL_BLOCKS: usize = 64;
 /// From this size on, a request is compared with the memory that is free.
 const CHECKED_FROM: usize = 1 << 30;
 
-/// Freed mappings, oldest first.
-static POOL: Mutex<Vec<Mapping>> = Mutex::new(Vec::new());
+struct Pool {
+    /// Oldest first.
+    freed: Vec<Mapping>,
+    limit: usize,
+    /// The capacities that were last dropped for want of room.
+    dropped: [usize; 4],
+    /// How often one of those was asked for.
+    regrets: usize,
+}
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { freed: Vec::new(), limit: POOL_BYTES, dropped: [0; 4], regrets: 0 });
 
 /// Never waits for long: in a forked child the lock's holder may not exist.
-fn pool() -> Option<MutexGuard<'static, Vec<Mapping>>> {
+fn pool() -> Option<MutexGuard<'static, Pool>> {
     (0..200).find_map(|_| POOL.try_lock().map_err(|_| std::hint::spin_loop()).ok())
 }
 
@@ -56,21 +70,34 @@ impl Mapping {
     fn recycled(bytes: usize) -> Option<Self> {
         let mut pool = pool()?;
         let fits = bytes..=bytes.saturating_add(bytes / 2);
-        let newest = pool.iter().rposition(|mapping| fits.contains(&mapping.capacity))?;
-        Some(pool.remove(newest))
+        if let Some(newest) = pool.freed.iter().rposition(|it| fits.contains(&it.capacity)) {
+            return Some(pool.freed.remove(newest));
+        }
+        if let Some(at) = pool.dropped.iter().position(|capacity| fits.contains(capacity)) {
+            let capacity = std::mem::take(&mut pool.dropped[at]);
+            pool.regrets += 1;
+            if pool.regrets > REGRETS_BEFORE_GROWING && pool.limit + capacity <= MOST_POOL_BYTES {
+                pool.limit += capacity;
+            }
+        }
+        None
     }
 
     fn recycle(self) {
-        if self.capacity > POOL_BYTES {
-            return;
-        }
         let Some(mut pool) = pool() else { return };
-        pool.push(self);
-        let mut bytes: usize = pool.iter().map(|mapping| mapping.capacity).sum();
+        // One that cannot fit goes first, and so alone.
+        let at = if self.capacity > pool.limit { 0 } else { pool.freed.len() };
+        pool.freed.insert(at, self);
+        let mut bytes: usize = pool.freed.iter().map(|mapping| mapping.capacity).sum();
         let mut evicted = Vec::new();
-        while bytes > POOL_BYTES || pool.len() > POOL_BLOCKS {
-            bytes -= pool[0].capacity;
-            evicted.push(pool.remove(0));
+        while bytes > pool.limit || pool.freed.len() > POOL_BLOCKS {
+            let oldest = pool.freed.remove(0);
+            if bytes > pool.limit {
+                pool.dropped.rotate_right(1);
+                pool.dropped[0] = oldest.capacity;
+            }
+            bytes -= oldest.capacity;
+            evicted.push(oldest);
         }
         drop(pool); // Unmapping is slow, so `evicted` goes after the lock.
     }

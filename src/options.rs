@@ -84,7 +84,30 @@ pub struct TimeOptions {
     /// For each node type, or for none.
     pub(crate) seeds: Vec<Option<Shared>>,
     pub(crate) latest: bool,
-    pub(crate) window: Option<f64>,
+    pub(crate) window: Option<Window>,
+}
+
+/// A length of time. An integer one is exact where a float is not, as with years of nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Window {
+    Whole(u64),
+    Real(f64),
+}
+
+impl Window {
+    pub(crate) fn real(self) -> f64 {
+        match self {
+            Self::Whole(length) => length as f64,
+            Self::Real(length) => length,
+        }
+    }
+
+    pub(crate) fn whole(self) -> u64 {
+        match self {
+            Self::Whole(length) => length,
+            Self::Real(length) => length as u64,
+        }
+    }
 }
 
 impl TimeOptions {
@@ -111,7 +134,12 @@ impl TimeOptions {
 
     /// Hides what is more than `window` before the seed's time.
     pub fn window(self, window: f64) -> Self {
-        Self { window: Some(window), ..self }
+        Self { window: Some(Window::Real(window)), ..self }
+    }
+
+    /// As [`Self::window`], and exact for lengths that a float would round.
+    pub fn integer_window(self, window: u64) -> Self {
+        Self { window: Some(Window::Whole(window)), ..self }
     }
 }
 

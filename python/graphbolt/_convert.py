@@ -3,8 +3,10 @@
 import numbers
 import operator
 import os
+import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +37,9 @@ def as_tensor(values: Values, name: str) -> Tensor:
             warnings.simplefilter("ignore", UserWarning)
             return torch.from_numpy(array)
     except (TypeError, ValueError):
+        if isinstance(values, np.ndarray):
+            hint = '; convert dates with .astype("int64")' if values.dtype.kind in "mM" else ""
+            raise TypeError(f"{name} must hold numbers, not {values.dtype}{hint}") from None
         raise TypeError(
             f"{name} must be a tensor, a NumPy array or a sequence of numbers; "
             f"this {type(values).__name__} is not one"
@@ -52,6 +57,11 @@ def as_ids(values: Ids, name: str) -> Tensor:
     if ids.dtype == torch.uint64 and (wrapped := wide[wide < 0]).numel():
         raise ValueError(f"{name} holds {int(wrapped[0]) + 2**64}, which does not fit in int64")
     return wide
+
+
+def placed(converted: Tensor, given: Any, device: torch.device) -> Tensor:
+    """A list or a NumPy array has no device of its own, so it goes where it is needed."""
+    return converted if isinstance(given, Tensor) else converted.to(device)
 
 
 def width_of(*arrays: Any) -> torch.dtype:
@@ -130,6 +140,17 @@ def as_name(value: str | None, name: str, of: str = "an edge attribute") -> str 
 def as_path(path: str | os.PathLike[str]) -> bytes:
     """Torch takes bytes for a string, and a file's name need not be UTF-8."""
     return os.fsencode(path)
+
+
+@contextmanager
+def os_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Raises the system's refusal of a native call as the ``OSError`` that Python code expects."""
+    try:
+        yield
+    except RuntimeError as error:
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), os.fspath(path)) from None
+        raise
 
 
 def as_seed(seed: int | None) -> int | None:

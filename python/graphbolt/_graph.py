@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import cached_property
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -19,6 +20,7 @@ from graphbolt._convert import (
     as_name,
     as_path,
     as_seed,
+    os_errors,
 )
 from graphbolt._names import Names, decode_names, encode_names
 from graphbolt._native import Methods, ops
@@ -60,6 +62,7 @@ class Graph(NeighborSampling, Walking):
             values = {"node_types": self.node_types, "edge_types": self.edge_types}
         for key, each in (("node_attributes", on_nodes), ("edge_attributes", on_edges)):
             values[key] = list(dict.fromkeys(name for names in each for name in names)) or None
+        values["device"] = None if self.device.type == "cpu" else str(self.device)
         return describe("Graph", values)
 
     @classmethod
@@ -200,7 +203,26 @@ class Graph(NeighborSampling, Walking):
 
         If that fails, or the process is killed, ``path`` keeps what it held.
         """
-        self._native.save(as_path(path))
+        with os_errors(path):
+            self._native.save(as_path(path))
+
+    @property
+    def device(self) -> torch.device:
+        """Where the edges are. Lists and NumPy arrays of ids are moved there; tensors are not."""
+        return self._types.device
+
+    def to(self, device: torch.device | str | int) -> "Graph":
+        """The graph with its edges and attributes on ``device``, where it is then sampled."""
+        like = torch.empty(0, device=device)
+        return self if like.device == self.device else Graph(self._native.to_device_of(like))
+
+    def pin_memory(self) -> "Graph":
+        """The graph in pinned host memory, which a GPU reads directly when the seeds are on it."""
+        return Graph(self._native.pin_memory())
+
+    def is_pinned(self) -> bool:
+        """Whether the edges are in pinned host memory."""
+        return bool(self._native.is_pinned())
 
     @cached_property
     def node_names(self) -> Any:
@@ -323,6 +345,11 @@ def _send(graph: Graph) -> Any:
     is sampling. So the graph first switches to shared copies of the tensors that are its own; calls
     under way finish on the old ones.
     """
+    if graph.device.type != "cpu":
+        return graph.__reduce_ex__(2)
+    if graph.is_pinned():  # Shared memory is not pinned, so a copy goes, which has to outlive this.
+        copy = vars(graph).get("_unpinned") or deepcopy(graph)
+        graph = vars(graph).setdefault("_unpinned", copy)
     state, moved = graph.__getstate__(), False
     for at in range(len(graph.edge_types)):
         edges, attributes = state[f"relation.{at}"], state[f"edge_attributes.{at}"]

@@ -1,6 +1,6 @@
 """Node names, between NumPy arrays and the tensors that a graph keeps them in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -16,11 +16,12 @@ Names: TypeAlias = Sequence[str] | Ids
 
 def encode_names(names: Names) -> tuple[Tensor, ...]:
     """Integers; or else the UTF-8 bytes of all the names, and their offsets."""
-    if isinstance(names, str) or not hasattr(names, "__len__"):
-        raise TypeError(f"node_names must be a sequence with a name for each node, not {names!r}")
-    given: Any = names
+    if isinstance(names, str | Mapping) or not hasattr(names, "__len__"):
+        kind = type(names).__name__
+        raise TypeError(f"node_names must be a sequence with a name for each node, not a {kind}")
+    given: Any = names if isinstance(names, Tensor | np.ndarray | Sequence) else list(names)
     if not isinstance(next(iter(given[:1]), None), str):
-        return (as_ids(given, "node_names").to(torch.int64, copy=True),)
+        return (as_ids(given, "node_names").to("cpu", torch.int64, copy=True),)
     text, offsets = bytearray(), np.zeros(len(names) + 1, np.int64)
     for at, name in enumerate(names):
         if not isinstance(name, str):
@@ -35,9 +36,11 @@ def decode_names(
 ) -> npt.NDArray[Any] | None:
     if values is None:
         return None
-    names = values.numpy()
-    if offsets is not None:
-        text = names.tobytes()
+    if offsets is None:
+        # Not a view: sending the graph to another process moves its tensors.
+        names = values.numpy().copy()
+    else:
+        text = values.numpy().tobytes()
         decoded = (text[start:end].decode() for start, end in pairwise(offsets.tolist()))
         names = np.fromiter(decoded, object, len(offsets) - 1)
     names.flags.writeable = False

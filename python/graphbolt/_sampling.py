@@ -1,12 +1,13 @@
 """The neighbour-sampling methods of :class:`graphbolt.Graph`."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from torch import Tensor
 
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-from graphbolt._convert import WIDTHS, Ids, as_float, as_int, as_name, as_seed, as_seeds
+from graphbolt._convert import WIDTHS, Ids, as_float, as_int, as_name, as_seed
 from graphbolt._types import EdgeType, Fanout, Fanouts, Types
 
 if TYPE_CHECKING:
@@ -29,12 +30,15 @@ class HopOptions(Options, total=False):
     disjoint: bool
 
 
+def _window(length: Any) -> int | float:
+    """An integer stays one, since a float would round years of nanoseconds."""
+    is_exact = isinstance(length, numbers.Integral) and abs(int(length)) < 2**63
+    return int(length) if is_exact else as_float(length, "window")
+
+
 class NeighborSampling:
     _native: Any
     _types: Types
-
-    def _seeds(self, seeds: Any) -> Tensor:
-        return as_seeds(seeds, self._types.node_counts[0])
 
     def _options(
         self,
@@ -60,7 +64,7 @@ class NeighborSampling:
             as_name(time, "time", "an edge or node attribute"),
             None if times is None else self._types.times(times),
             bool(latest),
-            None if window is None else as_float(window, "window"),
+            None if window is None else _window(window),
             [(at, *ends) for at, ends in pairs.items()],
         )
 
@@ -80,7 +84,7 @@ class NeighborSampling:
         """  # noqa: E501
         if self._types.typed:
             return self._keyed(self._native.typed_in_subgraph(self._types.seeds(seeds)))
-        return Neighbors(*self._native.in_subgraph(self._seeds(seeds)))
+        return Neighbors(*self._native.in_subgraph(self._types.seeds_of(0, seeds)))
 
     @overload
     def sample_neighbors(

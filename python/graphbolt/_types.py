@@ -1,11 +1,13 @@
 """Node and edge types: from the names that users give to the positions that Rust takes."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import torch
 from torch import Tensor
 
-from graphbolt._convert import as_ids, as_int, as_list, as_seeds, as_tensor
+from graphbolt._convert import as_ids, as_int, as_list, as_seeds, as_tensor, placed
 
 EdgeType: TypeAlias = tuple[str, str, str]
 # An edge type, or its middle name where no other has it.
@@ -19,10 +21,11 @@ T = TypeVar("T")
 
 
 class Types:
-    """The types of one native graph."""
+    """The types of one native graph, and its device."""
 
     def __init__(self, native: Any) -> None:
         self.typed: bool = native.is_typed()
+        self.device = torch.device(native.device())
         self.nodes: list[str] = native.node_types()
         self.edges: list[EdgeType] = list(zip(*native.edge_types(), strict=True))
         self.node_counts: list[int] = native.node_counts()
@@ -81,25 +84,30 @@ class Types:
         raise TypeError(f"the graph has no types, so {name} must not be a dict")
 
     def times(self, times: Any) -> list[Tensor | None]:
-        listed = self.nodes_in(times, "times")
-        return [
-            as_tensor(listed[at], "times") if at in listed else None
-            for at in range(len(self.nodes))
-        ]
+        listed: list[Tensor | None] = [None] * len(self.nodes)
+        for at, given in self.nodes_in(times, "times").items():
+            listed[at] = placed(as_tensor(given, "times"), given, self.device)
+        return listed
+
+    def ids(self, ids: Any, name: str) -> Tensor:
+        return placed(as_ids(ids, name), ids, self.device)
+
+    def seeds_of(self, node_type: int, seeds: Any, name: str = "seeds") -> Tensor:
+        return placed(as_seeds(seeds, self.node_counts[node_type], name), seeds, self.device)
 
     def pairs(self, edges: Any, name: str) -> dict[int, tuple[Tensor, Tensor]]:
         """``(src, dst)`` for some edge types."""
         listed = self.edges_in(edges, name)
-        if not all(hasattr(ends, "__len__") and len(ends) == 2 for ends in listed.values()):
+        if not all(operator.length_hint(ends) == 2 for ends in listed.values()):
             raise ValueError(f"{name} must be (src, dst), or a tensor with those two rows")
         return {
-            at: (as_ids(src, f"src of {name}"), as_ids(dst, f"dst of {name}"))
+            at: (self.ids(src, f"src of {name}"), self.ids(dst, f"dst of {name}"))
             for at, (src, dst) in listed.items()
         }
 
     def seeds(self, seeds: Any) -> list[Tensor | None]:
         if not self.typed:
-            return [as_seeds(seeds, self.node_counts[0])]
+            return [self.seeds_of(0, seeds)]
         if not isinstance(seeds, Mapping):
             raise TypeError(
                 f"the graph is typed, so seeds must be a dict with keys in {self.nodes}"
@@ -107,7 +115,7 @@ class Types:
         listed: list[Tensor | None] = [None] * len(self.nodes)
         for name, ids in seeds.items():
             at = self.node(name)
-            listed[at] = as_seeds(ids, self.node_counts[at], f"seeds[{name!r}]")
+            listed[at] = self.seeds_of(at, ids, f"seeds[{name!r}]")
         return listed
 
     def fanout(self, fanout: Fanout) -> list[int]:

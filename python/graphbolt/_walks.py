@@ -14,7 +14,6 @@ from graphbolt._convert import (
     as_list,
     as_name,
     as_seed,
-    as_seeds,
     as_tensor,
 )
 from graphbolt._native import ops
@@ -66,7 +65,7 @@ class Walking:
             if list(starts) != [node_type]:
                 raise ValueError(f"{name} must be of node type {node_type!r}, not {list(starts)}")
             starts = starts[node_type]
-        return as_seeds(starts, types.node_counts[types.node(node_type)], name)
+        return types.seeds_of(types.node(node_type), starts, name)
 
     def random_walk(
         self,

@@ -12,6 +12,7 @@ mod bridge {
     enum Class {
         FusedCSCSamplingGraph,
         Graph,
+        GraphPart,
     }
 
     /// The element type of a list or the value type of a dict.
@@ -67,6 +68,9 @@ mod bridge {
         #[cxx_name = "Tensor"]
         type AtTensor = crate::torch::AtTensor;
 
+        fn new_stack() -> UniquePtr<Stack>;
+        /// Replaces the arguments with the results.
+        fn call_op(name: &str, stack: Pin<&mut Stack>) -> Result<()>;
         fn depth(stack: &Stack) -> usize;
         fn peek(stack: &Stack, position: usize) -> Result<&Value>;
 

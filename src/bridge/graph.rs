@@ -11,7 +11,9 @@ use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::error::{ensure, error};
-use crate::{Attributes, EdgeType, Graph, GraphOptions, NodeNames, Result, TypedEdges, TypedNodes};
+use crate::{
+    Attributes, EdgeType, Graph, GraphOptions, NodeNames, Result, TypedEdges, TypedNodes, torch,
+};
 
 const CLASS: Class = Class::Graph;
 
@@ -127,6 +129,10 @@ fn properties(registry: &mut Registry) {
 }
 
 fn storage(registry: &mut Registry) {
+    registry.method(CLASS, "device() -> str", |graph: Arc<Graph>| {
+        Ok(torch::device_name(graph.indices()))
+    });
+    registry.method(CLASS, "is_pinned() -> bool", |graph: Arc<Graph>| graph.is_pinned());
     registry.method(
         CLASS,
         "to_device_of(Tensor like) -> $Graph",

@@ -8,6 +8,7 @@ mod ffi;
 mod fused;
 mod graph;
 mod links;
+mod parts;
 mod registry;
 mod sample;
 mod sparse;
@@ -22,6 +23,7 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::ArcSwap;
 use tch::Tensor;
 
+use crate::distributed::Part;
 use crate::error::error;
 use crate::tensor::Shared;
 use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, parallel, torch};
@@ -47,6 +49,7 @@ enum Held {
     /// A call works on a snapshot, and a setter swaps in a changed one, so neither takes a lock.
     Fused(Arc<ArcSwap<FusedCscSamplingGraph>>),
     Graph(Arc<Graph>),
+    Part(Arc<Part>),
 }
 
 /// First read while the library loads.
@@ -57,6 +60,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     graph::register(&mut registry);
     sample::register(&mut registry);
     links::register(&mut registry);
+    parts::register(&mut registry);
     walk::register(&mut registry);
     traced::register(&mut registry);
     array::register(&mut registry);
@@ -85,6 +89,7 @@ fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
         let state = match &object.graph {
             Held::Fused(graph) => graph.load().state()?,
             Held::Graph(graph) => graph.state()?,
+            Held::Part(part) => part.state(),
         };
         let is_small = |tensor: &&Tensor| torch::layout_of(tensor).is_ok_and(|it| it.len <= 4096);
         let small = state.values().flat_map(|tensors| tensors.values()).filter(is_small);
@@ -99,6 +104,7 @@ fn from_state(class: Class, state: &Value, out: Pin<&mut Stack>) -> Outcome {
         let state = State::from_value(state)?;
         match class {
             Class::Graph => Graph::from_state(state)?.push(out),
+            Class::GraphPart => Part::from_state(state)?.push(out),
             _ => FusedCscSamplingGraph::from_state(state)?.push(out),
         }
         Ok(())

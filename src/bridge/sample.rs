@@ -7,17 +7,22 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
-use super::ffi::Class;
+use super::ffi::{Class, Value};
 use super::registry::{Arguments, FromArguments, Registry};
+use super::value::FromValue;
 use crate::error::ensure;
+use crate::options::Window;
 use crate::tensor::Shared;
-use crate::{Block, Graph, Neighbors, Result, SampleOptions, TimeOptions};
+use crate::{
+    Block, Graph, Neighbors, Result, SampleOptions, TimeOptions, TypedBlocks, TypedSubgraph,
+};
 
 const CLASS: Class = Class::Graph;
-const OPTIONS: &str = "bool replace=False, bool labor=False, str? weight=None, int? seed=None";
+pub(super) const OPTIONS: &str =
+    "bool replace=False, bool labor=False, str? weight=None, int? seed=None";
 /// What a [`Filtered`] reads after the options. `exclude` has an edge type, sources and destinations.
-const FILTERS: &str = "bool disjoint=False, str? time=None, Tensor?[]? times=None, bool latest=False, \
-                       float? window=None, (int, Tensor, Tensor)[]? exclude=None";
+pub(super) const FILTERS: &str = "bool disjoint=False, str? time=None, Tensor?[]? times=None, bool latest=False, \
+                       Scalar? window=None, (int, Tensor, Tensor)[]? exclude=None";
 
 pub(super) fn register(registry: &mut Registry) {
     plain_sampling(registry);
@@ -37,13 +42,22 @@ impl FromArguments for SampleOptions {
     }
 }
 
-struct Filtered(SampleOptions);
+impl FromValue for Window {
+    fn from_value(value: &Value) -> Result<Self> {
+        match i64::from_value(value) {
+            Ok(length) => Ok(u64::try_from(length).map_or(Self::Real(length as f64), Self::Whole)),
+            Err(_) => f64::from_value(value).map(Self::Real),
+        }
+    }
+}
+
+pub(super) struct Filtered(pub(super) SampleOptions);
 
 impl FromArguments for Filtered {
     fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
         let mut options = SampleOptions::take(arguments)?.disjoint(arguments.next()?);
         let (time, times): (Option<String>, Option<Seeds>) = (arguments.next()?, arguments.next()?);
-        let (latest, window): (bool, Option<f64>) = (arguments.next()?, arguments.next()?);
+        let (latest, window): (bool, Option<Window>) = (arguments.next()?, arguments.next()?);
         ensure!(
             time.is_some() || !(times.is_some() || latest || window.is_some()),
             "times, latest and window need time, the name of the attribute that holds the times"
@@ -57,7 +71,7 @@ impl FromArguments for Filtered {
 }
 
 /// `nodes`, then each block's `indptr`, `indices`, `edge_ids`, `num_src` and `num_dst`.
-const BLOCKS: &str = "Tensor[], Tensor[], Tensor[], int[], int[]";
+pub(super) const BLOCKS: &str = "Tensor[], Tensor[], Tensor[], int[], int[]";
 
 fn plain_sampling(registry: &mut Registry) {
     registry.method(
@@ -95,7 +109,7 @@ fn plain_sampling(registry: &mut Registry) {
 
 const NEIGHBORS: &str = "((Tensor[], Tensor[], Tensor[]))";
 
-type Seeds = Vec<Option<Tensor>>;
+pub(super) type Seeds = Vec<Option<Tensor>>;
 
 fn typed_sampling(registry: &mut Registry) {
     registry.method(
@@ -156,18 +170,7 @@ fn filtered_sampling(registry: &mut Registry) {
              -> ((Tensor[], {BLOCKS}, Tensor[]))"
         ),
         |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
-            let batch = graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options)?;
-            let (nodes, indptr, indices, edge_ids, num_src, num_dst) =
-                columns(batch.nodes, batch.blocks.into_iter().flatten());
-            Ok((
-                nodes,
-                indptr,
-                indices,
-                edge_ids,
-                num_src,
-                num_dst,
-                batch.seed_index.unwrap_or_default(),
-            ))
+            graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options).map(flat_blocks)
         },
     );
     registry.method(
@@ -177,24 +180,41 @@ fn filtered_sampling(registry: &mut Registry) {
              -> ((Tensor[], Tensor[], Tensor[], int[][], int[][], Tensor[]))"
         ),
         |graph: Arc<Graph>, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
-            let batch = graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options)?;
-            Ok((
-                batch.nodes,
-                batch.edge_index,
-                batch.edge_ids,
-                batch.num_sampled_nodes,
-                batch.num_sampled_edges,
-                batch.seed_index.unwrap_or_default(),
-            ))
+            graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options).map(flat_subgraph)
         },
     );
+}
+
+type Counts = Vec<i64>;
+
+pub(super) fn flat_blocks(
+    batch: TypedBlocks,
+) -> (Tensors, Tensors, Tensors, Tensors, Counts, Counts, Tensors) {
+    let (nodes, indptr, indices, edge_ids, num_src, num_dst) =
+        columns(batch.nodes, batch.blocks.into_iter().flatten());
+    (nodes, indptr, indices, edge_ids, num_src, num_dst, batch.seed_index.unwrap_or_default())
+}
+
+pub(super) fn flat_subgraph(
+    batch: TypedSubgraph,
+) -> (Tensors, Tensors, Tensors, Vec<Counts>, Vec<Counts>, Tensors) {
+    let TypedSubgraph { nodes, edge_index, edge_ids, num_sampled_nodes, num_sampled_edges, .. } =
+        batch;
+    (
+        nodes,
+        edge_index,
+        edge_ids,
+        num_sampled_nodes,
+        num_sampled_edges,
+        batch.seed_index.unwrap_or_default(),
+    )
 }
 
 fn lists(all: Vec<Neighbors>) -> (Tensors, Tensors, Tensors) {
     all.into_iter().map(fields).collect()
 }
 
-fn borrow(seeds: &Seeds) -> Vec<Option<&Tensor>> {
+pub(super) fn borrow(seeds: &Seeds) -> Vec<Option<&Tensor>> {
     seeds.iter().map(Option::as_ref).collect()
 }
 

@@ -17,9 +17,19 @@ pub(crate) fn gather<I: Id>(
     index: &[I],
 ) -> Result<Buffer<u8>> {
     let mut out = Buffer::new(index.len().saturating_mul(width))?;
+    gather_into(table, rows, width, index, &mut out)?;
+    Ok(out)
+}
+
+pub(crate) fn gather_into<I: Id>(
+    table: &[u8],
+    rows: usize,
+    width: usize,
+    index: &[I],
+    out: &mut [u8],
+) -> Result<()> {
     if width == 0 {
-        index.iter().try_for_each(|&id| resolve(id, rows).map(drop))?;
-        return Ok(out);
+        return index.iter().try_for_each(|&id| resolve(id, rows).map(drop));
     }
     let step = (TASK_BYTES / width.max(16)).max(1);
     parallel::for_each(index.chunks(step).zip(out.chunks_mut(step * width)), |(index, out)| {
@@ -31,8 +41,7 @@ pub(crate) fn gather<I: Id>(
             8 => copy_rows(table, rows, 8, index, out),
             _ => copy_rows(table, rows, width, index, out),
         }
-    })?;
-    Ok(out)
+    })
 }
 
 #[inline(always)]

@@ -11,9 +11,9 @@ use super::period::Period;
 use super::rng::Key;
 use super::rows::{Plan, Taken};
 use super::sample::{ALL, HubWeights, Sampler};
+use crate::Result;
 use crate::memory::Buffer;
 use crate::parallel::{self, carve};
-use crate::{Error, Result};
 
 /// The in-edges of one edge type.
 pub(crate) struct InEdges<'a, O, I> {
@@ -40,6 +40,16 @@ pub(crate) struct Sampling<'a, O, I> {
     pub(crate) latest: bool,
     pub(crate) disjoint: bool,
     pub(crate) key: Key,
+}
+
+/// The nodes of one type that a hop samples for.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    pub(crate) nodes: Ids<'a>,
+    /// With times, the seed that each stands for.
+    pub(crate) owners: Ids<'a>,
+    /// Where each stands in the hop's list, if this is only a part of that.
+    pub(crate) places: Option<Ids<'a>>,
 }
 
 /// Which nodes a hop samples for.
@@ -73,12 +83,12 @@ pub(crate) fn hop_key(
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// One relation's part of a hop. With times, `owners` has the seed that each row stands for.
+    /// One relation's part of a hop of the call that has `key`.
     pub(crate) fn sample(
         &self,
-        hop: usize,
-        relation: usize,
-        (seeds, owners): (Ids<'_>, Ids<'_>),
+        key: Key,
+        (hop, relation): (usize, usize),
+        Rows { nodes: seeds, owners, places }: Rows<'_>,
         fanout: usize,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
@@ -87,7 +97,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             fanouts: &[fanout],
             replace: self.replace,
             labor: self.labor,
-            key: hop_key(self.key, self.labor, (hop, relation, edges.source), types),
+            key: hop_key(key, self.labor, (hop, relation, edges.source), types),
             sources: I::ids(edges.indices),
             types: None,
             weights: edges.weights.map(|(weights, _)| weights),
@@ -100,17 +110,33 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                 latest: if self.latest { fanout } else { ALL },
             }),
             holes: edges.holes.as_ref(),
+            places,
         };
         Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?
             .fill(Some(edges.indices), edges.edge_ids)
     }
 
-    /// `seeds` has valid ids of each node type, and `fanouts` one for each hop and relation.
+    /// Every relation's part of a hop. `rows` are by node type.
+    pub(crate) fn hop(
+        &self,
+        hop: usize,
+        rows: &[Rows<'_>],
+        fanouts: &[usize],
+    ) -> Result<Vec<Taken<O, I>>> {
+        let relations = self.relations.iter().zip(fanouts).enumerate();
+        relations
+            .map(|(at, (edges, &fanout))| {
+                self.sample(self.key, (hop, at), rows[edges.destination], fanout)
+            })
+            .collect()
+    }
+
+    /// `count` hops from valid `seeds` of each node type. `sample` gives what [`Self::hop`] does.
     pub(crate) fn hops(
         &self,
         seeds: Vec<Buffer<I>>,
-        fanouts: &[Vec<usize>],
-        frontier: Frontier,
+        (count, frontier): (usize, Frontier),
+        sample: impl Fn(usize, &[Rows<'_>]) -> Result<Vec<Taken<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut nodes, mut first) = (Vec::new(), 0);
         let total = seeds.iter().map(|seeds| seeds.len()).sum();
@@ -126,21 +152,20 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             nodes.iter().map(|nodes| nodes.nodes().len()).collect()
         };
         let (mut met, mut edges) = (vec![counts(&nodes)], Vec::new());
-        for (hop, fanouts) in fanouts.iter().enumerate() {
-            let mut sampled = Vec::new();
-            for (relation, (ends, &fanout)) in self.relations.iter().zip(fanouts).enumerate() {
-                let done = match (frontier, hop) {
-                    (Frontier::New, 1..) => met[hop - 1][ends.destination],
-                    _ => 0,
-                };
-                let (rows, known) = (done..met[hop][ends.destination], &nodes[ends.destination]);
-                let (seeds, owners) = (I::ids(&known.nodes()[rows.clone()]), known.seeds(rows));
-                let mut taken = self
-                    .sample(hop, relation, (seeds, owners), fanout)
-                    .map_err(Error::index_as_invalid)?;
-                let owners = owners.convert()?;
-                nodes[ends.source].relabel(&mut taken, &owners)?;
-                sampled.push(taken);
+        for hop in 0..count {
+            let range = |node_type: usize| match (frontier, hop) {
+                (Frontier::New, 1..) => met[hop - 1][node_type]..met[hop][node_type],
+                _ => 0..met[hop][node_type],
+            };
+            let rows = nodes.iter().enumerate().map(|(at, known)| Rows {
+                nodes: I::ids(&known.nodes()[range(at)]),
+                owners: known.seeds(range(at)),
+                places: None,
+            });
+            let mut sampled = sample(hop, &rows.collect::<Vec<_>>())?;
+            for (ends, taken) in self.relations.iter().zip(&mut sampled) {
+                let owners = nodes[ends.destination].seeds(range(ends.destination)).convert()?;
+                nodes[ends.source].relabel(taken, &owners)?;
             }
             met.push(counts(&nodes));
             edges.push(sampled);

@@ -20,7 +20,11 @@ impl Key {
         Self(mix(seed.wrapping_add(GAMMA)))
     }
 
-    /// The key as a GPU kernel takes it.
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// The key as a GPU kernel or another process takes it.
     pub(crate) fn bits(self) -> u64 {
         self.0
     }

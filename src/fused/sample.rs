@@ -222,6 +222,7 @@ impl FusedCscSamplingGraph {
             time,
             period: None,
             holes: None,
+            places: None,
         };
         let plan = Plan::new((indptr, num_edges), ("nodes", listed.ids()?), &sampler)
             .map_err(crate::Error::index_as_invalid)?;

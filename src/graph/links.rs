@@ -173,8 +173,14 @@ impl Graph {
     fn hide(&self, targets: &Targets<'_>, mut options: SampleOptions) -> Result<SampleOptions> {
         let (src, dst) = (&*targets.src, &*targets.dst);
         let reverses = self.reverse_types(targets.edge_type, targets.reverse_types.as_deref())?;
-        let reverses = reverses.into_iter().map(|edge_type| (edge_type, dst, src));
-        for (edge_type, src, dst) in reverses.chain([(targets.edge_type, src, dst)]) {
+        let mut hidden: Vec<_> = reverses.iter().map(|&edge_type| (edge_type, dst, src)).collect();
+        hidden.push((targets.edge_type, src, dst));
+        // Or in an undirected type, an edge that had lost its mirror would mark a target.
+        let is_other_square = |&&at: &&usize| {
+            at != targets.edge_type && self.relations[at].source == self.relations[at].destination
+        };
+        hidden.extend(reverses.iter().filter(is_other_square).map(|&at| (at, src, dst)));
+        for (edge_type, src, dst) in hidden {
             let attributes = &self.relations[edge_type].attributes;
             if !options.time.as_ref().is_some_and(|time| attributes.contains_key(&time.attribute)) {
                 options = options.exclude(edge_type, src, dst);

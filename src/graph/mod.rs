@@ -11,6 +11,7 @@ mod negative;
 mod on_cpu;
 mod on_gpu;
 mod outgoing;
+pub(crate) mod parts;
 mod pickle;
 mod pinsage;
 mod relation;
@@ -139,6 +140,11 @@ impl Graph {
     /// The names of one type's edge attributes.
     pub fn edge_attribute_names(&self, edge_type: usize) -> Result<Vec<String>> {
         Ok(self.relation(edge_type)?.attributes.keys().cloned().collect())
+    }
+
+    /// The node types at the two ends of each edge type.
+    fn ends(&self) -> Vec<(usize, usize)> {
+        self.relations.iter().map(|edges| (edges.source, edges.destination)).collect()
     }
 
     fn relation(&self, edge_type: usize) -> Result<&Relation> {

@@ -1,15 +1,11 @@
 //! Neighbour sampling through `cpu/hops.rs`.
 
-use tch::Tensor;
-
 use super::relation::View;
 use super::request::{Request, Timed};
 use super::{Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::holes::Holes;
-use crate::cpu::hops::{Frontier, Hops, Sampling};
+use crate::cpu::hops::{Frontier, Hops, Rows, Sampling};
 use crate::cpu::id::{self, Ids};
-use crate::cpu::rows::Taken;
-use crate::memory::Buffer;
 use crate::tensor::{Array, TensorId};
 use crate::{Error, Result, random};
 
@@ -26,9 +22,10 @@ impl Request<'_> {
                     .timed(at)
                     .map(|_| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
                 let owners = owners.transpose()?.unwrap_or_default();
-                let rows = (seeds[node_type], Ids::I64(&owners));
+                let rows =
+                    Rows { nodes: seeds[node_type], owners: Ids::I64(&owners), places: None };
                 let (indptr, indices, edge_ids) =
-                    sampling.sample(0, at, rows, fanout)?.into_tensors()?;
+                    sampling.sample(sampling.key, (0, at), rows, fanout)?.into_tensors()?;
                 Ok(Neighbors { indptr, indices, edge_ids })
             };
             fanouts.iter().enumerate().map(sample).collect()
@@ -39,31 +36,14 @@ impl Request<'_> {
         &self,
         fanouts: &[Vec<usize>],
     ) -> Result<TypedBlocks> {
-        let Hops { nodes, seed_index, met, edges } = self.hops::<O, I>(fanouts, Frontier::All)?;
-        let blocks = self.graph.layers(edges, &met, Taken::into_tensors)?;
-        Ok(TypedBlocks {
-            nodes: tensors(nodes)?,
-            blocks,
-            seed_index: seed_index.map(tensors).transpose()?,
-        })
+        TypedBlocks::of(self.hops::<O, I>(fanouts, Frontier::All)?, &self.graph.ends())
     }
 
     pub(super) fn subgraph<O: TensorId, I: TensorId>(
         &self,
         fanouts: &[Vec<usize>],
     ) -> Result<TypedSubgraph> {
-        let mut hops = self.hops::<O, I>(fanouts, Frontier::New)?;
-        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
-        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
-        let mut batch = TypedSubgraph::around(nodes, seed_index, &hops.met);
-        for relation in 0..self.graph.relations.len() {
-            let (ends, ids) = hops.edge_list(relation)?;
-            batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
-            batch.edge_ids.push(ids.into_tensor()?);
-            let counts = hops.edges.iter().map(|hop| hop[relation].ids.len() as i64);
-            batch.num_sampled_edges.push(counts.collect());
-        }
-        Ok(batch)
+        TypedSubgraph::of(self.hops::<O, I>(fanouts, Frontier::New)?)
     }
 
     fn hops<O: TensorId, I: TensorId>(
@@ -73,13 +53,15 @@ impl Request<'_> {
     ) -> Result<Hops<O, I>> {
         let hops = self.on_cpu(|sampling, seeds| {
             let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-            sampling.hops(seeds, fanouts, frontier)
+            sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows| {
+                sampling.hop(hop, rows, &fanouts[hop])
+            })
         });
         hops.map_err(Error::index_as_invalid)
     }
 
     /// Calls `run` with the request as slices, and with the seeds of each type.
-    fn on_cpu<O: TensorId, I: TensorId, T>(
+    pub(super) fn on_cpu<O: TensorId, I: TensorId, T>(
         &self,
         run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
     ) -> Result<T> {
@@ -129,8 +111,4 @@ impl Request<'_> {
         };
         run(&sampling, seeds)
     }
-}
-
-fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
-    buffers.into_iter().map(Buffer::into_tensor).collect()
 }

@@ -4,13 +4,14 @@ use tch::{Device, Kind, Tensor};
 
 use super::relation::Relation;
 use super::request::Request;
+use super::results::layers;
 use super::{Graph, Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::hops::Frontier;
 use crate::cuda::hops::{Hops, Sampling};
 use crate::cuda::rows::{Selection, Taken};
 use crate::cuda::{self, Gpu, on_host};
 use crate::error::ensure;
-use crate::tensor::{Described, Shared};
+use crate::tensor::Described;
 use crate::{Error, Result, ids, random, torch};
 
 impl Graph {
@@ -34,6 +35,12 @@ impl Graph {
     pub fn pin_memory(&self) -> Result<Self> {
         ensure!(!cuda::holds(self.indices()), "only a graph on the CPU can be pinned");
         self.map_tensors(torch::pinned)
+    }
+
+    /// Whether its edges are in pinned host memory.
+    pub fn is_pinned(&self) -> Result<bool> {
+        let mut tensors = self.relations.iter().flat_map(Relation::structure);
+        tensors.try_fold(true, |all, tensor| Ok(all && torch::is_reachable(tensor)?))
     }
 
     /// A tensor that is where the graph's edges are.
@@ -64,7 +71,11 @@ impl Graph {
 }
 
 /// `destination * num_sources + source` for each excluded pair, ascending.
-fn pair_numbers(edges: &Relation, lists: &[(&Shared, &Shared)]) -> Result<Option<Tensor>> {
+fn pair_numbers(
+    gpu: &Gpu,
+    edges: &Relation,
+    lists: &[(&Tensor, &Tensor)],
+) -> Result<Option<Tensor>> {
     if lists.iter().all(|(src, _)| src.numel() == 0) {
         return Ok(None);
     }
@@ -73,12 +84,13 @@ fn pair_numbers(edges: &Relation, lists: &[(&Shared, &Shared)]) -> Result<Option
         sources.saturating_mul(destinations) < i64::MAX as usize,
         "{sources} by {destinations} nodes make more than 2^63 pairs, too many to exclude any on a GPU"
     );
-    let number = |(src, dst): &(&Shared, &Shared)| {
-        dst.f_to_kind(Kind::Int64)?
+    let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
+    let number = |&(src, dst): &(_, _)| {
+        Ok(checked(dst, destinations)?
             .f_mul_scalar(sources as i64)?
-            .f_add(&src.f_to_kind(Kind::Int64)?)
+            .f_add(&checked(src, sources)?)?)
     };
-    let numbers: Vec<_> = lists.iter().map(number).collect::<Result<_, _>>()?;
+    let numbers: Vec<_> = lists.iter().map(number).collect::<Result<_>>()?;
     Ok(Some(Tensor::f_cat(&numbers, 0)?.f_sort(0, false)?.0))
 }
 
@@ -102,7 +114,11 @@ impl Request<'_> {
         let sample = |gpu: &Gpu| {
             let excluded = (0..graph.relations.len()).map(|at| {
                 let lists = options.excluded.iter().filter(|pairs| pairs.0 == at);
-                pair_numbers(self.relation(at), &lists.map(|it| (&it.1, &it.2)).collect::<Vec<_>>())
+                pair_numbers(
+                    gpu,
+                    self.relation(at),
+                    &lists.map(|it| (&*it.1, &*it.2)).collect::<Vec<_>>(),
+                )
             });
             let excluded: Vec<_> = excluded.collect::<Result<_>>()?;
             let mut relations = Vec::new();
@@ -131,6 +147,7 @@ impl Request<'_> {
             })
         };
         let explain = || {
+            self.ensure_excluded()?;
             given().try_for_each(|(at, seeds)| {
                 let checked =
                     ids::ensure_below("seeds", &on_host(seeds)?, graph.nodes[at].count, "nodes");
@@ -157,7 +174,7 @@ impl Request<'_> {
 
     pub(super) fn blocks_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedBlocks> {
         let Hops { nodes, seed_index, met, edges } = self.hops_on_gpu(fanouts, Frontier::All)?;
-        let blocks = self.graph.layers(edges, &met, |taken| Ok(taken.into_tensors()))?;
+        let blocks = layers(&self.graph.ends(), edges, &met, |taken| Ok(taken.into_tensors()))?;
         Ok(TypedBlocks { nodes, blocks, seed_index })
     }
 

@@ -83,7 +83,12 @@ impl Graph {
     }
 
     /// The reverse of [`Self::state`], checked in full.
-    pub fn from_state(mut state: State) -> Result<Self> {
+    pub fn from_state(state: State) -> Result<Self> {
+        Self::from_sections(state, None)
+    }
+
+    /// The graph of a part has the attributes and the in-edges of only `owned` nodes of each type.
+    pub(super) fn from_sections(mut state: State, owned: Option<&[usize]>) -> Result<Self> {
         let mut header = decode_integers(take(&mut state, "graph")?)?;
         let format = take(&mut header, "format")?;
         ensure!(
@@ -94,7 +99,12 @@ impl Graph {
         let mut nodes = Vec::new();
         for (name, count) in decode_integers(take(&mut state, "num_nodes")?)? {
             let attributes = take(&mut state, &format!("node_attributes.{}", nodes.len()))?;
-            nodes.push(NodeSet::new(name, count, attributes)?);
+            let whole = NodeSet::new(name.clone(), count, Attributes::new())?;
+            let rows = owned.map_or(whole.count, |owned| owned[nodes.len()]);
+            nodes.push(NodeSet {
+                count: whole.count,
+                ..NodeSet::new(name, rows as i64, attributes)?
+            });
         }
         let count = state.keys().filter(|key| key.starts_with("edge_attributes.")).count();
         let mut relations = Vec::new();
@@ -103,7 +113,7 @@ impl Graph {
         {
             let tensors = take(&mut state, &format!("relation.{}", relations.len()))?;
             let attributes = take(&mut state, &format!("edge_attributes.{}", relations.len()))?;
-            relations.push(relation(tensors, attributes, &nodes)?);
+            relations.push(relation(tensors, attributes, &nodes, owned)?);
         }
         let is_typed = take(&mut header, "typed")? != 0;
         let mut graph = Self::of(is_typed, nodes, relations)?;
@@ -126,6 +136,7 @@ fn relation(
     mut tensors: Attributes,
     attributes: Attributes,
     nodes: &[NodeSet],
+    owned: Option<&[usize]>,
 ) -> Result<Relation> {
     let name = on_host(&take(&mut tensors, "name")?)?;
     let name = String::from_utf8(Array::vector("name", &name)?.bytes().to_vec())
@@ -133,9 +144,19 @@ fn relation(
     let [source, destination] =
         integers("ends", &take(&mut tensors, "ends")?)?.map(|end| end as usize);
     let (indptr, indices) = (take(&mut tensors, "indptr")?, take(&mut tensors, "indices")?);
-    let csc = Csc { indptr, indices, edge_ids: tensors.swap_remove("edge_ids"), attributes };
-    let csc = csc.checked(Some(typed(nodes, source, "node")?.count))?;
+    // A part's ids are the whole graph's, and so are no permutation.
+    let mut edge_ids = tensors.swap_remove("edge_ids");
+    let csc = Csc { indptr, indices, edge_ids: edge_ids.take_if(|_| owned.is_none()), attributes };
+    let num_sources = typed(nodes, source, "node")?.count;
+    let mut csc = csc.checked(Some(num_sources))?;
+    if let Some(ids) = edge_ids {
+        let array = Array::vector("edge_ids", &ids)?;
+        array.ensure_len(csc.indices.numel(), "edges")?;
+        array.ensure_width(csc.indptr.f_kind()?)?;
+        csc.edge_ids = Some(ids);
+    }
     let (rows, count) = (csc.indptr.numel() - 1, typed(nodes, destination, "node")?.count);
+    let count = owned.map_or(count, |owned| owned[destination]);
     ensure!(rows == count, "the graph's state is damaged: indptr covers {rows} nodes, not {count}");
-    Relation::new(name, nodes, (source, destination), csc)
+    Relation::between(name, [(source, num_sources), (destination, count)], csc)
 }

@@ -133,7 +133,7 @@ impl Relation {
         Self::between(name, [source, destination].map(|end| (end, nodes[end].count)), csc)
     }
 
-    fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
+    pub(super) fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
         let [(source, num_sources), (destination, num_destinations)] = ends;
         let attribute = |(name, values): (String, Tensor)| {
             (name, Attribute { values: values.into(), indexes: Arc::default() })

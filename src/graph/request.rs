@@ -8,10 +8,10 @@ use super::Graph;
 use super::relation::Relation;
 use super::timeline::Timeline;
 use crate::error::{ensure, error};
-use crate::options::{TimeOptions, parse_fanouts};
+use crate::options::{TimeOptions, Window, parse_fanouts};
 use crate::select::index_select;
 use crate::state::no_such_attribute;
-use crate::tensor::{self, Described};
+use crate::tensor::{self, Described, Shared};
 use crate::{Error, Result, SampleOptions, cuda, ids, torch};
 
 pub(super) struct Request<'a> {
@@ -39,10 +39,15 @@ impl Graph {
         let (given, types) = (seeds.len(), self.nodes.len());
         ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
         self.ensure_edge_attribute(options.weight.as_deref())?;
-        for (edge_type, src, dst) in &options.excluded {
-            self.ensure_pairs("the edges to exclude", *edge_type, src, dst)?;
-        }
         let mut request = Request { graph: self, seeds, options, timed: Vec::new() };
+        // On a GPU a kernel checks their values, which saves waiting.
+        let is_alike = |(at, src, dst): &(usize, Shared, Shared)| {
+            let len = |ids| Described::ids("", ids).map(|ids| ids.len()).ok();
+            *at < self.relations.len() && len(src).is_some() && len(src) == len(dst)
+        };
+        if !options.excluded.iter().all(|pairs| cuda::holds(&pairs.1) && is_alike(pairs)) {
+            request.ensure_excluded()?;
+        }
         if let Some(time) = &options.time {
             request.timed = request.with_times(time)?;
         }
@@ -104,6 +109,12 @@ impl Request<'_> {
         self.timed.get(relation)?.as_ref()
     }
 
+    pub(super) fn ensure_excluded(&self) -> Result<()> {
+        self.options.excluded.iter().try_for_each(|(edge_type, src, dst)| {
+            self.graph.ensure_pairs("the edges to exclude", *edge_type, src, dst)
+        })
+    }
+
     pub(super) fn is_disjoint(&self) -> bool {
         self.options.disjoint || self.options.time.is_some()
     }
@@ -116,7 +127,7 @@ impl Request<'_> {
         let (graph, weight) = (self.graph, self.options.weight.as_deref());
         graph.ensure_time_attribute(&time.attribute)?;
         ensure!(!time.latest || weight.is_none(), "latest takes edges by time, not by weight");
-        if let Some(window) = time.window {
+        if let Some(window) = time.window.map(Window::real) {
             ensure!(window >= 0.0, "window must be 0 or more, not {window}");
         }
         let (given, types) = (time.seeds.len(), graph.nodes.len());
@@ -124,14 +135,16 @@ impl Request<'_> {
             given == 0 || given == types,
             "times has {given} entries, but there are {types} node types"
         );
-        let times = (0..types).filter_map(|at| {
+        let (seeded, others): (Vec<_>, Vec<_>) =
+            (0..types).partition(|&at| self.seeds[at].is_some());
+        let times = seeded.into_iter().chain(others).filter_map(|at| {
             self.seed_times(at, time).map_err(|error| graph.about_nodes(at, error)).transpose()
         });
         let times: Vec<_> = times.collect::<Result<_>>()?;
 
         let timed = |edges| {
             let Some(timeline) = graph.timeline(edges, &time.attribute)? else { return Ok(None) };
-            let window = time.window.filter(|window| window.is_finite());
+            let window = time.window.filter(|window| window.real().is_finite());
             let bounds = times.iter().map(|times| timeline.bounds(times, window));
             let mut bounds: Vec<_> = bounds.collect::<Result<_>>()?;
             if bounds.is_empty() {
@@ -145,9 +158,12 @@ impl Request<'_> {
 
     /// The times of one type's seeds, if it has any seeds.
     fn seed_times(&self, node_type: usize, time: &TimeOptions) -> Result<Option<Tensor>> {
-        let Some(seeds) = self.seeds[node_type] else { return Ok(None) };
-        let (count, nodes) = (tensor::vector_len("seeds", seeds)?, &self.graph.nodes[node_type]);
         let given = time.seeds.get(node_type).and_then(Option::as_ref);
+        let Some(seeds) = self.seeds[node_type] else {
+            ensure!(given.is_none_or(|times| times.numel() == 0), "there are times, but no seeds");
+            return Ok(None);
+        };
+        let (count, nodes) = (tensor::vector_len("seeds", seeds)?, &self.graph.nodes[node_type]);
         match (given, nodes.attributes.get(&time.attribute)) {
             (Some(times), _) => {
                 let len = tensor::vector_len("times", times)?;

@@ -2,6 +2,12 @@
 
 use tch::Tensor;
 
+use crate::Result;
+use crate::cpu::hops::Hops;
+use crate::cpu::rows::Taken;
+use crate::memory::Buffer;
+use crate::tensor::TensorId;
+
 /// In-edges of some seeds. Those of seed `i` are at `indptr[i]..indptr[i + 1]`.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -90,7 +96,58 @@ pub struct TypedSubgraph {
     pub seed_index: Option<Vec<Tensor>>,
 }
 
+/// The blocks of each hop's `edges`, outermost first. `ends` has each relation's two node types,
+/// and `met` counts each type's nodes before each hop.
+pub(super) fn layers<T>(
+    ends: &[(usize, usize)],
+    edges: Vec<Vec<T>>,
+    met: &[Vec<usize>],
+    into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
+) -> Result<Vec<Vec<Block>>> {
+    let layer = |(hop, edges): (usize, Vec<T>)| {
+        let block = |(taken, &(source, destination)): (T, &(usize, usize))| {
+            let (indptr, indices, edge_ids) = into_tensors(taken)?;
+            let (num_src, num_dst) = (met[hop + 1][source] as i64, met[hop][destination] as i64);
+            Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
+        };
+        edges.into_iter().zip(ends).map(block).collect()
+    };
+    edges.into_iter().enumerate().rev().map(layer).collect()
+}
+
+fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
+    buffers.into_iter().map(Buffer::into_tensor).collect()
+}
+
+impl TypedBlocks {
+    pub(super) fn of<O: TensorId, I: TensorId>(
+        hops: Hops<O, I>,
+        ends: &[(usize, usize)],
+    ) -> Result<Self> {
+        let blocks = layers(ends, hops.edges, &hops.met, Taken::into_tensors)?;
+        Ok(Self {
+            nodes: tensors(hops.nodes)?,
+            blocks,
+            seed_index: hops.seed_index.map(tensors).transpose()?,
+        })
+    }
+}
+
 impl TypedSubgraph {
+    pub(super) fn of<O: TensorId, I: TensorId>(mut hops: Hops<O, I>) -> Result<Self> {
+        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
+        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
+        let mut batch = Self::around(nodes, seed_index, &hops.met);
+        for relation in 0..hops.edges[0].len() {
+            let (ends, ids) = hops.edge_list(relation)?;
+            batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
+            batch.edge_ids.push(ids.into_tensor()?);
+            let counts = hops.edges.iter().map(|hop| hop[relation].ids.len() as i64);
+            batch.num_sampled_edges.push(counts.collect());
+        }
+        Ok(batch)
+    }
+
     /// With no edges yet. `met` counts each type's nodes at the start and after each hop.
     pub(super) fn around(
         nodes: Vec<Tensor>,

@@ -2,8 +2,7 @@
 
 use tch::Tensor;
 
-use super::relation::Relation;
-use super::{Block, Blocks, Graph, Neighbors, Subgraph, TypedBlocks, TypedSubgraph, with_widths};
+use super::{Blocks, Graph, Neighbors, Subgraph, TypedBlocks, TypedSubgraph, with_widths};
 use crate::error::ensure;
 use crate::{Error, Result, SampleOptions};
 
@@ -152,24 +151,5 @@ impl Graph {
     pub(super) fn hop_fanouts(&self, fanouts: &[Vec<i64>]) -> Result<Vec<Vec<usize>>> {
         ensure!(!fanouts.is_empty(), "fanouts is empty; give one for each hop");
         fanouts.iter().map(|hop| self.fanouts(hop)).collect()
-    }
-
-    /// The blocks of each hop's `edges`, outermost first. `met` counts the nodes before each hop.
-    pub(super) fn layers<T>(
-        &self,
-        edges: Vec<Vec<T>>,
-        met: &[Vec<usize>],
-        into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
-    ) -> Result<Vec<Vec<Block>>> {
-        let layer = |(hop, edges): (usize, Vec<T>)| {
-            let block = |(taken, relation): (T, &Relation)| {
-                let (indptr, indices, edge_ids) = into_tensors(taken)?;
-                let num_src = met[hop + 1][relation.source] as i64;
-                let num_dst = met[hop][relation.destination] as i64;
-                Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
-            };
-            edges.into_iter().zip(&self.relations).map(block).collect()
-        };
-        edges.into_iter().enumerate().rev().map(layer).collect()
     }
 }

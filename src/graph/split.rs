@@ -43,7 +43,7 @@ impl SplitOptions {
     }
 }
 
-/// The result of [`Graph::split_edges`]. Ids are int64, ascend, and are those of the whole graph.
+/// The result of [`Graph::split_edges`]. Ids ascend, and are those of the whole graph.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct EdgeSplit {
@@ -111,7 +111,7 @@ impl Graph {
             let ids = (0..).zip(groups).filter(|&(_, &group)| wanted.contains(&rank(group)));
             let mut listed = Buffer::<i64>::new(ids.clone().count())?;
             listed.iter_mut().zip(ids).for_each(|(out, (id, _))| *out = id);
-            listed.into_tensor()
+            Ok::<_, crate::Error>(listed.into_tensor()?.f_to_kind(self.kinds()?.0)?)
         };
 
         let train = select(&groups, held..i64::MAX)?;

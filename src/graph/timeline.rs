@@ -12,9 +12,10 @@ use super::relation::{Attribute, Relation};
 use crate::cpu::id::with_ids;
 use crate::cpu::period;
 use crate::error::{ensure, error};
+use crate::options::Window;
 use crate::select::index_select;
 use crate::tensor::{self, Array, Described, Shared};
-use crate::{Result, cuda};
+use crate::{Result, cuda, torch};
 
 #[derive(Debug)]
 pub(super) struct Timeline {
@@ -56,6 +57,31 @@ fn keys_of(times: &Tensor) -> Result<Tensor> {
     let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
     let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
     Ok(bits.f_bitwise_xor_tensor(&flip)?)
+}
+
+/// The binary digits of a floating dtype.
+fn digits(kind: Kind) -> i32 {
+    match kind {
+        Kind::BFloat16 => 8,
+        Kind::Half => 11,
+        Kind::Float => 24,
+        _ => 53,
+    }
+}
+
+/// Refuses floats that are too large to tell integers apart: one may have been rounded up from an
+/// edge's time, which would then seem earlier.
+fn ensure_whole(times: &Tensor, kind: Kind) -> Result<()> {
+    let sizes = times.f_abs()?;
+    let is_coarse =
+        sizes.f_gt(2_f64.powi(digits(kind)))?.f_logical_and(&sizes.f_lt(i64::MAX as f64)?)?;
+    ensure!(
+        is_coarse.f_any()?.f_int64_value(&[])? == 0,
+        "times is {}, which rounds the graph's integer times, so an event could see itself; give \
+         them as integers",
+        torch::dtype_name(tensor::code_of_kind(kind))?
+    );
+    Ok(())
 }
 
 /// The least int64 that is not below each float.
@@ -133,23 +159,35 @@ impl Timeline {
     }
 
     /// A row for each of `times`: the first key that it sees, and the first that it does not.
-    pub(super) fn bounds(&self, times: &Tensor, window: Option<f64>) -> Result<Tensor> {
-        let has_floats = is_floating(checked_kind("times", times)?);
-        let times = times.f_detach()?;
+    pub(super) fn bounds(&self, times: &Tensor, window: Option<Window>) -> Result<Tensor> {
+        let (kind, mut times) = (checked_kind("times", times)?, times.f_detach()?);
+        let has_floats = is_floating(kind);
         let (start, end) = if is_floating(self.kind) {
-            // Rounded as the edges' times were, or an event could seem earlier than itself.
-            let times = times.f_to_kind(self.kind)?.f_to_kind(Kind::Double)?;
-            let start =
-                window.map(|window| keys_of(&times.f_sub_scalar(window)?.f_to_kind(self.kind)?));
-            (start, keys_of(&times)?)
+            // Rounded as the edges' times were, or an event could seem earlier than itself. For the
+            // same reason, a coarser time stands for the earliest one that rounds to it.
+            let mut end = times.f_to_kind(self.kind)?.f_to_kind(Kind::Double)?;
+            let given = std::mem::replace(&mut times, end.shallow_clone());
+            if has_floats && digits(kind) < digits(self.kind) {
+                let below = given.f_nextafter(&given.f_full_like(f64::NEG_INFINITY)?)?;
+                let [given, below] = [given, below].map(|it| it.f_to_kind(Kind::Double));
+                end = given?.f_add(&below?)?.f_div_scalar(2.0)?;
+            }
+            let start = window
+                .map(|window| keys_of(&times.f_sub_scalar(window.real())?.f_to_kind(self.kind)?));
+            (start, keys_of(&end)?)
         } else if has_floats {
             let times = times.f_to_kind(Kind::Double)?;
-            (window.map(|window| ceiling(&times.f_sub_scalar(window)?)), ceiling(&times)?)
+            ensure_whole(&times, kind)?;
+            (window.map(|window| ceiling(&times.f_sub_scalar(window.real())?)), ceiling(&times)?)
         } else {
             let times = keys_of(&times)?;
-            let before =
-                |window: i64| Ok(times.f_clamp_min(i64::MIN + window)?.f_sub_scalar(window)?);
-            (window.map(|window| before(window as i64)), times.shallow_clone())
+            let back = |times: &Tensor, by: i64| times.f_clamp_min(i64::MIN + by)?.f_sub_scalar(by);
+            // In three steps, since a window can be longer than the greatest int64.
+            let before = |window: u64| {
+                let half = (window / 2) as i64;
+                Ok(back(&back(&back(&times, half)?, half)?, (window % 2) as i64)?)
+            };
+            (window.map(|window| before(window.whole())), times.shallow_clone())
         };
         let start = start.unwrap_or_else(|| Ok(end.f_full_like(i64::MIN)?))?;
         Ok(Tensor::f_stack(&[start, end], 1)?)

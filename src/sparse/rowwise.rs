@@ -89,6 +89,7 @@ impl Csr {
                 time: None,
                 period: None,
                 holes: None,
+                places: None,
             };
             matrix.take(rows, &sampler)
         };

@@ -10,7 +10,14 @@ import torch
 import graphbolt  # noqa: F401
 
 pytest.register_assert_rewrite(
-    "chi_square", "helpers", "models", "processes", "rows", "sparse_helpers", "walk_models"
+    "sampling_model",
+    "chi_square",
+    "helpers",
+    "models",
+    "processes",
+    "rows",
+    "sparse_helpers",
+    "walk_models",
 )
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"

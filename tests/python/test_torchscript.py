@@ -46,7 +46,8 @@ def schemas():
     ops = [it for it in torch._C._jit_get_all_schemas() if it.name.startswith("graphbolt::")]
     methods = [it for it in torch._C._jit_get_custom_class_schemas() if PREFIX in str(it)]
     # Pickling and properties are not called by name; the other tests here reach them.
-    return ops + [it for it in methods if not re.search(r"^__|_[gs]etter$", it.name)]
+    # Pinning needs a GPU, so tests/gpu has it.
+    return ops + [it for it in methods if not re.search(r"^__|_[gs]etter$|^pin_memory$", it.name)]
 
 
 TWO, EDGES = ids([0, 2]), torch.arange(7)
@@ -56,7 +57,7 @@ BY_NAME = {
     name: value
     for names, value in [
         ("nodes seeds starts rows cols index elements test_elements src dst a values", TWO),
-        ("src_ids dst_ids unique_dst_ids nodes_timestamp types repeats lengths", TWO),
+        ("like src_ids dst_ids unique_dst_ids nodes_timestamp types repeats lengths", TWO),
         ("fanout count length walk_length k num_samples num_walks num_traversals num_trials", 2),
         ("negative_ratio max_node_id high end value scalar pad num_samples_per_node", 2),
         ("seed layer1_start negatives", 2),
@@ -107,6 +108,9 @@ BY_OP = {
     "filtered_blocks": {"seeds": [TWO], "fanouts": [[2]], "exclude": [(0, TWO + 1, TWO)]},
     "filtered_subgraph": {"seeds": [TWO], "fanouts": [[2]], "time": "w", "times": [TWO]},
     "links": {"targets": [(0, TWO[:1], TWO[1:], None, None, None)]},
+    "partition": {"num_parts": 1, "assignment": [], "features": [(0, "x", EDGES[:4])]},
+    "fetch": {"nodes": [TWO], "names": ["x"]},
+    "abort": {"message": "no"},
     "with_node_names": {"values": EDGES[:4]},
     "typed_in_subgraph": {"seeds": [TWO]},
     "typed_sample_neighbors": {"seeds": [TWO]},
@@ -118,17 +122,27 @@ BY_OP = {
 def arguments(schema, name, path):
     plain = gb.Graph.from_csc(INDPTR, INDICES, edge_attributes={"w": torch.ones(7)})
     plain.save(path)
+    part = path.parent / "parts/part-0.safetensors"
+    if not part.exists():
+        gb.distributed.partition(plain, part.parent, 1, features={"x": EDGES[:4]})
     values = all_fields() | BY_NAME | BY_OP.get(schema.name.removeprefix("graphbolt::"), {})
     values |= {
         "arrays": [TWO + 5],
         "name": name,
-        "path": str(path),
+        "path": str(part if schema.name.endswith("load_part") else path),
+        "folder": str(part.parent),
         "graph": plain.native,
         "state": plain.__getstate__(),
     }
 
     def value(argument):
         kind = argument.type.annotation_str
+        if kind == PREFIX + "GraphPart":
+            return torch.ops.graphbolt.load_part(str(part))
+        if argument.name == "callback":  # One part has nobody to exchange with.
+            return 0 if kind == "int" else None
+        if argument.name in ("exclude", "time", "times") and "GraphPart" in str(schema):
+            return None
         if argument.name == "self":
             return plain.native if kind == PREFIX + "Graph" else from_fields(all_fields())
         if kind == "bool" or (kind == "int" and argument.name in ("a", "b")):

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from graphbolt._batches import describe
-from graphbolt._convert import as_int
-from graphbolt._graph import Graph
+from graphbolt._convert import as_int, as_tensor
 from graphbolt._loaders.batch import Batch
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
 from graphbolt._loaders.prefetch import prefetched
+from graphbolt._loaders.source import Collective, Source
 from graphbolt._types import Fanouts
 
 
 class Loader:
     def __init__(
         self,
-        graph: Graph,
+        graph: Source,
         fanouts: Fanouts,
         epochs: Epochs,
         options: dict[str, Any],
@@ -33,21 +33,23 @@ class Loader:
         prefetch: int,
     ) -> None:
         types = graph._types
-        self._graph, self._epochs, self._options, self._blocks = (
-            graph,
-            epochs,
-            options,
-            bool(blocks),
-        )
+        self._graph, self._epochs = graph, epochs
+        self._options, self._blocks = options, bool(blocks)
         self._fanouts = [types.edges_out(hop) for hop in types.fanouts(fanouts)]
         self._of_nodes = Features(graph, features)
         self._of_edges = Features(graph, edge_features, of_edges=True)
         if shared := self._of_nodes.names() & self._of_edges.names():
             raise ValueError(f"features and edge_features both have {sorted(shared)}")
-        self._device = None if device is None else torch.empty(0, device=device).device
+        self._device = types.device if device is None else torch.empty(0, device=device).device
+        # A pinned graph is sampled on the GPU that its batches go to.
+        is_pinned = not isinstance(graph, Collective) and graph.is_pinned()
+        self._sampled_on = (
+            self._device if is_pinned and self._device.type != "meta" else types.device
+        )
         self._prefetch = as_int(prefetch, "prefetch")
         if self._prefetch < 0:
             raise ValueError(f"prefetch must be 0 or more, not {prefetch}")
+        epochs.agree()
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -58,7 +60,7 @@ class Loader:
         return describe(type(self).__name__, {**values, "fanouts": self._fanouts})
 
     def set_epoch(self, epoch: int) -> None:
-        """Says which epoch the next loop is, as after resuming a run. Each loop counts one on."""
+        """Says which epoch of ``seed`` the next loop is, as after resuming. Each loop adds one."""
         self._epochs.next_epoch = as_int(epoch, "epoch")
 
     def __iter__(self) -> Iterator[Batch]:
@@ -66,23 +68,29 @@ class Loader:
 
     def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
         # Rows that are being trained are read when they are needed: ahead of time they are stale.
+        graph = self._graph
         late = self._of_nodes.trained() | self._of_edges.trained()
         early = (self._of_nodes.names() | self._of_edges.names()) - late
 
-        def make(position: int) -> Batch:
-            batch = self._sample(*epoch.batch(position))
-            return self._placed(batch | self._gather(batch, early))
+        def make(position: int) -> tuple[dict[str, Any], Batch]:
+            fields = self._sample(*epoch.batch(position))
+            if isinstance(graph, Collective) and self._of_nodes.remote:
+                fields |= graph.fetch(fields["nodes"], self._of_nodes.remote)
+            return fields, Batch(**fields, **self._gather(fields, early)).to(self._device)
 
-        def finish(batch: Batch) -> Batch:
-            vars(batch).update(vars(self._placed(self._gather(vars(batch), late))))
+        def finish(made: tuple[dict[str, Any], Batch]) -> Batch:
+            fields, batch = made
+            vars(batch).update(vars(Batch(**self._gather(fields, late)).to(self._device)))
             return batch
 
-        with closing(prefetched(make, len(self), self._prefetch)) as batches:
-            yield from map(finish, batches) if late else batches
+        device = self._device if self._sampled_on.type == "cpu" else self._sampled_on
+        queue = graph._submit if isinstance(graph, Collective) else None
+        with closing(prefetched(make, len(self), self._prefetch, device, queue)) as batches:
+            yield from map(finish, batches)
 
-    def _placed(self, fields: dict[str, Any]) -> Batch:
-        batch = Batch(**fields)
-        return batch if self._device is None else batch.to(self._device)
+    def _take(self, values: Tensor, rows: Tensor) -> Tensor:
+        """Some of the loader's inputs, where they are sampled."""
+        return values[rows].to(self._sampled_on, non_blocking=True)
 
     def _gather(self, batch: dict[str, Any], names: set[str]) -> dict[str, Any]:
         if not self._blocks:
@@ -103,6 +111,15 @@ class Loader:
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
         """The fields of a batch, features aside. ``inputs`` has positions for each type."""
         raise NotImplementedError
+
+
+def as_times(times: Any, name: str, length: int) -> Tensor:
+    checked = as_vector(as_tensor(times, name), name, length)
+    if checked.dtype == torch.bool or checked.is_complex():
+        raise TypeError(f"{name} must hold integers or floats, not {checked.dtype}")
+    if (unknown := checked.isnan().nonzero()).numel():
+        raise ValueError(f"{name}[{int(unknown[0])}] is NaN")
+    return checked
 
 
 def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:

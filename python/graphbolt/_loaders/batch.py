@@ -53,6 +53,9 @@ class Batch:
         """A field, also one whose name is no Python name."""
         return self.__dict__[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.__dict__
+
     def __repr__(self) -> str:
         return describe("Batch", self.__dict__)
 

@@ -1,4 +1,4 @@
-"""Which inputs go into which batch, and with which seed."""
+"""Which inputs go into which batch on which rank, and with which seed."""
 
 import hashlib
 import struct
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from graphbolt._convert import as_int, as_seed
+from graphbolt._loaders.ranks import Ranks
 from graphbolt._native import ops
 
 
@@ -18,27 +19,63 @@ def derive(*numbers: int) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
+def _drawn() -> int:
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Where batches start. They are numbered through the ranks, a round at a time."""
+
+    total: int
+    batch_size: int
+    world_size: int
+    drop_last: bool
+
+    @property
+    def rounds(self) -> int:
+        full, rest = divmod(self.total, self.batch_size * self.world_size)
+        return full + (rest > 0 and not self.drop_last)
+
+    def start(self, batch: int) -> int:
+        """The batches of a last round that is not full share its inputs evenly. If that leaves a
+        rank with none, the round before joins in. Any later batch is empty."""
+        full, rest = divmod(self.total, self.batch_size * self.world_size)
+        borrows = 0 < rest < self.world_size and full > 0 and not self.drop_last
+        even, batches = (full - borrows) * self.world_size, self.rounds * self.world_size
+        if min(batch, batches) <= even:
+            return min(batch, batches) * self.batch_size
+        left = self.total - even * self.batch_size
+        return self.total - left * (batches - min(batch, batches)) // (batches - even)
+
+
 @dataclass(frozen=True)
 class Epoch:
-    """One pass over the inputs, which are counted through their types."""
+    """One rank's pass over the inputs, which are counted through their types."""
 
     seed: int
     order: Tensor | None
     counts: Sequence[int]
-    batch_size: int
+    cuts: Cuts
+    rank: int
 
     def batch(self, position: int) -> tuple[list[Tensor], int]:
         """For each type, the positions of its inputs in the batch; and the batch's seed."""
-        start = position * self.batch_size
-        end = min(start + self.batch_size, sum(self.counts))
-        inputs = torch.arange(start, end) if self.order is None else self.order[start:end].clone()
+        number = position * self.cuts.world_size + self.rank
+        start, end, seed = (
+            self.cuts.start(number),
+            self.cuts.start(number + 1),
+            derive(self.seed, number),
+        )
+        inputs = torch.arange(start, end, device="cpu")
+        inputs = inputs if self.order is None else self.order[start:end].clone()
         if len(self.counts) == 1:
-            return [inputs], derive(self.seed, position)
+            return [inputs], seed
         by_type, first = [], 0
         for count in self.counts:
             by_type.append(inputs[(inputs >= first) & (inputs < first + count)] - first)
             first += count
-        return by_type, derive(self.seed, position)
+        return by_type, seed
 
 
 class Epochs:
@@ -49,22 +86,41 @@ class Epochs:
         shuffle: bool,
         drop_last: bool,
         seed: int | None,
+        ranks: Ranks,
     ) -> None:
         self._counts, self.batch_size = counts, as_int(batch_size, "batch_size")
         if self.batch_size <= 0:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
-        self._shuffle, self._drop_last, self._seed = bool(shuffle), bool(drop_last), as_seed(seed)
-        self.next_epoch = 0
+        self._shuffle, self._seed, self._ranks = bool(shuffle), as_seed(seed), ranks
+        self._cuts = Cuts(sum(counts), self.batch_size, ranks.share[1], bool(drop_last))
+        self._len, self.next_epoch = self._cuts.rounds, 0
+
+    def agree(self) -> None:
+        """Settles one length for all ranks and, if they share their inputs, one order."""
+        ranks = self._ranks
+        if ranks.is_sharded and self._shuffle and self._seed is None and not ranks.can_meet:
+            raise ValueError("with shard=(rank, world size), shuffling needs a seed to share")
+        terms = {"inputs": list(self._counts), "batch_size": self.batch_size, "seed": self._seed}
+        terms |= {"shuffle": self._shuffle, "drop_last": self._cuts.drop_last}
+        draws = ranks.is_sharded and self._seed is None and ranks.can_meet
+        met = ranks.meet(
+            (self._len, terms if ranks.is_sharded else {}, _drawn() if draws else None)
+        )
+        for rank, (_, theirs, _) in enumerate(met):
+            for name in terms:
+                if theirs.get(name) != met[0][1].get(name):
+                    raise ValueError(
+                        f"ranks that shard need the same loader, but rank 0 has {name}="
+                        f"{met[0][1].get(name)} and rank {rank} has {theirs.get(name)}"
+                    )
+        self._len = max(length for length, _, _ in met)
+        self._seed = met[0][2] if draws else self._seed
 
     def __len__(self) -> int:
-        full, rest = divmod(sum(self._counts), self.batch_size)
-        return full + (rest > 0 and not self._drop_last)
+        return self._len
 
     def start(self) -> Epoch:
-        if self._seed is None:
-            seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
-        else:
-            seed = derive(self._seed, self.next_epoch)
+        seed = _drawn() if self._seed is None else derive(self._seed, self.next_epoch)
         self.next_epoch += 1
         order = ops.random_permutation(sum(self._counts), seed) if self._shuffle else None
-        return Epoch(seed, order, self._counts, self.batch_size)
+        return Epoch(seed, order, self._counts, self._cuts, self._ranks.share[0])

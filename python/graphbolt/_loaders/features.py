@@ -3,65 +3,91 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
 from graphbolt._convert import as_tensor
-from graphbolt._graph import Graph
 from graphbolt._loaders.batch import RESERVED
+from graphbolt._loaders.source import Collective, Source
 from graphbolt._native import ops
+from graphbolt._types import Types
 
 # Tables by name, or the names of the graph's own attributes.
 Tables: TypeAlias = Mapping[Any, Any] | Sequence[str]
 
 
+def tables_by_name(
+    types: Types, given: Mapping[Any, Any], *, of_edges: bool
+) -> dict[str, dict[int, Tensor]]:
+    """Checked tables by name and then by type. On a typed graph they may come the other way."""
+    keys: Sequence[Any] = types.edges if of_edges else types.nodes
+    argument, things = ("edge_features", "edges") if of_edges else ("features", "nodes")
+    counts, by_type = (
+        (types.edge_counts, types.edges_in) if of_edges else (types.node_counts, types.nodes_in)
+    )
+    if types.typed and all(isinstance(it, Mapping) for it in given.values()):
+        known = {*keys, *(key[1] for key in keys if of_edges)}
+        if known & set(given) and not {key for each in given.values() for key in each} <= known:
+            given = _transposed(given)
+    checked: dict[str, dict[int, Tensor]] = {}
+    for name, tables in given.items():
+        if not isinstance(name, str) or name in RESERVED:
+            raise ValueError(f"{argument} cannot be named {name!r}; choose another string")
+        where, checked[name] = f"{argument}[{name!r}]", {}
+        for at, values in by_type(tables, where).items():
+            table = checked[name][at] = as_tensor(values, where)
+            if table.layout != torch.strided:
+                raise TypeError(f"{where} is sparse; make it dense with .to_dense()")
+            if table.shape[:1] != (counts[at],):
+                raise ValueError(
+                    f"{where} has shape {tuple(table.shape)}, but needs a row for each of "
+                    f"{counts[at]} {things}" + (f" of {keys[at]!r}" * types.typed)
+                )
+    return checked
+
+
+def _chosen(given: Any, known: Sequence[str], argument: str) -> list[str]:
+    """The graph's own attributes that are asked for: by default, all that can be."""
+    if given is None:
+        return [name for name in known if name not in RESERVED]
+    if not (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
+        raise TypeError(f"{argument} must be a dict such as {{'x': x}}, or a list of names")
+    if missing := [name for name in given if name not in known]:
+        raise ValueError(f"{argument} names {missing}, but the graph has only {list(known)}")
+    if reserved := RESERVED.intersection(given):
+        raise ValueError(f"{argument} cannot be named {min(reserved)!r}; pass it in a dict")
+    return list(given)
+
+
 class Features:
-    """Tables with a row for each node, or for each edge, by name and then by type."""
+    """Tables with a row for each node, or for each edge."""
 
-    def __init__(self, graph: Graph, given: Tables | None, *, of_edges: bool = False) -> None:
-        types = graph._types
-        self._typed, self._of_edges = types.typed, of_edges
+    def __init__(self, graph: Source, given: Tables | None, *, of_edges: bool = False) -> None:
+        types, argument = graph._types, "edge_features" if of_edges else "features"
+        self._typed = types.typed
         self._keys: Sequence[Any] = types.edges if of_edges else types.nodes
-        self._tables: dict[str, dict[Any, Tensor]] = {}
-        argument, things = ("edge_features", "edges") if of_edges else ("features", "nodes")
-        counts = types.edge_counts if of_edges else types.node_counts
-        for name, tables in self._by_name(graph, given, argument).items():
-            if not isinstance(name, str) or name in RESERVED:
-                raise ValueError(f"{argument} cannot be named {name!r}; choose another string")
-            where = f"{argument}[{name!r}]"
-            self._tables[name] = {}
-            for at, values in (types.edges_in if of_edges else types.nodes_in)(
-                tables, where
-            ).items():
-                table = self._tables[name][self._keys[at]] = as_tensor(values, where)
-                if table.shape[:1] != (counts[at],):
-                    raise ValueError(
-                        f"{where} has shape {tuple(table.shape)}, but needs a row for each of "
-                        f"{counts[at]} {things}" + (f" of {self._keys[at]!r}" * types.typed)
-                    )
-
-    def _by_name(self, graph: Graph, given: Tables | None, argument: str) -> Mapping[Any, Any]:
+        # Those that the parts of a partitioned graph hold.
+        self.remote: list[str] = []
+        if given is None and of_edges:
+            given = {}
         if isinstance(given, Mapping):
-            is_by_type = self._typed and all(isinstance(it, Mapping) for it in given.values())
-            inner = {key for tables in given.values() for key in tables} if is_by_type else set()
-            if is_by_type and set(given) <= set(self._keys) and not inner <= set(self._keys):
-                return _transposed(given)
-            return given
-        if given is None and self._of_edges:
-            return {}
-        if given is not None and not (
-            isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
-        ):
-            raise TypeError(f"{argument} must be a dict such as {{'x': x}}, or a list of names")
-        own = graph.edge_attributes if self._of_edges else graph.node_attributes
-        own = _transposed(own) if self._typed else own
-        if given is None:
-            return {name: tables for name, tables in own.items() if name not in RESERVED}
-        if missing := [name for name in given if name not in own]:
-            raise ValueError(f"{argument} names {missing}, but the graph has only {list(own)}")
-        return {name: own[name] for name in given}
+            tables = given
+        elif isinstance(graph, Collective):
+            self.remote, tables = (
+                _chosen(given, [] if of_edges else graph.feature_names, argument),
+                {},
+            )
+        else:
+            own = graph.edge_attributes if of_edges else graph.node_attributes
+            own = _transposed(own) if types.typed else own
+            tables = {name: own[name] for name in _chosen(given, list(own), argument)}
+        self._tables = {
+            name: {self._keys[at]: table for at, table in each.items()}
+            for name, each in tables_by_name(types, tables, of_edges=of_edges).items()
+        }
 
     def names(self) -> set[str]:
-        return set(self._tables)
+        return {*self._tables, *self.remote}
 
     def trained(self) -> set[str]:
         """The names of the tables that an optimiser may be changing."""
@@ -81,7 +107,12 @@ class Features:
 
 
 def take_rows(table: Tensor, ids: Tensor) -> Tensor:
-    rows: Tensor = ops.index_select(table, ids.to(table.device))
+    """Where the table is; or on the GPU of ``ids``, if that can read it directly."""
+    if table.device != ids.device:
+        is_direct = table.is_cpu and table.is_contiguous() and not table.requires_grad
+        if not (is_direct and table.is_pinned()):
+            ids = ids.to(table.device)
+    rows: Tensor = ops.index_select(table, ids)
     return rows
 
 

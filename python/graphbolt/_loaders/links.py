@@ -1,17 +1,20 @@
 """Batches around target edges, which they do not show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_int, as_name, as_tensor
+from graphbolt._convert import as_int, as_name
 from graphbolt._graph import Graph, as_graph
-from graphbolt._loaders.base import Loader, as_nodes, as_vector
+from graphbolt._loaders.base import Loader, as_nodes, as_times
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
+from graphbolt._loaders.ranks import Ranks, Shard
+from graphbolt._loaders.source import Collective
 from graphbolt._types import EdgeName, Fanouts
 
 
@@ -26,19 +29,30 @@ class _Targets:
     reverses: list[int] | None
     known: Graph | None
 
-    def batch(self, rows: Tensor) -> tuple[Any, ...]:
+    def batch(self, take: Callable[[Tensor], Tensor]) -> tuple[Any, ...]:
         """As the native ``links`` takes them."""
-        times = None if self.times is None else self.times[rows]
+        times = None if self.times is None else take(self.times)
         known = None if self.known is None else self.known.native
-        return self.edge_type, self.src[rows], self.dst[rows], times, self.reverses, known
+        return self.edge_type, take(self.src), take(self.dst), times, self.reverses, known
 
 
-def _pairs(src: Tensor, dst: Tensor, counts: tuple[int, int], is_square: bool) -> Graph:
-    """The targets as a graph, in as little memory as it takes to look them up."""
-    if max(counts) < 2**31:
-        src, dst = src.int(), dst.int()
-    indptr, indices, _, _ = Graph.from_edges(src, dst, undirected=is_square).csc()
-    return Graph.from_csc(indptr, indices)
+def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: str) -> Tensor:
+    """The two rows of some pairs."""
+    key = graph._types.edges[edge_type]
+    where = f"{name}[{key}]: " if graph._types.typed else f"{name}: "
+    src = as_nodes(ends[0], f"{where}src", graph.node_types[key[0]])
+    dst = as_nodes(ends[1], f"{where}dst", graph.node_types[key[2]], len(src))
+    return torch.stack([src, dst])
+
+
+def _pairs(graph: Graph, edge_type: int, lists: list[Tensor]) -> Graph:
+    """The pairs as a graph where ``graph`` is, in as little memory as it takes to look them up."""
+    source, _, destination = graph._types.edges[edge_type]
+    width = torch.int32 if max(graph.node_types.values()) < 2**31 else torch.int64
+    src, dst = torch.cat([ends.to(width) for ends in lists], 1)
+    indptr, indices, _, _ = Graph.from_edges(src, dst, undirected=source == destination).csc()
+    pairs = Graph.from_csc(indptr, indices)
+    return pairs.pin_memory() if graph.is_pinned() else pairs.to(graph.device)
 
 
 class LinkLoader(Loader):
@@ -51,7 +65,8 @@ class LinkLoader(Loader):
         edges: ``(src, dst)``; on a typed graph, a dict of them by edge type. They need not be in
             the graph.
         negatives: How many for each target. One keeps its target's source, and is neither an edge
-            of the graph, nor one of ``edges``, nor a self-loop.
+            of the graph, nor a self-loop, nor one of ``edges`` or ``avoid`` in either direction.
+        avoid: More pairs that are no negatives, such as the other parts of a split.
         reverse_edge_types: The types that lose the reversed targets. By default, all that run the
             opposite way.
         times: A time for each of ``edges``.
@@ -71,10 +86,12 @@ class LinkLoader(Loader):
         fanouts: Fanouts,
         *,
         negatives: int = 1,
+        avoid: Any = None,
         reverse_edge_types: Sequence[EdgeName] | None = None,
         batch_size: int = 1,
         shuffle: bool = False,
         drop_last: bool = False,
+        shard: Shard = False,
         blocks: bool = False,
         features: Tables | None = None,
         edge_features: Tables | None = None,
@@ -90,58 +107,72 @@ class LinkLoader(Loader):
         latest: bool = False,
         window: float | None = None,
     ) -> None:
-        types = as_graph(graph)._types
-        self._negatives = as_int(negatives, "negatives")
+        ranks = Ranks(graph, shard)
+        with ranks.failing_together():
+            if isinstance(graph, Collective):
+                raise TypeError(
+                    "LinkLoader needs a whole graph on each rank, not a partitioned one"
+                )
+            types, self._native = as_graph(graph)._types, graph._native
+            self._negatives = as_int(negatives, "negatives")
+            self._targets = self._listed(
+                graph, edges, times, avoid, types.reverses(reverse_edge_types)
+            )
+            counts = [len(targets.src) for targets in self._targets]
+            time = as_name(time, "time", "an edge or node attribute")
+            options = {
+                "replace": replace,
+                "labor": labor,
+                "weight": weight,
+                "disjoint": bool(disjoint),
+            }
+            super().__init__(
+                graph,
+                fanouts,
+                Epochs(counts, batch_size, shuffle, drop_last, seed, ranks),
+                {**options, "time": time, "latest": latest, "window": window},
+                blocks=blocks,
+                features=features,
+                edge_features=edge_features,
+                device=device,
+                prefetch=prefetch,
+            )
+        # An empty batch finds a bad option now, and builds the indexes.
+        self._sample([torch.arange(0, device="cpu") for _ in counts], 0)
+
+    def _listed(
+        self, graph: Graph, edges: Any, times: Any, avoid: Any, reverses: list[int] | None
+    ) -> list[_Targets]:
+        types = graph._types
         given = types.pairs(edges, "edges")
         stamps = {} if times is None else types.edges_in(times, "times")
-        if extra := [types.edges[at] for at in stamps if at not in given]:
-            raise ValueError(f"times are given for {extra}, but edges are not")
-        reverses = types.reverses(reverse_edge_types)
-        self._targets = [
-            self._checked(graph, at, given[at], stamps.get(at), reverses, len(given) > 1)
-            for at in sorted(given)
-        ]
-        counts = [len(targets.src) for targets in self._targets]
-        time = as_name(time, "time", "an edge or node attribute")
-        options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": bool(disjoint)}
-        super().__init__(
-            graph,
-            fanouts,
-            Epochs(counts, batch_size, shuffle, drop_last, seed),
-            {**options, "time": time, "latest": latest, "window": window},
-            blocks=blocks,
-            features=features,
-            edge_features=edge_features,
-            device=device,
-            prefetch=prefetch,
-        )
-        # An empty batch finds a bad option now, and builds the indexes.
-        self._sample([torch.arange(0) for _ in counts], 0)
+        avoided = {} if avoid is None else types.pairs(avoid, "avoid")
+        if extra := [types.edges[at] for at in (*stamps, *avoided) if at not in given]:
+            raise ValueError(f"times or avoid has {extra}, but edges has not")
 
-    def _checked(
-        self,
-        graph: Graph,
-        edge_type: int,
-        ends: tuple[Tensor, Tensor],
-        times: Any,
-        reverses: list[int] | None,
-        has_company: bool,
-    ) -> _Targets:
-        types, (source, _, destination) = graph._types, graph._types.edges[edge_type]
-        counts = graph.node_types[source], graph.node_types[destination]
-        src = as_nodes(ends[0], "src", counts[0])
-        dst = as_nodes(ends[1], "dst", counts[1], len(src))
-        if times is not None:
-            times = as_vector(as_tensor(times, "times"), "times", len(src))
-        if reverses is not None and has_company:  # Each takes those that fit it.
-            reverses = [at for at in reverses if types.edges[at][::2] == (destination, source)]
-        known = _pairs(src, dst, counts, source == destination) if self._negatives > 0 else None
-        return _Targets(edge_type, src, dst, times, reverses, known)
+        def is_opposite(a: int, b: int) -> bool:
+            return types.edges[a][::2] == types.edges[b][::-2]
+
+        for other in reverses or []:
+            if not any(is_opposite(at, other) for at in given):
+                raise ValueError(f"{types.edges[other]} runs the opposite way to none of edges")
+        listed = []
+        for at in sorted(given):
+            ends = _checked(graph, at, given[at], "edges")
+            more = [_checked(graph, at, avoided[at], "avoid")] if at in avoided else []
+            stamp = as_times(stamps[at], "times", ends.shape[1]) if at in stamps else None
+            own = None if reverses is None else [it for it in reverses if is_opposite(at, it)]
+            known = _pairs(graph, at, [ends, *more]) if self._negatives > 0 else None
+            listed.append(_Targets(at, ends[0], ends[1], stamp, own, known))
+        return listed
 
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
         types, options = self._graph._types, self._options
-        listed = [targets.batch(rows) for targets, rows in zip(self._targets, inputs, strict=True)]
-        seeds, index, labels, times, *excluded = self._graph._native.links(
+        listed = [
+            targets.batch(partial(self._take, rows=rows))
+            for targets, rows in zip(self._targets, inputs, strict=True)
+        ]
+        seeds, index, labels, times, *excluded = self._native.links(
             listed, self._negatives, options["disjoint"], options["time"], seed
         )
         pairs: dict[int, list[Tensor]] = {}

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_seeds, as_tensor
-from graphbolt._graph import Graph, as_graph
-from graphbolt._loaders.base import Loader, as_nodes, as_vector
+from graphbolt._convert import as_seeds
+from graphbolt._graph import as_graph
+from graphbolt._loaders.base import Loader, as_nodes, as_times
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
+from graphbolt._loaders.ranks import Ranks, Shard
+from graphbolt._loaders.source import Collective, Source
 from graphbolt._types import Fanouts
 
 
@@ -17,13 +19,16 @@ class NodeLoader(Loader):
     """Epochs of batches, each a :class:`Batch` sampled around some of ``seeds``.
 
     Args:
+        graph: A :class:`Graph`, or a :class:`graphbolt.distributed.PartitionedGraph`.
         seeds: Ids or a bool mask, or ``None`` for all nodes; on a typed graph, a dict by node type.
         fanouts: As for :meth:`Graph.sample_subgraph`, as are the options from ``replace`` on.
+        shard: Takes this rank's share of each epoch. Every rank passes the same seeds, and gets the
+            same number of batches. ``(rank, world size)`` gives a share with no process group.
         blocks: Gives DGL's blocks instead of PyG's subgraphs.
         features: Tensors or arrays by name, with a row for each node; on a typed graph, each in a
             dict by type. Or a list of the graph's node attributes, which by default are all taken.
         edge_features: Likewise, by edge id. By default there are none.
-        device: Where the batches go.
+        device: Where the batches go: by default, the graph's. A pinned graph is sampled there.
         prefetch: How many batches a thread prepares ahead. With 0 there is no thread.
         seed: Fixes every epoch. Otherwise ``torch.manual_seed`` does.
         times: A time for each of ``seeds``.
@@ -36,13 +41,14 @@ class NodeLoader(Loader):
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Source,
         seeds: Any,
         fanouts: Fanouts,
         *,
         batch_size: int = 1,
         shuffle: bool = False,
         drop_last: bool = False,
+        shard: Shard = False,
         blocks: bool = False,
         features: Tables | None = None,
         edge_features: Tables | None = None,
@@ -58,40 +64,42 @@ class NodeLoader(Loader):
         latest: bool = False,
         window: float | None = None,
     ) -> None:
-        types = as_graph(graph)._types
-        given = dict.fromkeys(range(len(types.nodes)))
-        if seeds is not None:
-            given = types.nodes_in(seeds, "seeds")
-        self._seeds = {at: self._checked(graph, at, given[at]) for at in sorted(given)}
-        self._times: dict[int, Tensor] | None = None
-        if times is not None:
-            self._times = {
-                at: as_vector(as_tensor(it, "times"), "times", len(self._seeds.get(at, ())))
-                for at, it in types.nodes_in(times, "times").items()
-            }
-        counts = [len(ids) for ids in self._seeds.values()]
-        options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
-        super().__init__(
-            graph,
-            fanouts,
-            Epochs(counts, batch_size, shuffle, drop_last, seed),
-            {**options, "time": time, "latest": latest, "window": window},
-            blocks=blocks,
-            features=features,
-            edge_features=edge_features,
-            device=device,
-            prefetch=prefetch,
-        )
+        ranks = Ranks(graph, shard)
+        with ranks.failing_together():
+            types = (graph if isinstance(graph, Collective) else as_graph(graph))._types
+            given = dict.fromkeys(range(len(types.nodes)))
+            if seeds is not None:
+                given = types.nodes_in(seeds, "seeds")
+            self._seeds = {at: self._checked(graph, at, given[at]) for at in sorted(given)}
+            self._times: dict[int, Tensor] | None = None
+            if times is not None:
+                self._times = {}
+                for at, each in types.nodes_in(times, "times").items():
+                    name = f"times[{types.nodes[at]!r}]" if types.typed else "times"
+                    self._times[at] = as_times(each, name, len(self._seeds.get(at, ())))
+            counts = [len(ids) for ids in self._seeds.values()]
+            options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
+            super().__init__(
+                graph,
+                fanouts,
+                Epochs(counts, batch_size, shuffle, drop_last, seed, ranks),
+                {**options, "time": time, "latest": latest, "window": window},
+                blocks=blocks,
+                features=features,
+                edge_features=edge_features,
+                device=device,
+                prefetch=prefetch,
+            )
         # A batch of one seed of each type finds a bad option now, and builds the indexes.
-        self._sample([torch.arange(min(count, 1)) for count in counts], 0)
+        self._sample([torch.arange(min(count, 1), device="cpu") for count in counts], 0)
 
     @staticmethod
-    def _checked(graph: Graph, node_type: int, seeds: Any) -> Tensor:
+    def _checked(graph: Source, node_type: int, seeds: Any) -> Tensor:
         types = graph._types
         count = types.node_counts[node_type]
         name = f"seeds[{types.nodes[node_type]!r}]" if types.typed else "seeds"
         if seeds is None:
-            return torch.arange(count)
+            return torch.arange(count, device="cpu")
         return as_nodes(as_seeds(seeds, count, name), name, count)
 
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
@@ -101,7 +109,9 @@ class NodeLoader(Loader):
             return {types.nodes[at]: it for at, it in values.items()} if types.typed else values[0]
 
         def taken(values: dict[int, Tensor]) -> Any:
-            return keyed({at: values[at][rows] for at, rows in listed.items() if at in values})
+            return keyed(
+                {at: self._take(values[at], rows) for at, rows in listed.items() if at in values}
+            )
 
         times = None if self._times is None else taken(self._times)
         sizes = keyed({at: len(rows) for at, rows in listed.items()})

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
+from threading import get_ident
 from typing import TypeVar
 
 import torch
@@ -11,20 +12,30 @@ import torch
 T = TypeVar("T")
 
 
-def prefetched(make: Callable[[int], T], count: int, depth: int) -> Generator[T, None, None]:
+def prefetched(
+    make: Callable[[int], T],
+    count: int,
+    depth: int,
+    device: torch.device,
+    queue: Callable[[Callable[[int], T], int], Future[T]] | None = None,
+) -> Generator[T, None, None]:
     """``make(0)``, ``make(1)`` and so on, with at most ``depth`` of them made ahead.
 
     An error is raised in the place of its item. Closing the generator, as leaving a loop does,
-    waits for the item in hand and ends the thread.
+    waits for the item in hand and ends the thread. With a ``queue``, the thread is that one's, and
+    every item that was asked for is finished, since other ranks take part in making it.
     """
     if depth == 0:
         yield from map(make, range(count))
         return
     # Each thread has its own current stream. On the caller's, no GPU work needs an event.
-    stream = torch.cuda.current_stream() if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
+    stream = None if device.type in ("cpu", "meta") else torch.accelerator.current_stream(device)
+    worker = None
 
     def make_as_caller(position: int) -> T:
-        with nullcontext() if stream is None else torch.cuda.stream(stream):
+        nonlocal worker
+        worker = get_ident()
+        with stream or nullcontext():
             return make(position)
 
     pool = ThreadPoolExecutor(1, thread_name_prefix="graphbolt-prefetch")
@@ -32,7 +43,10 @@ def prefetched(make: Callable[[int], T], count: int, depth: int) -> Generator[T,
     try:
         for position in range(count):
             while len(ahead) <= depth and position + len(ahead) < count:
-                ahead.append(pool.submit(make_as_caller, position + len(ahead)))
+                ahead.append((queue or pool.submit)(make_as_caller, position + len(ahead)))
             yield ahead.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The collector can close this on the worker, which cannot wait for itself.
+        pool.shutdown(wait=get_ident() != worker, cancel_futures=True)
+        if queue and get_ident() != worker:
+            wait(ahead)

@@ -13,6 +13,7 @@ from graphbolt._convert import (
     as_list,
     as_tensor,
     is_scalar,
+    placed,
     width_of,
 )
 from graphbolt._native import ops
@@ -70,7 +71,8 @@ class Matrix:
         return result
 
     def _ids(self, ids: Any, name: str) -> Tensor:
-        return as_ids_of([as_int(ids, name)] if is_scalar(ids) else ids, name, self.dtype)
+        ids = [as_int(ids, name)] if is_scalar(ids) else ids
+        return placed(as_ids_of(ids, name, self.dtype), ids, self._field(0).device)
 
     def _cells(self, rows: Ids | int, cols: Ids | int) -> tuple[Tensor, Tensor]:
         return self._ids(rows, "rows"), self._ids(cols, "cols")
@@ -150,10 +152,11 @@ class Matrix:
 
     def _values(self, values: Values | None) -> Tensor:
         """A value for each entry, in storage order."""
+        device = self._field(0).device
         if values is None:
-            return torch.ones(self.nnz)
-        ids = torch.arange(self.nnz) if self.data is None else self.data
-        table = as_tensor(values, "values")
+            return torch.ones(self.nnz, device=device)
+        ids = torch.arange(self.nnz, device=device) if self.data is None else self.data
+        table = placed(as_tensor(values, "values"), values, device)
         if self.nnz and (greatest := int(ids.max())) >= len(table):
             raise IndexError(f"values has {len(table)} elements, but an entry has id {greatest}")
         picked: Tensor = ops.index_select(table, ids)

@@ -59,12 +59,15 @@ pub(crate) struct Sampler<'a> {
     pub(crate) time: Option<TimeFilter<'a>>,
     pub(crate) period: Option<Period<'a>>,
     pub(crate) holes: Option<&'a Holes>,
+    /// The stream that each listed row draws from, unless that is its place in the list.
+    pub(crate) places: Option<Ids<'a>>,
 }
 
 /// Edges that are sampled together: a row, or its edges of one type. Never empty.
 #[derive(Clone, Copy)]
 struct Group {
     column: usize,
+    stream: u64,
     span: Span,
     /// Positive.
     fanout: usize,
@@ -74,7 +77,7 @@ struct Group {
 impl Group {
     #[inline(always)]
     fn rng(&self) -> Rng {
-        self.key.stream(self.column as u64)
+        self.key.stream(self.stream)
     }
 }
 
@@ -169,8 +172,9 @@ impl Sampler<'_> {
         row: Span,
         mut visit: impl FnMut(Group) -> Result<()>,
     ) -> Result<()> {
+        let stream = self.places.map_or(column as u64, |places| places.get(column) as u64);
         let (Some(types), [_, _, ..]) = (&self.types, self.fanouts) else {
-            let group = Group { column, span: row, fanout: self.fanouts[0], key: self.key };
+            let group = Group { column, stream, span: row, fanout: self.fanouts[0], key: self.key };
             return if group.fanout > 0 && row.len() > 0 { visit(group) } else { Ok(()) };
         };
         let (mut start, mut previous) = (row.start, i64::MIN);
@@ -189,7 +193,13 @@ impl Sampler<'_> {
             })?;
             let span = Span { start, end: types.run_end(Span { start, end: row.end }) };
             if fanout > 0 {
-                visit(Group { column, span, fanout, key: self.key.child(edge_type as u64) })?;
+                visit(Group {
+                    column,
+                    stream,
+                    span,
+                    fanout,
+                    key: self.key.child(edge_type as u64),
+                })?;
             }
             (start, previous) = (span.end, edge_type);
         }

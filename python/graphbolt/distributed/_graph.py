@@ -1,0 +1,180 @@
+"""A graph whose parts are spread over the ranks."""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from graphbolt._batches import describe
+from graphbolt._convert import as_list, as_path
+from graphbolt._loaders.source import Collective
+from graphbolt._native import Methods, ops
+from graphbolt._sampling import NeighborSampling
+from graphbolt._types import EdgeType, Fanouts, Types
+from graphbolt.distributed._callbacks import lent
+from graphbolt.distributed._channel import Channel
+
+T = TypeVar("T")
+
+
+class _Sampler(NeighborSampling):
+    """A :class:`Graph`'s conversions, around the native methods of a part."""
+
+    def __init__(self, types: Types, call: Callable[..., Any]) -> None:
+        self._types, self._native = types, self
+        self.filtered_blocks = partial(call, "filtered_blocks")
+        self.filtered_subgraph = partial(call, "filtered_subgraph")
+
+
+class PartitionedGraph(Collective):
+    """This rank's view of a partitioned graph, from :func:`load`. Ids are the whole graph's.
+
+    Sampling and fetching are collective: every rank makes each call, in the same order and with the
+    same options, but with seeds and a ``seed`` of its own. An error on one rank is raised on all.
+    """
+
+    def __init__(self, native: Any, channel: Channel) -> None:
+        self._native, self._types, self._channel = Methods(native), Types(native), channel
+        self._sampler = _Sampler(self._types, self._call)
+
+    def __repr__(self) -> str:
+        values: dict[str, Any] = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
+        values |= {"part": self._native.index(), "num_parts": self._native.num_parts()}
+        return describe("PartitionedGraph", {**values, "features": self.feature_names or None})
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a PartitionedGraph belongs to its rank; load it in each process")
+
+    @property
+    def num_nodes(self) -> int:
+        """The whole graph's number of nodes of all types."""
+        return sum(self._types.node_counts)
+
+    @property
+    def num_edges(self) -> int:
+        """The whole graph's number of edges of all types."""
+        return sum(self._types.edge_counts)
+
+    @property
+    def node_types(self) -> dict[str, int]:
+        """Each node type with its number of nodes."""
+        return self._types.by_node(self._types.node_counts)
+
+    @property
+    def edge_types(self) -> dict[EdgeType, int]:
+        """Each edge type with its number of edges."""
+        return self._types.by_edge(self._types.edge_counts)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """What :meth:`fetch` can give."""
+        each = map(self._native.node_attribute_names, range(len(self._types.nodes)))
+        return list(dict.fromkeys(name for names in each for name in names))
+
+    @property
+    def bytes_sent(self) -> int:
+        """How many bytes this rank has sent to the others so far."""
+        return self._channel.bytes_sent
+
+    def owned_nodes(self) -> Any:
+        """The nodes of this rank's part, ascending; on a typed graph, a dict of them by type."""
+        types = self._types
+        return types.nodes_out([self._native.owned_nodes(at) for at in range(len(types.nodes))])
+
+    def sample_blocks(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any:
+        """Exactly what :meth:`Graph.sample_blocks` gives. It takes no ``time`` or ``exclude``."""
+        return self._together(lambda: self._sampler.sample_blocks(seeds, fanouts, **options))
+
+    def sample_subgraph(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any:
+        """Exactly what :meth:`Graph.sample_subgraph` gives. It takes no ``time`` or ``exclude``."""
+        return self._together(lambda: self._sampler.sample_subgraph(seeds, fanouts, **options))
+
+    def fetch(self, nodes: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
+        """The rows ``nodes`` of the named features, or of all, by name; if typed, then by type."""
+
+        def fetch() -> dict[str, Any]:
+            types = self._types
+            listed = self.feature_names if names is None else as_list(names, "names")
+            rows = types.by_node(self._call("fetch", types.seeds(nodes), listed))
+            if not types.typed:
+                return dict(rows[types.nodes[0]])
+            return {
+                name: {key: rows[key][name] for key in nodes if name in rows[key]}
+                for name in listed
+            }
+
+        return self._together(fetch)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with lent(self._channel.all_to_all) as callback:
+            return getattr(self._native, method)(callback, *arguments)
+
+    def _together(self, call: Callable[[], T]) -> T:
+        def run() -> T:
+            before = self._channel.exchanges
+            try:
+                return call()
+            except Exception as error:
+                # It failed before the native call, which the other ranks are in by now.
+                if self._channel.exchanges == before:
+                    self._call("abort", f"{type(error).__name__}: {error}")
+                raise
+
+        return self._channel.run(run)
+
+    def _gather(self, value: T) -> list[T]:
+        return self._channel.gather(value)
+
+    def _submit(self, work: Callable[[int], T], position: int) -> Any:
+        return self._channel.submit(work, position)
+
+
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    backend: str | None = None,
+    timeout: timedelta | None = None,
+) -> PartitionedGraph:
+    """Opens this rank's part, and no other. Every rank calls it, after ``init_process_group``.
+
+    Args:
+        folder: What :func:`partition` wrote, or a folder with only this rank's file from it.
+        backend: Of the process group that the graph makes for itself. By default the world's.
+        timeout: How long to wait for a rank that has stopped answering. By default torch's.
+    """
+    if not (dist.is_available() and dist.is_initialized()):
+        raise RuntimeError("call torch.distributed.init_process_group first, as under torchrun")
+    rank, channel = dist.get_rank(), Channel(backend, timeout)
+    native: Any = None
+    found: Any
+    try:
+        native = ops.load_part(as_path(os.path.join(folder, f"part-{rank}.safetensors")))
+        found = native.index(), native.num_parts(), native.run()
+    except (RuntimeError, TypeError) as error:
+        found = str(error)
+    _ensure_whole(channel.gather(found))
+    return PartitionedGraph(native, channel)
+
+
+def _ensure_whole(found: list[Any]) -> None:
+    """``found`` has each rank's ``(index, number of parts, run)``, or its error."""
+    parts = {rank: part for rank, part in enumerate(found) if not isinstance(part, str)}
+    first = min(parts, default=0)
+    if parts and parts[first][1] != len(found):
+        raise RuntimeError(
+            f"part-{first}.safetensors is one of {parts[first][1]} parts, but the world size is "
+            f"{len(found)}; start a rank for each part, or partition the graph again"
+        )
+    for rank, part in enumerate(found):
+        if rank not in parts:
+            raise RuntimeError(f"rank {rank} {part}")
+        if part[1:] != parts[first][1:]:
+            raise RuntimeError(
+                f"part-{first}.safetensors and part-{rank}.safetensors are from different runs of "
+                "partition; copy all the parts of one run"
+            )
+        if part[0] != rank:
+            raise RuntimeError(f"part-{rank}.safetensors has been renamed: it holds part {part[0]}")

@@ -1,0 +1,154 @@
+//! The schemas of partitioning, and of `torch.classes.graphbolt.GraphPart`.
+//!
+//! These calls need the caller's help while they run: its process group, or its progress bar. They
+//! get it from an op that Python defines, `graphbolt_python::call_back`, and `callback` tells that op
+//! which of its functions is meant.
+
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tch::Tensor;
+
+use super::ffi::{self, Class, Stack, Value};
+use super::registry::Registry;
+use super::sample::{
+    BLOCKS, FILTERS, Filtered, OPTIONS, Seeds, borrow, flat_blocks, flat_subgraph,
+};
+use super::value::{FromValue, IntoValue};
+use super::{Held, Object};
+use crate::distributed::{Exchange, Part, PartitionOptions};
+use crate::error::error;
+use crate::{Graph, Result};
+
+const CLASS: Class = Class::GraphPart;
+
+struct Callback(i64);
+
+impl FromValue for Callback {
+    fn from_value(value: &Value) -> Result<Self> {
+        i64::from_value(value).map(Self)
+    }
+}
+
+impl Callback {
+    fn call(&self, data: &Tensor, first: &[i64], second: &[i64]) -> Result<Tensor> {
+        let mut stack = ffi::new_stack();
+        self.0.push(stack.pin_mut());
+        data.shallow_clone().push(stack.pin_mut());
+        for numbers in [first, second] {
+            IntoValue::push(numbers.to_vec(), stack.pin_mut());
+        }
+        ffi::call_op("graphbolt_python::call_back", stack.pin_mut())?;
+        // Python keeps its exception, and raises it in the place of this.
+        Option::from_value(ffi::peek(&stack, 0)?)?.ok_or_else(|| error!("the callback failed"))
+    }
+}
+
+impl Exchange for Callback {
+    fn all_to_all(&self, bytes: &Tensor, sent: &[i64], received: &[i64]) -> Result<Tensor> {
+        self.call(bytes, sent, received)
+    }
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.method(
+        Class::Graph,
+        "partition(str folder, int num_parts, (int, Tensor)[] assignment, \
+         (int, str, Tensor)[] features, int? callback=None) -> NoneType",
+        partition,
+    );
+    registry.op("load_part(str path) -> $GraphPart", |path: PathBuf| Part::load(path));
+    properties(registry);
+
+    let arguments = format!("int callback, Tensor?[] seeds, int[][] fanouts, {OPTIONS}, {FILTERS}");
+    registry.method(
+        CLASS,
+        &format!("filtered_blocks({arguments}) -> ((Tensor[], {BLOCKS}, Tensor[]))"),
+        |part: Arc<Part>,
+         link: Callback,
+         seeds: Seeds,
+         fanouts: Vec<Vec<i64>>,
+         Filtered(options)| {
+            part.sample_blocks(&link, &borrow(&seeds), &fanouts, &options).map(flat_blocks)
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("filtered_subgraph({arguments}) -> ((Tensor[], Tensor[], Tensor[], int[][], int[][], Tensor[]))"),
+        |part: Arc<Part>, link: Callback, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
+            part.sample_subgraph(&link, &borrow(&seeds), &fanouts, &options).map(flat_subgraph)
+        },
+    );
+    registry.method(
+        CLASS,
+        "fetch(int callback, Tensor?[] nodes, str[] names) -> Dict(str, Tensor)[]",
+        |part: Arc<Part>, link: Callback, nodes: Seeds, names: Vec<String>| {
+            part.fetch(&link, &borrow(&nodes), &names)
+        },
+    );
+    registry.method(
+        CLASS,
+        "abort(int callback, str message) -> NoneType",
+        |part: Arc<Part>, link: Callback, message: String| {
+            part.abort(&link, &message);
+            Ok(())
+        },
+    );
+}
+
+fn partition(
+    graph: Arc<Graph>,
+    folder: PathBuf,
+    num_parts: usize,
+    assignment: Vec<(usize, Tensor)>,
+    features: Vec<(usize, String, Tensor)>,
+    callback: Option<Callback>,
+) -> Result<()> {
+    let report = |done: u64, total: u64| {
+        let Some(callback) = &callback else { return Ok(()) };
+        callback.call(&Tensor::f_from_slice::<u8>(&[])?, &[done as i64], &[total as i64]).map(drop)
+    };
+    let options = PartitionOptions::new(num_parts).progress(&report);
+    let options =
+        assignment.iter().fold(options, |options, (at, parts)| options.assign(*at, parts));
+    let options =
+        features.iter().fold(options, |options, (at, name, rows)| options.feature(*at, name, rows));
+    graph.partition(folder, options)
+}
+
+fn properties(registry: &mut Registry) {
+    type This = Arc<Part>;
+    registry.method(CLASS, "index() -> int", |part: This| Ok(part.index() as i64));
+    registry.method(CLASS, "num_parts() -> int", |part: This| Ok(part.num_parts() as i64));
+    registry.method(CLASS, "run() -> int", |part: This| Ok(part.run()));
+    registry.method(CLASS, "is_typed() -> bool", |part: This| Ok(part.is_typed()));
+    registry.method(CLASS, "device() -> str", |_: This| Ok("cpu".to_owned()));
+    registry.method(CLASS, "node_counts() -> int[]", |part: This| Ok(part.node_counts()));
+    registry.method(CLASS, "edge_counts() -> int[]", |part: This| Ok(part.edge_counts()));
+    registry.method(CLASS, "node_types() -> str[]", |part: This| Ok(part.node_types()));
+    registry.method(CLASS, "edge_types() -> ((str[], str[], str[]))", |part: This| {
+        Ok(part.edge_types().into_iter().collect::<(Vec<_>, Vec<_>, Vec<_>)>())
+    });
+    registry.method(CLASS, "node_attribute_names(int node_type=0) -> str[]", |part: This, at| {
+        part.node_attribute_names(at)
+    });
+    registry.method(CLASS, "owned_nodes(int node_type=0) -> Tensor", |part: This, at| {
+        part.owned_nodes(at)
+    });
+}
+
+impl FromValue for Arc<Part> {
+    fn from_value(value: &Value) -> Result<Self> {
+        match &ffi::to_object(value)?.graph {
+            Held::Part(part) => Ok(Arc::clone(part)),
+            _ => Err(error!("expected a GraphPart")),
+        }
+    }
+}
+
+impl IntoValue for Part {
+    fn push(self, out: Pin<&mut Stack>) {
+        ffi::push_object(out, CLASS, Object::boxed(Held::Part(Arc::new(self))));
+    }
+}
