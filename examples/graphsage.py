@@ -1,15 +1,16 @@
-"""Trains mini-batch GraphSAGE, on a generated graph or on one from an .npz file."""
+"""Classifies nodes with mini-batch GraphSAGE, on a generated graph or one from an .npz file."""
 
 import argparse
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from npz import read_arrays
-from torch import Tensor, nn
+from npz import FEATURED, featured_graph, read_arrays
+from sage import GraphSage
+from synthetic import communities
+from torch import Tensor
 from tqdm import tqdm
 
 import graphbolt as gb
@@ -20,103 +21,67 @@ FANOUTS = [10, 10]
 @dataclass
 class Task:
     graph: gb.Graph
-    x: Tensor
     y: Tensor
     train: Tensor
     test: Tensor
-    batch_size: int
-    epochs: int
+
+    def loader(self, seeds: Tensor, fanouts: list[int], batch_size: int) -> gb.NodeLoader:
+        features = {"x": self.graph.node_attributes["x"], "y": self.y}
+        return gb.NodeLoader(
+            self.graph,
+            seeds,
+            fanouts,
+            batch_size=batch_size,
+            shuffle=True,
+            blocks=True,
+            features=features,
+        )
 
 
-def generate(nodes: int = 100_000, degree: int = 20, classes: int = 8) -> Task:
-    """Communities whose features are so noisy that a node needs its neighbours to be placed."""
-    y = torch.arange(nodes) % classes
-    src, dst = torch.randint(nodes, (2, nodes * degree // 2))
-    inside = torch.rand(len(src)) < 0.7
-    dst = torch.where(inside, dst - y[dst] + y[src], dst)
-    x = torch.randn(classes, 32)[y] + 5 * torch.randn(nodes, 32)
-    train, test = torch.randperm(nodes).tensor_split([nodes * 8 // 10])
-    graph = gb.Graph.from_edges(src, dst, num_nodes=nodes, undirected=True)
-    return Task(graph, x, y, train, test, batch_size=1024, epochs=3)
+def generate(nodes: int = 100_000) -> Task:
+    """The features are so noisy that a node needs its neighbours to be placed."""
+    test, train = torch.randperm(nodes).tensor_split([nodes // 5])
+    return Task(*communities(nodes, classes=8, inside=0.7, noise=5), train, test)
 
 
 def read(path: Path) -> Task:
     """A file with edges, CSR features and labels; without masks, a random fifth is held out."""
-    data = read_arrays(
-        path, "src", "dst", "num_nodes", "y", "x_indptr", "x_indices", "x_values", "x_shape"
-    )
-    graph = gb.Graph.from_edges(data["src"], data["dst"], num_nodes=int(data["num_nodes"]))
-    x = np.zeros(data["x_shape"], np.float32)
-    x[np.repeat(np.arange(len(x)), np.diff(data["x_indptr"])), data["x_indices"]] = data["x_values"]
-    x /= np.maximum(np.abs(x).sum(axis=1, keepdims=True), 1e-12)
+    data = read_arrays(path, *FEATURED, "y")
+    y = torch.from_numpy(data["y"]).long()
     if "train_mask" in data and "test_mask" in data:
         train, test = (
             torch.from_numpy(data[key].nonzero()[0]) for key in ("train_mask", "test_mask")
         )
     else:
-        test, train = torch.randperm(len(x)).tensor_split([len(x) // 5])
-    y = torch.from_numpy(data["y"]).long()
-    batch_size, epochs = (64, 30) if len(train) < 1000 else (512, 3)
-    return Task(graph, torch.from_numpy(x), y, train, test, batch_size, epochs)
+        test, train = torch.randperm(len(y)).tensor_split([len(y) // 5])
+    return Task(featured_graph(data, norm=1), y, train, test)
 
 
-class SageLayer(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.own = nn.Linear(inputs, outputs)
-        self.neighbors = nn.Linear(inputs, outputs, bias=False)
-
-    def forward(self, block: gb.Block, h: Tensor) -> Tensor:
-        mean = F.embedding_bag(
-            block.indices, h, block.indptr, mode="mean", include_last_offset=True
-        )
-        out: Tensor = self.own(h[: block.num_dst]) + self.neighbors(mean)
-        return out
-
-
-class GraphSage(nn.Module):
-    def __init__(self, inputs: int, classes: int, hidden: int = 64) -> None:
-        super().__init__()
-        self.first, self.second = SageLayer(inputs, hidden), SageLayer(hidden, classes)
-
-    def forward(self, batch: gb.Blocks, x: Tensor) -> Tensor:
-        h = self.first(batch.blocks[0], torch.ops.graphbolt.index_select(x, batch.nodes))
-        out: Tensor = self.second(batch.blocks[1], F.dropout(h.relu(), 0.5, self.training))
-        return out
-
-
-def train(model: GraphSage, task: Task) -> float:
-    """Returns the edges sampled in a second of the sampler's time."""
+def train(model: GraphSage, loader: gb.NodeLoader, epochs: int) -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    edges, seconds = 0, 0.0
-    steps = task.epochs * len(torch.split(task.train, task.batch_size))
-    with tqdm(total=steps, desc="training", unit="batch") as progress:
-        for _ in range(task.epochs):
-            shuffled = task.train[torch.randperm(len(task.train))]
-            for seeds in torch.split(shuffled, task.batch_size):
-                start = time.perf_counter()
-                batch = task.graph.sample_blocks(seeds, FANOUTS)
-                seconds += time.perf_counter() - start
-                edges += sum(len(block.indices) for block in batch.blocks)
-
-                loss = F.cross_entropy(model(batch, task.x), task.y[seeds])
+    with tqdm(total=epochs * len(loader), desc="training", unit="batch") as progress:
+        for _ in range(epochs):
+            for batch in loader:
+                loss = F.cross_entropy(model(batch), batch.y[: batch.batch_size])
                 optimizer.zero_grad()
                 torch.autograd.backward(loss)
                 optimizer.step()
                 progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
                 progress.update()
-    return edges / seconds
 
 
 @torch.no_grad()
-def accuracy(model: GraphSage, task: Task) -> float:
-    """Uses every neighbour."""
+def accuracy(model: GraphSage, loader: gb.NodeLoader) -> float:
     model.eval()
-    correct = 0
-    for seeds in torch.split(task.test, 1024):
-        predicted = model(task.graph.sample_blocks(seeds, [-1, -1]), task.x).argmax(1)
-        correct += int((predicted == task.y[seeds]).sum())
-    return correct / len(task.test)
+    hits = [model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader]
+    return float(torch.cat(hits).float().mean())
+
+
+def edges_a_second(loader: gb.NodeLoader) -> float:
+    """Over one epoch of the loader alone, features included."""
+    start = time.perf_counter()
+    edges = sum(len(block.indices) for batch in loader for block in batch.blocks)
+    return edges / (time.perf_counter() - start)
 
 
 def main() -> None:
@@ -128,10 +93,14 @@ def main() -> None:
 
     task = read(args.data) if args.data else generate()
     print(task.graph)
-    model = GraphSage(task.x.shape[1], int(task.y.max()) + 1)
-    rate = train(model, task)
-    print(f"test accuracy: {accuracy(model, task):.3f}")
-    print(f"sampled edges a second: {rate:,.0f}")
+    batch_size, epochs = (64, 30) if len(task.train) < 1000 else (512, 3)
+    loader = task.loader(task.train, FANOUTS, batch_size)
+    inputs, classes = task.graph.node_attributes["x"].shape[1], int(task.y.max()) + 1
+    model = GraphSage(inputs, 64, classes, dropout=0.5)
+    train(model, loader, epochs)
+    # A fanout of -1 takes every neighbour.
+    print(f"test accuracy: {accuracy(model, task.loader(task.test, [-1, -1], 1024)):.3f}")
+    print(f"sampled edges a second: {edges_a_second(loader):,.0f}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,59 @@
+"""Predicts held-out edges with GraphSAGE, on a generated graph or one from an .npz file."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from links import auc, dot, fit, scores
+from npz import FEATURED, featured_graph, read_arrays
+from sage import GraphSage
+from synthetic import communities
+from torch import Tensor
+
+import graphbolt as gb
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, help="an .npz file, such as cora.npz")
+    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    torch.manual_seed(args.seed)
+
+    if args.data:
+        graph = featured_graph(read_arrays(args.data, *FEATURED), norm=2)
+    else:
+        graph, _ = communities(2000, classes=20, inside=0.95, noise=2, degree=10)
+    print(graph)
+    split = gb.split_edges(graph, val=0.05, test=0.1)
+    model = GraphSage(graph.node_attributes["x"].shape[1], 128, 64)
+
+    def predict(batch: gb.Batch) -> tuple[Tensor, Tensor]:
+        h = F.normalize(model(batch))
+        # The loss needs a wider range than unit vectors give, and unrelated nodes below its middle.
+        return 8 * dot(h, h, batch.edge_label_index) - 4, batch.edge_label
+
+    def evaluator(edges: tuple[Tensor, Tensor]) -> Callable[[], float]:
+        # A loader knows only the training graph, so its negatives could be held-out edges.
+        non_edges = graph.sample_global_negatives(len(edges[0]))
+        loaders = [
+            gb.LinkLoader(split.graph, pairs, [-1, -1], negatives=0, batch_size=4096, blocks=True)
+            for pairs in (edges, non_edges)
+        ]
+        return lambda: auc(*(scores(predict, loader)[0] for loader in loaders))
+
+    # A batch hides its own targets, so the model cannot learn to look them up.
+    loader = gb.LinkLoader(
+        split.graph, split.train, [10, 10], batch_size=512, shuffle=True, blocks=True
+    )
+    best = fit(model, predict, loader, evaluator(split.val), epochs=args.epochs, lr=0.005)
+    print(f"validation AUC: {best:.3f}")
+    with torch.no_grad():
+        print(f"test AUC: {evaluator(split.test)():.3f}")
+
+
+if __name__ == "__main__":
+    main()

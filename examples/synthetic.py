@@ -1,0 +1,19 @@
+"""A graph for the examples to learn when they are given no file."""
+
+import torch
+from torch import Tensor
+
+import graphbolt as gb
+
+
+def communities(
+    nodes: int, classes: int, *, inside: float, noise: float, degree: int = 20
+) -> tuple[gb.Graph, Tensor]:
+    """A graph with noisy features ``x``, and its classes. A share of edges stays ``inside`` one."""
+    y = torch.arange(nodes) % classes
+    src, dst = torch.randint(nodes, (2, nodes * degree // 2))
+    dst = torch.where(torch.rand(len(src)) < inside, dst - y[dst] + y[src], dst)
+    x = torch.randn(classes, 32)[y] + noise * torch.randn(nodes, 32)
+    return gb.Graph.from_edges(
+        src, dst, num_nodes=nodes, undirected=True, node_attributes={"x": x}
+    ), y
