@@ -23,6 +23,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import loader_workloads
 import numpy as np
 import sparse_workloads
 
@@ -48,6 +49,7 @@ WORKLOADS = {
     "negatives": (500_000, "pairs", 10),
     "coo_to_csr": (10_000_000, "edges", 3),
     **sparse_workloads.WORKLOADS,
+    **loader_workloads.WORKLOADS,
 }
 
 
@@ -108,6 +110,8 @@ class System:
     def fresh_input(self, workload: str) -> tuple:
         if workload in sparse_workloads.WORKLOADS:
             return sparse_workloads.fresh_input(self, workload)
+        if workload in loader_workloads.WORKLOADS:
+            return (workload,)
         size = WORKLOADS[workload][0]
         if workload == "compact":
             return self.endpoints(10 * size), self.distinct_nodes(size)
@@ -135,7 +139,7 @@ class GraphboltOps(System):
         return len(self.torch.ops.graphbolt.index_select(self.features, ids))
 
 
-class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse):
+class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse, loader_workloads.GraphboltLoaders):
     def __init__(self, folder: Path, dtype: str) -> None:
         import graphbolt
 
@@ -190,7 +194,7 @@ class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse):
         return len(row)
 
 
-class Dgl(GraphboltOps):
+class Dgl(GraphboltOps, loader_workloads.DglLoaders):
     def __init__(self, folder: Path, dtype: str) -> None:
         import dgl
         import dgl.graphbolt
@@ -264,7 +268,7 @@ class Dgl(GraphboltOps):
         return len(rows)
 
 
-class Pyg(System):
+class Pyg(System, loader_workloads.PygLoaders):
     """pyg-lib, with torch-cluster and plain torch where a PyG user would use them."""
 
     def __init__(self, folder: Path, dtype: str) -> None:
@@ -331,7 +335,9 @@ def serve(name: str, folder: Path, dtype: str) -> None:
         print(json.dumps(reply), file=replies, flush=True)
 
 
-def start_workers(args: argparse.Namespace, folder: Path) -> dict[str, subprocess.Popen]:
+def start_workers(
+    args: argparse.Namespace, folder: Path, names: list[str]
+) -> dict[str, subprocess.Popen]:
     pythons = {
         "graphbolt": None if args.peers_only else sys.executable,
         "dgl": os.environ.get("DGL_PYTHON"),
@@ -349,7 +355,7 @@ def start_workers(args: argparse.Namespace, folder: Path) -> dict[str, subproces
             env=env | {"DGLBACKEND": "pytorch", "PYTHONWARNINGS": "ignore"},
         )
         for name, python in pythons.items()
-        if python
+        if python and name in names
     }
 
 
@@ -412,13 +418,19 @@ def main() -> int:
     if not (os.environ.get("DGL_PYTHON") and os.environ.get("PYG_PYTHON")):
         parser.error("DGL_PYTHON and PYG_PYTHON must be set: see install-peers")
 
-    workers = start_workers(args, make_graph(args.nodes, args.degree, args.seed))
-    ratios = {
-        workload: compare(workers, workload, args.rounds)
-        for workload in args.workloads or WORKLOADS
-    }
-    for worker in workers.values():
-        worker.communicate()
+    folder = make_graph(args.nodes, args.degree, args.seed)
+    chosen = args.workloads or list(WORKLOADS)
+    epochs = [workload for workload in chosen if workload in loader_workloads.WORKLOADS]
+    others = [workload for workload in chosen if workload not in epochs]
+    groups = [(others, list(SYSTEMS))] if others else []
+    # A loader holds gigabytes and forks, so each of those rows gets processes of its own.
+    groups += [([w], [name for name in SYSTEMS if hasattr(SYSTEMS[name], w)]) for w in epochs]
+    ratios = {}
+    for workloads, names in groups:
+        workers = start_workers(args, folder, names)
+        ratios |= {workload: compare(workers, workload, args.rounds) for workload in workloads}
+        for worker in workers.values():
+            worker.communicate()
     if args.peers_only:
         return 0
     short = [f"{w} {r:.2f}/{WORKLOADS[w][2]}" for w, r in ratios.items() if r < WORKLOADS[w][2]]
