@@ -78,6 +78,41 @@ pub(crate) fn carve<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     front
 }
 
+/// A serial stage after a parallel one. Whichever thread has just finished a task takes the results
+/// that are next in order, unless another is at it, so the two stages share the threads.
+pub(crate) struct InOrder<T, F>(Mutex<Waiting<T, F>>);
+
+struct Waiting<T, F> {
+    results: Vec<Option<T>>,
+    next: usize,
+    /// Absent while a thread is using it.
+    consume: Option<F>,
+}
+
+impl<T, F: FnMut(T) -> Result<()>> InOrder<T, F> {
+    pub(crate) fn new(tasks: usize, consume: F) -> Self {
+        let results = (0..tasks).map(|_| None).collect();
+        Self(Mutex::new(Waiting { results, next: 0, consume: Some(consume) }))
+    }
+
+    pub(crate) fn put(&self, task: usize, result: T) -> Result<()> {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock();
+        waiting.results[task] = Some(result);
+        let Some(mut consume) = waiting.consume.take() else { return Ok(()) };
+        loop {
+            let next = waiting.next;
+            let Some(result) = waiting.results.get_mut(next).and_then(Option::take) else { break };
+            waiting.next += 1;
+            drop(waiting);
+            consume(result)?;
+            waiting = lock();
+        }
+        waiting.consume = Some(consume);
+        Ok(())
+    }
+}
+
 type Worker<'a> = &'a (dyn Fn() -> Result<(), (usize, Error)> + Sync);
 
 fn run(workers: usize, worker: Worker<'_>) -> Result<()> {

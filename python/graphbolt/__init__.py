@@ -1,6 +1,6 @@
 """Graph sampling for PyTorch. Importing this loads ``torch.ops.graphbolt``."""
 
-from graphbolt import _fake, array, distributed, sparse  # noqa: F401
+from graphbolt import _fake, _sending, array, distributed, sparse  # noqa: F401
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph import Graph, load
 from graphbolt._loaders import Batch, LinkLoader, NodeLoader

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import cached_property
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
@@ -338,32 +336,6 @@ def load(path: str | os.PathLike[str]) -> Graph:
     return Graph(ops.load_graph(as_path(path)))
 
 
-def _send(graph: Graph) -> Any:
-    """Pickles a graph for another process.
-
-    Torch would move each tensor into shared memory and free its old bytes, under any thread that
-    is sampling. So the graph first switches to shared copies of the tensors that are its own; calls
-    under way finish on the old ones.
-    """
-    if graph.device.type != "cpu":
-        return graph.__reduce_ex__(2)
-    if graph.is_pinned():  # Shared memory is not pinned, so a copy goes, which has to outlive this.
-        copy = vars(graph).get("_unpinned") or deepcopy(graph)
-        graph = vars(graph).setdefault("_unpinned", copy)
-    state, moved = graph.__getstate__(), False
-    for at in range(len(graph.edge_types)):
-        edges, attributes = state[f"relation.{at}"], state[f"edge_attributes.{at}"]
-        if "edge_ids" in edges and not edges["indptr"].is_shared():  # type: ignore[no-untyped-call]
-            moved = True
-            for tensors in (edges, attributes):
-                for key, tensor in tensors.items():
-                    tensors[key] = tensor.clone().share_memory_()  # type: ignore[no-untyped-call]
-    if moved:
-        graph.__setstate__(state)
-    return graph.__reduce_ex__(2)
-
-
-ForkingPickler.register(Graph, _send)
 # Pickles name the class by its public path, so the private modules are free to move.
 Graph.__module__ = "graphbolt"
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.

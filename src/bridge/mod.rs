@@ -4,8 +4,10 @@
 //! that schema. C++ registers what is listed here and knows none of it by name.
 
 mod array;
+mod callback;
 mod ffi;
 mod fused;
+mod gate;
 mod graph;
 mod links;
 mod parts;
@@ -61,6 +63,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     sample::register(&mut registry);
     links::register(&mut registry);
     parts::register(&mut registry);
+    callback::register(&mut registry);
     walk::register(&mut registry);
     traced::register(&mut registry);
     array::register(&mut registry);
@@ -81,6 +84,7 @@ fn methods(class: Class) -> Vec<Entry> {
 }
 
 fn call(index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Outcome {
+    let _pass = gate::enter();
     guard(|| REGISTRY.call(index, arguments, out))
 }
 

@@ -1,8 +1,4 @@
 //! The schemas of partitioning, and of `torch.classes.graphbolt.GraphPart`.
-//!
-//! These calls need the caller's help while they run: its process group, or its progress bar. They
-//! get it from an op that Python defines, `graphbolt_python::call_back`, and `callback` tells that op
-//! which of its functions is meant.
 
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -10,6 +6,7 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
+use super::callback::Callback;
 use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
 use super::sample::{
@@ -22,28 +19,6 @@ use crate::error::error;
 use crate::{Graph, Result};
 
 const CLASS: Class = Class::GraphPart;
-
-struct Callback(i64);
-
-impl FromValue for Callback {
-    fn from_value(value: &Value) -> Result<Self> {
-        i64::from_value(value).map(Self)
-    }
-}
-
-impl Callback {
-    fn call(&self, data: &Tensor, first: &[i64], second: &[i64]) -> Result<Tensor> {
-        let mut stack = ffi::new_stack();
-        self.0.push(stack.pin_mut());
-        data.shallow_clone().push(stack.pin_mut());
-        for numbers in [first, second] {
-            IntoValue::push(numbers.to_vec(), stack.pin_mut());
-        }
-        ffi::call_op("graphbolt_python::call_back", stack.pin_mut())?;
-        // Python keeps its exception, and raises it in the place of this.
-        Option::from_value(ffi::peek(&stack, 0)?)?.ok_or_else(|| error!("the callback failed"))
-    }
-}
 
 impl Exchange for Callback {
     fn all_to_all(&self, bytes: &Tensor, sent: &[i64], received: &[i64]) -> Result<Tensor> {
@@ -106,8 +81,7 @@ fn partition(
     callback: Option<Callback>,
 ) -> Result<()> {
     let report = |done: u64, total: u64| {
-        let Some(callback) = &callback else { return Ok(()) };
-        callback.call(&Tensor::f_from_slice::<u8>(&[])?, &[done as i64], &[total as i64]).map(drop)
+        callback.as_ref().map_or(Ok(()), |callback| callback.tell(&[done as i64], &[total as i64]))
     };
     let options = PartitionOptions::new(num_parts).progress(&report);
     let options =

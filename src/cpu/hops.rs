@@ -83,13 +83,14 @@ pub(crate) fn hop_key(
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// One relation's part of a hop of the call that has `key`.
+    /// One relation's part of a hop of the call that has `key`. Sources are numbered by `met`, if given.
     pub(crate) fn sample(
         &self,
         key: Key,
         (hop, relation): (usize, usize),
         Rows { nodes: seeds, owners, places }: Rows<'_>,
         fanout: usize,
+        met: Option<&mut Met<I>>,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
@@ -112,23 +113,32 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             holes: edges.holes.as_ref(),
             places,
         };
-        Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?
-            .fill(Some(edges.indices), edges.edge_ids)
+        let plan =
+            Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?;
+        match met {
+            Some(met) => met.fill(&plan, (edges.indices, edges.edge_ids), owners),
+            None => plan.fill(Some(edges.indices), edges.edge_ids),
+        }
     }
 
-    /// Every relation's part of a hop. `rows` are by node type.
+    /// Every relation's part of a hop, relabelled. `rows` and `met` are by node type.
     pub(crate) fn hop(
         &self,
         hop: usize,
         rows: &[Rows<'_>],
         fanouts: &[usize],
+        met: &mut [Met<I>],
     ) -> Result<Vec<Taken<O, I>>> {
-        let relations = self.relations.iter().zip(fanouts).enumerate();
-        relations
-            .map(|(at, (edges, &fanout))| {
-                self.sample(self.key, (hop, at), rows[edges.destination], fanout)
-            })
-            .collect()
+        let sample = |(at, (edges, &fanout)): (usize, (&InEdges<'_, O, I>, &usize))| {
+            self.sample(
+                self.key,
+                (hop, at),
+                rows[edges.destination],
+                fanout,
+                Some(&mut met[edges.source]),
+            )
+        };
+        self.relations.iter().zip(fanouts).enumerate().map(sample).collect()
     }
 
     /// `count` hops from valid `seeds` of each node type. `sample` gives what [`Self::hop`] does.
@@ -136,7 +146,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         &self,
         seeds: Vec<Buffer<I>>,
         (count, frontier): (usize, Frontier),
-        sample: impl Fn(usize, &[Rows<'_>]) -> Result<Vec<Taken<O, I>>>,
+        sample: impl Fn(usize, &[Rows<'_>], &mut [Met<I>]) -> Result<Vec<Taken<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut nodes, mut first) = (Vec::new(), 0);
         let total = seeds.iter().map(|seeds| seeds.len()).sum();
@@ -157,16 +167,14 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                 (Frontier::New, 1..) => met[hop - 1][node_type]..met[hop][node_type],
                 _ => 0..met[hop][node_type],
             };
-            let rows = nodes.iter().enumerate().map(|(at, known)| Rows {
-                nodes: I::ids(&known.nodes()[range(at)]),
-                owners: known.seeds(range(at)),
+            let copies = nodes.iter().enumerate().map(|(at, known)| known.copy(range(at)));
+            let copies: Vec<_> = copies.collect::<Result<_>>()?;
+            let rows = copies.iter().map(|(nodes, owners)| Rows {
+                nodes: I::ids(nodes),
+                owners: I::ids(owners),
                 places: None,
             });
-            let mut sampled = sample(hop, &rows.collect::<Vec<_>>())?;
-            for (ends, taken) in self.relations.iter().zip(&mut sampled) {
-                let owners = nodes[ends.destination].seeds(range(ends.destination)).convert()?;
-                nodes[ends.source].relabel(taken, &owners)?;
-            }
+            let sampled = sample(hop, &rows.collect::<Vec<_>>(), &mut nodes)?;
             met.push(counts(&nodes));
             edges.push(sampled);
         }

@@ -3,7 +3,7 @@
 use super::csr;
 use super::id::{self, Id, Ids};
 use super::relabel::Relabeler;
-use super::rows::Taken;
+use super::rows::{Plan, Taken};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::Buffer;
@@ -51,22 +51,44 @@ impl<I: Id> Met<I> {
         }
     }
 
-    /// The seed that each of some nodes was sampled for, if they are disjoint.
-    pub(crate) fn seeds(&self, nodes: std::ops::Range<usize>) -> Ids<'_> {
-        match self {
-            Self::Shared(_) => I::ids(&[]),
-            Self::Disjoint { seeds, .. } => I::ids(&seeds[nodes]),
-        }
+    /// Copies of some nodes and, if they are disjoint, of their seeds.
+    pub(crate) fn copy(&self, nodes: std::ops::Range<usize>) -> Result<(Buffer<I>, Buffer<I>)> {
+        let seeds = match self {
+            Self::Shared(_) => Buffer::default(),
+            Self::Disjoint { seeds, .. } => Buffer::copy_of(&seeds[nodes.clone()])?,
+        };
+        Ok((Buffer::copy_of(&self.nodes()[nodes])?, seeds))
     }
 
-    /// Replaces the sources of `taken` with their numbers. `owners` has [`Self::seeds`] for its rows.
-    pub(crate) fn relabel<O: Id>(&mut self, taken: &mut Taken<O, I>, owners: &[I]) -> Result<()> {
+    /// Fills `plan` from `indices` and `ids`, and relabels the result.
+    pub(crate) fn fill<O: Id>(
+        &mut self,
+        plan: &Plan<'_>,
+        (indices, ids): (&[I], Option<&[O]>),
+        owners: Ids<'_>,
+    ) -> Result<Taken<O, I>> {
+        if let Self::Shared(nodes) = self {
+            plan.ensure_room::<O, I>()?;
+            return nodes.relabel_pieces(plan.total(), |relabel| {
+                plan.fill_then(Some(indices), ids, Some(relabel))
+            });
+        }
+        let mut taken = plan.fill(Some(indices), ids)?;
+        self.relabel(&mut taken, owners).map(|()| taken)
+    }
+
+    /// Replaces the sources of `taken` with their numbers. `owners` has the seed of each row.
+    pub(crate) fn relabel<O: Id>(
+        &mut self,
+        taken: &mut Taken<O, I>,
+        owners: Ids<'_>,
+    ) -> Result<()> {
         let (keys, bits, nodes, seeds) = match self {
             Self::Shared(nodes) => return nodes.relabel(&mut taken.indices),
             Self::Disjoint { keys, bits, nodes, seeds } => (keys, *bits, nodes, seeds),
         };
         let mut labels = Buffer::<i64>::new(taken.indices.len())?;
-        csr::expand_into(&taken.indptr, &mut labels, |row| owners[row].wide() << bits)?;
+        csr::expand_into(&taken.indptr, &mut labels, |row| owners.get(row) << bits)?;
         labels.iter_mut().zip(&*taken.indices).for_each(|(key, node)| *key |= node.wide());
         keys.relabel(&mut labels)?;
         let (known, keys) = (nodes.len(), keys.unique());

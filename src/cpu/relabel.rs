@@ -6,6 +6,7 @@ use std::hint::select_unpredictable;
 
 use super::id::Id;
 use super::id_table::{Slots, Table, Word, with_slots};
+use super::rows::Then;
 use crate::error::error;
 use crate::memory::Buffer;
 use crate::{Result, parallel};
@@ -66,15 +67,27 @@ impl<I: Id> Relabeler<I> {
 
     /// Replaces each id with its number, giving the next number to one that is new.
     pub(crate) fn relabel(&mut self, ids: &mut [I]) -> Result<()> {
-        let mut table = self.table(ids.len())?;
-        let known = self.unique.len();
-        let at_most = ids.len().min(self.reach.saturating_add(1) as usize);
+        self.relabel_pieces(ids.len(), |relabel| relabel(ids))
+    }
+
+    /// Lends `work` a function that does that to one list after another, `total` ids in all.
+    pub(crate) fn relabel_pieces<T>(
+        &mut self,
+        total: usize,
+        work: impl FnOnce(Then<'_, I>) -> Result<T>,
+    ) -> Result<T> {
+        let mut table = self.table(total)?;
+        let mut count = self.unique.len();
+        let at_most = total.min(self.reach.saturating_add(1) as usize);
         // One spare, since every id is written to the next place, whether it stays or not.
-        self.unique.resize(known + at_most + 1)?;
-        let count = with_slots!(&mut table, |slots| self.number(&mut slots[..], known, ids))?;
+        self.unique.resize(count + at_most + 1)?;
+        let result = work(&mut |ids| {
+            count = with_slots!(&mut table, |slots| self.number(&mut slots[..], count, ids))?;
+            Ok(())
+        })?;
         self.unique.resize(count)?;
         self.table = Some(table);
-        I::ensure_holds(count.saturating_sub(1), "distinct ids")
+        I::ensure_holds(count.saturating_sub(1), "distinct ids").map(|()| result)
     }
 
     #[inline(never)]
@@ -85,6 +98,7 @@ impl<I: Id> Relabeler<I> {
         ids: &mut [I],
     ) -> Result<usize> {
         let (unique, low, reach) = (&mut self.unique[..], self.low, self.reach);
+        ids.iter().take(AHEAD).for_each(|&id| slots.prefetch(Self::offset(low, id)));
         for at in 0..ids.len() {
             if let Some(&later) = ids.get(at + AHEAD) {
                 slots.prefetch(Self::offset(low, later));

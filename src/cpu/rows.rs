@@ -12,7 +12,7 @@ use super::simd::{Prefetcher, prefetch, prefetch_run, vectorized};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::{self, Buffer};
-use crate::parallel::{self, carve};
+use crate::parallel::{self, InOrder, carve};
 
 /// Rows per task. What a task prefetches has to stay in the second-level cache.
 const CHUNK: usize = 256;
@@ -99,6 +99,8 @@ pub(crate) struct Taken<O, I> {
     pub(crate) ids: Buffer<O>,
 }
 
+pub(crate) type Then<'a, I> = &'a mut (dyn FnMut(&mut [I]) -> Result<()> + Send);
+
 /// The part of the result that one task writes.
 struct Part<'a, O, I> {
     indices: &'a mut [I],
@@ -141,6 +143,17 @@ impl<'a> Plan<'a> {
         id::tabulate(rows.len(), |at| I::of(rows[at].count.min(limit)))
     }
 
+    /// Fails if the result would not fit in its offsets, or in memory.
+    pub(crate) fn ensure_room<O: Id, I: Id>(&self) -> Result<()> {
+        let total = self.total();
+        if O::MAX < i64::MAX as usize {
+            O::ensure_holds(total, "sampled edges")?;
+        }
+        let largest = self.totals.iter().max().map_or(0, |total| total.saturating_mul(8));
+        let bytes = total.saturating_mul(size_of::<O>() + size_of::<I>());
+        memory::ensure_available(bytes.saturating_add(largest))
+    }
+
     /// Reads the taken entries from `indices`. An entry's id is its position, or else `ids` there.
     /// With no `indices`, that part of the result stays empty.
     pub(crate) fn fill<O: Id, I: Id>(
@@ -148,14 +161,19 @@ impl<'a> Plan<'a> {
         indices: Option<&[I]>,
         ids: Option<&[O]>,
     ) -> Result<Taken<O, I>> {
-        let total = self.total();
-        if O::MAX < i64::MAX as usize {
-            O::ensure_holds(total, "sampled edges")?;
-        }
-        let largest = self.totals.iter().max().map_or(0, |total| total.saturating_mul(8));
-        let bytes = total.saturating_mul(size_of::<O>() + size_of::<I>());
-        memory::ensure_available(bytes.saturating_add(largest))?;
+        self.fill_then(indices, ids, None)
+    }
 
+    /// As [`Self::fill`]. `then` gets the result's indices piece by piece and in order, while later
+    /// pieces are still being read.
+    pub(crate) fn fill_then<O: Id, I: Id>(
+        &self,
+        indices: Option<&[I]>,
+        ids: Option<&[O]>,
+        then: Option<Then<'_, I>>,
+    ) -> Result<Taken<O, I>> {
+        self.ensure_room::<O, I>()?;
+        let total = self.total();
         let width = usize::from(indices.is_some());
         let mut taken = Taken {
             indptr: Buffer::new(self.rows.len() + 1)?,
@@ -173,21 +191,26 @@ impl<'a> Plan<'a> {
             (chunk * CHUNK, rows, (before - total, ends), part)
         });
 
+        let then = then.map(|then| InOrder::new(self.totals.len(), then));
         let whole_rows = self.picker.limit() == Some(usize::MAX);
         parallel::for_each_with(tasks, |scratch, (first, rows, (mut end, ends), part)| {
             for (out, row) in ends.iter_mut().zip(rows) {
                 end += row.count;
                 *out = O::of(end);
             }
+            let Part { indices: filled, ids: out } = part;
+            let part = Part { indices: &mut *filled, ids: out };
             if whole_rows {
                 vectorized(
                     #[inline(always)]
                     || copy_rows(rows, indices, ids, part),
                 );
-                return Ok(());
+            } else {
+                pick_rows(self.picker, first, rows, scratch, indices, ids, part)?;
             }
-            pick_rows(self.picker, first, rows, scratch, indices, ids, part)
+            then.as_ref().map_or(Ok(()), |then| then.put(first / CHUNK, filled))
         })?;
+        drop(then);
         Ok(taken)
     }
 }

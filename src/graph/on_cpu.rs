@@ -25,7 +25,7 @@ impl Request<'_> {
                 let rows =
                     Rows { nodes: seeds[node_type], owners: Ids::I64(&owners), places: None };
                 let (indptr, indices, edge_ids) =
-                    sampling.sample(sampling.key, (0, at), rows, fanout)?.into_tensors()?;
+                    sampling.sample(sampling.key, (0, at), rows, fanout, None)?.into_tensors()?;
                 Ok(Neighbors { indptr, indices, edge_ids })
             };
             fanouts.iter().enumerate().map(sample).collect()
@@ -53,8 +53,8 @@ impl Request<'_> {
     ) -> Result<Hops<O, I>> {
         let hops = self.on_cpu(|sampling, seeds| {
             let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-            sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows| {
-                sampling.hop(hop, rows, &fanouts[hop])
+            sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows, met| {
+                sampling.hop(hop, rows, &fanouts[hop], met)
             })
         });
         hops.map_err(Error::index_as_invalid)

@@ -92,7 +92,7 @@ impl Relation {
                 let view = self.view(None)?;
                 build(alias::out_weights(
                     view.indices.ids()?,
-                    &view.checked(name, &weights)?,
+                    &view.checked(name, &weights)?.0,
                     self.num_sources,
                 )?)
             });

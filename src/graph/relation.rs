@@ -299,8 +299,12 @@ impl Relation {
         {
             let weights = Weights::new(name, &attribute.values, self.num_edges)?;
             let build = || {
-                let (indptr, weights) = (view.indptr.ids()?, view.checked(name, &weights)?);
-                with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))
+                let (indptr, (weights, are_all_positive)) =
+                    (view.indptr.ids()?, view.checked(name, &weights)?);
+                let mut hubs =
+                    with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))?;
+                hubs.are_all_positive = are_all_positive;
+                Ok(hubs)
             };
             // Where a write may leave no trace, rows are summed on each visit.
             let hubs = match torch::layout_of(&attribute.values)?.version {
@@ -322,13 +326,17 @@ pub(super) struct View<'a> {
 }
 
 impl View<'_> {
-    /// All the weights, once each is known to be valid.
-    pub(super) fn checked<'w>(&self, name: &str, weights: &'w Weights<'_>) -> Result<Column<'w>> {
+    /// All the weights, once each is known to be valid, and whether all are positive.
+    pub(super) fn checked<'w>(
+        &self,
+        name: &str,
+        weights: &'w Weights<'_>,
+    ) -> Result<(Column<'w>, bool)> {
         let ids: Option<Ids<'_>> = self.edge_ids.as_ref().map(Array::ids).transpose()?;
         let (weights, edge_id) = (weights.column()?, |at| ids.map_or(at as i64, |ids| ids.get(at)));
-        ensure_weights(&weights, self.relation.num_edges, &edge_id)
+        let are_all_positive = ensure_weights(&weights, self.relation.num_edges, &edge_id)
             .map_err(|error| error.within(format!("edge attribute '{name}'")))?;
-        Ok(weights)
+        Ok((weights, are_all_positive))
     }
 
     pub(super) fn in_edges<O: TensorId, I: TensorId>(&self) -> Result<InEdges<'_, O, I>> {

@@ -31,6 +31,8 @@ pub(crate) struct HubWeights {
     directory: Buffer<u32>,
     entries: Vec<Entry>,
     sums: Buffer<f64>,
+    /// No weight is 0, so a row can be counted without being read.
+    pub(crate) are_all_positive: bool,
 }
 
 impl HubWeights {
@@ -53,7 +55,7 @@ impl HubWeights {
             weighted::accumulate(row, sums);
             Ok(())
         })?;
-        Ok(Self { directory, entries, sums })
+        Ok(Self { directory, entries, sums, are_all_positive: false })
     }
 
     #[inline]

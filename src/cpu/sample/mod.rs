@@ -122,6 +122,10 @@ impl Picker for Sampler<'_> {
             #[inline(always)]
             |group| match (&self.weights, &self.time, self.holes(group)) {
                 (None, None, []) => self.pick_plain(group, scratch, out),
+                (_, None, []) if self.has_no_zeros() && self.takes_all(group, group.span.len()) => {
+                    out.positions.extend(group.span.range());
+                    Ok(())
+                }
                 (None, None, holes) if !self.labor => {
                     self.pick_around(holes, group, scratch, out.positions);
                     Ok(())
@@ -157,14 +161,21 @@ impl Picker for Sampler<'_> {
     }
 
     fn limit(&self) -> Option<usize> {
-        match (self.fanouts, &self.weights, &self.time, self.holes) {
-            (&[fanout], None, None, None) if !self.replace || fanout == ALL => Some(fanout),
+        match (self.fanouts, &self.time, self.holes) {
+            (&[fanout], None, None) if self.has_no_zeros() && (!self.replace || fanout == ALL) => {
+                Some(fanout)
+            }
             _ => None,
         }
     }
 }
 
 impl Sampler<'_> {
+    #[inline(always)]
+    fn has_no_zeros(&self) -> bool {
+        self.weights.is_none() || self.hubs.is_some_and(|hubs| hubs.are_all_positive)
+    }
+
     #[inline(always)]
     fn for_each_group(
         &self,

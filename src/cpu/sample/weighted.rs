@@ -6,6 +6,7 @@
 //! for each edge (Efraimidis and Spirakis, 2006). Both steps are exact, and so is the switch.
 
 use std::hint::select_unpredictable;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::uniform::Bits;
 use crate::cpu::column::{Column, ordered_bits};
@@ -55,20 +56,24 @@ pub(super) fn read(
     Err(error!("edge {edge} has weight {weight}, but weights must be finite and not negative"))
 }
 
-/// Checks all `len` weights.
+/// Checks all `len` weights, and says whether all are positive.
 pub(crate) fn ensure_weights(
     column: &Column<'_>,
     len: usize,
     edge_id: &(dyn Fn(usize) -> i64 + Sync),
-) -> Result<()> {
+) -> Result<bool> {
     const STEP: usize = 4096;
+    let has_zero = AtomicBool::new(false);
     parallel::for_each_with((0..len).step_by(STEP), |weights, start| {
         let span = Span { start, end: len.min(start + STEP) };
-        vectorized(
+        let positive = vectorized(
             #[inline(always)]
-            || read(column, span, weights, edge_id).map(drop),
-        )
-    })
+            || read(column, span, weights, edge_id),
+        )?;
+        has_zero.fetch_or(positive < span.len(), Ordering::Relaxed);
+        Ok(())
+    })?;
+    Ok(!has_zero.into_inner())
 }
 
 /// The edges of `span` with a positive weight, and that weight.

@@ -10,6 +10,7 @@ use super::exchange::{Exchange, Inbox, Link, Outbox, room};
 use super::owners::Routes;
 use crate::cpu::hops::{Frontier, Hops, Rows, Sampling};
 use crate::cpu::id::{Id, Ids, with_ids};
+use crate::cpu::met::Met;
 use crate::cpu::rng::Key;
 use crate::cpu::rows::Taken;
 use crate::error::ensure;
@@ -86,9 +87,9 @@ impl Call<'_> {
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);
             let hops = request.on_cpu(|sampling, seeds| {
                 let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-                sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows| {
+                sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows, met| {
                     Hop { part, link, sampling, hop, fanouts: &fanouts[hop], size: part.id_size() }
-                        .sample(rows)
+                        .sample(rows, met)
                 })
             });
             finish(hops.map_err(Error::index_as_invalid)?)
@@ -107,7 +108,7 @@ struct Hop<'a, O, I> {
 }
 
 impl<O: Id, I: Id> Hop<'_, O, I> {
-    fn sample(&self, rows: &[Rows<'_>]) -> Result<Vec<Taken<O, I>>> {
+    fn sample(&self, rows: &[Rows<'_>], met: &mut [Met<I>]) -> Result<Vec<Taken<O, I>>> {
         let route = |(node_type, rows): (usize, &Rows<'_>)| {
             let mut relations = self.sampling.relations.iter().zip(self.fanouts);
             let is_wanted =
@@ -118,7 +119,11 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         let routes: Vec<_> = rows.iter().enumerate().map(route).collect::<Result<_>>()?;
         let requests = self.link.round(self.ask(&routes)?)?;
         let replies = self.link.round(self.serve(&requests)?)?;
-        self.merge(rows, &routes, &replies)
+        let mut sampled = self.merge(rows, &routes, &replies)?;
+        for (edges, taken) in self.sampling.relations.iter().zip(&mut sampled) {
+            met[edges.source].relabel(taken, rows[edges.destination].owners)?;
+        }
+        Ok(sampled)
     }
 
     /// The key; then for each node type a count, the nodes and their places.
@@ -185,8 +190,13 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         let edges = &self.sampling.relations[relation];
         let (rows, places) = (&asked[edges.destination].0[..], Some(asked[edges.destination].1));
         let listed = Rows { nodes: Ids::I64(rows), owners: Ids::I64(&[]), places };
-        let mut taken =
-            self.sampling.sample(key, (self.hop, relation), listed, self.fanouts[relation])?;
+        let mut taken = self.sampling.sample(
+            key,
+            (self.hop, relation),
+            listed,
+            self.fanouts[relation],
+            None,
+        )?;
         if let Some(origins) = &self.part.whole[relation].1 {
             let array = Array::vector("origins", origins)?;
             let (origins, ids) = (array.ids()?, &mut taken.ids[..]);
