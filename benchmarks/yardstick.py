@@ -25,6 +25,7 @@ from pathlib import Path
 
 import loader_workloads
 import numpy as np
+import shapes
 import sparse_workloads
 
 FANOUTS = [15, 10, 5]
@@ -60,7 +61,6 @@ def make_graph(nodes: int, degree: int, seed: int) -> Path:
     folder = Path(tempfile.gettempdir()) / f"yardstick-{nodes}-{degree}-{seed}"
     if (folder / "indptr.npy").exists():
         return folder
-    folder.mkdir(exist_ok=True)
     rng = np.random.default_rng(seed)
     stubs = rng.lognormal(0.0, 1.2, nodes)
     stubs = np.maximum(1, np.rint(stubs * degree / stubs.mean())).astype(np.int64)
@@ -69,13 +69,7 @@ def make_graph(nodes: int, degree: int, seed: int) -> Path:
     half = len(ends) // 2
     pairs = (ends[:half], ends[half : 2 * half])
     matrix = scipy.sparse.coo_matrix((np.ones(half, bool), pairs), (nodes, nodes))
-    matrix = matrix.tocsr()
-    matrix = (matrix + matrix.T).tocsr()
-    matrix.sort_indices()
-    np.save(folder / "indices.npy", matrix.indices)
-    np.save(folder / "weight.npy", rng.random(matrix.nnz, np.float32) + 0.01)
-    np.save(folder / "indptr.npy", matrix.indptr)
-    return folder
+    return shapes.write_graph(folder, matrix, rng)
 
 
 class System:
@@ -112,7 +106,7 @@ class System:
             return sparse_workloads.fresh_input(self, workload)
         if workload in loader_workloads.WORKLOADS:
             return (workload,)
-        size = WORKLOADS[workload][0]
+        size = int(os.environ.get("YARDSTICK_BATCH") or WORKLOADS[workload][0])
         if workload == "compact":
             return self.endpoints(10 * size), self.distinct_nodes(size)
         if workload == "isin":
@@ -346,6 +340,7 @@ def start_workers(
     }
     threads = str(args.threads)
     env = os.environ | {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    env["YARDSTICK_BATCH"] = str(args.batch or "")
     return {
         name: subprocess.Popen(
             [python, __file__, "--serve", name, str(folder), args.dtype],
@@ -368,7 +363,7 @@ def ask(worker: subprocess.Popen, workload: str, seconds: float) -> dict:
         return {"error": "the process ended"}
 
 
-def compare(workers: dict[str, subprocess.Popen], workload: str, rounds: int) -> float:
+def compare(workers: dict[str, subprocess.Popen], workload: str, rounds: int, goal: int) -> float:
     """Prints one workload's figures; returns graphbolt's rate over the fastest peer's."""
     first = {
         name: ask(worker, workload, 0)
@@ -379,8 +374,7 @@ def compare(workers: dict[str, subprocess.Popen], workload: str, rounds: int) ->
     for _ in range(rounds):
         for name in turns:
             turns[name].append(ask(workers[name], workload, 0.4))
-    _, unit, goal = WORKLOADS[workload]
-    rates = {}
+    unit, rates = WORKLOADS[workload][1], {}
     for name, reply in first.items():
         errors = [turn["error"] for turn in [reply, *turns.get(name, [])] if "error" in turn]
         if errors:
@@ -411,6 +405,9 @@ def main() -> int:
     parser.add_argument("--dtype", choices=["int64", "int32"], default="int64")
     parser.add_argument("--nodes", type=int, default=2_450_000)
     parser.add_argument("--degree", type=int, default=50)
+    parser.add_argument("--graph", type=Path, help="an .npz file with src, dst and num_nodes")
+    parser.add_argument("--hub", type=int, help="adds so many edges to one node")
+    parser.add_argument("--batch", type=int, help="seeds a call, in place of each row's own")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers-only", action="store_true")
@@ -418,8 +415,18 @@ def main() -> int:
     if not (os.environ.get("DGL_PYTHON") and os.environ.get("PYG_PYTHON")):
         parser.error("DGL_PYTHON and PYG_PYTHON must be set: see install-peers")
 
-    folder = make_graph(args.nodes, args.degree, args.seed)
+    folder = (
+        shapes.from_file(args.graph)
+        if args.graph
+        else make_graph(args.nodes, args.degree, args.seed)
+    )
+    folder = shapes.with_hub(folder, args.hub) if args.hub else folder
     chosen = args.workloads or list(WORKLOADS)
+    # The goals are for the default graph and batches. On any other, the goal is to be ahead.
+    is_other = args.graph or args.hub or args.batch or args.degree != parser.get_default("degree")
+    goals = {workload: 1 if is_other else WORKLOADS[workload][2] for workload in chosen}
+    reads = shapes.random_read_rate(args.threads)
+    print(f"random reads from 1 GB on {args.threads} threads: {reads / 1e6:.0f} M/s", flush=True)
     epochs = [workload for workload in chosen if workload in loader_workloads.WORKLOADS]
     others = [workload for workload in chosen if workload not in epochs]
     groups = [(others, list(SYSTEMS))] if others else []
@@ -428,12 +435,12 @@ def main() -> int:
     ratios = {}
     for workloads, names in groups:
         workers = start_workers(args, folder, names)
-        ratios |= {workload: compare(workers, workload, args.rounds) for workload in workloads}
+        ratios |= {w: compare(workers, w, args.rounds, goals[w]) for w in workloads}
         for worker in workers.values():
             worker.communicate()
     if args.peers_only:
         return 0
-    short = [f"{w} {r:.2f}/{WORKLOADS[w][2]}" for w, r in ratios.items() if r < WORKLOADS[w][2]]
+    short = [f"{w} {r:.2f}/{goals[w]}" for w, r in ratios.items() if r < goals[w]]
     print("short of the goal: " + ", ".join(short) if short else "every goal met")
     return bool(short)
 
