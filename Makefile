@@ -10,7 +10,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
 INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
-.PHONY: demo demo-rust test lint bench build wheel
+.PHONY: demo demo-rust test test-kernels gpu-bundle lint bench build wheel
 
 demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
@@ -18,9 +18,17 @@ demo: build
 demo-rust: $(INSTALLED)
 	$(NATIVE) run --release --locked --example graphsage -- $(if $(DATA),"$(DATA)")
 
-test: build
+test: build test-kernels
 	$(NATIVE) test --release --locked
 	$(BIN)/python -m pytest -q
+
+# On the stand-in, even beside a GPU. `pytest tests/gpu` takes a GPU if there is one.
+test-kernels: build
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q tests/gpu
+
+# On the machine with the GPU: python3 gpu-bundle/run.py
+gpu-bundle: build
+	$(BIN)/python tests/gpu/bundle/make.py target/gpu-bundle
 
 lint: build
 	cargo fmt --check

@@ -1,8 +1,17 @@
 """A stand-in for a GPU: a torch device, and a CUDA driver that runs the kernels on the host.
 
-The shipped library drives it as it would a GPU, through torch's NVRTC and cudarc.
+The shipped library drives it as it would a GPU, through torch's NVRTC and cudarc. It takes over
+torch's accelerator and pinned memory, so it needs a process of its own. `torch.ops.cuda_on_host`:
+
+    waits()          how many calls so far would have waited for a GPU
+    bytes_to_host()  how much has been copied off the device
+    reads_pinned()   whether a kernel that was given pinned memory has not been waited for
+    faults()         what a GPU would have objected to since the last call
+    launched()       `name@architecture` for each kernel that has run
+    last_stream()    the id of the stream that the last one ran on
 """
 
+import contextlib
 import hashlib
 import os
 import re
@@ -37,7 +46,10 @@ def _compiled(output, inputs, *arguments):
     stamp, digest = output.with_suffix(".stamp"), hashlib.sha256(b"".join(content)).hexdigest()
     if not (output.exists() and stamp.exists() and stamp.read_text() == digest):
         compiler = os.environ.get("CXX", "c++")
-        subprocess.check_call([compiler, "-std=c++20", "-fPIC", *arguments, "-o", output])
+        # Another process may have the old file loaded.
+        partial = output.with_suffix(f".{os.getpid()}")
+        subprocess.check_call([compiler, "-std=c++20", "-fPIC", *arguments, "-o", partial])
+        partial.replace(output)
         stamp.write_text(digest)
     return output
 
@@ -69,6 +81,8 @@ def build():
 
 def install():
     """Returns the two devices, of compute capability 9.0 and 8.0."""
+    if os.environ.get("GRAPHBOLT_REQUIRE_GPU"):
+        raise RuntimeError("GRAPHBOLT_REQUIRE_GPU is set, so the stand-in may not replace a GPU")
     torch.ops.load_library(build())
     torch.utils.rename_privateuse1_backend(NAME)
     module = types.ModuleType(NAME)
@@ -76,5 +90,6 @@ def install():
     module._is_in_bad_fork = lambda: False
     module.device_count, module.current_device = lambda: 2, lambda: 0
     module.manual_seed_all = lambda seed: None
+    module.device = lambda device: contextlib.nullcontext()
     torch._register_device_module(NAME, module)
     return torch.device(NAME, 0), torch.device(NAME, 1)

@@ -1,7 +1,8 @@
 // A torch device, `cuda_on_host`, whose memory is the host's. It has two indexes and streams.
 //
 // ATen's ops run on it through their CPU kernels. As on a GPU, its tensors do not mix with the
-// CPU's, and fresh memory holds rubbish. It counts the calls that would wait for a real GPU.
+// CPU's, and fresh memory holds rubbish. It counts the calls that would wait for a real GPU, and
+// reports those that CUDA lacks or would answer with a device assert.
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -17,6 +18,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <set>
@@ -27,13 +29,20 @@ namespace {
 
 constexpr auto TYPE = c10::DeviceType::PrivateUse1;
 constexpr size_t CAPACITY = size_t{4} << 30;
+// Freed memory is not reused until so much more has been, so a stale address is nobody's.
+constexpr size_t QUARANTINE = size_t{32} << 20;
 
 thread_local c10::DeviceIndex current_device = 0;
 thread_local c10::StreamId current_streams[DEVICES] = {};
 std::atomic<int64_t> streams_made, waits, bytes_to_host;
+std::atomic<bool> reads_pinned;
+
+void wait() { ++waits, reads_pinned = false; }
 
 // Where each allocation starts, with its end and its device, which is -1 if it is pinned.
 std::map<const char*, std::pair<const char*, int>> blocks;
+std::deque<std::pair<void*, size_t>> freed;
+size_t freed_bytes = 0;
 std::mutex blocks_mutex;
 
 struct Allocator : c10::Allocator {
@@ -52,8 +61,13 @@ struct Allocator : c10::Allocator {
   static void release(void* data) {
     const std::lock_guard lock(blocks_mutex);
     const auto block = blocks.extract(static_cast<char*>(data));
-    std::memset(data, 0xcd, block.mapped().first - block.key());
-    std::free(data);
+    const size_t bytes = block.mapped().first - block.key();
+    std::memset(data, 0xcd, bytes);
+    freed_bytes += freed.emplace_back(data, bytes + 64).second;
+    for (; freed_bytes > QUARANTINE; freed.pop_front()) {
+      std::free(freed.front().first);
+      freed_bytes -= freed.front().second;
+    }
   }
 
   void copy_data(void* to, const void* from, size_t bytes) const override {
@@ -95,8 +109,13 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   void* getStreamNativeHandle(const c10::Stream stream) const override {
     return reinterpret_cast<void*>(stream.id());
   }
-  void synchronizeStream(const c10::Stream&) const override {}
-  void synchronizeDevice(const c10::DeviceIndex) const override {}
+  void synchronizeStream(const c10::Stream&) const override { wait(); }
+  void synchronizeDevice(const c10::DeviceIndex) const override { wait(); }
+
+  // Autograd asks for events. All work is done by the time it is queued.
+  void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
+  void block(void*, const c10::Stream&) const override {}
+  bool queryEvent(void*) const override { return true; }
 };
 
 struct Hooks : at::PrivateUse1HooksInterface {
@@ -129,7 +148,8 @@ at::Tensor empty(at::IntArrayRef size, OptionalType dtype, OptionalLayout,
                  std::optional<at::Device> device, std::optional<bool>,
                  std::optional<at::MemoryFormat> format) {
   const c10::DeviceGuard guard(*device);
-  return at::detail::empty_generic(size, &device_memory, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+  return at::detail::empty_generic(size, &device_memory,
+                                   c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                    c10::dtype_or_default(dtype), format);
 }
 
@@ -141,7 +161,8 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride, OptionalT
                                            c10::dtype_or_default(dtype));
 }
 
-const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef size, std::optional<at::MemoryFormat>) {
+const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef size,
+                         std::optional<at::MemoryFormat>) {
   if (tensor.sizes() == size) return tensor;
   auto* impl = tensor.unsafeGetTensorImpl();
   impl->set_sizes_contiguous(size);
@@ -158,7 +179,7 @@ const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef size, std::op
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   if (to.numel() > 0 && is_ours(from) != is_ours(to)) {
-    waits += !non_blocking || is_ours(from);
+    if (!non_blocking || is_ours(from)) wait();
     bytes_to_host += is_ours(from) ? to.nbytes() : 0;
   }
   alias(to).copy_(alias(from));
@@ -166,16 +187,28 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
 }
 
 void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  static const std::set<std::string> WAITING = {
-      "aten::_local_scalar_dense", "aten::nonzero", "aten::masked_select", "aten::equal",
-      "aten::bincount", "aten::_unique2", "aten::unique_consecutive", "aten::repeat_interleave"};
+  static const std::set<std::string> WAITING = {"aten::_local_scalar_dense",
+                                                "aten::nonzero",
+                                                "aten::masked_select",
+                                                "aten::equal",
+                                                "aten::bincount",
+                                                "aten::_unique2",
+                                                "aten::unique_consecutive",
+                                                "aten::repeat_interleave"};
   const auto& schema = op.schema();
-  waits += WAITING.contains(schema.name());
+  // CUDA checks the ids of these with an assert, which kills the context.
+  static const std::set<std::string> ASSERTING = {
+      "aten::index",          "aten::index_select", "aten::_index_put_impl_", "aten::index_add",
+      "aten::index_copy",     "aten::gather",       "aten::scatter",          "aten::scatter_add",
+      "aten::scatter_reduce", "aten::take",         "aten::repeat_interleave"};
+  if (WAITING.contains(schema.name())) wait();
+  if (!op.hasKernelForDispatchKey(c10::DispatchKey::CUDA)) fault(schema.name() + " is not in CUDA");
 
   std::optional<c10::Device> device;
   std::vector<std::pair<at::Tensor, at::Tensor>> aliases;
   const auto convert = [&](const at::Tensor& tensor, bool may_be_on_cpu) {
-    if (!tensor.defined() || (tensor.is_cpu() && (may_be_on_cpu || tensor.dim() == 0))) return tensor;
+    if (!tensor.defined() || (tensor.is_cpu() && (may_be_on_cpu || tensor.dim() == 0)))
+      return tensor;
     TORCH_CHECK(is_ours(tensor) && device.value_or(tensor.device()) == tensor.device(),
                 schema.name(), " expected all tensors to be on the same device");
     device = tensor.device();
@@ -191,6 +224,7 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     } else if (value->isOptionalTensorList()) {
       c10::List<std::optional<at::Tensor>> list;
       for (const auto& index : value->toOptionalTensorVector()) {
+        if (index && index->defined() && is_ours(*index) && index->dtype() == at::kBool) wait();
         list.push_back(index ? std::optional(convert(*index, true)) : std::nullopt);
       }
       *value = list;
@@ -199,7 +233,12 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       *value = c10::Device(c10::kCPU);
     }
   }
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  try {
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  } catch (const std::exception&) {
+    if (ASSERTING.contains(schema.name())) fault(schema.name() + " would hit a device assert");
+    throw;
+  }
 
   for (auto& [ours, on_cpu] : aliases) {
     if (on_cpu.sizes() != ours.sizes() || on_cpu.storage().data() != ours.storage().data()) {
@@ -209,8 +248,11 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   for (auto value = stack->end() - schema.returns().size(); value != stack->end(); ++value) {
     if (!value->isTensor() || !value->toTensor().defined()) continue;
     const at::Tensor result = value->toTensor();
-    const auto given = std::ranges::find_if(aliases, [&](auto& it) { return it.second.is_same(result); });
-    *value = given != aliases.end() ? given->first : empty(result.sizes(), result.scalar_type(), {}, device, {}, {});
+    const auto given =
+        std::ranges::find_if(aliases, [&](auto& it) { return it.second.is_same(result); });
+    *value = given != aliases.end()
+                 ? given->first
+                 : empty(result.sizes(), result.scalar_type(), {}, device, {}, {});
     if (given == aliases.end()) alias(value->toTensor()).copy_(result);
   }
 }
@@ -225,6 +267,8 @@ int owner_of(const void* data) {
 }
 
 long current_stream(int device) { return current_streams[device]; }
+
+void note_pinned_read() { reads_pinned = true; }
 
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
@@ -241,7 +285,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("view", &at::native::view);
   library.impl("unfold", &at::native::unfold);
   library.impl("_reshape_alias", &at::native::_reshape_alias);
-  library.impl("set_.source_Storage", static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(&at::native::set_));
+  library.impl("set_.source_Storage",
+               static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(&at::native::set_));
   library.impl("set_.source_Storage_storage_offset", &at::native::set_storage_cpu_);
 }
 
@@ -250,6 +295,8 @@ TORCH_LIBRARY(cuda_on_host, library) {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   library.def("waits", [] { return waits.load(); });
   library.def("bytes_to_host", [] { return bytes_to_host.load(); });
+  library.def("reads_pinned", [] { return reads_pinned.load(); });
   library.def("faults", &take_faults);
+  library.def("last_stream", &stream_of_last_launch);
   library.def("launched", &launched_kernels);
 }

@@ -23,14 +23,15 @@ namespace {
 std::mutex mutex;
 std::set<std::string> faults, launched;
 std::atomic<bool> strayed;
+std::atomic<long> last_stream;
+
+}  // namespace
 
 int fault(const std::string& what) {
   const std::lock_guard lock(mutex);
   faults.insert(what);
   return 1;
 }
-
-}  // namespace
 
 namespace kernels {
 
@@ -63,9 +64,15 @@ Word update(Word* address, Change change) {
   }
   return old;
 }
-Word atomicAdd(Word* at, Word value) { return update(at, [=](Word old) { return old + value; }); }
-Word atomicMin(Word* at, Word value) { return update(at, [=](Word old) { return std::min(old, value); }); }
-Word atomicMax(Word* at, Word value) { return update(at, [=](Word old) { return std::max(old, value); }); }
+Word atomicAdd(Word* at, Word value) {
+  return update(at, [=](Word old) { return old + value; });
+}
+Word atomicMin(Word* at, Word value) {
+  return update(at, [=](Word old) { return std::min(old, value); });
+}
+Word atomicMax(Word* at, Word value) {
+  return update(at, [=](Word old) { return std::max(old, value); });
+}
 Word atomicCAS(Word* at, Word expected, Word value) {
   return update(at, [=](Word old) { return old == expected ? value : old; });
 }
@@ -105,16 +112,23 @@ struct Function {
   std::string name;
 };
 
-// A `View` is an address, a length, a stride and a dtype. None may point at another device's memory,
-// or at memory that has been freed.
+// A `View` is an address, a length, a stride and a dtype. None may point at another device's
+// memory, or at memory that has been freed.
 void check_arrays(const Function& function, const long long* words, size_t count) {
   for (size_t at = 0; at + 3 < count; ++at) {
-    const auto [address, len, stride, dtype] = std::tie(words[at], words[at + 1], words[at + 2], words[at + 3]);
+    const auto [address, len, stride, dtype] =
+        std::tie(words[at], words[at + 1], words[at + 2], words[at + 3]);
     const bool is_address = address >> 44 > 0 && address >> 47 == 0;
-    if (!is_address || len <= 0 || len >> 32 || stride <= 0 || stride >> 16 || dtype < 0 || dtype > 63) continue;
+    if (!is_address || len <= 0 || len >> 32 || stride <= 0 || stride >> 16 || dtype < 0 ||
+        dtype > 63)
+      continue;
     for (const long long byte : {address, address + (len - 1) * stride}) {
       const int owner = owner_of(reinterpret_cast<void*>(byte));
-      if (owner != function.device && owner != -1) fault(function.name + " got memory that it cannot read");
+      if (owner == -1) {
+        note_pinned_read();
+      } else if (owner != function.device) {
+        fault(function.name + " got memory that it cannot read");
+      }
     }
   }
 }
@@ -131,6 +145,8 @@ std::vector<std::string> launched_kernels() {
   const std::lock_guard lock(mutex);
   return {launched.begin(), launched.end()};
 }
+
+long stream_of_last_launch() { return last_stream; }
 
 extern "C" {
 
@@ -172,7 +188,8 @@ int cuModuleLoadData(Module** module, const char* image) {
 
 int cuModuleGetFunction(Function** function, const Module* module, const char* name) {
   const std::string section = std::string(".text.") + name + '\0';
-  if (module->image.find(section) == std::string::npos) return fault(section + " is not in its module");
+  if (module->image.find(section) == std::string::npos)
+    return fault(section + " is not in its module");
   return *function = new Function{module->device, name}, 0;
 }
 
@@ -181,10 +198,12 @@ int cuLaunchKernel(const Function* function, unsigned blocks, unsigned, unsigned
   const auto& [device, name] = *function;
   const auto kernel = kernels::KERNELS.at(name);
   const auto launch = *static_cast<kernels::Launch*>(parameters[0]);
-  if (contexts.empty() || contexts.back() != device + 1) return fault(name + " ran in another context");
+  if (contexts.empty() || contexts.back() != device + 1)
+    return fault(name + " ran in another context");
   if (stream != current_stream(device)) return fault(name + " ran on another stream");
   if (blocks == 0 || threads > 256) return fault(name + " has an impossible grid");
-  if (size_t(launch.bytes) != kernel.bytes) return fault(name + " got too many or too few arguments");
+  if (size_t(launch.bytes) != kernel.bytes)
+    return fault(name + " got too many or too few arguments");
   check_arrays(*function, static_cast<long long*>(parameters[1]), kernel.bytes / 8);
 
   const long total = std::min<long>(long(blocks) * threads, launch.pieces);
@@ -194,11 +213,13 @@ int cuLaunchKernel(const Function* function, unsigned blocks, unsigned, unsigned
   for (long at = 0; at < total; ++at) {
     const long thread = (at + 1) * step % total;
     kernels::gridDim = {blocks}, kernels::blockDim = {threads};
-    kernels::blockIdx = {unsigned(thread / threads)}, kernels::threadIdx = {unsigned(thread % threads)};
+    kernels::blockIdx = {unsigned(thread / threads)},
+    kernels::threadIdx = {unsigned(thread % threads)};
     kernel.run(parameters);
   }
   if (strayed.exchange(false)) fault(name + " tried to leave an array");
   const std::lock_guard lock(mutex);
+  last_stream = stream;
   launched.insert(name + "@" + std::to_string(ARCHITECTURES[device]));
   return 0;
 }

@@ -10,8 +10,13 @@ constexpr int NOBODY = -2;
 // The device that an address is on, -1 for pinned memory, or else NOBODY.
 int owner_of(const void* data);
 long current_stream(int device);
+// A kernel was given pinned memory. On a GPU it could be reading until the host next waits.
+void note_pinned_read();
 
+// Records one, and returns a status that is not success.
+int fault(const std::string& what);
 // What a real driver or compute-sanitizer would have objected to since the last call.
 std::vector<std::string> take_faults();
 // `name@architecture` for each kernel that has run.
 std::vector<std::string> launched_kernels();
+long stream_of_last_launch();
