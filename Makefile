@@ -10,10 +10,14 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
 INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
-.PHONY: demo demo-rust test test-kernels gpu-bundle lint bench build wheel
+.PHONY: demo demo-distributed demo-rust test test-kernels gpu-bundle lint bench build wheel
 
 demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
+
+demo-distributed: build
+	$(BIN)/python -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2 \
+		examples/distributed.py $(if $(DATA),"$(DATA)")
 
 demo-rust: $(INSTALLED)
 	$(NATIVE) run --release --locked --example graphsage -- $(if $(DATA),"$(DATA)")

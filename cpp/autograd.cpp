@@ -4,21 +4,25 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "graphbolt/cpp/runtime.h"
+#include "graphbolt/src/torch.rs.h"
 
 namespace graphbolt {
 namespace {
 
 // Where a gradient is wanted, ATen's indexing records it, for traced tensors as well.
 at::Tensor index_select(const at::Tensor& input, const at::Tensor& index) {
-  if (needs_grad(input)) {
-    return input.index(c10::List<std::optional<at::Tensor>>({index.to(at::kLong)})).contiguous();
-  }
   static const auto op = c10::Dispatcher::singleton()
                              .findSchemaOrThrow("graphbolt::index_select", "")
                              .typed<decltype(index_select)>();
-  const at::AutoDispatchBelowADInplaceOrView guard;
-  return op.call(input, index);
+  if (!needs_grad(input)) {
+    const at::AutoDispatchBelowADInplaceOrView guard;
+    return op.call(input, index);
+  }
+  // On a GPU, ATen would assert on a bad index, and that kills the context.
+  if (layout_of(input).on_gpu && input.dim() > 0) {
+    op.call(input.new_empty({input.size(0), 0}), index);
+  }
+  return input.index(c10::List<std::optional<at::Tensor>>({index.to(at::kLong)})).contiguous();
 }
 
 }  // namespace

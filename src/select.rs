@@ -86,6 +86,14 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     out.into_tensor_of(table.dtype(), &[&index.size(), row_shape].concat())
 }
 
+/// [`index_select`] by a vector that is known to be in range, which spares a GPU its wait.
+pub(crate) fn select_valid(values: &Tensor, index: &Tensor) -> Result<Tensor> {
+    match cuda::holds(values) && torch::same_device(values, index) {
+        true => Ok(values.f_index_select(0, index)?),
+        false => index_select(values, index),
+    }
+}
+
 /// [`index_select`] of an attribute, which stays on its device wherever the ids are.
 pub(crate) fn select_beside(values: &Tensor, index: &Tensor) -> Result<Tensor> {
     match cuda::holds(index) {

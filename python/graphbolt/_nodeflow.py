@@ -27,10 +27,12 @@ class NodeFlow:
 
     @property
     def num_layers(self) -> int:
+        """One more than there are blocks."""
         return len(self.layer_offsets) - 1
 
     @property
     def num_blocks(self) -> int:
+        """How many blocks there are."""
         return len(self.block_offsets) - 1
 
     def block(self, b: int, fmt: str = "csr", *, remap: bool = False) -> tuple[Tensor, ...]:

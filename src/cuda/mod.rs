@@ -32,8 +32,10 @@ pub(crate) struct Gpu {
     /// One int64, which a kernel sets on bad input.
     status: Tensor,
     is_flagged: Cell<bool>,
-    /// A kernel that has not been waited for reads host memory, which the caller may free.
+    /// Kernels read host memory, which the caller may free as soon as we return.
     reads_host: Cell<bool>,
+    /// A kernel has been launched since the last wait.
+    is_busy: Cell<bool>,
 }
 
 /// Whether the tensor is on a GPU.
@@ -55,7 +57,7 @@ impl Gpu {
         if gpu.is_flagged.get() {
             explain()?;
         }
-        if gpu.reads_host.get() {
+        if gpu.reads_host.get() && gpu.is_busy.get() {
             drop(on_host(&gpu.status)?);
         }
         result
@@ -86,6 +88,7 @@ impl Gpu {
             status: torch::empty_beside(leader.1, 1, Kind::Int64)?.f_zero_()?,
             is_flagged: Cell::new(false),
             reads_host: Cell::new(false),
+            is_busy: Cell::new(false),
         })
     }
 
@@ -103,13 +106,18 @@ impl Gpu {
         torch::moved_beside(&Tensor::f_from_slice(values)?, &self.status, true)
     }
 
+    /// Sets the flag if a bool on the device is true.
+    pub(crate) fn flag_if(&self, is_bad: &Tensor) -> Result<()> {
+        Ok(self.status.shallow_clone().f_add_(is_bad).map(drop)?)
+    }
+
     /// Waits for the stream, and gives the values of some int64 vectors. It fails on a flag.
     pub(crate) fn wait(&self, vectors: &[&Tensor]) -> Result<Vec<usize>> {
         let joined = Tensor::f_cat(&[&[&self.status], vectors].concat(), 0)?;
         let joined = joined.f_to_device(Device::Cpu)?;
         let array = Array::vector("sizes", &joined)?;
         let values = array.ids_as::<i64>()?;
-        self.reads_host.set(false);
+        self.is_busy.set(false);
         self.is_flagged.set(values[0] != 0);
         ensure!(values[0] == 0, "an argument or the graph was changed in place during the call");
         Ok(values[1..].iter().map(|&value| value as usize).collect())
@@ -126,6 +134,7 @@ impl Gpu {
             return Ok(());
         }
         let words = self.words(arguments)?;
+        self.is_busy.set(true);
         self.device.launch((family, kernel), self.stream, pieces, &words)
     }
 
@@ -177,6 +186,12 @@ fn last(values: &Tensor) -> Result<Tensor> {
 
 fn first(values: &Tensor, len: usize) -> Result<Tensor> {
     Ok(values.f_narrow(0, 0, len as i64)?)
+}
+
+/// As [`first`], but a result does not keep far more memory than it uses.
+fn trimmed(values: &Tensor, len: usize) -> Result<Tensor> {
+    let kept = first(values, len)?;
+    Ok(if values.numel() > 3 * len + 4096 { kept.f_add_scalar(0)? } else { kept })
 }
 
 /// One or more fields of a kernel's struct.

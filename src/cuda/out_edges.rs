@@ -76,7 +76,8 @@ impl OutWeights {
         let (rows, real) = (ids::expand(&indptr, Kind::Int64)?, weights.f_to_kind(Kind::Double)?);
         let degrees =
             indptr.f_diff(1, 0, None::<Tensor>, None::<Tensor>)?.f_to_kind(Kind::Double)?;
-        let heaviest = degrees.f_zeros_like()?.f_scatter_reduce(0, &rows, &real, "amax")?;
+        let heaviest =
+            degrees.f_zeros_like()?.f_internal_scatter_reduce(0, &rows, &real, "amax", true)?;
         let heaviest = heaviest.f_masked_fill(&heaviest.f_eq(0.0)?, 1.0)?;
         let scales =
             degrees.f_clamp_min(1.0)?.f_log2()?.f_ceil()?.f_neg()?.f_add_scalar(61.0)?.f_exp2()?;

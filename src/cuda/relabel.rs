@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::compile::Family::Relabel as FAMILY;
-use super::{ABSENT, Gpu, first, scan};
+use super::{ABSENT, Gpu, first, scan, trimmed};
 use crate::Result;
 use crate::cpu::id::Id;
 
@@ -95,8 +95,8 @@ impl Numbered {
 
     /// Drops the room to spare, once the host knows the count.
     pub(crate) fn cut(&mut self, count: usize) -> Result<()> {
-        let seeds = self.seeds.as_ref().map(|seeds| first(seeds, count)).transpose()?;
-        *self = Self { ids: first(&self.ids, count)?, seeds, count: None };
+        let seeds = self.seeds.as_ref().map(|seeds| trimmed(seeds, count)).transpose()?;
+        *self = Self { ids: trimmed(&self.ids, count)?, seeds, count: None };
         Ok(())
     }
 

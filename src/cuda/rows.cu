@@ -7,7 +7,7 @@
 
 constexpr i64 ALL = -1;
 constexpr i64 SHORTEST_SEGMENT = 16;
-// Up to this many draws remember each other in registers; more use a hash table.
+// Up to this many draws remember each other in a local array; more use a hash table.
 constexpr i64 FEW_DRAWS = 32;
 
 enum Mode { EVERY, UNIFORM, RANKED, BY_MASS };

@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::compile::Family::Rows as FAMILY;
-use super::{ABSENT, Gpu, first, last, scan};
+use super::{ABSENT, Gpu, first, last, scan, trimmed};
 use crate::Result;
 use crate::cpu::id::Id;
 use crate::cpu::rng::Key;
@@ -258,8 +258,8 @@ impl Taken {
     pub(crate) fn cut(self, rows: usize, entries: usize) -> Result<Self> {
         Ok(Self {
             indptr: first(&self.indptr, rows + 1)?,
-            indices: first(&self.indices, entries.min(self.indices.numel()))?,
-            ids: first(&self.ids, entries)?,
+            indices: trimmed(&self.indices, entries.min(self.indices.numel()))?,
+            ids: trimmed(&self.ids, entries)?,
             rows: self.rows.map(|rows| first(&rows, entries)).transpose()?,
         })
     }

@@ -11,7 +11,7 @@ use crate::cpu::rows::Plan;
 use crate::cpu::sample::{Sampler, TimeFilter};
 use crate::error::ensure;
 use crate::options::{Weights, parse_fanouts};
-use crate::select::{index_select, select_columns};
+use crate::select::{index_select, select_columns, select_valid};
 use crate::state::{SharedAttributes, no_such_attribute};
 use crate::tensor::{Array, Described, TensorId};
 use crate::{Result, SampleOptions, cuda, ids, random};
@@ -240,7 +240,7 @@ impl FusedCscSamplingGraph {
     }
 
     fn types_of(&self, edge_ids: &Tensor) -> Result<Option<Tensor>> {
-        self.type_per_edge.as_ref().map(|types| index_select(types, edge_ids)).transpose()
+        self.type_per_edge.as_ref().map(|types| select_valid(types, edge_ids)).transpose()
     }
 }
 

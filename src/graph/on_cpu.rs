@@ -76,6 +76,8 @@ impl Request<'_> {
             seeds.push(ids);
         }
 
+        self.ensure_times()?;
+
         let view = |at| self.relation(at).view(options.weight.as_deref());
         let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
         let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
@@ -109,6 +111,7 @@ impl Request<'_> {
             disjoint: self.is_disjoint(),
             key: random::next_key(options.seed),
         };
-        run(&sampling, seeds)
+        // A kernel knows neither the name of a bad weight nor the id of its edge.
+        run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
     }
 }

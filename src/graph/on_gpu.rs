@@ -112,6 +112,7 @@ impl Request<'_> {
         }
 
         let sample = |gpu: &Gpu| {
+            self.doubts().try_for_each(|doubt| gpu.flag_if(&doubt.0))?;
             let excluded = (0..graph.relations.len()).map(|at| {
                 let lists = options.excluded.iter().filter(|pairs| pairs.0 == at);
                 pair_numbers(
@@ -153,9 +154,8 @@ impl Request<'_> {
                     ids::ensure_below("seeds", &on_host(seeds)?, graph.nodes[at].count, "nodes");
                 checked.map_err(|error| graph.about_nodes(at, error))
             })?;
-            let Some(name) = &options.weight else { return Ok(()) };
-            let mut weighted = graph.relations.iter().filter(|it| it.attributes.contains_key(name));
-            weighted.try_for_each(|edges| edges.ensure_weights(name))
+            self.ensure_times()?;
+            self.ensure_weights()
         };
         Gpu::run(leader, &[("the graph", graph.indices())], sample, explain)
     }

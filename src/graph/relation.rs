@@ -257,8 +257,10 @@ impl Relation {
     /// Checks every value of the attribute `name`, wherever it is.
     pub(super) fn ensure_weights(&self, name: &str) -> Result<()> {
         let values = &self.attributes[name].values;
-        let is_valid = values.f_isfinite()?.f_logical_and(&values.f_ge(0)?)?.f_all()?;
-        if is_valid.f_int64_value(&[])? != 0 {
+        // Unlike ATen's, the CPU's own check works in a forked child.
+        let is_valid =
+            || values.f_isfinite()?.f_logical_and(&values.f_ge(0)?)?.f_all()?.f_int64_value(&[]);
+        if cuda::holds(values) && is_valid()? != 0 {
             return Ok(());
         }
         let copy = self.map_tensors(on_host)?;

@@ -6,10 +6,10 @@ use tch::{Kind, Tensor};
 
 use super::Graph;
 use super::relation::Relation;
-use super::timeline::Timeline;
+use super::timeline::{Doubt, Timeline, settle};
 use crate::error::{ensure, error};
 use crate::options::{TimeOptions, Window, parse_fanouts};
-use crate::select::index_select;
+use crate::select::{index_select, select_valid};
 use crate::state::no_such_attribute;
 use crate::tensor::{self, Described, Shared};
 use crate::{Error, Result, SampleOptions, cuda, ids, torch};
@@ -28,6 +28,7 @@ pub(super) struct Timed {
     sorted: Option<Arc<Relation>>,
     /// See [`Timeline::bounds`]. The seeds are counted through their types.
     pub(super) bounds: Tensor,
+    pub(super) doubts: Vec<Doubt>,
 }
 
 impl Graph {
@@ -109,6 +110,22 @@ impl Request<'_> {
         self.timed.get(relation)?.as_ref()
     }
 
+    pub(super) fn doubts(&self) -> impl Iterator<Item = &Doubt> {
+        self.timed.iter().flatten().flat_map(|timed| &timed.doubts)
+    }
+
+    pub(super) fn ensure_times(&self) -> Result<()> {
+        self.doubts().try_for_each(settle)
+    }
+
+    /// Weights whose writes leave no trace can have gone bad since they were checked.
+    pub(super) fn ensure_weights(&self) -> Result<()> {
+        let Some(name) = &self.options.weight else { return Ok(()) };
+        let mut weighted =
+            self.graph.relations.iter().filter(|it| it.attributes.contains_key(name));
+        weighted.try_for_each(|edges| edges.ensure_weights(name))
+    }
+
     pub(super) fn ensure_excluded(&self) -> Result<()> {
         self.options.excluded.iter().try_for_each(|(edge_type, src, dst)| {
             self.graph.ensure_pairs("the edges to exclude", *edge_type, src, dst)
@@ -145,13 +162,14 @@ impl Request<'_> {
         let timed = |edges| {
             let Some(timeline) = graph.timeline(edges, &time.attribute)? else { return Ok(None) };
             let window = time.window.filter(|window| window.real().is_finite());
-            let bounds = times.iter().map(|times| timeline.bounds(times, window));
+            let mut doubts = Vec::new();
+            let bounds = times.iter().map(|times| timeline.bounds(times, window, &mut doubts));
             let mut bounds: Vec<_> = bounds.collect::<Result<_>>()?;
             if bounds.is_empty() {
                 bounds.push(torch::empty_beside(&timeline.keys, 0, Kind::Int64)?);
             }
             let (sorted, bounds) = (timeline.sorted(edges, weight)?, Tensor::f_cat(&bounds, 0)?);
-            Ok(Some(Timed { timeline, sorted, bounds }))
+            Ok(Some(Timed { timeline, sorted, bounds, doubts }))
         };
         graph.relations.iter().map(timed).collect()
     }
@@ -172,6 +190,11 @@ impl Request<'_> {
                 Ok((count > 0).then(|| times.shallow_clone()))
             }
             _ if count == 0 => Ok(None),
+            // On a GPU a kernel checks the seeds, which saves waiting.
+            (None, Some(times)) if cuda::holds(seeds) && nodes.count > 0 => {
+                Described::ids("seeds", seeds)?;
+                select_valid(times, &seeds.f_clamp(0, nodes.count as i64 - 1)?).map(Some)
+            }
             (None, Some(times)) => {
                 let checked = ids::ensure_below("seeds", seeds, nodes.count, "nodes");
                 checked.map_err(Error::index_as_invalid)?;

@@ -11,11 +11,11 @@ use super::cached::Cached;
 use super::relation::{Attribute, Relation};
 use crate::cpu::id::with_ids;
 use crate::cpu::period;
-use crate::error::{ensure, error};
+use crate::error::error;
 use crate::options::Window;
 use crate::select::index_select;
 use crate::tensor::{self, Array, Described, Shared};
-use crate::{Result, cuda, torch};
+use crate::{Error, Result, cuda, torch};
 
 #[derive(Debug)]
 pub(super) struct Timeline {
@@ -33,19 +33,26 @@ fn is_floating(kind: Kind) -> bool {
     matches!(kind, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double)
 }
 
-/// The dtype of a vector of times, once it is known to hold no NaN.
-fn checked_kind(name: &str, times: &Tensor) -> Result<Kind> {
+/// The dtype of a vector of times.
+fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {
     tensor::vector_len(name, times)?;
-    let kind = tensor::kind_of_code(tensor::dense_layout(name, times)?.dtype.into());
-    match kind {
+    match tensor::kind_of_code(tensor::dense_layout(name, times)?.dtype.into()) {
         Some(kind @ (Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)) => Ok(kind),
-        Some(kind) if is_floating(kind) => {
-            let any = times.f_isnan()?.f_any()?.f_int64_value(&[])?;
-            ensure!(any == 0, "{name} holds NaN, which is neither before nor after any time");
-            Ok(kind)
-        }
+        Some(kind) if is_floating(kind) => Ok(kind),
         _ => Err(error!("{name} must hold signed integers or floats to serve as times")),
     }
+}
+
+/// A bool that may still be on a GPU, and the error that it stands for.
+pub(super) type Doubt = (Tensor, Error);
+
+pub(super) fn settle((is_bad, error): &Doubt) -> Result<()> {
+    if is_bad.f_int64_value(&[])? == 0 { Ok(()) } else { Err(error.clone()) }
+}
+
+fn any_nan(name: &str, times: &Tensor) -> Result<Doubt> {
+    let error = error!("{name} holds NaN, which is neither before nor after any time");
+    Ok((times.f_isnan()?.f_any()?, error))
 }
 
 fn keys_of(times: &Tensor) -> Result<Tensor> {
@@ -69,19 +76,18 @@ fn digits(kind: Kind) -> i32 {
     }
 }
 
-/// Refuses floats that are too large to tell integers apart: one may have been rounded up from an
+/// Finds floats that are too large to tell integers apart: one may have been rounded up from an
 /// edge's time, which would then seem earlier.
-fn ensure_whole(times: &Tensor, kind: Kind) -> Result<()> {
+fn any_coarse(times: &Tensor, kind: Kind) -> Result<Doubt> {
     let sizes = times.f_abs()?;
     let is_coarse =
         sizes.f_gt(2_f64.powi(digits(kind)))?.f_logical_and(&sizes.f_lt(i64::MAX as f64)?)?;
-    ensure!(
-        is_coarse.f_any()?.f_int64_value(&[])? == 0,
+    let error = error!(
         "times is {}, which rounds the graph's integer times, so an event could see itself; give \
          them as integers",
         torch::dtype_name(tensor::code_of_kind(kind))?
     );
-    Ok(())
+    Ok((is_coarse.f_any()?, error))
 }
 
 /// The least int64 that is not below each float.
@@ -114,7 +120,10 @@ impl Timeline {
     fn new(edges: &Relation, name: &str, times: &Tensor, of_sources: bool) -> Result<Self> {
         let thing = if of_sources { "node" } else { "edge" };
         let name = format!("{thing} attribute '{name}'");
-        let kind = checked_kind(&name, times)?;
+        let kind = kind_of_times(&name, times)?;
+        if is_floating(kind) {
+            settle(&any_nan(&name, times)?)?;
+        }
         cuda::ensure_same_device(("the graph", &edges.indices), (&name, times))?;
         edges.ensure_valid()?;
         let keys = keys_of(times)?;
@@ -158,10 +167,19 @@ impl Timeline {
         Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
     }
 
-    /// A row for each of `times`: the first key that it sees, and the first that it does not.
-    pub(super) fn bounds(&self, times: &Tensor, window: Option<Window>) -> Result<Tensor> {
-        let (kind, mut times) = (checked_kind("times", times)?, times.f_detach()?);
+    /// A row for each of `times`: the first key that it sees, and the first that it does not. It
+    /// means nothing until the `doubts` are settled.
+    pub(super) fn bounds(
+        &self,
+        times: &Tensor,
+        window: Option<Window>,
+        doubts: &mut Vec<Doubt>,
+    ) -> Result<Tensor> {
+        let (kind, mut times) = (kind_of_times("times", times)?, times.f_detach()?);
         let has_floats = is_floating(kind);
+        if has_floats {
+            doubts.push(any_nan("times", &times)?);
+        }
         let (start, end) = if is_floating(self.kind) {
             // Rounded as the edges' times were, or an event could seem earlier than itself. For the
             // same reason, a coarser time stands for the earliest one that rounds to it.
@@ -177,7 +195,7 @@ impl Timeline {
             (start, keys_of(&end)?)
         } else if has_floats {
             let times = times.f_to_kind(Kind::Double)?;
-            ensure_whole(&times, kind)?;
+            doubts.push(any_coarse(&times, kind)?);
             (window.map(|window| ceiling(&times.f_sub_scalar(window.real())?)), ceiling(&times)?)
         } else {
             let times = keys_of(&times)?;

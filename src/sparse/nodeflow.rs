@@ -50,6 +50,7 @@ impl NodeFlow {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn from_blocks(batch: &Blocks) -> Result<Self> {
+        Array::strided("nodes", &batch.nodes)?;
         let mut size = vector_len("nodes", &batch.nodes)? as i64;
         let (mut layers, mut blocks) = (vec![0, size], vec![0]);
         let wide = |ids: &Tensor| ids.f_to_kind(Kind::Int64);

@@ -4,6 +4,7 @@ import doctest
 import importlib.util
 import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -51,3 +52,9 @@ def test_manual(page, tmp_path):
     (tmp_path / "page.py").write_text(code)
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_is_current():
+    """To mend it, run python/graphbolt_build/reference.py."""
+    reference = runpy.run_path(ROOT / "python/graphbolt_build/reference.py")
+    assert reference["PAGE"].read_text() == reference["page"]()

@@ -54,14 +54,17 @@ class CSR(_RowWise):
 
     @property
     def indptr(self) -> Tensor:
+        """Where each row starts, and where the last one ends."""
         return self._field(0)
 
     @property
     def indices(self) -> Tensor:
+        """Each entry's column."""
         return self._field(1)
 
     @property
     def sorted(self) -> bool:
+        """Whether each row's columns are known never to decrease."""
         return bool(self._fields[5])
 
     def row_indices(self, row: int) -> Tensor:
@@ -103,6 +106,7 @@ class CSR(_RowWise):
         """A ``scipy.sparse.csr_array`` in which an entry is ``values[id]``, or else 1."""
         import scipy.sparse
 
+        self._ensure_on_cpu("to_scipy")
         arrays = self._values(values).numpy(force=True), self.indices.numpy(), self.indptr.numpy()
         # Copied, since SciPy sorts and merges entries in place.
         return scipy.sparse.csr_array(arrays, shape=self.shape, copy=True)
@@ -135,18 +139,22 @@ class COO(_RowWise):
 
     @property
     def row(self) -> Tensor:
+        """Each entry's row."""
         return self._field(0)
 
     @property
     def col(self) -> Tensor:
+        """Each entry's column."""
         return self._field(1)
 
     @property
     def row_sorted(self) -> bool:
+        """Whether ``row`` is known never to decrease."""
         return bool(self._fields[5])
 
     @property
     def col_sorted(self) -> bool:
+        """Whether each row's columns are known never to decrease."""
         return bool(self._fields[6])
 
     def row_data_and_indices(self, row: int) -> tuple[Tensor, Tensor]:
@@ -187,6 +195,7 @@ class COO(_RowWise):
         """A ``scipy.sparse.coo_array`` in which an entry is ``values[id]``, or else 1."""
         import scipy.sparse
 
+        self._ensure_on_cpu("to_scipy")
         arrays = self._values(values).numpy(force=True), (self.row.numpy(), self.col.numpy())
         return scipy.sparse.coo_array(arrays, shape=self.shape, copy=True)
 

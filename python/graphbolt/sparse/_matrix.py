@@ -62,6 +62,13 @@ class Matrix:
     def _call(self, name: str, *arguments: Any) -> Any:
         return getattr(ops, f"{self._prefix}_{name}")(*self._fields, *arguments)
 
+    def _ensure_on_cpu(self, routine: str) -> None:
+        if not self._field(0).is_cpu:
+            raise RuntimeError(
+                f"{routine}: the matrix is on the device {self._field(0).device}, but this routine "
+                "reads it on the CPU, and copies nothing by itself; move it with .cpu()"
+            )
+
     def _field(self, position: int) -> Tensor:
         ids: Tensor = self._fields[position]
         return ids
@@ -85,6 +92,7 @@ class Matrix:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self._fields[3], self._fields[4]
 
     @property
@@ -94,6 +102,7 @@ class Matrix:
 
     @property
     def dtype(self) -> torch.dtype:
+        """The width of all its ids."""
         dtype: torch.dtype = self._fields[0].dtype
         return dtype
 
