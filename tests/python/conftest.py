@@ -13,6 +13,7 @@ pytest.register_assert_rewrite(
     "sampling_model",
     "chi_square",
     "helpers",
+    "hostile_world",
     "models",
     "processes",
     "rows",
@@ -21,6 +22,19 @@ pytest.register_assert_rewrite(
 )
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked as slow")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes minutes or gigabytes, so it needs --slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("it is slow: ask for it with --slow")
 
 
 @pytest.fixture(autouse=True)

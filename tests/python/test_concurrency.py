@@ -1,5 +1,6 @@
 """DataLoader workers, plain forks and Python threads."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -137,7 +138,7 @@ def test_threads_share_one_stream_of_keys():
     assert sorted(results) == sorted(map(run, range(400)))
 
 
-def test_each_call_sees_one_snapshot_while_setters_run():
+def test_each_of_eight_threads_sees_one_snapshot_while_setters_run():
     count, done = 40_000, threading.Event()
     indptr, seeds = torch.arange(0, count + 1, 20), torch.arange(2000)
     graph = fused(indptr, torch.zeros(count, dtype=torch.int64), w=torch.ones(count))
@@ -153,17 +154,119 @@ def test_each_call_sees_one_snapshot_while_setters_run():
         return version
 
     def read(labor):
-        for _ in range(30):
+        for _ in range(15):
             sub = sample(graph, seeds, [5], labor=labor, weight="w")
             assert len(sub.indices) == 5 * len(seeds)
             assert (sub.indices == sub.indices[0]).all()
             assert len(graph.in_subgraph(seeds).indices.unique()) == 1
             assert "w" in graph.edge_attributes()
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(9) as pool:
         writer = pool.submit(write)
         try:
-            list(pool.map(read, [False, True, False]))
+            list(pool.map(read, [False, True] * 4))
         finally:
             done.set()
         assert writer.result() > 0
+
+
+@contextlib.contextmanager
+def meanwhile(call):
+    """Another thread makes `call` over and over, and has made it once before the body starts."""
+    started, done = threading.Event(), threading.Event()
+
+    def repeat():
+        try:
+            while not done.is_set():
+                call()
+                started.set()
+        finally:
+            started.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            started.wait()
+            yield
+        finally:
+            done.set()
+        repeating.result()
+
+
+@pytest.mark.parametrize("work", ["sampling", "indexing"])
+def test_a_fork_while_another_thread_is_in_a_call(work):
+    arrays, seeds = random_csc(20_000), torch.arange(20_000)
+    indptr, indices, weights = arrays["indptr"], arrays["indices"], arrays["w"]
+    graph = gb.Graph.from_csc(indptr, indices, edge_attributes={"w": weights})
+
+    def run():
+        blocks = graph.sample_blocks(seeds, [5, 5], weight="w", seed=1).blocks
+        walks = graph.random_walk(seeds, 4, weight="w", q=2.0, seed=1)
+        return hash(blocks[0].edge_ids.numpy().tobytes()), hash(walks.nodes.numpy().tobytes())
+
+    def index():
+        # A write that changes nothing still has every index built again.
+        indices[:1].add_(0)
+        weights[:1].add_(0)
+        graph.random_walk(seeds[:1], 4, weight="w", q=2.0)
+
+    with threads(2):
+        expected = run()
+        with meanwhile({"sampling": run, "indexing": index}[work]):
+            assert [in_fork(run) for _ in range(8)] == [expected] * 8
+
+
+# The allocator unmaps a tensor of this many int64 when it is freed, so a late read faults.
+SENT_NODES, SENT_DEGREE = 4200, 1000
+
+
+def last_sources(graph):
+    seeds = torch.arange(SENT_NODES)
+    if isinstance(graph, gb.Graph):
+        return graph.sample_neighbors(seeds, 2, labor=True, seed=1).indices[-2:].tolist()
+    return sample(graph, seeds, [2], labor=True).indices[-2:].tolist()
+
+
+def sample_what_arrives(connection):
+    with contextlib.suppress(EOFError):
+        while True:
+            connection.send(last_sources(connection.recv()))
+
+
+@pytest.mark.parametrize("kind", ["from_csc", "loaded", "fused"])
+def test_a_graph_is_sent_to_a_spawned_process_while_another_thread_samples_it(kind, tmp_path):
+    def build(source):
+        indptr = torch.arange(SENT_NODES + 1) * SENT_DEGREE
+        indices = torch.full((SENT_NODES * SENT_DEGREE,), source)
+        if kind == "fused":
+            return fused(indptr, indices)
+        graph = gb.Graph.from_csc(indptr, indices)
+        if kind == "loaded":
+            graph.save(tmp_path / "graph")
+            return gb.load(tmp_path / "graph")
+        return graph
+
+    def send(source, connection):
+        graph = build(source)
+
+        def check():
+            assert last_sources(graph) == [source] * 2
+
+        with meanwhile(check):
+            connection.send(graph)
+        check()
+        return connection.recv()
+
+    def sender():
+        torch.set_num_threads(1)
+        context = torch.multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        receiver = context.Process(target=sample_what_arrives, args=(theirs,))
+        receiver.start()
+        theirs.close()
+        with ours:
+            answers = [send(source, ours) for source in range(1, 6)]
+        receiver.join()
+        return answers
+
+    assert in_fork(sender) == [[source] * 2 for source in range(1, 6)]

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import stat
 
 import pytest
@@ -165,6 +166,26 @@ def test_a_forked_process_loads_and_writes(shm_name):
 
     assert in_fork(child) == [[5, 6]]
     assert sample(owner, [0], [-1]).indices.tolist() == [99, 2, 3]
+
+
+@needs_dev_shm
+def test_a_name_left_by_a_killed_process_is_read_and_then_reused(shm_name):
+    owner, path = copy_and_find(fused(), shm_name)
+    del owner
+    if (pid := os.fork()) == 0:
+        try:
+            _owner = fused([0, 1], [5]).copy_to_shared_memory(shm_name)
+            os.kill(os.getpid(), signal.SIGKILL)
+        finally:
+            os._exit(0)
+    try:
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL
+        left = ops.load_from_shared_memory(shm_name)
+        assert_round_trip(from_fields(all_fields()), shm_name)
+        assert left.indices().tolist() == [5]
+        assert not path.exists()
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def write_through_both(name, sent):
