@@ -1,0 +1,127 @@
+"""Trains GraphSAGE with DDP over a partitioned graph, generated or from an .npz file.
+
+Start it on one machine with: torchrun --standalone --nproc-per-node 2 examples/distributed.py
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from graphsage import FANOUTS, generate, read
+from sage import GraphSage
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
+
+import graphbolt as gb
+
+TIMEOUT = timedelta(minutes=5)
+
+
+@dataclass
+class Job:
+    """All that a rank knows of the data, besides its own part."""
+
+    folder: str
+    train: Tensor
+    test: Tensor
+    inputs: int
+    classes: int
+
+
+def write_parts(data: Path | None, nodes: int, folder: str) -> Job:
+    """For a cluster, run this beforehand and copy each part to the machine of its rank."""
+    task = read(data) if data else generate(nodes)
+    gb.distributed.partition(task.graph, folder, dist.get_world_size(), features={"y": task.y})
+    inputs, classes = task.graph.node_attributes["x"].shape[1], int(task.y.max()) + 1
+    return Job(folder, task.train, task.test, inputs, classes)
+
+
+@contextmanager
+def prepared(data: Path | None, nodes: int) -> Iterator[Job]:
+    """Only rank 0 ever holds the whole graph."""
+    folder = tempfile.mkdtemp() if dist.get_rank() == 0 else None
+    try:
+        shared = [write_parts(data, nodes, folder) if folder else None]
+        dist.broadcast_object_list(shared)
+        assert shared[0]
+        yield shared[0]
+    finally:
+        if folder:
+            shutil.rmtree(folder)
+
+
+def train(model: nn.Module, loader: gb.NodeLoader, epochs: int) -> None:
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
+    total, quiet = epochs * len(loader), dist.get_rank() > 0
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, total)
+    with tqdm(total=total, desc="training", unit="batch", disable=quiet) as progress:
+        for epoch in range(epochs):
+            loader.set_epoch(epoch)
+            for batch in loader:
+                loss = F.cross_entropy(model(batch), batch.y[: batch.batch_size])
+                optimizer.zero_grad()
+                torch.autograd.backward(loss)
+                optimizer.step()
+                schedule.step()
+                progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+                progress.update()
+
+
+@torch.no_grad()
+def accuracy(model: nn.Module, loader: gb.NodeLoader) -> float:
+    """Exact, since each seed goes to one rank and none is repeated as padding."""
+    model.eval()
+    hits = torch.cat([model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader])
+    counts = torch.tensor([int(hits.sum()), len(hits)])
+    dist.all_reduce(counts)
+    return float(counts[0] / counts[1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, help="an .npz file")
+    parser.add_argument("--nodes", type=int, default=100_000, help="of the generated graph")
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if "RANK" not in os.environ:
+        parser.error("start it with torchrun --standalone --nproc-per-node 2")
+    dist.init_process_group("gloo", timeout=TIMEOUT)
+    rank, world_size = dist.get_rank(), dist.get_world_size()
+    torch.manual_seed(args.seed * world_size + rank)
+
+    with prepared(args.data, args.nodes) as job:
+        graph = gb.distributed.load(job.folder, timeout=TIMEOUT)
+    # One write, so that the ranks' lines do not mix.
+    print(f"{graph}\n", end="", flush=True)
+
+    def loader(seeds: Tensor, fanouts: list[int], global_batch: int) -> gb.NodeLoader:
+        size = max(global_batch // world_size, 1)
+        return gb.NodeLoader(
+            graph, seeds, fanouts, batch_size=size, shuffle=True, shard=True, blocks=True
+        )
+
+    batch_size, epochs = (64, 30) if len(job.train) < 1000 else (512, 3)
+    model = GraphSage(job.inputs, 64, job.classes, dropout=0.5)
+    batches = loader(job.train, FANOUTS, batch_size)
+    train(DistributedDataParallel(model), batches, args.epochs or epochs)
+    # A fanout of -1 takes every neighbour.
+    score = accuracy(model, loader(job.test, [-1, -1], 1024))
+    if rank == 0:
+        print(f"test accuracy: {score:.3f}")
+        print(f"sent by rank 0 for sampling and features: {graph.bytes_sent / 1e6:,.0f} MB")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""Writing a graph as parts. The files are read here with safetensors' own library."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same, fails, ids, random_csc
+from processes import run_script
+from ranks import small_graph
+from sampling_model import random_model
+from tqdm import tqdm
+
+import graphbolt as gb
+from graphbolt.distributed import partition
+
+
+def read(folder):
+    """The tensors of each part, but for the number that names the run."""
+    load_file = pytest.importorskip("safetensors.torch").load_file
+    count = len(list(folder.iterdir()))
+    parts = [load_file(folder / f"part-{at}.safetensors") for at in range(count)]
+    assert len({int(part.pop("part/run")) for part in parts}) == 1
+    return [dict(sorted(part.items())) for part in parts]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8])
+def test_parts_are_ranges_with_about_as_many_edges(tmp_path, count):
+    degrees = torch.arange(1000) // 5
+    indptr = torch.cat([ids([0]), degrees.cumsum(0)])
+    indices, attributes = torch.randint(1000, (int(indptr[-1]),)), {"id": torch.arange(1000)}
+    partition(gb.Graph.from_csc(indptr, indices, node_attributes=attributes), tmp_path, count)
+    parts = read(tmp_path)
+    edges = [part["relation.0/indices"] for part in parts]
+    assert_same(torch.cat(edges), indices)
+    assert_same(torch.cat([part["node_attributes.0/id"] for part in parts]), attributes["id"])
+    assert [len(it) for it in edges] == pytest.approx([len(indices) / count] * count, rel=0.03)
+
+
+def test_nodes_with_no_edges_are_spread_too(tmp_path):
+    graph = gb.Graph.from_edges([], [], num_nodes=90)
+    partition(graph, tmp_path, 3, features={"x": torch.arange(90)})
+    assert [len(part["node_attributes.0/x"]) for part in read(tmp_path)] == [30, 30, 30]
+
+
+@pytest.mark.parametrize("form", [list, np.int32, np.uint8, torch.as_tensor])
+def test_a_part_holds_the_rows_and_in_edges_of_its_assigned_nodes(tmp_path, form):
+    graph, owners = small_graph(200), torch.randint(3, (200,))
+    owners[50:140] = 1
+    partition(graph, tmp_path, 4, assignment=form(owners.tolist()))
+    (src, dst), parts = graph.edges(), read(tmp_path)
+    assert len(parts) == 4
+    for at, part in enumerate(parts):
+        assert_same(part["node_attributes.0/x"], graph.node_attributes["x"][owners == at])
+        edges = part["relation.0/edge_ids"]
+        assert_same(edges.sort().values, (owners[dst] == at).nonzero()[:, 0])
+        assert_same(part["relation.0/indices"], src[edges])
+        assert_same(part["edge_attributes.0/w"], graph.edge_attributes["w"][edges])
+
+
+def test_a_saved_graph_and_mapped_features_give_the_same_parts(tmp_path):
+    graph, z = small_graph(), np.random.default_rng(0).random((60, 5))
+    graph.save(tmp_path / "graph")
+    np.save(tmp_path / "z.npy", np.asfortranarray(z))
+    partition(graph, tmp_path / "first", 3, features={"z": z})
+    mapped = {"z": np.load(tmp_path / "z.npy", mmap_mode="r")}
+    partition(str(tmp_path / "graph"), str(tmp_path / "new/second"), 3, features=mapped)
+    assert_same(read(tmp_path / "new/second"), read(tmp_path / "first"))
+
+
+def test_strided_rows_longer_than_one_window(tmp_path):
+    table, owners = torch.rand(1500, 3000).T, torch.randint(2, (3000,))
+    arrays = random_csc()
+    graph = gb.Graph.from_csc(arrays["indptr"], arrays["indices"])
+    partition(graph, tmp_path, 2, features={"x": table}, assignment=owners)
+    for at, part in enumerate(read(tmp_path)):
+        assert_same(part["node_attributes.0/x"], table[owners == at])
+
+
+@pytest.mark.parametrize(("progress", "is_shown"), [(True, True), (False, False), (None, False)])
+def test_the_progress_bar(tmp_path, capsys, progress, is_shown):
+    partition(small_graph(), tmp_path, 2, progress=progress)
+    output, errors = capsys.readouterr()
+    assert not output
+    assert "Partitioning: 100%" in errors if is_shown else not errors
+
+
+def wide():
+    return {"z": torch.zeros(1, 1).expand(60, 250_000)}
+
+
+def test_progress_is_reported_along_the_way(tmp_path, monkeypatch):
+    steps = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, step: steps.append((bar.n + step, bar.total)))
+    partition(small_graph(), tmp_path, 1, features=wide(), progress=True)
+    done, totals = zip(*steps, strict=True)
+    assert len(set(done)) >= 3
+    assert list(done) == sorted(done)
+    assert set(totals) == {done[-1]}
+    assert done[-1] == pytest.approx((tmp_path / "part-0.safetensors").stat().st_size, rel=0.01)
+
+
+def test_an_interrupt_leaves_no_unfinished_file(tmp_path, monkeypatch):
+    def interrupt(bar, step):
+        raise KeyboardInterrupt
+
+    partition(small_graph(), tmp_path, 2)
+    before = read(tmp_path)
+    monkeypatch.setattr(tqdm, "update", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        partition(small_graph(), tmp_path, 2, features=wide(), progress=True)
+    assert_same(read(tmp_path), before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limit on private memory")
+def test_memory_is_bounded(tmp_path):
+    """Each part's edges and each part's features are larger than the memory that is allowed."""
+    code = """
+        import os, re, resource, shutil, sys
+        import numpy as np, torch, tqdm
+        import graphbolt as gb
+
+        os.chdir(sys.argv[1])
+        torch.set_num_threads(1)
+        nodes, degree = 100_000, 160
+        indptr, indices = torch.arange(nodes + 1) * degree, torch.arange(nodes * degree) % nodes
+        gb.Graph.from_csc(indptr, indices).save("graph")
+        np.lib.format.open_memmap("x.npy", "w+", np.float32, (nodes, 320)).flush()
+        graph, features = gb.load("graph"), {"x": np.load("x.npy", mmap_mode="r")}
+        held = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        resource.setrlimit(resource.RLIMIT_DATA, (held + 40_000_000,) * 2)
+        for assignment in (None, torch.arange(nodes) % 2):
+            gb.distributed.partition(graph, "parts", 2, features=features, assignment=assignment)
+            print(min(it.stat().st_size for it in os.scandir("parts")))
+        shutil.rmtree("parts"), os.remove("graph"), os.remove("x.npy")
+    """
+    sizes = [int(it) for it in run_script(code, tmp_path).split()]
+    assert sizes == pytest.approx([128e6, 128e6], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("error", "mention", "arguments"),
+    [
+        (RuntimeError, "num_parts", {"num_parts": 0}),
+        (RuntimeError, "-1", {"num_parts": -1}),
+        (RuntimeError, "32768", {"num_parts": 40_000}),
+        (TypeError, "num_parts", {"num_parts": 2.0}),
+        (TypeError, "graphbolt.Graph", {"graph": torch.zeros(2, 3)}),
+        (FileNotFoundError, "nothing", {"graph": "nothing.safetensors"}),
+        (RuntimeError, "assignment", {"assignment": [0] * 59}),
+        ((IndexError, RuntimeError), "assignment[59] = 2", {"assignment": [0] * 59 + [2]}),
+        ((IndexError, RuntimeError), "assignment[0] = -1", {"assignment": [-1] * 60}),
+        ((IndexError, RuntimeError), "65536", {"assignment": [65_536] * 60}),
+        ((TypeError, RuntimeError), "assignment", {"assignment": [0.5] * 60}),
+        (TypeError, "must not be a dict", {"assignment": {"user": [0] * 60}}),
+        (TypeError, "dict", {"features": torch.zeros(60)}),
+        (ValueError, "features['z']", {"features": {"z": torch.zeros(59)}}),
+        (ValueError, "'nodes'", {"features": {"nodes": torch.zeros(60)}}),
+        (RuntimeError, "'x' already", {"features": {"x": torch.zeros(60)}}),
+        (RuntimeError, "'z'", {"features": {"z": torch.zeros(60, dtype=torch.complex128)}}),
+    ],
+)
+def test_bad_arguments_write_nothing(tmp_path, error, mention, arguments):
+    with fails(error, mention):
+        partition(**({"graph": small_graph(), "folder": tmp_path, "num_parts": 2} | arguments))
+    assert not os.listdir(tmp_path)
+
+
+def test_a_typed_assignment_names_its_type(tmp_path):
+    graph = random_model(np.random.default_rng(0), typed=True).graph
+    with fails(TypeError, "must be a dict"):
+        partition(graph, tmp_path, 2, assignment=[0] * 76)
+    with fails(ValueError, "'shop'"):
+        partition(graph, tmp_path, 2, assignment={"shop": [0]})
+    with fails(RuntimeError, "tag"):
+        partition(graph, tmp_path, 2, assignment={"tag": [0]})
+
+
+def test_a_folder_that_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    with fails(NotADirectoryError, "file/parts"):
+        partition(small_graph(), tmp_path / "file/parts", 2)
