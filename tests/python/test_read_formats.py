@@ -180,6 +180,10 @@ def test_real_names():
     path = real("openflights-routes-head.dat")
     expected = [(row[2], row[4]) for row in csv.reader(path.read_text().splitlines())]
     assert pairs(read_edges(path, src=2, dst=4)) == expected
+    with pytest.raises(ValueError, match=r"line 1: .*pass src= and dst="):
+        read_edges(path)
+    with pytest.raises(ValueError, match=r"line \d+: .*missing value(?!.*nodes=)"):
+        read_edges(path, src=3, dst=5)
 
 
 def test_real_matrix():
@@ -194,3 +198,10 @@ def test_real_matrix():
 def test_real_files_that_are_refused(name, what):
     with pytest.raises(ValueError, match=what):
         read_edges(real(name))
+
+
+def test_parquet_ends_of_two_kinds_must_be_named(tmp_path):
+    pyarrow.parquet.write_table(pa.table({"batch": ["x"], "u": [5], "v": [6]}), tmp_path / "t")
+    with pytest.raises(ValueError, match="pass src= and dst="):
+        read_edges(tmp_path / "t")
+    assert pairs(read_edges(tmp_path / "t", src="u", dst="v")) == [(5, 6)]

@@ -108,11 +108,20 @@ def test_untidy_files(read, content):
         ("src,dst\n", {}, []),
         ("src,dst\n", {"nodes": "text"}, []),
         ('"a" "b "\n"b" "c"\n', {}, [("a", "b"), ("b", "c")]),
+        ("from_account,amount,to_account\n5,9,6\n", {}, [(5, 6)]),
+        ("to_user,from_user\n6,5\n", {}, [(5, 6)]),
+        ("target_idx,source_idx\n6,5\n", {}, [(5, 6)]),
+        ("ts,dstIp,srcPort,srcIp\n1,6,80,5\n", {}, [(5, 6)]),
+        ("u,v,from_date,to_date\n5,6,1,2\n", {}, [(5, 6)]),
+        ("row,col,value\n5,6,1\n", {}, [(5, 6)]),
+        (",0,1\n0,5,6\n1,6,7\n", {"src": 1, "dst": 2}, [(5, 6), (6, 7)]),
+        ("a,b,%\nc,d,1\n", {"header": True}, [("c", "d")]),
+        ("T, x\np,f\na,b\nc,d\n", {"header": True, "skip_lines": 1}, [("a", "b"), ("c", "d")]),
         ("sign,id1,id2\n1,5,6\n", {}, [(5, 6)]),
         ("1e+05,1.2e+07\n", {}, [(100_000, 12_000_000)]),
         ("1.2.3.4 1.2.3.5\n", {}, [("1.2.3.4", "1.2.3.5")]),
-        ("1 2 a,b\n3 4 c,d\n", {}, [(1, 2), (3, 4)]),
-        ("a,b,1,note\nc,d,1,\n", {}, [("a", "b"), ("c", "d")]),
+        ("1 2 a,b\n3 4 c,d\n", {"src": 0, "dst": 1}, [(1, 2), (3, 4)]),
+        ("a,b,1,note\nc,d,1,\n", {"src": 0, "dst": 1}, [("a", "b"), ("c", "d")]),
     ],
 )
 def test_headers_and_names(read, content, options, expected):
@@ -189,6 +198,29 @@ def test_times(read, times, expected):
     assert found.is_floating_point() == isinstance(expected[0], float)
 
 
+@pytest.mark.parametrize("title", ["Roads, 2024", "My graph", "Friends export,"])
+@pytest.mark.parametrize("edges", [[(1, 2), (2, 3), (3, 4)], [("a", "b"), ("b", "c"), ("c", "d")]])
+def test_a_title_above_a_known_header(read, title, edges):
+    body = "".join(f"{s},{d}\n" for s, d in edges)
+    assert pairs(read(f"{title}\nsource,target\n{body}")) == edges
+
+
+@pytest.mark.parametrize("title", ["My graph", "Friends export,"])
+def test_a_title_above_an_unknown_header(read, title):
+    content = f"{title}\nperson,friend\na,b\nb,c\n"
+    with pytest.raises(ValueError, match=r"line 2: .*may be a header.*header=True"):
+        read(content)
+    assert pairs(read(content, header=True)) == [("a", "b"), ("b", "c")]
+
+
+@pytest.mark.parametrize("first", ["007", str(2**64)])
+def test_a_word_among_integers_kept_as_text(read, first):
+    content = f"{first},1\n" + "1,2\n" * 300 + "Total,1\n"
+    with pytest.raises(ValueError, match="line 302: src 'Total' is not an integer"):
+        read(content)
+    assert pairs(read(content, nodes="text"))[-1] == ("Total", "1")
+
+
 GOOD = "# a comment\nsrc,dst,w\n\n" + "1,2,3\n" * 300
 
 
@@ -249,6 +281,25 @@ def test_a_late_fault_has_its_line(read, row, options, message, end):
         ("gi|1 gi|2\ngi|2 gi|3\n", {}, "line 1: .*delimiter="),
         ("a,b\nc,d\n1,2\n3,4\n5,6\n", {}, "line 1: .*a title, the header or an edge"),
         ("u,v\n1,2,3\n4,5,6\n", {"header": True}, "line 2: .*but line 1 has 2"),
+        *[
+            (f"{name},u,v\n1,5,6\n", {}, "line 1: .*pass src= and dst=")
+            for name in ("created_at", "ts", "datetime", "row_number")
+        ],
+        ("when,u,v\n2024-01-31,5,6\n", {}, "line 1: .*pass src= and dst="),
+        ("head,relation,tail\na,r,b\n", {"header": True}, "line 1: .*pass src= and dst="),
+        ("head,relation,tail\n1,2,3\n", {}, "line 1: .*pass src= and dst="),
+        ("u,v,price_from,price_to\n1,2,3,4\n", {}, "line 1: .*pass src= and dst="),
+        ("2B,410,AER,2965\n2B,410,ASF,2966\n", {}, "line 1: .*pass src= and dst="),
+        ("1 2 a,b\n3 4 c,d\n", {}, "line 1: .*pass src= and dst="),
+        ("alice,bob,-\nn0,n1,1\n", {"weight": 2}, "line 1: .*broken number.*header=True"),
+        ("x,y,1.5e\nn0,n1,1\n", {"weight": 2}, "line 1: .*broken number.*header=True"),
+        ("Friends, exported\nperson,friend\na,b\nb,c\n", {}, "line 1: .*skip_lines=1"),
+        ("Friends, exported\nperson,friend\na,b\n", {"header": True}, "line 2: .*skip_lines=1"),
+        ("Friends,all\nperson,friend\na,b\nb,c\n", {"header": True}, "line 2: .*skip_lines=1"),
+        ("a,\nb,c\nc,d\n", {}, "line 1: 'a' is not an edge"),
+        ("1,2\n2,3\n\\N,3\n", {}, "line 3: .*missing value(?!.*nodes=)"),
+        ("1,2\n2000000000000,3\n", {"nodes": "ids"}, "line 2: .*memory.*drop nodes="),
+        ("1,2\n", {"num_nodes": 2 * 10**12}, "memory.*drop num_nodes="),
         ("weight,a,b\n1,5,6\n", {}, "line 1: .*pass src= and dst="),
         ("1:2\n", {}, "line 1: .*delimiter="),
         ("id,a,b\n0,1,2\n", {}, "line 1: .*pass src= and dst="),

@@ -65,12 +65,12 @@ def _text(
     source: Source, blocks: Iterator[Block], options: Options
 ) -> tuple[Ends, dict[str, Array]]:
     file = TextFile(blocks, options)
-    if not _as_text(file, options):
+    if numerals := not _as_text(file, options):
         try:
             return _gather(file.batches(), IntegerNodes(options), options)
         except NamesAreText:
             file = TextFile(source.blocks(options.encoding), options)
-    ends, attributes = _gather(file.batches(), TextNodes(options), options)
+    ends, attributes = _gather(file.batches(), TextNodes(options, numerals), options)
     file.check_first_row(ends.src, ends.dst, ends.names)
     return ends, attributes
 

@@ -1,5 +1,6 @@
 """Turns the file's names for nodes into ids."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,13 @@ import torch
 
 from graphbolt._read.batch import Array, Batch, Column, is_text, matches, to_numpy
 from graphbolt._read.options import Options, Problem
+from graphbolt._read.values import MISSING
 
 ENDS = ("src", "dst")
 STEP = 1 << 18
+WORD_AMONG_INTEGERS = (
+    "is not an integer, as the other names are; correct the row, or pass nodes='text'"
+)
 
 
 class Ends(NamedTuple):
@@ -78,10 +83,16 @@ class TextNames(Sequence[str]):
 
 
 class TextNodes:
-    def __init__(self, options: Options) -> None:
+    """With ``numerals``, the names are integers kept as written, so a word is still an error."""
+
+    def __init__(self, options: Options, numerals: bool = False) -> None:
         self._numbering, self._width = Numbering(pa.large_string()), id_width(options)
+        self._numerals = numerals
 
     def add(self, batch: Batch) -> None:
+        if self._numerals:
+            for role in ENDS:
+                _as_digits(batch, role, _present(batch, role), WORD_AMONG_INTEGERS)
         both = pa.concat_arrays([_present(batch, role).cast(pa.string()) for role in ENDS])
         self._numbering.add(both.take(np.arange(len(both)).reshape(2, -1).T.ravel()))
 
@@ -97,6 +108,13 @@ class IntegerNodes:
         self._options, self._width = options, id_width(options)
         self._rule = "ids" if options.num_nodes is not None else options.nodes
         self._columns = Column(np.int64), Column(np.int64)
+        # The names alone take 8 bytes a node.
+        self._most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+        if (options.num_nodes or 0) > self._most:
+            raise Problem(
+                f"num_nodes={options.num_nodes} is more nodes than fit in memory; "
+                "to have the nodes renumbered, drop num_nodes="
+            )
 
     def add(self, batch: Batch) -> None:
         count = self._options.num_nodes
@@ -109,6 +127,12 @@ class IntegerNodes:
                     (values >= 0) & (values < limit),
                     f"is not an id from 0 to {limit - 1}; to have the nodes renumbered, "
                     f"drop {'nodes' if count is None else 'num_nodes'}=",
+                )
+                batch.require(
+                    role,
+                    values < self._most,
+                    "as an id means more nodes than fit in memory; "
+                    "to have the nodes renumbered, drop nodes=",
                 )
             column.extend(values)
 
@@ -186,7 +210,7 @@ def integers(batch: Batch, role: str, rule: str | None) -> Array:
     values = _present(batch, role)
     cause = "is not an integer; correct or remove the row"
     if rule is None:
-        cause = "is not an integer, as the other names are; correct the row, or pass nodes='text'"
+        cause = WORD_AMONG_INTEGERS
     if pa.types.is_floating(values.type):
         exact = 2 ** (np.finfo(to_numpy(values).dtype).nmant + 1)
         batch.require(role, np.abs(to_numpy(values)) < exact, "is too large for a float to name")
@@ -223,5 +247,12 @@ def _as_digits(batch: Batch, role: str, text: pa.Array, cause: str) -> pa.Array:
             saved, batch.cast(role, floats, pa.int64(), cause).cast(pa.string()), text
         )
     # Three zeros after the point may be thousands.
-    batch.require(role, matches(text, r"[-+]?\d+(\.(0|00|0000+))?"), cause)
+    whole = matches(text, r"[-+]?\d+(\.(0|00|0000+))?")
+    if whole.false_count and (word := text.filter(pc.invert(whole))[0].as_py()).lower() in MISSING:
+        # As text, all the missing ends would be one node.
+        advice = "fill it in, remove the row, or take other columns with src= and dst="
+        if cause == WORD_AMONG_INTEGERS and word.isalpha():
+            advice += "; pass nodes='text' only if it is one node's name"
+        cause = f"is not an integer, but marks a missing value; {advice}"
+    batch.require(role, whole, cause)
     return pc.replace_substring_regex(text, r"^\+|\.0+$", "")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from graphbolt._read.batch import Batch
-from graphbolt._read.columns import choose
+from graphbolt._read.columns import check_guess, choose
 from graphbolt._read.options import TEXT_ONLY, Options, Problem
 from graphbolt._read.source import Source
 
@@ -29,6 +29,7 @@ class ParquetFile:
             )
             schema = self._file.schema_arrow
         chosen = choose(options, schema.names, len(schema), None)
+        check_guess(options, schema.names, [_kind(it) for it in schema.types], chosen, None)
         self._names = {role: schema.names[at] for role, at in chosen.items()}
         for name in self._names.values():
             if schema.names.count(name) > 1:
@@ -59,6 +60,12 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal(kind) and kind.scale == 0:
         return pa.int64()
     return pa.string() if kind in (pa.large_string(), pa.string_view(), pa.binary()) else kind
+
+
+def _kind(kind: pa.DataType) -> str:
+    if pa.types.is_temporal(kind):
+        return "date"
+    return "text" if _plain(kind) == pa.string() else "number"
 
 
 @contextmanager

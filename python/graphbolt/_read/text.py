@@ -8,9 +8,17 @@ import numpy as np
 import pyarrow.compute as pc
 
 from graphbolt._read.batch import Array, Batch
-from graphbolt._read.columns import choose
+from graphbolt._read.columns import check_guess, choose
 from graphbolt._read.delimiter import find_delimiter
-from graphbolt._read.header import Top, filled, find_header, is_recognised, numeric_columns
+from graphbolt._read.header import (
+    Top,
+    column_kinds,
+    filled,
+    find_header,
+    is_recognised,
+    not_an_edge,
+    numeric_columns,
+)
 from graphbolt._read.options import Options, Problem, shown
 from graphbolt._read.rows import COMMENT_MARKS, NUMBER, Records, Row, Table, batches, split
 from graphbolt._read.source import Block
@@ -60,19 +68,19 @@ class TextFile:
 
         above = [comment for comment in records.comments if comment[0] < rows[0].line]
         remark = self._commented_header(above[-1], rows, delimiter) if above else None
-        self._top = top = Top(remark, rows) if remark else find_header(rows, options)
+        lines = enumerate(self._head.sample.text.split("\n"), options.skip_lines + 1)
+        self._spaced = {at for at, it in lines if delimiter in ",;" and f"{delimiter} " in it}
+        self._top = top = Top(remark, rows) if remark else find_header(rows, options, self._spaced)
         self._model = model = top.header or top.body[0]
         if not top.header and len(model.fields) < 2:
-            raise Problem(
-                f"{shown(model.fields[0])} is not an edge, and no header follows; "
-                f"if it is a title, pass skip_lines={model.line}",
-                model.line,
-            )
+            raise not_an_edge(model)
         # Fields that are empty at the end of every row come from trailing delimiters.
         width = max(filled(it) for it in [model, *top.body] if len(it.fields) == len(model.fields))
         asked = [at + 1 for at in options.columns.values() if isinstance(at, int)]
         width = min(max([width, 2, *asked]), len(model.fields))
-        columns = choose(options, model.fields[:width] if top.header else [], width, model.line)
+        self._names = model.fields[:width] if top.header else []
+        self._columns = columns = choose(options, self._names, width, model.line)
+        self._kinds = column_kinds(top.body, width)
         numeric = [at for at in numeric_columns(top.body) if at < width]
         self._table = Table(
             delimiter, options.comment, columns, width, f"line {model.line} has", numeric
@@ -105,7 +113,12 @@ class TextFile:
         return Row(last[0], fields) if fits else None
 
     def batches(self) -> Iterator[Batch]:
-        for batch in batches(self._head.onward(self._start), self._table):
+        for at, batch in enumerate(batches(self._head.onward(self._start), self._table)):
+            if at == 0:
+                # Not sooner, since a fault in the rows themselves explains more.
+                check_guess(
+                    self._options, self._names, self._kinds, self._columns, self._model.line
+                )
             if self._top.header and self._options.nodes != "text":
                 same = [pc.equal(batch.columns[role], name) for role, name in self._ends.items()]
                 if not any(map(NUMBER.fullmatch, self._ends.values())):
@@ -118,6 +131,8 @@ class TextFile:
 
     def check_first_row(self, src: Array, dst: Array, names: Container[str]) -> None:
         """Among text names, a header is told from an edge by whether its words occur as nodes."""
+        if self._options.header and not self._options.named:
+            self._check_second_row(src, dst)
         if self._options.header is not None or self._options.named:
             return
         if self._top.header:
@@ -125,17 +140,42 @@ class TextFile:
                 return
             doubt = "looks like a header, but names a node"
         elif self._top.unproven:
-            # The first row's names have the lowest ids.
-            if len(src) > 1 and min(np.min(src[1:]), np.min(dst[1:])) <= dst[0]:
+            if _first_names_recur(src, dst):
+                if self._top.title:
+                    raise not_an_edge(self._top.title)
                 return
             doubt = "may be a header, since no other row has these names"
         else:
             return
         raise Problem(
             f"{shown(self._model.fields)} {doubt}; "
-            "pass header=True if it is one, or header=False if it is an edge",
+            "pass header=True if it is one, header=False if it is an edge, "
+            f"or skip_lines={self._model.line} if it is a title",
             self._model.line,
         )
+
+    def _check_second_row(self, src: Array, dst: Array) -> None:
+        """``header=True`` may have hit a title, which leaves the real header as the first edge."""
+        header, body = self._model, self._top.body
+        if self._options.skip_lines or len(src) < 2 or is_recognised(header.fields, self._options):
+            return
+        first = body[0]
+        if any(map(NUMBER.fullmatch, first.fields)) or _first_names_recur(src, dst):
+            return
+        # Where no name at all occurs twice, the first edge does not stand out.
+        names_recur = max(np.max(src), np.max(dst)) + 1 < 2 * len(src)
+        if names_recur or (header.line in self._spaced and first.line not in self._spaced):
+            raise Problem(
+                f"{shown(first.fields)} may be the header below a title, since no other row has "
+                f"these names; pass skip_lines={first.line - 1}, with header=True if it is the "
+                "header or header=False if it is an edge",
+                first.line,
+            )
+
+
+def _first_names_recur(src: Array, dst: Array) -> bool:
+    # The first row's names have the lowest ids.
+    return len(src) > 1 and bool(min(np.min(src[1:]), np.min(dst[1:])) <= dst[0])
 
 
 def _sample_rows(records: Records) -> list[Row]:
