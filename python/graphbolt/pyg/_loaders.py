@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric import loader as pyg
 
@@ -12,6 +14,18 @@ from graphbolt.pyg._random import seeded
 from graphbolt.pyg._sampler import NeighborSampler
 
 Transform = Callable[[Any], Any]
+
+
+def _with_tensor_mask(nodes: Any) -> Any:
+    """PyG takes only a tensor for a mask, and would read other booleans as the ids 0 and 1."""
+    if isinstance(nodes, list | tuple) and len(nodes) == 2 and isinstance(nodes[0], str):
+        return nodes[0], _with_tensor_mask(nodes[1])
+    if isinstance(nodes, Tensor) or not (
+        isinstance(nodes, list | tuple) or hasattr(nodes, "__array__")
+    ):
+        return nodes
+    values = np.asarray(nodes)
+    return torch.from_numpy(values.copy()) if values.dtype == bool else nodes
 
 
 class _Gathering:
@@ -96,7 +110,7 @@ class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
         super().__init__(
             data,
             num_neighbors,
-            input_nodes=input_nodes,
+            input_nodes=_with_tensor_mask(input_nodes),
             input_time=input_time,
             time_attr=time_attr,
             transform=transform,

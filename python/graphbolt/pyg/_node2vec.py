@@ -74,9 +74,21 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         nodes: Any = range(self.num_nodes)
         return DataLoader(nodes, collate_fn=collate, **kwargs)
 
-    def _sample_from(self, stream: Stream, batch: list[int]) -> tuple[Tensor, Tensor]:
-        starts, generator = torch.tensor(batch), here(stream)
-        return self._walks(starts, generator), self._noise(starts, generator)
+    def _sample_from(self, stream: Stream, batch: list[int]) -> Any:
+        if here(stream) is None:
+            return self.sample(batch)
+        if all(
+            getattr(getattr(self, name), "__func__", None) is getattr(Node2Vec, name)
+            for name in ("sample", "pos_sample", "neg_sample")
+        ):
+            starts = torch.tensor(batch)
+            return self._walks(starts, stream), self._noise(starts, stream)
+        # An override takes no generator, so the default one stands in for the stream meanwhile.
+        with torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(stream.get_state())
+            sample = self.sample(batch)
+            stream.set_state(torch.get_rng_state())
+        return sample
 
     @torch.jit.export
     def pos_sample(self, batch: Tensor) -> Tensor:

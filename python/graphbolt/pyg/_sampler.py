@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, NumNeighbors, SamplerOutput
+from torch_geometric.sampler.base import SubgraphType
 
 from graphbolt._convert import as_int
 from graphbolt._graph import Graph
@@ -40,18 +41,16 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
                 "directed=False is deprecated in PyG: write subgraph_type='induced'", stacklevel=4
             )
             subgraph_type = "induced"
-        self._kind = getattr(subgraph_type, "value", subgraph_type)
-        _check_choice("subgraph_type", self._kind, ("directional", "bidirectional", "induced"))
+        self._is_temporal = time_attr is not None
+        self._set_shape(subgraph_type, disjoint)
         _check_choice("temporal_strategy", temporal_strategy, ("uniform", "last"))
-        self._disjoint = bool(disjoint) or time_attr is not None
-        if self._disjoint and self._kind == "induced":
-            raise ValueError("subgraph_type='induced' works with neither disjoint nor time_attr")
         if temporal_strategy == "last" and None not in (time_attr, weight_attr):
             raise ValueError("temporal_strategy='last' picks by time, so it takes no weight_attr")
 
         source = read(data, time_attr, weight_attr)
         self._typed, self._edge_types = source.typed, list(source.edges)
         self.num_neighbors = num_neighbors
+        self.replace = replace
         self.stream: Stream | None = None
         self._node_times = source.node_times
         self._clock = None if time_attr is None else Clock(source.node_times or source.edge_times)
@@ -59,17 +58,59 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
         self._counts = self._graph.node_types if source.typed else source.counts
         self._candidates: dict[str, Candidates] = {}
 
-        self._options: dict[str, Any] = {"replace": replace}
+        self._options: dict[str, Any] = {}
         if source.weights:
             self._options["weight"] = "weight"
-        if self._disjoint:
-            self._options["disjoint"] = True
         if source.edge_times or any(key[0] in source.node_times for key in source.edges):
             self._options |= {"time": "time", "latest": temporal_strategy == "last"}
 
         # An empty batch reports bad options now, and builds the indexes that forked workers share.
         none = {next(iter(self._counts)): torch.empty(0, dtype=torch.long)}
         self._sample(none, none, key=0)
+
+    def _set_shape(self, subgraph_type: Any, disjoint: bool) -> None:
+        kind = getattr(subgraph_type, "value", subgraph_type)
+        _check_choice("subgraph_type", kind, ("directional", "bidirectional", "induced"))
+        disjoint = bool(disjoint) or self._is_temporal
+        if disjoint and kind == "induced":
+            raise ValueError("subgraph_type='induced' works with neither disjoint nor time_attr")
+        self._kind, self._disjoint = kind, disjoint
+
+    @property
+    def disjoint(self) -> bool:
+        return self._disjoint
+
+    @disjoint.setter
+    def disjoint(self, value: bool) -> None:
+        self._set_shape(self._kind, value)
+
+    @property
+    def subgraph_type(self) -> Any:
+        return SubgraphType(self._kind)
+
+    @subgraph_type.setter
+    def subgraph_type(self, value: Any) -> None:
+        self._set_shape(value, self._disjoint)
+
+    @property
+    def is_temporal(self) -> bool:
+        return self._is_temporal
+
+    @property
+    def is_hetero(self) -> bool:
+        return self._typed
+
+    @property
+    def num_nodes(self) -> int | dict[str, int]:
+        return dict(self._counts) if self._typed else self._counts[NODE]
+
+    @property
+    def node_types(self) -> list[str] | list[None]:
+        return list(self._counts) if self._typed else [None]
+
+    @property
+    def edge_types(self) -> list[EdgeType] | list[None]:
+        return list(self._edge_types) if self._typed else [None]
 
     @property
     def num_neighbors(self) -> Any:
@@ -147,7 +188,9 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
     def _sample(self, seeds: dict[str, Tensor], times: dict[str, Tensor], key: int) -> Any:
         """A directional or induced ``HeteroSamplerOutput``, whatever the kind of graph."""
         graph: Any = self._graph
-        options, hops = self._options | {"seed": key}, len(self._fanouts)
+        options, hops = self._options | {"seed": key, "replace": self.replace}, len(self._fanouts)
+        if self._disjoint:
+            options["disjoint"] = True
         if self._clock is not None and "time" in options:
             bounds = {name: self._clock.bound(values) for name, values in times.items()}
             options["times"] = bounds if self._typed else bounds[NODE]
