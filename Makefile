@@ -16,8 +16,8 @@ demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
 
 demo-distributed: build
-	$(BIN)/python -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2 \
-		examples/distributed.py $(if $(DATA),"$(DATA)")
+	GLOO_SOCKET_IFNAME=lo $(BIN)/python -m torch.distributed.run --standalone --nproc-per-node 2 \
+		--local-addr 127.0.0.1 examples/distributed.py $(if $(DATA),"$(DATA)")
 
 demo-rust: $(INSTALLED)
 	$(NATIVE) run --release --locked --example graphsage -- $(if $(DATA),"$(DATA)")

@@ -18,8 +18,9 @@ at::Tensor index_select(const at::Tensor& input, const at::Tensor& index) {
     const at::AutoDispatchBelowADInplaceOrView guard;
     return op.call(input, index);
   }
-  // On a GPU, ATen would assert on a bad index, and that kills the context.
-  if (layout_of(input).on_gpu && input.dim() > 0) {
+  // Our own checks come first: on a GPU, ATen would assert on a bad index and kill the context.
+  if (const Layout table = layout_of(input); (table.on_cpu || table.on_gpu) && table.rank > 0) {
+    TORCH_CHECK(!table.freed, "input's storage has been freed or shrunk");
     op.call(input.new_empty({input.size(0), 0}), index);
   }
   return input.index(c10::List<std::optional<at::Tensor>>({index.to(at::kLong)})).contiguous();

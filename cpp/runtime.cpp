@@ -1,6 +1,7 @@
 #include "graphbolt/cpp/runtime.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/arange.h>
@@ -69,6 +70,8 @@ Layout layout_of(const at::Tensor& tensor) {
       layout.address = reinterpret_cast<size_t>(base + offset);
       layout.readable = tensor.storage().nbytes() - offset;
     }
+    layout.freed = layout.readable < at::detail::computeStorageNbytes(
+                                         tensor.sizes(), tensor.strides(), layout.item_size);
   }
   return layout;
 }

@@ -86,12 +86,21 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     out.into_tensor_of(table.dtype(), &[&index.size(), row_shape].concat())
 }
 
-/// [`index_select`] by a vector that is known to be in range, which spares a GPU its wait.
-pub(crate) fn select_valid(values: &Tensor, index: &Tensor) -> Result<Tensor> {
-    match cuda::holds(values) && torch::same_device(values, index) {
-        true => Ok(values.f_index_select(0, index)?),
-        false => index_select(values, index),
+/// [`index_select`] by a vector that is known to be in range, which spares a GPU its wait. Pinned
+/// `values` still need one, unless the caller `waits_later`.
+pub(crate) fn select_valid(values: &Tensor, index: &Tensor, waits_later: bool) -> Result<Tensor> {
+    let table = tensor::dense_layout("input", values)?;
+    if !cuda::holds(index) || table.rank != 1 {
+        return index_select(values, index);
     }
+    let take = |gpu: &Gpu| {
+        let taken = cuda::select::gather(gpu, values, table.len, table.item_size, index)?;
+        if waits_later {
+            gpu.leave_wait_to_caller();
+        }
+        Ok(taken)
+    };
+    Gpu::run_valid(("index", index), &[("input", values)], take)
 }
 
 /// [`index_select`] of an attribute, which stays on its device wherever the ids are.

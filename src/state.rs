@@ -54,7 +54,7 @@ pub(crate) fn take<T>(entries: &mut IndexMap<String, T>, key: &str) -> Result<T>
 
 /// The values of a small integer tensor of a state.
 pub(crate) fn integers<const N: usize>(name: &str, tensor: &Tensor) -> Result<[i64; N]> {
-    let tensor = tensor.f_to_device(tch::Device::Cpu)?;
+    let tensor = crate::cuda::on_host(tensor)?;
     let array = Array::new(name, &tensor)?;
     let ids = array.ids()?;
     ensure!(

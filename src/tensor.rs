@@ -191,13 +191,6 @@ impl<'a> Array<'a> {
     fn with_layout(name: &'a str, tensor: &Tensor, layout: Layout, usable: bool) -> Result<Self> {
         let mut array =
             Self { described: Described { name, layout }, copy: None, argument: PhantomData };
-        if layout.rank == 1 || layout.contiguous {
-            ensure!(
-                array.extent().saturating_mul(layout.item_size) <= layout.readable,
-                "{name} has {} elements, but its storage has been freed or shrunk",
-                layout.len
-            );
-        }
         if !usable || layout.deferred || !layout.address.is_multiple_of(layout.item_size) {
             memory::ensure_available(layout.len.saturating_mul(layout.item_size))?;
             let source = tensor.f_detach()?.f_resolve_conj()?.f_resolve_neg()?;
@@ -229,7 +222,7 @@ impl<'a> Array<'a> {
             return bytemuck::cast_slice::<u128, u8>(&[]); // Empty, and aligned for every dtype.
         }
         let bytes = self.extent() * self.layout.item_size;
-        // SAFETY: `with_layout` checked that the storage holds this many bytes, and the borrowed
+        // SAFETY: `dense_layout` checked that the storage holds this many bytes, and the borrowed
         // argument or `copy` keeps it alive. See the module's note on concurrent writes.
         unsafe { std::slice::from_raw_parts(self.layout.address as *const u8, bytes) }
     }
@@ -275,10 +268,15 @@ impl<'a> Array<'a> {
     }
 }
 
-/// The layout of a tensor that is neither sparse nor nested, on whatever device.
+/// The layout of a tensor that is neither sparse, nested nor freed, on whatever device.
 pub(crate) fn dense_layout(name: &str, tensor: &Tensor) -> Result<Layout> {
     let layout = torch::layout_of(tensor)?;
     ensure!(layout.dense, "{name} must be a dense tensor, not a sparse or nested one");
+    ensure!(
+        !layout.freed,
+        "{name} has {} elements, but its storage has been freed or shrunk",
+        layout.len
+    );
     Ok(layout)
 }
 

@@ -39,6 +39,8 @@ mod ffi {
         /// Where the first element is, and how many bytes of storage there are from there on.
         address: usize,
         readable: usize,
+        /// Its storage is too small for it, as after `untyped_storage().resize_(0)`.
+        freed: bool,
         /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor, and
         /// for a parameter, since fused optimisers skip the count.
         version: i64,

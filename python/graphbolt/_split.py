@@ -43,8 +43,8 @@ def split_edges(
 
     Args:
         edge_type: The type to split, if there are several.
-        reverse_edge_types: The types that also lose the held-out pairs. By default, all that run
-            the opposite way.
+        reverse_edge_types: The only other types that lose the held-out pairs. By default, all
+            between the same two node types do.
 
     >>> ring = Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], undirected=True)
     >>> split = split_edges(ring, val=0, test=0.25)

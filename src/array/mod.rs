@@ -18,7 +18,7 @@ mod pack;
 mod relabel;
 
 use num_traits::NumCast;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 pub use arithmetic::{Operand, add, div, lt, mul, sub};
 pub use pack::{Pad, concat_slices, pack};
@@ -85,8 +85,7 @@ pub fn full(value: i64, length: i64, bits: i64) -> Result<Tensor> {
     let kind = kind_of_bits(bits)?;
     ensure!(length >= 0, "length must be 0 or more, not {length}");
     ensure_fits("value", value, kind)?;
-    memory::ensure_available((length as usize).saturating_mul(kind.elt_size_in_bytes()))?;
-    Ok(Tensor::f_full([length], value, (kind, Device::Cpu))?)
+    counted(length as usize, kind, |_| value)
 }
 
 /// `low..high`.
@@ -95,11 +94,15 @@ pub fn arange(low: i64, high: i64, bits: i64) -> Result<Tensor> {
     ensure!(low <= high, "high = {high} is below low = {low}");
     ensure_fits("low", low, kind)?;
     ensure_fits("high - 1", high.saturating_sub(1).max(low), kind)?;
-    memory::ensure_available((high.abs_diff(low) as usize).saturating_mul(size_of::<i64>()))?;
-    // Counted from 0, since ATen works out the length of a range in floating point.
-    Ok(Tensor::f_arange(high - low, (Kind::Int64, Device::Cpu))?
-        .f_add_scalar_(low)?
-        .f_to_kind(kind)?)
+    counted(high.abs_diff(low) as usize, kind, |at| low + at as i64)
+}
+
+/// `value(0)`, `value(1)` and so on, which fit in `kind`.
+fn counted(len: usize, kind: Kind, value: impl Fn(usize) -> i64 + Sync) -> Result<Tensor> {
+    match kind {
+        Kind::Int => crate::cpu::id::tabulate(len, |at| value(at) as i32)?.into_tensor(),
+        _ => crate::cpu::id::tabulate(len, value)?.into_tensor(),
+    }
 }
 
 /// An independent copy.

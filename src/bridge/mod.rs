@@ -120,6 +120,10 @@ fn guard(entry: impl FnOnce() -> Result<()>) -> Outcome {
     let result = catch_unwind(AssertUnwindSafe(entry)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        // When a torch call that takes a scalar fails, tch panics as it drops the scalar.
+        if let Some((_, cause)) = text.split_once("on an `Err` value: Torch(\"") {
+            return Err(error!(Torch, "{}", cause.split("\\n").next().unwrap_or(cause)));
+        }
         Err(error!("internal error in graphbolt, please report it: {text}"))
     });
     match result {

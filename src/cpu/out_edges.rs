@@ -35,6 +35,7 @@ where
         ids: Option<Ids<'_>>,
         num_sources: usize,
     ) -> Result<Self> {
+        with_ids!(|indptr| csr::validate(indptr, sources.len()))?;
         let destinations: Buffer<W> = with_ids!(|indptr| csr::expand(indptr))?;
         let destinations = &destinations[..];
         let edge =

@@ -106,6 +106,10 @@ impl Gpu {
         torch::moved_beside(&Tensor::f_from_slice(values)?, &self.status, true)
     }
 
+    pub(crate) fn leave_wait_to_caller(&self) {
+        self.is_busy.set(false);
+    }
+
     /// Sets the flag if a bool on the device is true.
     pub(crate) fn flag_if(&self, is_bad: &Tensor) -> Result<()> {
         Ok(self.status.shallow_clone().f_add_(is_bad).map(drop)?)
@@ -169,8 +173,9 @@ pub(crate) fn placed_like(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
     Ok(tensor)
 }
 
-/// A copy on the host, to explain an error with.
+/// The tensor on the host: a copy, if it is elsewhere.
 pub(crate) fn on_host(tensor: &Tensor) -> Result<Tensor> {
+    dense_layout("a tensor", tensor)?;
     Ok(tensor.f_detach()?.f_to_device(Device::Cpu)?)
 }
 
@@ -222,14 +227,8 @@ impl Argument for Tensor {
     fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
         let layout = dense_layout("an argument", self)?;
         let stride = if layout.contiguous { 1 } else { layout.stride };
-        let extent = layout.len.checked_sub(1).map_or(0, |last| last.saturating_mul(stride) + 1);
         ensure!(layout.contiguous || layout.rank == 1, "an argument must be contiguous");
         ensure!(!layout.deferred, "an argument is a negated or conjugated view; clone it");
-        ensure!(
-            extent.saturating_mul(layout.item_size) <= layout.readable,
-            "an argument has {} elements, but its storage has been freed or shrunk",
-            layout.len
-        );
         ensure!(layout.address.is_multiple_of(layout.item_size), "an argument is not aligned");
         let address = if layout.len == 0 || (layout.on_gpu && layout.device_index == gpu.index) {
             layout.address

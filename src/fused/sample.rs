@@ -240,7 +240,7 @@ impl FusedCscSamplingGraph {
     }
 
     fn types_of(&self, edge_ids: &Tensor) -> Result<Option<Tensor>> {
-        self.type_per_edge.as_ref().map(|types| select_valid(types, edge_ids)).transpose()
+        self.type_per_edge.as_ref().map(|types| select_valid(types, edge_ids, false)).transpose()
     }
 }
 

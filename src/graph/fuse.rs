@@ -4,10 +4,11 @@ use tch::{Kind, Tensor};
 
 use super::Graph;
 use crate::cpu::group::{Grouped, group_by_row};
+use crate::error::ensure;
 use crate::select::index_select;
 use crate::state::{self, Attributes, TypeIds};
-use crate::tensor::Array;
-use crate::{FusedCscSamplingGraph, FusedFields, Result, torch};
+use crate::tensor::{Array, dense_layout};
+use crate::{FusedCscSamplingGraph, FusedFields, Result};
 
 /// DGL's name for the attribute that maps a position to the user's edge id.
 const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
@@ -108,11 +109,13 @@ fn join(types: &[Attributes]) -> Result<Attributes> {
     for name in types[0].keys() {
         let parts: Option<Vec<_>> = types.iter().map(|attributes| attributes.get(name)).collect();
         let Some(mut parts) = parts else { continue };
+        ensure!(parts.iter().all(|part| part.dim() > 0), "attribute '{name}' has lost its rows");
         // A part with no rows, such as `tensor([])`, has no say.
         parts.sort_by_key(|part| part.size()[0] == 0);
         parts.truncate(parts.iter().filter(|part| part.size()[0] > 0).count().max(1));
-        let form =
-            |part: &Tensor| torch::layout_of(part).map(|it| (it.dtype, part.size()[1..].to_vec()));
+        let form = |part: &Tensor| {
+            dense_layout(name, part).map(|it| (it.dtype, part.size()[1..].to_vec()))
+        };
         let forms: Vec<_> = parts.iter().map(|part| form(part)).collect::<Result<_>>()?;
         if forms.iter().all(|form| *form == forms[0]) {
             joined.insert(name.clone(), Tensor::f_cat(&parts, 0)?);

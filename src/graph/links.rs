@@ -37,7 +37,7 @@ impl<'a> Targets<'a> {
         Self { times: Some(Shared::of(times)), ..self }
     }
 
-    /// The edge types that hold the reverses. The default is all that run the opposite way.
+    /// The only other edge types that lose the targets. By default, all between the same node types do.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
@@ -143,19 +143,20 @@ impl Graph {
         Ok(Links { seeds, options, edge_label_index, edge_label })
     }
 
-    /// The edge types that may hold the reverses of `edge_type`'s edges: `given`, or else all.
-    pub(super) fn reverse_types(
+    /// The edge types that lose `edge_type`'s pairs, and those that lose them reversed. Without
+    /// `given` reverse types, that is all that can hold them: in a type that kept one direction, an
+    /// edge with no mirror would mark a target.
+    pub(super) fn hiding_types(
         &self,
         edge_type: usize,
         given: Option<&[usize]>,
-    ) -> Result<Vec<usize>> {
-        let edges = self.relation(edge_type)?;
-        let is_opposite = |&at: &usize| {
-            let other = &self.relations[at];
-            (other.source, other.destination) == (edges.destination, edges.source)
-        };
+    ) -> Result<[Vec<usize>; 2]> {
+        let (edges, ends) = (self.relation(edge_type)?, self.ends());
+        let is_parallel = |&at: &usize| ends[at] == ends[edge_type];
+        let is_opposite = |&at: &usize| ends[at] == (edges.destination, edges.source);
         let Some(given) = given else {
-            return Ok((0..self.relations.len()).filter(is_opposite).collect());
+            let all = || 0..ends.len();
+            return Ok([all().filter(is_parallel).collect(), all().filter(is_opposite).collect()]);
         };
         for at in given {
             self.relation(*at)?;
@@ -167,20 +168,16 @@ impl Graph {
                 names()[edge_type]
             );
         }
-        Ok(given.to_vec())
+        let others = given.iter().copied().filter(|at| is_parallel(at) && *at != edge_type);
+        Ok([others.chain([edge_type]).collect(), given.to_vec()])
     }
 
     fn hide(&self, targets: &Targets<'_>, mut options: SampleOptions) -> Result<SampleOptions> {
         let (src, dst) = (&*targets.src, &*targets.dst);
-        let reverses = self.reverse_types(targets.edge_type, targets.reverse_types.as_deref())?;
-        let mut hidden: Vec<_> = reverses.iter().map(|&edge_type| (edge_type, dst, src)).collect();
-        hidden.push((targets.edge_type, src, dst));
-        // Or in an undirected type, an edge that had lost its mirror would mark a target.
-        let is_other_square = |&&at: &&usize| {
-            at != targets.edge_type && self.relations[at].source == self.relations[at].destination
-        };
-        hidden.extend(reverses.iter().filter(is_other_square).map(|&at| (at, src, dst)));
-        for (edge_type, src, dst) in hidden {
+        let [same, reverses] =
+            self.hiding_types(targets.edge_type, targets.reverse_types.as_deref())?;
+        let reverses = reverses.into_iter().map(|edge_type| (edge_type, dst, src));
+        for (edge_type, src, dst) in reverses.chain(same.into_iter().map(|at| (at, src, dst))) {
             let attributes = &self.relations[edge_type].attributes;
             if !options.time.as_ref().is_some_and(|time| attributes.contains_key(&time.attribute)) {
                 options = options.exclude(edge_type, src, dst);

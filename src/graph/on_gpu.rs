@@ -11,7 +11,7 @@ use crate::cuda::hops::{Hops, Sampling};
 use crate::cuda::rows::{Selection, Taken};
 use crate::cuda::{self, Gpu, on_host};
 use crate::error::ensure;
-use crate::tensor::Described;
+use crate::tensor::{Described, dense_layout};
 use crate::{Error, Result, ids, random, torch};
 
 impl Graph {
@@ -49,12 +49,13 @@ impl Graph {
     }
 
     fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let map = |tensor: &Tensor| dense_layout("an attribute", tensor).and_then(|_| map(tensor));
         let mut graph = self.clone();
         for values in graph.nodes.iter_mut().flat_map(|nodes| nodes.attributes.values_mut()) {
             *values = map(values)?.into();
         }
         for edges in &mut graph.relations {
-            *edges = edges.map_tensors(&map)?;
+            *edges = edges.map_tensors(map)?;
         }
         Ok(graph)
     }

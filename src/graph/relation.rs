@@ -171,6 +171,17 @@ impl Relation {
         })
     }
 
+    /// The same edges under other ids.
+    pub(super) fn with_ids(&self, ids: Tensor) -> Result<Self> {
+        let (indptr, indices) = (self.indptr.shallow_clone(), self.indices.shallow_clone());
+        self.with_csc(Csc {
+            indptr,
+            indices,
+            edge_ids: Some(ids),
+            attributes: self.attributes_by_position(),
+        })
+    }
+
     /// A relation of the same name between the same nodes. `csc` is known to be valid.
     fn with_csc(&self, csc: Csc) -> Result<Self> {
         let ends = [(self.source, self.num_sources), (self.destination, self.num_destinations)];
@@ -200,6 +211,8 @@ impl Relation {
     /// The destination of the edge at each position.
     pub(super) fn destinations(&self) -> Result<Tensor> {
         self.ensure_valid()?;
+        // Again, since a write that torch does not count may have changed it.
+        ids::ensure_offsets(&self.indptr, self.num_edges)?;
         ids::expand(&self.indptr, self.indices.f_kind()?)
     }
 

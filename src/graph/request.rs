@@ -193,7 +193,7 @@ impl Request<'_> {
             // On a GPU a kernel checks the seeds, which saves waiting.
             (None, Some(times)) if cuda::holds(seeds) && nodes.count > 0 => {
                 Described::ids("seeds", seeds)?;
-                select_valid(times, &seeds.f_clamp(0, nodes.count as i64 - 1)?).map(Some)
+                select_valid(times, &seeds.f_clamp(0, nodes.count as i64 - 1)?, true).map(Some)
             }
             (None, Some(times)) => {
                 let checked = ids::ensure_below("seeds", seeds, nodes.count, "nodes");

@@ -32,7 +32,7 @@ impl SplitOptions {
         Self { edge_type, ..self }
     }
 
-    /// The edge types that hold its reverses. The default is all that run the opposite way.
+    /// The only other edge types that lose the pairs. By default, all between the same node types do.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
@@ -78,7 +78,7 @@ impl Graph {
             val >= 0.0 && test >= 0.0 && val + test <= 1.0,
             "val and test must be 0 or more and add up to at most 1, not {val} and {test}"
         );
-        let reverses = self.reverse_types(edge_type, options.reverse_types.as_deref())?;
+        let [same, reverses] = self.hiding_types(edge_type, options.reverse_types.as_deref())?;
         let edges = &self.relations[edge_type];
         let (rows, width) = (edges.num_sources, edges.num_destinations);
         ensure!(
@@ -116,8 +116,10 @@ impl Graph {
 
         let train = select(&groups, held..i64::MAX)?;
         let mut kept: Vec<_> = ends.iter().map(|_| None).collect();
-        for other in reverses.into_iter().filter(|&other| other != edge_type) {
-            let groups = pairs.numbers(&pair_numbers(&ends[other].1, &ends[other].0)?)?;
+        let others = same.into_iter().map(|at| (at, (&ends[at].0, &ends[at].1)));
+        let others = others.chain(reverses.into_iter().map(|at| (at, (&ends[at].1, &ends[at].0))));
+        for (other, (src, dst)) in others.filter(|other| other.0 != edge_type) {
+            let groups = pairs.numbers(&pair_numbers(src, dst)?)?;
             kept[other] = Some(select(&groups, held..i64::MAX)?);
         }
         kept[edge_type] = Some(train.shallow_clone());

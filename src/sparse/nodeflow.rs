@@ -50,10 +50,12 @@ impl NodeFlow {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn from_blocks(batch: &Blocks) -> Result<Self> {
-        Array::strided("nodes", &batch.nodes)?;
         let mut size = vector_len("nodes", &batch.nodes)? as i64;
         let (mut layers, mut blocks) = (vec![0, size], vec![0]);
-        let wide = |ids: &Tensor| ids.f_to_kind(Kind::Int64);
+        let wide = |ids: &Tensor| -> Result<Tensor> {
+            Array::strided("each tensor of the batch", ids)?;
+            Ok(ids.f_to_kind(Kind::Int64)?)
+        };
         let zeros = |len| Tensor::f_zeros([len], (Kind::Int64, Device::Cpu));
         let (mut indptr, mut indices) = (vec![zeros(size + 1)?], vec![zeros(0)?]);
         let (mut nodes, mut edges) = (vec![wide(&batch.nodes)?], vec![zeros(0)?]);

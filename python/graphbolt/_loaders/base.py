@@ -49,7 +49,7 @@ class Loader:
         self._prefetch = as_int(prefetch, "prefetch")
         if self._prefetch < 0:
             raise ValueError(f"prefetch must be 0 or more, not {prefetch}")
-        epochs.agree()
+        epochs.agree(self._prefetch)
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -58,6 +58,11 @@ class Loader:
     def __repr__(self) -> str:
         values = {"batches": len(self), "batch_size": self._epochs.batch_size}
         return describe(type(self).__name__, {**values, "fanouts": self._fanouts})
+
+    @property
+    def seed(self) -> int | None:
+        """The one given; or the one that sharding ranks drew together, which replays their run."""
+        return self._epochs.seed
 
     def set_epoch(self, epoch: int) -> None:
         """Says which epoch of ``seed`` the next loop is, as after resuming. Each loop adds one."""

@@ -81,46 +81,61 @@ class Epoch:
 class Epochs:
     def __init__(
         self,
-        counts: Sequence[int],
+        inputs: Sequence[Sequence[Tensor]],
         batch_size: int,
         shuffle: bool,
         drop_last: bool,
         seed: int | None,
         ranks: Ranks,
     ) -> None:
-        self._counts, self.batch_size = counts, as_int(batch_size, "batch_size")
+        """``inputs`` has, for each type, the vectors that make up its inputs."""
+        self._inputs, self.counts = inputs, [len(vectors[0]) for vectors in inputs]
+        self.batch_size = as_int(batch_size, "batch_size")
         if self.batch_size <= 0:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
-        self._shuffle, self._seed, self._ranks = bool(shuffle), as_seed(seed), ranks
-        self._cuts = Cuts(sum(counts), self.batch_size, ranks.share[1], bool(drop_last))
+        self._shuffle, self.seed, self._ranks = bool(shuffle), as_seed(seed), ranks
+        self._cuts = Cuts(sum(self.counts), self.batch_size, ranks.share[1], bool(drop_last))
         self._len, self.next_epoch = self._cuts.rounds, 0
 
-    def agree(self) -> None:
+    def _fingerprint(self) -> str:
+        digest = hashlib.blake2b(digest_size=6)
+        for vectors in self._inputs:
+            for ids in vectors:
+                digest.update(ids.long().numpy().data)
+        return f"{self.counts} with checksum {digest.hexdigest()}"
+
+    def agree(self, prefetch: int) -> None:
         """Settles one length for all ranks and, if they share their inputs, one order."""
-        ranks = self._ranks
-        if ranks.is_sharded and self._shuffle and self._seed is None and not ranks.can_meet:
+        ranks, terms = self._ranks, dict[str, object]()
+        if ranks.is_sharded and self._shuffle and self.seed is None and not ranks.can_meet:
             raise ValueError("with shard=(rank, world size), shuffling needs a seed to share")
-        terms = {"inputs": list(self._counts), "batch_size": self.batch_size, "seed": self._seed}
-        terms |= {"shuffle": self._shuffle, "drop_last": self._cuts.drop_last}
-        draws = ranks.is_sharded and self._seed is None and ranks.can_meet
-        met = ranks.meet(
-            (self._len, terms if ranks.is_sharded else {}, _drawn() if draws else None)
-        )
+        if ranks.is_sharded and ranks.can_meet:
+            terms |= {"inputs": self._fingerprint(), "batch_size": self.batch_size}
+            terms |= {
+                "seed": self.seed,
+                "shuffle": self._shuffle,
+                "drop_last": self._cuts.drop_last,
+            }
+        if ranks.is_partitioned:  # It decides how many batches have been made at a break.
+            terms["prefetch"] = prefetch
+        draws = ranks.is_sharded and self.seed is None and ranks.can_meet
+        met = ranks.meet((self._len, terms, _drawn() if draws else None))
+        first = met[0][1]
         for rank, (_, theirs, _) in enumerate(met):
-            for name in terms:
-                if theirs.get(name) != met[0][1].get(name):
+            for name in first | theirs:
+                if theirs.get(name) != first.get(name):
                     raise ValueError(
-                        f"ranks that shard need the same loader, but rank 0 has {name}="
-                        f"{met[0][1].get(name)} and rank {rank} has {theirs.get(name)}"
+                        f"the ranks need the same loader, but rank 0 has {name}="
+                        f"{first.get(name)} and rank {rank} has {theirs.get(name)}"
                     )
         self._len = max(length for length, _, _ in met)
-        self._seed = met[0][2] if draws else self._seed
+        self.seed = met[0][2] if draws else self.seed
 
     def __len__(self) -> int:
         return self._len
 
     def start(self) -> Epoch:
-        seed = _drawn() if self._seed is None else derive(self._seed, self.next_epoch)
+        seed = _drawn() if self.seed is None else derive(self.seed, self.next_epoch)
         self.next_epoch += 1
-        order = ops.random_permutation(sum(self._counts), seed) if self._shuffle else None
-        return Epoch(seed, order, self._counts, self._cuts, self._ranks.share[0])
+        order = ops.random_permutation(sum(self.counts), seed) if self._shuffle else None
+        return Epoch(seed, order, self.counts, self._cuts, self._ranks.share[0])

@@ -67,8 +67,8 @@ class LinkLoader(Loader):
         negatives: How many for each target. One keeps its target's source, and is neither an edge
             of the graph, nor a self-loop, nor one of ``edges`` or ``avoid`` in either direction.
         avoid: More pairs that are no negatives, such as the other parts of a split.
-        reverse_edge_types: The types that lose the reversed targets. By default, all that run the
-            opposite way.
+        reverse_edge_types: The only other types that lose the targets. By default, all between
+            the same two node types do.
         times: A time for each of ``edges``.
 
     The other arguments are those of :class:`NodeLoader`.
@@ -118,7 +118,7 @@ class LinkLoader(Loader):
             self._targets = self._listed(
                 graph, edges, times, avoid, types.reverses(reverse_edge_types)
             )
-            counts = [len(targets.src) for targets in self._targets]
+            inputs = [[targets.src, targets.dst] for targets in self._targets]
             time = as_name(time, "time", "an edge or node attribute")
             options = {
                 "replace": replace,
@@ -129,7 +129,7 @@ class LinkLoader(Loader):
             super().__init__(
                 graph,
                 fanouts,
-                Epochs(counts, batch_size, shuffle, drop_last, seed, ranks),
+                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
                 {**options, "time": time, "latest": latest, "window": window},
                 blocks=blocks,
                 features=features,
@@ -138,7 +138,7 @@ class LinkLoader(Loader):
                 prefetch=prefetch,
             )
         # An empty batch finds a bad option now, and builds the indexes.
-        self._sample([torch.arange(0, device="cpu") for _ in counts], 0)
+        self._sample([torch.arange(0, device="cpu") for _ in inputs], 0)
 
     def _listed(
         self, graph: Graph, edges: Any, times: Any, avoid: Any, reverses: list[int] | None

@@ -77,12 +77,12 @@ class NodeLoader(Loader):
                 for at, each in types.nodes_in(times, "times").items():
                     name = f"times[{types.nodes[at]!r}]" if types.typed else "times"
                     self._times[at] = as_times(each, name, len(self._seeds.get(at, ())))
-            counts = [len(ids) for ids in self._seeds.values()]
+            inputs = [[ids] for ids in self._seeds.values()]
             options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
             super().__init__(
                 graph,
                 fanouts,
-                Epochs(counts, batch_size, shuffle, drop_last, seed, ranks),
+                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
                 {**options, "time": time, "latest": latest, "window": window},
                 blocks=blocks,
                 features=features,
@@ -91,7 +91,9 @@ class NodeLoader(Loader):
                 prefetch=prefetch,
             )
         # A batch of one seed of each type finds a bad option now, and builds the indexes.
-        self._sample([torch.arange(min(count, 1), device="cpu") for count in counts], 0)
+        self._sample(
+            [torch.arange(min(count, 1), device="cpu") for count in self._epochs.counts], 0
+        )
 
     @staticmethod
     def _checked(graph: Source, node_type: int, seeds: Any) -> Tensor:

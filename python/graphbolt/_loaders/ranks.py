@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import torch.distributed as dist
@@ -23,21 +24,31 @@ class Ranks:
     """Which share a loader takes, and whom it has to agree with."""
 
     def __init__(self, graph: Source, shard: Shard) -> None:
-        self.is_sharded, self.share = shard is not False, (0, 1)
+        self._shard, self.is_sharded = shard, shard is not False
+        self.is_partitioned = isinstance(graph, Collective)
         self._gather: Callable[[Any], list[Any]] | None = None
-        if isinstance(shard, tuple | list) and len(shard) == 2:
-            self.share = as_int(shard[0], "the rank"), as_int(shard[1], "the world size")
-            if not 0 <= self.share[0] < self.share[1]:
-                raise ValueError(f"shard is {shard}, but needs 0 <= rank < world size")
-        elif not isinstance(shard, bool):
-            raise TypeError(f"shard must be a bool or (rank, world size), not {shard!r}")
-        elif shard:
-            if not (dist.is_available() and dist.is_initialized()):
-                raise RuntimeError("shard=True needs torch.distributed.init_process_group first")
-            self.share, self._gather = (dist.get_rank(), dist.get_world_size()), _gather_in_world
+        self._has_met = False
         if isinstance(graph, Collective):
             self._gather = graph._gather
-        self._has_met = False
+        elif shard is True and dist.is_available() and dist.is_initialized():
+            self._gather = _gather_in_world
+
+    @cached_property
+    def share(self) -> tuple[int, int]:
+        """The rank and the world size."""
+        shard = self._shard
+        if shard is False:
+            return 0, 1
+        if shard is True:
+            if not self.can_meet:
+                raise RuntimeError("shard=True needs torch.distributed.init_process_group first")
+            return dist.get_rank(), dist.get_world_size()
+        if not (isinstance(shard, tuple | list) and len(shard) == 2):
+            raise TypeError(f"shard must be a bool or (rank, world size), not {shard!r}")
+        rank, size = as_int(shard[0], "the rank"), as_int(shard[1], "the world size")
+        if not 0 <= rank < size:
+            raise ValueError(f"shard is {shard}, but needs 0 <= rank < world size")
+        return rank, size
 
     @property
     def can_meet(self) -> bool:

@@ -13,12 +13,22 @@ from torch import Tensor
 T = TypeVar("T")
 
 
+def _worlds_timeout() -> timedelta | None:
+    """A new group would get torch's default instead. Torch has no public way to ask for it."""
+    try:
+        world: Any = dist.group.WORLD
+        timeout: timedelta = world._get_backend(world._device_types[0]).options._timeout
+    except (AttributeError, IndexError, RuntimeError):
+        return None
+    return timeout
+
+
 class Channel:
     """A group of its own keeps our exchanges apart from DDP's, which run at the same time. One
     thread makes them in the order they were asked for, which is the same on every rank."""
 
     def __init__(self, backend: str | None, timeout: timedelta | None) -> None:
-        self._group = dist.new_group(backend=backend, timeout=timeout)
+        self._group = dist.new_group(backend=backend, timeout=timeout or _worlds_timeout())
         self._device = torch.device("cpu")
         if dist.get_backend(self._group) == "nccl":
             self._device = torch.device("cuda", torch.cuda.current_device())

@@ -126,6 +126,7 @@ class PartitionedGraph(Collective):
         return self._channel.run(run)
 
     def _gather(self, value: T) -> list[T]:
+        self.fetch({} if self._types.typed else [], [])  # Fails if some rank is in another call.
         return self._channel.gather(value)
 
     def _submit(self, work: Callable[[int], T], position: int) -> Any:
@@ -143,7 +144,7 @@ def load(
     Args:
         folder: What :func:`partition` wrote, or a folder with only this rank's file from it.
         backend: Of the process group that the graph makes for itself. By default the world's.
-        timeout: How long to wait for a rank that has stopped answering. By default torch's.
+        timeout: How long to wait for a rank that has stopped answering. By default the world's.
     """
     if not (dist.is_available() and dist.is_initialized()):
         raise RuntimeError("call torch.distributed.init_process_group first, as under torchrun")

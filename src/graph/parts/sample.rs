@@ -17,7 +17,7 @@ use crate::error::ensure;
 use crate::graph::with_widths;
 use crate::memory::Buffer;
 use crate::tensor::{Array, TensorId};
-use crate::{Error, Result, SampleOptions, TypedBlocks, TypedSubgraph};
+use crate::{Error, Result, SampleOptions, TypedBlocks, TypedSubgraph, ids, index_select};
 
 type Seeds<'a> = &'a [Option<&'a Tensor>];
 
@@ -45,6 +45,21 @@ impl Part {
     ) -> Result<TypedSubgraph> {
         let call = Call { part: self, exchange, seeds, fanouts, options };
         with_widths!(self.graph, call.subgraph())
+    }
+
+    /// Names a bad weight's edge by its id in the whole graph, where a part keeps only `origins`.
+    fn ensure_weights(&self, options: &SampleOptions) -> Result<()> {
+        let Some(name) = &options.weight else { return Ok(()) };
+        for (edges, (_, origins)) in self.graph.relations.iter().zip(&self.whole) {
+            let has_bad =
+                edges.attributes.contains_key(name) && edges.ensure_weights(name).is_err();
+            let Some(origins) = origins.as_ref().filter(|_| has_bad) else { continue };
+            let shifts = origins.f_sub(&edges.indptr.f_slice(0, 0, -1, 1)?)?;
+            let positions = ids::range_beside(origins, 0..edges.num_edges, shifts.f_kind()?)?;
+            let ids = index_select(&shifts, &edges.destinations()?)?.f_add(&positions)?;
+            edges.with_ids(ids)?.ensure_weights(name)?;
+        }
+        Ok(())
     }
 
     /// How many bytes an id takes in a message: 4 whenever the graph allows.
@@ -92,6 +107,7 @@ impl Call<'_> {
                         .sample(rows, met)
                 })
             });
+            let hops = hops.or_else(|error| part.ensure_weights(options).and(Err(error)));
             finish(hops.map_err(Error::index_as_invalid)?)
         })
     }

@@ -249,6 +249,7 @@ fn rows<'a>(
     meter: &'a Meter<'_>,
 ) -> Result<Entry<'a>> {
     let mut entry = Entry::of(name, values)?;
+    ensure!(!entry.shape.is_empty(), "attribute '{name}' has lost its rows");
     let total = std::mem::take(&mut entry.shape[0]);
     for_each_run(indptr, owners, |run| {
         entry.shape[0] += run.len();
