@@ -18,6 +18,8 @@ use crate::parallel::{self, InOrder, carve};
 const CHUNK: usize = 256;
 /// How many rows ahead a row's own data is asked for.
 const ROWS_AHEAD: usize = 6;
+/// How many rows have their pages looked up together.
+const PAGES_AT_ONCE: usize = 128;
 
 /// Decides which entries of a row are taken. `column` is the row's place in the list.
 pub(crate) trait Picker: Sync {
@@ -294,6 +296,15 @@ fn pick_rows<O: Id, I: Id>(
     let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
     let mut out = Picks { positions: picks, arrays, prefetched: 0 };
     for (at, row) in rows.iter().enumerate() {
+        // The first read of a row also waits for its page to be looked up. Asked for back to back,
+        // several of those lookups run at once.
+        if at % PAGES_AT_ONCE == 0 {
+            let next = || rows[at..].iter().take(PAGES_AT_ONCE).map(|row| row.span);
+            next().for_each(|span| arrays.prefetch(span.start + span.len() / 2));
+            if picker.checks_rows() {
+                next().for_each(|span| picker.prefetch(span, 1));
+            }
+        }
         if let Some(later) = rows.get(at + ROWS_AHEAD).filter(|later| later.count > 0) {
             picker.prefetch(later.span, 16);
         }
