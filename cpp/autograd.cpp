@@ -1,5 +1,6 @@
 #include "graphbolt/cpp/autograd.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -19,8 +20,9 @@ at::Tensor index_select(const at::Tensor& input, const at::Tensor& index) {
     return op.call(input, index);
   }
   // Our own checks come first: on a GPU, ATen would assert on a bad index and kill the context.
-  if (const Layout table = layout_of(input); (table.on_cpu || table.on_gpu) && table.rank > 0) {
-    TORCH_CHECK(!table.freed, "input's storage has been freed or shrunk");
+  const bool is_traced = at::isTensorSubclassLike(input) || at::isTensorSubclassLike(index);
+  if (!is_traced && input.dim() > 0) {
+    TORCH_CHECK(!layout_of(input).freed, "input's storage has been freed or shrunk");
     op.call(input.new_empty({input.size(0), 0}), index);
   }
   return input.index(c10::List<std::optional<at::Tensor>>({index.to(at::kLong)})).contiguous();

@@ -29,9 +29,24 @@ def _share(native: Any) -> None:
         ops._while_idle(callback)
 
 
+def _switch_to_shared_copies(graph: Graph) -> None:
+    """For the tensors that are the graph's own, so that users' views of them stay valid."""
+    state, is_changed = graph.__getstate__(), False
+    for at in range(len(graph.edge_types)):
+        sections: list[dict[str, Any]] = [state[f"relation.{at}"], state[f"edge_attributes.{at}"]]
+        if "edge_ids" in sections[0] and not sections[0]["indptr"].is_shared():
+            is_changed = True
+            for tensors in sections:
+                tensors.update({key: it.clone().share_memory_() for key, it in tensors.items()})
+    if is_changed:
+        graph.__setstate__(state)
+
+
 def _send_graph(graph: Graph) -> Any:
     if graph.is_pinned():  # Shared memory is not pinned, so a copy goes, which has to outlive this.
         graph = vars(graph).setdefault("_unpinned", vars(graph).get("_unpinned") or deepcopy(graph))
+    if graph.device.type == "cpu":
+        _switch_to_shared_copies(graph)
     _share(graph.native)
     return graph.__reduce_ex__(2)
 

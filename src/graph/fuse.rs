@@ -48,6 +48,7 @@ impl Graph {
         let (mut src, mut dst, mut types, mut attributes) = (vec![], vec![], vec![], vec![]);
         let type_kind = if self.relations.len() <= 256 { Kind::Uint8 } else { Kind::Int };
         for (at, edges) in self.relations.iter().enumerate() {
+            edges.ensure_valid()?;
             let (len, device) = (edges.num_edges as i64, tch::Device::Cpu);
             src.push(edges.indices.f_to_kind(Kind::Int64)?.f_add_scalar(offsets[edges.source])?);
             dst.push(
