@@ -1,6 +1,7 @@
 """DataLoader workers, plain forks and Python threads."""
 
 import contextlib
+import multiprocessing.util
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -258,6 +259,8 @@ def test_a_graph_is_sent_to_a_spawned_process_while_another_thread_samples_it(ki
         return connection.recv()
 
     def sender():
+        # As in multiprocessing's own children: the parent's thread that passes files is not here.
+        multiprocessing.util._run_after_forkers()
         torch.set_num_threads(1)
         context = torch.multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()

@@ -113,7 +113,7 @@ class LinkLoader(Loader):
                 raise TypeError(
                     "LinkLoader needs a whole graph on each rank, not a partitioned one"
                 )
-            types, self._native = as_graph(graph)._types, graph._native
+            types, self._whole = as_graph(graph)._types, graph
             self._negatives = as_int(negatives, "negatives")
             self._targets = self._listed(
                 graph, edges, times, avoid, types.reverses(reverse_edge_types)
@@ -172,7 +172,7 @@ class LinkLoader(Loader):
             targets.batch(partial(self._take, rows=rows))
             for targets, rows in zip(self._targets, inputs, strict=True)
         ]
-        seeds, index, labels, times, *excluded = self._native.links(
+        seeds, index, labels, times, *excluded = self._whole._native.links(
             listed, self._negatives, options["disjoint"], options["time"], seed
         )
         pairs: dict[int, list[Tensor]] = {}
