@@ -23,11 +23,11 @@ from graphbolt._convert import (
 from graphbolt._names import Names, decode_names, encode_names
 from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
-from graphbolt._types import EdgeName, EdgeType, Types
+from graphbolt._types import Counted, EdgeName, EdgeType, Types
 from graphbolt._walks import Walking
 
 
-class Graph(NeighborSampling, Walking):
+class Graph(Counted, NeighborSampling, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
     Build one with :meth:`from_edges`, :meth:`from_csc` or :meth:`from_typed_edges`. Ids may be a
@@ -228,26 +228,6 @@ class Graph(NeighborSampling, Walking):
         types = self._types
         each = [decode_names(*self._native.node_names(at)) for at in range(len(types.nodes))]
         return types.by_node(each) if types.typed else each[0]
-
-    @property
-    def num_nodes(self) -> int:
-        """The number of nodes of all types."""
-        return sum(self._types.node_counts)
-
-    @property
-    def num_edges(self) -> int:
-        """The number of edges of all types."""
-        return sum(self._types.edge_counts)
-
-    @property
-    def node_types(self) -> dict[str, int]:
-        """Each node type with its number of nodes, in the order of the types' ids."""
-        return self._types.by_node(self._types.node_counts)
-
-    @property
-    def edge_types(self) -> dict[EdgeType, int]:
-        """Each edge type with its number of edges, in the order of the types' ids."""
-        return self._types.by_edge(self._types.edge_counts)
 
     @property
     def node_attributes(self) -> dict[str, Any]:

@@ -143,3 +143,29 @@ class Types:
         if missing := [name for at, name in enumerate(self.edges) if at not in listed]:
             raise ValueError(f"no fanout is given for {missing}; 0 leaves an edge type out")
         return [listed[at] for at in range(len(self.edges))]
+
+
+class Counted:
+    """The sizes of a graph. Those of a partitioned one are the whole graph's."""
+
+    _types: Types
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes of all types."""
+        return sum(self._types.node_counts)
+
+    @property
+    def num_edges(self) -> int:
+        """The number of edges of all types."""
+        return sum(self._types.edge_counts)
+
+    @property
+    def node_types(self) -> dict[str, int]:
+        """Each node type with its number of nodes, in the order of the types' ids."""
+        return self._types.by_node(self._types.node_counts)
+
+    @property
+    def edge_types(self) -> dict[EdgeType, int]:
+        """Each edge type with its number of edges, in the order of the types' ids."""
+        return self._types.by_edge(self._types.edge_counts)

@@ -14,7 +14,7 @@ from graphbolt._convert import as_list, as_path
 from graphbolt._loaders.source import Collective
 from graphbolt._native import Methods, ops
 from graphbolt._sampling import NeighborSampling
-from graphbolt._types import EdgeType, Fanouts, Types
+from graphbolt._types import Counted, Fanouts, Types
 from graphbolt.distributed._channel import Channel
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class _Sampler(NeighborSampling):
         self.filtered_subgraph = partial(call, "filtered_subgraph")
 
 
-class PartitionedGraph(Collective):
+class PartitionedGraph(Counted, Collective):
     """This rank's view of a partitioned graph, from :func:`load`. Ids are the whole graph's.
 
     Sampling and fetching are collective: every rank makes each call, in the same order and with the
@@ -47,26 +47,6 @@ class PartitionedGraph(Collective):
 
     def __reduce__(self) -> Any:
         raise TypeError("a PartitionedGraph belongs to its rank; load it in each process")
-
-    @property
-    def num_nodes(self) -> int:
-        """The whole graph's number of nodes of all types."""
-        return sum(self._types.node_counts)
-
-    @property
-    def num_edges(self) -> int:
-        """The whole graph's number of edges of all types."""
-        return sum(self._types.edge_counts)
-
-    @property
-    def node_types(self) -> dict[str, int]:
-        """Each node type with its number of nodes."""
-        return self._types.by_node(self._types.node_counts)
-
-    @property
-    def edge_types(self) -> dict[EdgeType, int]:
-        """Each edge type with its number of edges."""
-        return self._types.by_edge(self._types.edge_counts)
 
     @property
     def feature_names(self) -> list[str]:
