@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import Data, HeteroData
+from test_pyg_support import Data, HeteroData
 
 from graphbolt.pyg import NeighborLoader, Node2Vec
 
