@@ -174,6 +174,12 @@ impl<'a> Weights<'a> {
         check().map_err(|error| error.within("for weighting"))
     }
 
+    /// Whether all of a GPU's weights are finite and not negative. It waits for the answer.
+    pub(crate) fn are_valid_on_gpu(weights: &Tensor) -> Result<bool> {
+        let are_valid = weights.f_isfinite()?.f_logical_and(&weights.f_ge(0)?)?.f_all()?;
+        Ok(are_valid.f_int64_value(&[])? != 0)
+    }
+
     pub(crate) fn column(&self) -> Result<Column<'_>> {
         self.0.column()
     }

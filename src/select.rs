@@ -38,15 +38,6 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     let width =
         row_shape.iter().fold(table.item_size, |width, &size| width.saturating_mul(size as usize));
 
-    let ensure_in_range = |index: &Tensor| {
-        for bound in [Tensor::f_min, Tensor::f_max].into_iter().filter(|_| ids.len > 0) {
-            let id = bound(index)?.f_int64_value(&[])?;
-            if !(-rows..rows).contains(&id) {
-                return Err(gather::no_such_row(id, rows as usize));
-            }
-        }
-        Ok(())
-    };
     let is_plain =
         (table.contiguous || table.rank == 1) && !table.deferred && !torch::needs_grad(input)?;
     if ids.on_gpu && (is_plain || table.on_cpu) {
@@ -73,7 +64,13 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
         if ids.on_gpu {
             cuda::ensure_same_device(("index", index), ("input", input))?;
         }
-        ensure_in_range(index)?;
+        if ids.len > 0 {
+            for id in [index.f_min()?.f_int64_value(&[])?, index.f_max()?.f_int64_value(&[])?] {
+                if !(-rows..rows).contains(&id) {
+                    return Err(gather::no_such_row(id, rows as usize));
+                }
+            }
+        }
         if table.on_cpu {
             memory::ensure_available(ids.len.saturating_mul(width))?;
         }

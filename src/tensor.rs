@@ -41,6 +41,10 @@ pub(crate) fn kind_of_code(code: i64) -> Option<Kind> {
     KINDS.iter().find(|entry| i64::from(entry.0) == code).map(|entry| entry.1)
 }
 
+pub(crate) fn is_floating(kind: Kind) -> bool {
+    matches!(kind, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double)
+}
+
 pub(crate) fn code_of_kind(kind: Kind) -> i8 {
     KINDS.iter().find(|entry| entry.1 == kind).map_or(-1, |entry| entry.0)
 }
@@ -143,7 +147,7 @@ impl<'a> Described<'a> {
     }
 
     pub(crate) fn is_floating(&self) -> bool {
-        matches!(self.kind(), Some(Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double))
+        self.kind().is_some_and(is_floating)
     }
 
     /// Fails unless there is one element for each of `count` things.

@@ -271,9 +271,7 @@ impl Relation {
     pub(super) fn ensure_weights(&self, name: &str) -> Result<()> {
         let values = &self.attributes[name].values;
         // Unlike ATen's, the CPU's own check works in a forked child.
-        let is_valid =
-            || values.f_isfinite()?.f_logical_and(&values.f_ge(0)?)?.f_all()?.f_int64_value(&[]);
-        if cuda::holds(values) && is_valid()? != 0 {
+        if cuda::holds(values) && Weights::are_valid_on_gpu(values)? {
             return Ok(());
         }
         let copy = self.map_tensors(on_host)?;

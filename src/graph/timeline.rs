@@ -14,7 +14,7 @@ use crate::cpu::period;
 use crate::error::error;
 use crate::options::Window;
 use crate::select::index_select;
-use crate::tensor::{self, Array, Described, Shared};
+use crate::tensor::{self, Array, Described, Shared, is_floating};
 use crate::{Error, Result, cuda, torch};
 
 #[derive(Debug)]
@@ -27,10 +27,6 @@ pub(super) struct Timeline {
     sorted: Option<(Shared, Arc<Relation>)>,
     /// The sorted relation with the weights that were last asked for.
     weighted: Cached,
-}
-
-fn is_floating(kind: Kind) -> bool {
-    matches!(kind, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double)
 }
 
 /// The dtype of a vector of times.

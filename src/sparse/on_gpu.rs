@@ -1,7 +1,8 @@
 //! The routines' GPU forms. One that has none fails when it asks to read a tensor on the CPU.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
+use super::rowwise::Entries;
 use super::{Coo, Csr};
 use crate::cpu::rng::Key;
 use crate::cuda::rows::{Listed, Selection};
@@ -10,8 +11,6 @@ use crate::options::Weights;
 use crate::select::{ensure_rows_exist, index_select};
 use crate::tensor::{Described, Shared, vector_len};
 use crate::{Result, ids};
-
-type Entries = (Tensor, Tensor, Tensor);
 
 impl Coo {
     pub(super) fn group_on_gpu(&self) -> Result<Csr> {
@@ -92,8 +91,7 @@ impl Csr {
             .map_err(|error| error.within("among the rows' entries"))?;
         let weights = index_select(&prob.f_detach()?, ids)?;
         Weights::check("prob", &weights, matrix.frame.nnz)?;
-        let real = weights.f_to_kind(Kind::Double)?;
-        if real.f_isfinite()?.f_logical_and(&real.f_ge(0)?)?.f_all()?.f_int64_value(&[])? == 0 {
+        if !Weights::are_valid_on_gpu(&weights)? {
             self.on_host()?.sample_rows(
                 &on_host(rows)?,
                 0,

@@ -15,7 +15,8 @@ use crate::select::index_select;
 use crate::tensor::{Array, vector_len};
 use crate::{Result, random};
 
-type Entries = (Tensor, Tensor, Tensor);
+/// `(indptr, columns, ids)`.
+pub(super) type Entries = (Tensor, Tensor, Tensor);
 
 fn parse_count(name: &str, count: i64) -> Result<usize> {
     ensure!(count >= -1, "{name} must be 0 or more, or -1 for all entries, not {count}");
