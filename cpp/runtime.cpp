@@ -12,6 +12,8 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/safe_numerics.h>
 #include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <optional>
@@ -155,6 +157,12 @@ rust::String dtype_name(int8_t dtype) {
 
 std::unique_ptr<WeakStorageImpl> weak_storage(const at::Tensor& tensor) {
   return std::make_unique<WeakStorageImpl>(tensor.storage().getWeakStorageImpl());
+}
+
+uint32_t process_id() {
+  // Written again only in a forked child, while that has one thread.
+  static uint32_t id = (pthread_atfork(nullptr, nullptr, [] { id = getpid(); }), getpid());
+  return id;
 }
 
 size_t num_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }

@@ -39,6 +39,7 @@ std::unique_ptr<WeakStorageImpl> weak_storage(const at::Tensor& tensor);
 inline bool is_alive(const WeakStorageImpl& storage) { return !storage.expired(); }
 inline bool is_same(const WeakStorageImpl& a, const WeakStorageImpl& b) { return a == b; }
 
+uint32_t process_id();
 size_t num_threads();
 void run_on_pool(size_t workers, const Job& job);
 

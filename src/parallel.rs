@@ -17,7 +17,7 @@ static LOADED_BY: AtomicU32 = AtomicU32::new(0);
 
 /// Records which process loaded the library; any other is a forked child.
 pub(crate) fn note_loading_process() {
-    LOADED_BY.store(std::process::id(), Ordering::Relaxed);
+    LOADED_BY.store(torch::process_id(), Ordering::Relaxed);
 }
 
 /// Runs `work` on every task. The error, if any, is that of the earliest task that fails.
@@ -126,7 +126,7 @@ fn run(workers: usize, worker: Worker<'_>) -> Result<()> {
         Ok(Err(error)) => errors.lock().unwrap_or_else(PoisonError::into_inner).push(error),
         Err(payload) => *panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload),
     };
-    if std::process::id() == LOADED_BY.load(Ordering::Relaxed) {
+    if torch::process_id() == LOADED_BY.load(Ordering::Relaxed) {
         torch::run_on_pool(workers, &job);
     } else {
         run_after_fork(&job);
@@ -141,7 +141,7 @@ fn run(workers: usize, worker: Worker<'_>) -> Result<()> {
 fn run_after_fork(job: &(dyn Fn() + Sync)) {
     static POOL: ArcSwapOption<(u32, rayon::ThreadPool)> = ArcSwapOption::const_empty();
 
-    let (process, threads) = (std::process::id(), torch::num_threads());
+    let (process, threads) = (torch::process_id(), torch::num_threads());
     let mut current = POOL.load_full();
     if current.as_ref().is_some_and(|pool| pool.0 != process) {
         // An ancestor's pool has no threads here, and dropping it would touch their locks.

@@ -22,7 +22,7 @@ static STREAM: ArcSwapOption<Stream> = ArcSwapOption::const_empty();
 /// Until this is called, and in a forked child, a random call that has no seed of its own takes
 /// its key from torch's default CPU generator. This function leaves that generator alone.
 pub fn set_seed(seed: u64) {
-    let stream = Stream { process: std::process::id(), root: Key::new(seed), used: 0.into() };
+    let stream = Stream { process: torch::process_id(), root: Key::new(seed), used: 0.into() };
     STREAM.store(Some(Arc::new(stream)));
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn next_key(seed: Option<u64>) -> Key {
         return Key::new(seed);
     }
     match &*STREAM.load() {
-        Some(stream) if stream.process == std::process::id() => {
+        Some(stream) if stream.process == torch::process_id() => {
             stream.root.child(stream.used.fetch_add(1, Ordering::Relaxed))
         }
         _ => Key::new(torch::draw_from_default_generator()),

@@ -13,6 +13,7 @@ use crate::tensor::code_of_kind;
 
 pub(crate) use ffi::{
     AtTensor, Layout, draw_from_default_generator, dtype_name, library_file, num_threads,
+    process_id,
 };
 
 #[cxx::bridge(namespace = "graphbolt")]
@@ -97,6 +98,8 @@ mod ffi {
         fn is_alive(storage: &WeakStorageImpl) -> bool;
         fn is_same(a: &WeakStorageImpl, b: &WeakStorageImpl) -> bool;
 
+        /// Without a system call, which a small batch would notice.
+        fn process_id() -> u32;
         /// How many threads torch would give a loop that starts here.
         fn num_threads() -> usize;
         fn run_on_pool(workers: usize, job: &Job<'_>);

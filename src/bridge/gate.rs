@@ -25,7 +25,7 @@ fn pause() {
 }
 
 fn add_once_open(amount: u64) -> Pass {
-    let process = u64::from(std::process::id());
+    let process = u64::from(crate::torch::process_id());
     let added = |state: u64| {
         let state = if state >> 32 == process { state } else { process << 32 };
         (state & CLOSED == 0).then_some(state + amount)

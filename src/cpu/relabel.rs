@@ -1,8 +1,12 @@
 //! Numbers ids by first appearance.
 //!
 //! One pass, in order, with the table prefetched well ahead and no branch on whether an id is new.
+//!
+//! Clearing a slot for every node would take a tenth of a batch's time, on one thread. So a direct
+//! table is left for the next call, whose labels start above all that are in it.
 
 use std::hint::select_unpredictable;
+use std::sync::Mutex;
 
 use super::id::Id;
 use super::id_table::{Slots, Table, Word, with_slots};
@@ -13,36 +17,79 @@ use crate::{Result, parallel};
 
 const AHEAD: usize = 32;
 
+/// Fewer ids than this are faster in a table of their own, which stays in the cache.
+const SPARE_FROM: usize = 4096;
+/// How many tables are left for later calls, and how many slots each may have.
+const SPARE_TABLES: usize = 4;
+const SPARE_SLOTS: usize = 1 << 23;
+
+/// Direct tables, oldest first, each with the greatest label in it. Nobody waits for this lock: in a
+/// forked child its holder may not exist.
+static SPARE: Mutex<Vec<(Buffer<u32>, u64)>> = Mutex::new(Vec::new());
+
+/// The smallest spare table that has room for `capacity` more labels, of offsets up to `reach`.
+fn take_spare(reach: u64, capacity: usize) -> Option<(Table, u64)> {
+    let mut spare = SPARE.try_lock().ok().filter(|_| capacity >= SPARE_FROM)?;
+    spare.retain(|(_, used)| *used < u64::from(u32::MAX / 2));
+    let fits = |&at: &usize| reach < spare[at].0.len() as u64 && capacity < i32::MAX as usize;
+    let at = (0..spare.len()).filter(fits).min_by_key(|&at| spare[at].0.len())?;
+    let (slots, used) = spare.remove(at);
+    Some((Table::Direct(slots), used))
+}
+
+impl<I> Drop for Relabeler<I> {
+    fn drop(&mut self) {
+        let Some(Table::Direct(slots)) = self.table.take() else { return };
+        if (SPARE_FROM..=SPARE_SLOTS).contains(&slots.len())
+            && let Ok(mut spare) = SPARE.try_lock()
+        {
+            if spare.len() == SPARE_TABLES {
+                spare.remove(0);
+            }
+            spare.push((slots, self.used));
+        }
+    }
+}
+
 pub(crate) struct Relabeler<I> {
     /// The ids met so far; an id's number is its first position here.
     unique: Buffer<I>,
     low: i64,
     /// The greatest id less the least.
     reach: u64,
+    /// Absent while it is written to, so that one which an error cuts short is not used again.
     table: Option<Table>,
+    /// The table's labels up to here are those of earlier calls, and ours go on to `used`.
+    base: u64,
+    used: u64,
 }
 
 impl<I: Id> Relabeler<I> {
     /// Starts from `first`, which keeps its repeats. All ids will lie within `low..=high`.
     pub(crate) fn new(first: Buffer<I>, (low, high): (i64, i64)) -> Self {
-        Self { unique: first, low, reach: high.abs_diff(low), table: None }
+        Self { unique: first, low, reach: high.abs_diff(low), table: None, base: 0, used: 0 }
     }
 
     pub(crate) fn unique(&self) -> &[I] {
         &self.unique
     }
 
-    pub(crate) fn into_unique(self) -> Buffer<I> {
-        self.unique
+    pub(crate) fn into_unique(mut self) -> Buffer<I> {
+        std::mem::take(&mut self.unique)
     }
 
     /// The table, with room for `more` ids.
     fn table(&mut self, more: usize) -> Result<Table> {
         let capacity = self.unique.len() + more;
-        if let Some(table) = self.table.take().filter(|table| table.capacity() >= capacity) {
+        let needed = capacity + self.base as usize;
+        if let Some(table) = self.table.take().filter(|table| table.capacity() >= needed) {
             return Ok(table);
         }
-        let mut table = Table::new(self.reach, capacity)?;
+        let mut table;
+        (table, self.base) = match take_spare(self.reach, capacity) {
+            Some(spare) => spare,
+            None => (Table::new(self.reach, capacity)?, 0),
+        };
         with_slots!(&mut table, |slots| self.enter_known(&mut slots[..]))?;
         Ok(table)
     }
@@ -60,7 +107,7 @@ impl<I: Id> Relabeler<I> {
             if Self::offset(low, id) > self.reach {
                 return Err(out_of_range(id.wide()));
             }
-            *slots.entry(Self::offset(low, id)) = Word::of(at as u64 + 1);
+            *slots.entry(Self::offset(low, id)) = Word::of(self.base + at as u64 + 1);
         }
         Ok(())
     }
@@ -86,7 +133,7 @@ impl<I: Id> Relabeler<I> {
             Ok(())
         })?;
         self.unique.resize(count)?;
-        self.table = Some(table);
+        (self.table, self.used) = (Some(table), self.base + count as u64);
         I::ensure_holds(count.saturating_sub(1), "distinct ids").map(|()| result)
     }
 
@@ -97,7 +144,7 @@ impl<I: Id> Relabeler<I> {
         mut count: usize,
         ids: &mut [I],
     ) -> Result<usize> {
-        let (unique, low, reach) = (&mut self.unique[..], self.low, self.reach);
+        let (unique, low, reach, base) = (&mut self.unique[..], self.low, self.reach, self.base);
         ids.iter().take(AHEAD).for_each(|&id| slots.prefetch(Self::offset(low, id)));
         for at in 0..ids.len() {
             if let Some(&later) = ids.get(at + AHEAD) {
@@ -108,12 +155,12 @@ impl<I: Id> Relabeler<I> {
                 return Err(out_of_range(id.wide()));
             }
             let entry = slots.entry(Self::offset(low, id));
-            let is_new = entry.get() == 0;
+            let is_new = entry.get() <= base;
             unique[count] = id;
             count += usize::from(is_new);
-            let label = select_unpredictable(is_new, count as u64, entry.get());
+            let label = select_unpredictable(is_new, base + count as u64, entry.get());
             *entry = Word::of(label);
-            ids[at] = I::of(label as usize - 1);
+            ids[at] = I::of((label - base) as usize - 1);
         }
         Ok(count)
     }
@@ -129,7 +176,7 @@ impl<I: Id> Relabeler<I> {
                 for (at, (number, id)) in numbers.iter_mut().zip(ids).enumerate() {
                     ids.get(at + AHEAD).inspect(|later| slots.prefetch(offset(later)));
                     let label = if offset(id) <= reach { slots.label(offset(id)) } else { 0 };
-                    *number = N::of((label as usize).wrapping_sub(1));
+                    *number = N::of((label.saturating_sub(self.base) as usize).wrapping_sub(1));
                 }
                 Ok(())
             })

@@ -37,6 +37,12 @@ pub(crate) trait Picker: Sync {
         out: &mut Picks<'_>,
     ) -> Result<()>;
 
+    /// Does the work of [`Picker::pick`] for the rows listed from `first` on, and prefetches what it
+    /// picks, if it has a faster way. Returns whether it has.
+    fn pick_many(&self, _first: usize, _rows: &[Row], _: &mut Scratch, _: &mut Picks<'_>) -> bool {
+        false
+    }
+
     /// Asks for up to `lines` cache lines of each array that the other two will read.
     fn prefetch(&self, _span: Span, _lines: usize) {}
 
@@ -83,7 +89,7 @@ impl Picker for Everything {
 #[repr(C)]
 pub(crate) struct Row {
     pub(crate) span: Span,
-    count: usize,
+    pub(crate) count: usize,
 }
 
 /// The listed rows of a matrix, located and counted.
@@ -295,27 +301,13 @@ fn pick_rows<O: Id, I: Id>(
     memory::reserve(picks, part.ids.len() + 8)?;
     let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
     let mut out = Picks { positions: picks, arrays, prefetched: 0 };
-    for (at, row) in rows.iter().enumerate() {
+    for (first, rows) in (first..).step_by(PAGES_AT_ONCE).zip(rows.chunks(PAGES_AT_ONCE)) {
         // The first read of a row also waits for its page to be looked up. Asked for back to back,
         // several of those lookups run at once.
-        if at % PAGES_AT_ONCE == 0 {
-            let next = || rows[at..].iter().take(PAGES_AT_ONCE).map(|row| row.span);
-            next().for_each(|span| arrays.prefetch(span.start + span.len() / 2));
-            if picker.checks_rows() {
-                next().for_each(|span| picker.prefetch(span, 1));
-            }
+        rows.iter().for_each(|Row { span, .. }| arrays.prefetch(span.start + span.len() / 2));
+        if !picker.pick_many(first, rows, scratch, &mut out) {
+            pick_each(picker, first, rows, scratch, &mut out)?;
         }
-        if let Some(later) = rows.get(at + ROWS_AHEAD).filter(|later| later.count > 0) {
-            picker.prefetch(later.span, 16);
-        }
-        if row.count == 0 && !picker.checks_rows() {
-            continue;
-        }
-        let expected = out.positions.len() + row.count;
-        picker.pick(first + at, row.span, scratch, &mut out)?;
-        ensure!(out.positions.len() == expected, "the graph's attributes changed during the call");
-        out.positions[out.prefetched..].iter().for_each(|&position| arrays.prefetch(position));
-        out.prefetched = expected;
     }
     let picks = picks.iter();
     match ids {
@@ -324,6 +316,33 @@ fn pick_rows<O: Id, I: Id>(
     }
     if let Some(indices) = indices {
         part.indices.iter_mut().zip(picks).for_each(|(out, &at)| *out = indices[at]);
+    }
+    Ok(())
+}
+
+fn pick_each(
+    picker: &dyn Picker,
+    first: usize,
+    rows: &[Row],
+    scratch: &mut Scratch,
+    out: &mut Picks<'_>,
+) -> Result<()> {
+    let (arrays, checks_rows) = (out.arrays, picker.checks_rows());
+    if checks_rows {
+        rows.iter().for_each(|row| picker.prefetch(row.span, 1));
+    }
+    let ask = |later: &Row| (later.count > 0).then(|| picker.prefetch(later.span, 16));
+    rows.iter().take(ROWS_AHEAD).for_each(|row| _ = ask(row));
+    for (at, row) in rows.iter().enumerate() {
+        rows.get(at + ROWS_AHEAD).and_then(ask);
+        if row.count == 0 && !checks_rows {
+            continue;
+        }
+        out.prefetched = out.positions.len();
+        let expected = out.positions.len() + row.count;
+        picker.pick(first + at, row.span, scratch, out)?;
+        ensure!(out.positions.len() == expected, "the graph's attributes changed during the call");
+        out.positions[out.prefetched..].iter().for_each(|&position| arrays.prefetch(position));
     }
     Ok(())
 }

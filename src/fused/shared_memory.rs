@@ -51,7 +51,7 @@ impl Drop for Name {
         let identity = |file: fs::Metadata| (file.dev(), file.ino());
         let (ours, current) =
             (self.file.metadata().map(identity), fs::metadata(&self.path).map(identity));
-        if self.process == std::process::id() && ours.is_ok() && ours.ok() == current.ok() {
+        if self.process == crate::torch::process_id() && ours.is_ok() && ours.ok() == current.ok() {
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -89,7 +89,7 @@ impl FusedCscSamplingGraph {
             let path = path_of(name);
             let file = file.persist(&path).map_err(|failure| failure.error)?;
             Ok(Self {
-                _name: Some(Arc::new(Name { path, file, process: std::process::id() })),
+                _name: Some(Arc::new(Name { path, file, process: crate::torch::process_id() })),
                 ..graph
             })
         };

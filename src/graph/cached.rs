@@ -84,7 +84,7 @@ impl Cached {
             return Ok(value);
         }
 
-        let process = std::process::id();
+        let process = torch::process_id();
         while self.builder.swap(process, Ordering::Acquire) == process {
             std::thread::sleep(Duration::from_millis(1));
         }

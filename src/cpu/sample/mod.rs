@@ -1,6 +1,7 @@
-//! Neighbour sampling within one row: splits it into groups, finds the eligible edges of each,
-//! and hands them to the algorithm that the options call for.
+//! Neighbour sampling within one row: splits it into groups, and hands each to the algorithm
+//! that the options call for.
 
+mod filtered;
 mod hubs;
 mod labor;
 mod uniform;
@@ -11,7 +12,7 @@ pub(crate) use weighted::ensure_weights;
 
 use super::column::Column;
 use super::csr::Span;
-use super::holes::{self, Holes};
+use super::holes::Holes;
 use super::id::{Ids, with_ids};
 use super::period::Period;
 use super::rng::{Key, Rng};
@@ -19,6 +20,7 @@ use super::rows::{Picker, Picks, Row};
 use super::simd::{prefetch_run, vectorized};
 use crate::Result;
 use crate::error::{ensure, error};
+use crate::parallel::carve;
 
 /// The fanout that takes each eligible edge once.
 pub(crate) const ALL: usize = usize::MAX;
@@ -139,6 +141,41 @@ impl Picker for Sampler<'_> {
         Ok(())
     }
 
+    /// Uniform draws without replacement, in a loop that asks no more questions.
+    fn pick_many(
+        &self,
+        first: usize,
+        rows: &[Row],
+        scratch: &mut Scratch,
+        out: &mut Picks<'_>,
+    ) -> bool {
+        let is_plain = !self.labor && self.weights.is_none() && self.types.is_none();
+        if !is_plain || self.limit().is_none() {
+            return false;
+        }
+        let arrays = out.arrays;
+        let mut left = grow(out.positions, rows.iter().map(|row| row.count).sum());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (column, &Row { span, count }) in (first..).zip(rows) {
+                    let out = carve(&mut left, count);
+                    if count < span.len() {
+                        let rng = self.key.stream(self.stream(column));
+                        let drawn = |edge| arrays.prefetch(edge);
+                        uniform::distinct(span, rng, &mut scratch.taken, out, drawn);
+                        continue;
+                    }
+                    for (out, edge) in out.iter_mut().zip(span.range()) {
+                        *out = edge;
+                        arrays.prefetch(edge);
+                    }
+                }
+            },
+        );
+        true
+    }
+
     fn prefetch(&self, span: Span, lines: usize) {
         if let Some(weights) = &self.weights {
             weights.prefetch(span, lines);
@@ -177,13 +214,18 @@ impl Sampler<'_> {
     }
 
     #[inline(always)]
+    fn stream(&self, column: usize) -> u64 {
+        self.places.map_or(column as u64, |places| places.get(column) as u64)
+    }
+
+    #[inline(always)]
     fn for_each_group(
         &self,
         column: usize,
         row: Span,
         mut visit: impl FnMut(Group) -> Result<()>,
     ) -> Result<()> {
-        let stream = self.places.map_or(column as u64, |places| places.get(column) as u64);
+        let stream = self.stream(column);
         let (Some(types), [_, _, ..]) = (&self.types, self.fanouts) else {
             let group = Group { column, stream, span: row, fanout: self.fanouts[0], key: self.key };
             return if group.fanout > 0 && row.len() > 0 { visit(group) } else { Ok(()) };
@@ -217,55 +259,9 @@ impl Sampler<'_> {
         Ok(())
     }
 
-    /// Stops counting at `limit`.
-    fn count_eligible(&self, group: Group, limit: usize) -> Result<usize> {
-        let holes = self.holes(group);
-        if self.time.is_none() {
-            return Ok(match (&self.weights, self.hub(group)) {
-                (None, _) => (group.span.len() - holes.len()).min(limit),
-                (_, Some(hub)) => hub.eligible.min(limit),
-                (Some(weights), None) => {
-                    let lost = holes.iter().filter(|&&hole| weights.real(hole) != 0.0).count();
-                    weights
-                        .count_nonzero(group.span, limit.saturating_add(lost))
-                        .saturating_sub(lost)
-                }
-            });
-        }
-        let mut count = 0;
-        for edge in group.span.range() {
-            let weighs = self.weights.is_none_or(|weights| weights.real(edge) != 0.0);
-            count += usize::from(weighs && self.is_in_time(group.column, edge)?);
-            if count == limit {
-                break;
-            }
-        }
-        Ok(count)
-    }
-
-    #[inline]
-    fn hub(&self, group: Group) -> Option<hubs::Hub<'_>> {
-        self.hubs.filter(|_| self.time.is_none() && self.holes(group).is_empty())?.get(group.span)
-    }
-
     #[inline(always)]
     fn holes(&self, group: Group) -> &[usize] {
         self.holes.map_or(&[], |holes| holes.within(group.span))
-    }
-
-    fn is_in_time(&self, column: usize, edge: usize) -> Result<bool> {
-        let Some(time) = &self.time else { return Ok(true) };
-        let now = time.columns[column];
-        if time.edges.is_some_and(|times| times.floor(edge) >= now) {
-            return Ok(false);
-        }
-        let Some((times, num_nodes)) = &time.nodes else { return Ok(true) };
-        let source = self.sources.get(edge);
-        ensure!(
-            (source as usize) < *num_nodes,
-            "indices[{edge}] = {source} has no timestamp: there are {num_nodes} nodes"
-        );
-        Ok(times.floor(source as usize) < now)
     }
 
     /// Whether a group with so many eligible edges yields each of them once.
@@ -315,138 +311,5 @@ impl Sampler<'_> {
             true => uniform::repeated(group.span, group.rng(), out, drawn),
             false => uniform::distinct(group.span, group.rng(), &mut scratch.taken, out, drawn),
         }
-    }
-
-    /// Draws uniformly from the edges that are not `holes`, without reading the row.
-    #[inline(never)]
-    fn pick_around(
-        &self,
-        holes: &[usize],
-        group: Group,
-        scratch: &mut Scratch,
-        out: &mut Vec<usize>,
-    ) {
-        let span = Span { start: group.span.start, end: group.span.end - holes.len() };
-        if self.takes_all(group, span.len()) {
-            out.extend(group.span.range().filter(|edge| holes.binary_search(edge).is_err()));
-            return;
-        }
-        let before = out.len();
-        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
-        out[before..].iter_mut().for_each(|pick| *pick = holes::step_over(holes, *pick));
-    }
-
-    /// Weights, times or holes decide which edges are eligible.
-    #[inline(never)]
-    fn pick_filtered(
-        &self,
-        group: Group,
-        scratch: &mut Scratch,
-        out: &mut Vec<usize>,
-    ) -> Result<()> {
-        let Group { span, fanout, .. } = group;
-        let hub = self.hub(group).filter(|hub| !self.labor && !self.takes_all(group, hub.eligible));
-        let sums = match hub {
-            Some(hub) => hub.sums,
-            None => {
-                let eligible = self.read_weights(group, &mut scratch.weights)?;
-                if self.takes_all(group, eligible) {
-                    out.extend(weighted::eligible(span, &scratch.weights).map(|(edge, _)| edge));
-                    return Ok(());
-                } else if self.labor {
-                    return self.pick_labor(group, scratch, out);
-                } else if self.weights.is_none() {
-                    self.pick_among_equals(group, scratch, out);
-                    return Ok(());
-                }
-                scratch.sums.resize(span.len(), 0.0);
-                weighted::accumulate(&scratch.weights, &mut scratch.sums);
-                &scratch.sums
-            }
-        };
-
-        let mut rng = group.rng();
-        if self.replace {
-            weighted::repeated(span, sums, &mut rng, grow(out, fanout));
-            return Ok(());
-        }
-        let before = out.len();
-        let missing =
-            weighted::redraw_repeats(span, sums, fanout, &mut rng, &mut scratch.taken, out);
-        if missing > 0 {
-            self.read_weights(group, &mut scratch.weights)?;
-            out[before..].iter().for_each(|edge| scratch.weights[edge - span.start] = 0.0);
-            let exponential = |_| -rng.unit().ln();
-            weighted::lowest_scores(
-                span,
-                &scratch.weights,
-                missing,
-                exponential,
-                &mut scratch.scores,
-                out,
-            );
-        }
-        Ok(())
-    }
-
-    /// Reads the group's weights, with 0 for each edge that is not eligible; counts those that are.
-    fn read_weights(&self, group: Group, weights: &mut Vec<f64>) -> Result<usize> {
-        let Group { column, span, .. } = group;
-        let mut eligible = match &self.weights {
-            Some(values) => vectorized(
-                #[inline(always)]
-                || weighted::read(values, span, weights, &|edge| edge as i64),
-            )?,
-            None => {
-                weights.clear();
-                weights.resize(span.len(), 1.0);
-                span.len()
-            }
-        };
-        for hole in self.holes(group) {
-            eligible -= usize::from(std::mem::take(&mut weights[hole - span.start]) != 0.0);
-        }
-        if self.time.is_some() {
-            for (edge, weight) in span.range().zip(weights) {
-                if *weight != 0.0 && !self.is_in_time(column, edge)? {
-                    (*weight, eligible) = (0.0, eligible - 1);
-                }
-            }
-        }
-        Ok(eligible)
-    }
-
-    /// Draws uniformly, and in integers alone, from the eligible edges in `scratch.weights`.
-    fn pick_among_equals(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) {
-        scratch.edges.clear();
-        scratch
-            .edges
-            .extend(weighted::eligible(group.span, &scratch.weights).map(|(edge, _)| edge));
-        let before = out.len();
-        let span = Span { start: 0, end: scratch.edges.len() };
-        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
-        out[before..].iter_mut().for_each(|pick| *pick = scratch.edges[*pick]);
-    }
-
-    /// LABOR over `scratch.weights`. All groups share the call's key.
-    fn pick_labor(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) -> Result<()> {
-        let Group { span, fanout, .. } = group;
-        let (sources, key) = (self.sources, self.key);
-        if self.replace {
-            let edges = weighted::eligible(span, &scratch.weights);
-            let edges = edges.map(|(edge, weight)| (edge, sources.get(edge), weight.ln()));
-            labor::lowest_tickets(edges, fanout, key, &mut scratch.scores, out)?;
-        } else {
-            let number = |edge| labor::number(key, sources.get(edge));
-            weighted::lowest_scores(
-                span,
-                &scratch.weights,
-                fanout,
-                number,
-                &mut scratch.scores,
-                out,
-            );
-        }
-        Ok(())
     }
 }

@@ -9,6 +9,10 @@ use std::hint::select_unpredictable;
 use crate::cpu::csr::Span;
 use crate::cpu::rng::Rng;
 
+/// Up to this many draws from a long row are told apart without a set in memory, whose stores would
+/// hold up the loads of the next draws.
+const FEW: usize = 16;
+
 /// A set of offsets into a row. It is empty between uses.
 #[derive(Default)]
 pub(super) struct Bits(Vec<u64>);
@@ -57,6 +61,20 @@ pub(super) fn distinct(
             taken |= 1 << offset;
             *out = span.start + offset;
             drawn(*out);
+        }
+        return;
+    }
+    if out.len() <= FEW {
+        // The register rules out most repeats, and a search settles the rest.
+        let mut taken = 0_u64;
+        for (at, last) in lasts.enumerate() {
+            let mut edge = span.start + rng.below(last + 1);
+            if taken >> (edge % 64) & 1 == 1 && out[..at].iter().any(|&other| other == edge) {
+                edge = span.start + last;
+            }
+            taken |= 1 << (edge % 64);
+            out[at] = edge;
+            drawn(edge);
         }
         return;
     }
