@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from graphbolt._convert import (
+    WIDTHS,
     Ids,
     Values,
     as_float,
@@ -94,6 +95,11 @@ class Walking:
         >>> Graph.from_edges([0, 1], [1, 2]).random_walk([0], 3).nodes
         tensor([[ 0,  1,  2, -1]])
         """
+        # A single walk takes less time than converting and checking its arguments.
+        is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and type(length) is int
+        is_default = not self._types.typed and metapath is weight is termination_prob is seed is None
+        if is_ready and is_default and type(p) is type(q) is float and 0 <= length < 2**63:  # type: ignore[operator]
+            return Walks(*self._native.random_walk(starts, length, p, q))
         graph, steps = self._native.object, self._metapath(metapath)
         starts = self._starts(starts, steps, "starts")
         bias = as_float(p, "p"), as_float(q, "q")
@@ -104,10 +110,7 @@ class Walking:
             length = len(steps)
         if length is None:
             raise TypeError("give the walks' length, or a metapath")
-        nodes, edge_ids = ops.node2vec_random_walk(
-            graph, starts, *bias, as_int(length, "length"), *options
-        )
-        return Walks(nodes, edge_ids, nodes.new_zeros(nodes.shape[1]))
+        return Walks(*self._native.random_walk(starts, as_int(length, "length"), *bias, *options))
 
     def pinsage_neighbors(
         self,

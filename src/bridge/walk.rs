@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
+use super::ffi::Class;
 use super::registry::Registry;
 use crate::tensor::Array;
 use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda};
@@ -57,6 +58,16 @@ fn walks(registry: &mut Registry) {
         |graph: Arc<Graph>, starts: Tensor, p, q, length, weight, constant, stepwise, seed| {
             let options = options(weight, constant, stepwise, seed)?.node2vec(p, q);
             graph.random_walk(&starts, length, &options).map(|walks| (walks.nodes, walks.edge_ids))
+        },
+    );
+    // A method, since torch takes longer to pass a graph to an op than one walk takes.
+    registry.method(
+        Class::Graph,
+        &format!("random_walk(Tensor starts, int length, float p=1.0, float q=1.0, {OPTIONS}) -> Tensor[]"),
+        |graph: Arc<Graph>, starts: Tensor, length, p, q, weight, constant, stepwise, seed| {
+            let options = options(weight, constant, stepwise, seed)?.node2vec(p, q);
+            let walks = graph.random_walk(&starts, length, &options)?;
+            Ok(vec![walks.nodes, walks.edge_ids, walks.node_types])
         },
     );
     registry.op(

@@ -2,6 +2,8 @@
 //!
 //! Node ids count within their type, and each type has its own list of the nodes met so far.
 
+use std::mem::take;
+
 use super::column::Column;
 use super::csr;
 use super::holes::Holes;
@@ -83,14 +85,15 @@ pub(crate) fn hop_key(
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// One relation's part of a hop of the call that has `key`. Sources are numbered by `met`, if given.
+    /// One relation's part of a hop of the call that has `key`. `met` numbers the sources, and comes
+    /// with a [`Plan::margin`].
     pub(crate) fn sample(
         &self,
         key: Key,
         (hop, relation): (usize, usize),
         Rows { nodes: seeds, owners, places }: Rows<'_>,
         fanout: usize,
-        met: Option<&mut Met<I>>,
+        met: Option<(&mut Met<I>, usize)>,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
@@ -113,40 +116,46 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             holes: edges.holes.as_ref(),
             places,
         };
-        let plan =
+        let mut plan =
             Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?;
         match met {
-            Some(met) => met.fill(&plan, (edges.indices, edges.edge_ids), owners),
+            Some((met, margin)) => {
+                plan.margin = if self.disjoint { 0 } else { margin };
+                met.fill(&plan, (edges.indices, edges.edge_ids), owners)
+            }
             None => plan.fill(Some(edges.indices), edges.edge_ids),
         }
     }
 
-    /// Every relation's part of a hop, relabelled. `rows` and `met` are by node type.
-    pub(crate) fn hop(
-        &self,
-        hop: usize,
-        rows: &[Rows<'_>],
-        fanouts: &[usize],
-        met: &mut [Met<I>],
-    ) -> Result<Vec<Taken<O, I>>> {
-        let sample = |(at, (edges, &fanout)): (usize, (&InEdges<'_, O, I>, &usize))| {
-            self.sample(
-                self.key,
-                (hop, at),
-                rows[edges.destination],
-                fanout,
-                Some(&mut met[edges.source]),
-            )
-        };
-        self.relations.iter().zip(fanouts).enumerate().map(sample).collect()
-    }
-
-    /// `count` hops from valid `seeds` of each node type. `sample` gives what [`Self::hop`] does.
+    /// A hop for each of `fanouts`, from valid `seeds` of each node type.
     pub(crate) fn hops(
         &self,
         seeds: Vec<Buffer<I>>,
+        fanouts: &[Vec<usize>],
+        frontier: Frontier,
+    ) -> Result<Hops<O, I>> {
+        let mut earlier = vec![0; self.relations.len()];
+        self.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, met| {
+            // The last hop has most of an edge list, so the others are copied in front of it.
+            let is_listed = frontier == Frontier::New && hop + 1 == fanouts.len();
+            let sample = |(at, edges): (usize, &InEdges<'_, O, I>)| {
+                let met = Some((&mut met[edges.source], if is_listed { earlier[at] } else { 0 }));
+                let rows = rows[edges.destination];
+                let taken = self.sample(self.key, (hop, at), rows, fanouts[hop][at], met)?;
+                earlier[at] += taken.len();
+                Ok(taken)
+            };
+            self.relations.iter().enumerate().map(sample).collect()
+        })
+    }
+
+    /// `count` hops, of which `sample` gives every relation's part, relabelled. It gets the rows and
+    /// the nodes met by node type.
+    pub(crate) fn hops_by(
+        &self,
+        seeds: Vec<Buffer<I>>,
         (count, frontier): (usize, Frontier),
-        sample: impl Fn(usize, &[Rows<'_>], &mut [Met<I>]) -> Result<Vec<Taken<O, I>>>,
+        mut sample: impl FnMut(usize, &[Rows<'_>], &mut [Met<I>]) -> Result<Vec<Taken<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut nodes, mut first) = (Vec::new(), 0);
         let total = seeds.iter().map(|seeds| seeds.len()).sum();
@@ -186,17 +195,20 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
 impl<O: Id, I: Id> Hops<O, I> {
     /// One relation's edges from all hops of a [`Frontier::New`] sample: the sources followed by
     /// the destinations, and the edge ids.
-    pub(crate) fn edge_list(&self, relation: usize) -> Result<(Buffer<I>, Buffer<O>)> {
-        let hops = self.edges.iter().map(|hop| &hop[relation]);
-        let total: usize = hops.clone().map(|hop| hop.ids.len()).sum();
-        let (mut ends, mut ids) = (Buffer::new(2 * total)?, Buffer::new(total)?);
+    pub(crate) fn take_edge_list(&mut self, relation: usize) -> Result<(Buffer<I>, Buffer<O>)> {
+        let total: usize = self.edges.iter().map(|hop| hop[relation].len()).sum();
+        let (mut ends, mut ids) = match self.edges.last_mut().map(|hop| &mut hop[relation]) {
+            Some(last) if last.ids.len() == total => (take(&mut last.indices), take(&mut last.ids)),
+            _ => (Buffer::default(), Buffer::new(total)?),
+        };
+        ends.resize(2 * total)?;
         let (mut sources, mut destinations) = ends.split_at_mut(total);
         let (mut ids_left, mut first) = (&mut ids[..], 0);
-        for hop in hops {
-            let len = hop.ids.len();
-            parallel::copy(&hop.indices, carve(&mut sources, len))?;
-            parallel::copy(&hop.ids, carve(&mut ids_left, len))?;
-            csr::expand_into(&hop.indptr, carve(&mut destinations, len), |row| I::of(first + row))?;
+        for hop in self.edges.iter().map(|hop| &hop[relation]) {
+            parallel::copy(&hop.indices, carve(&mut sources, hop.ids.len()))?;
+            parallel::copy(&hop.ids, carve(&mut ids_left, hop.ids.len()))?;
+            let destinations = carve(&mut destinations, hop.len());
+            csr::expand_into(&hop.indptr, destinations, |row| I::of(first + row))?;
             first += hop.indptr.len() - 1;
         }
         Ok((ends, ids))

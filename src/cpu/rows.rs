@@ -98,6 +98,9 @@ pub(crate) struct Plan<'a> {
     rows: Buffer<Row>,
     /// The entries taken by each chunk of rows.
     totals: Vec<usize>,
+    /// Places to leave free at the front of the result's `indices` and `ids`. With any, `indices`
+    /// also has room to double, so that an edge list can be built around it with no copy.
+    pub(crate) margin: usize,
 }
 
 /// The taken entries, with a column for each listed row.
@@ -105,6 +108,13 @@ pub(crate) struct Taken<O, I> {
     pub(crate) indptr: Buffer<O>,
     pub(crate) indices: Buffer<I>,
     pub(crate) ids: Buffer<O>,
+}
+
+impl<O: Id, I> Taken<O, I> {
+    /// The number of entries, without a [`Plan::margin`].
+    pub(crate) fn len(&self) -> usize {
+        self.indptr[self.indptr.len() - 1].index()
+    }
 }
 
 pub(crate) type Then<'a, I> = &'a mut (dyn FnMut(&mut [I]) -> Result<()> + Send);
@@ -137,7 +147,7 @@ impl<'a> Plan<'a> {
             }
             Ok(())
         })?;
-        Ok(Self { picker, rows, totals })
+        Ok(Self { picker, rows, totals, margin: 0 })
     }
 
     /// How many entries are taken.
@@ -181,15 +191,17 @@ impl<'a> Plan<'a> {
         then: Option<Then<'_, I>>,
     ) -> Result<Taken<O, I>> {
         self.ensure_room::<O, I>()?;
-        let total = self.total();
+        let (margin, len) = (self.margin, self.margin + self.total());
         let width = usize::from(indices.is_some());
         let mut taken = Taken {
             indptr: Buffer::new(self.rows.len() + 1)?,
-            indices: Buffer::new(total * width)?,
-            ids: Buffer::new(total)?,
+            indices: Buffer::new(len * width * if margin > 0 { 2 } else { 1 })?,
+            ids: Buffer::new(len)?,
         };
+        taken.indices.resize(len * width)?;
         taken.indptr[0] = O::of(0);
-        let (mut indices_left, mut ids_left) = (&mut taken.indices[..], &mut taken.ids[..]);
+        let (mut indices_left, mut ids_left) =
+            (&mut taken.indices[margin * width..], &mut taken.ids[margin..]);
         let mut before = 0;
         let tasks = self.rows.chunks(CHUNK).zip(taken.indptr[1..].chunks_mut(CHUNK));
         let tasks = tasks.zip(&self.totals).enumerate().map(|(chunk, ((rows, ends), &total))| {

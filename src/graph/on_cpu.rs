@@ -53,9 +53,7 @@ impl Request<'_> {
     ) -> Result<Hops<O, I>> {
         let hops = self.on_cpu(|sampling, seeds| {
             let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-            sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows, met| {
-                sampling.hop(hop, rows, &fanouts[hop], met)
-            })
+            sampling.hops(seeds, fanouts, frontier)
         });
         hops.map_err(Error::index_as_invalid)
     }

@@ -139,10 +139,10 @@ impl TypedSubgraph {
         let seed_index = hops.seed_index.take().map(tensors).transpose()?;
         let mut batch = Self::around(nodes, seed_index, &hops.met);
         for relation in 0..hops.edges[0].len() {
-            let (ends, ids) = hops.edge_list(relation)?;
+            let (ends, ids) = hops.take_edge_list(relation)?;
             batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
             batch.edge_ids.push(ids.into_tensor()?);
-            let counts = hops.edges.iter().map(|hop| hop[relation].ids.len() as i64);
+            let counts = hops.edges.iter().map(|hop| hop[relation].len() as i64);
             batch.num_sampled_edges.push(counts.collect());
         }
         Ok(batch)

@@ -1,10 +1,9 @@
 //! Metapath and node2vec walks.
 
-use std::collections::hash_map::{Entry, HashMap};
-
 use bytemuck::Pod;
 use tch::{Kind, Tensor};
 
+use super::relation::Relation;
 use super::{Graph, with_widths};
 use crate::cpu::id::Id;
 use crate::cpu::walk::node2vec::Node2Vec;
@@ -243,38 +242,40 @@ impl Graph {
         self.ensure_edge_attribute(options.weight.as_deref())?;
         let route = Route { cycle, length, termination: options.termination(length)?, options };
         Described::ids("starts", starts)?;
-        let mut types = Buffer::<i64>::new(length.saturating_add(1))?;
-        let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
-        let ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
-        types.iter_mut().zip(ends).for_each(|(out, node_type)| *out = node_type as i64);
-
-        let kinds = self.kinds()?;
-        let (nodes, edge_ids) = if self.is_for_gpu([starts]) {
-            self.with_gpu_walker(("starts", starts), &route, options.seed, |gpu, walker| {
-                walker.traces(gpu, starts, kinds)
-            })?
-        } else {
-            with_widths!(self, self.traces(starts, &route))?
-        };
-        let node_types =
-            torch::moved_beside(&types.into_tensor()?.f_to_kind(kinds.1)?, &nodes, true)?;
-        Ok(Walks { nodes, edge_ids, node_types })
+        with_widths!(self, self.traces(starts, &route))
     }
 
     fn traces<O: TensorId, I: TensorId>(
         &self,
         starts: &Tensor,
         route: &Route<'_>,
-    ) -> Result<(Tensor, Tensor)> {
-        let starts = self.starts::<I>("starts", starts, route.cycle[0])?;
+    ) -> Result<Walks> {
+        let Route { cycle, length, options, .. } = *route;
+        let mut types = Buffer::<I>::new(length.saturating_add(1))?;
+        let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
+        let ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
+        types.iter_mut().zip(ends).for_each(|(out, node_type)| *out = I::of(node_type));
+        let node_types = types.into_tensor()?;
+
+        if self.is_for_gpu([starts]) {
+            let walk = |gpu: &Gpu, walker: &cuda::walk::Walker<'_>| {
+                walker.traces(gpu, starts, (O::KIND, I::KIND))
+            };
+            let (nodes, edge_ids) =
+                self.with_gpu_walker(("starts", starts), route, options.seed, walk)?;
+            let node_types = torch::moved_beside(&node_types, &nodes, true)?;
+            return Ok(Walks { nodes, edge_ids, node_types });
+        }
+        let starts = self.starts::<I>("starts", starts, cycle[0])?;
         let (nodes, edge_ids) = self.with_walker(route, |walker| {
-            walk::traces::<O, I>(walker, &starts, random::next_key(route.options.seed))
+            walk::traces::<O, I>(walker, &starts, random::next_key(options.seed))
         })?;
-        let (rows, columns) = (starts.len() as i64, route.length as i64);
-        Ok((
-            nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
-            edge_ids.into_shaped(O::KIND, &[rows, columns])?,
-        ))
+        let (rows, columns) = (starts.len() as i64, length as i64);
+        Ok(Walks {
+            nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
+            edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,
+            node_types,
+        })
     }
 
     /// As [`Self::with_walker`], on the GPU of `starts`.
@@ -332,16 +333,17 @@ impl Graph {
     {
         let Route { cycle, length, termination, options } = *route;
         let (weight, p, q) = (options.weight.as_deref(), options.p, options.q);
-        let mut indexes = HashMap::new();
-        for &edge_type in cycle {
-            if let Entry::Vacant(entry) = indexes.entry(edge_type) {
-                let edges = self.relations[edge_type].out_edges::<W>()?;
-                let slots = self.relations[edge_type].slots(edges.rows(), weight)?;
-                entry.insert((edges, slots));
+        let index = |(edge_type, relation): (usize, &Relation)| {
+            if !cycle.contains(&edge_type) {
+                return Ok(None);
             }
-        }
-        let step = |edge_type: &usize| {
-            let (edges, slots) = &indexes[edge_type];
+            let edges = relation.out_edges::<W>()?;
+            relation.slots(edges.rows(), weight).map(|slots| Some((edges, slots)))
+        };
+        let indexes: Vec<_> =
+            self.relations.iter().enumerate().map(index).collect::<Result<_>>()?;
+        let step = |&edge_type: &usize| {
+            let (edges, slots) = indexes[edge_type].as_ref().expect("the cycle has this type");
             Edges { rows: edges.rows(), slots: slots.as_ref().map(|slots| &slots[..]) }
         };
         if (p, q) == (1.0, 1.0) {

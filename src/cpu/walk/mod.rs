@@ -189,13 +189,13 @@ fn draw_all<W: Id>(lanes: &mut Vec<Lane>, edges: &Edges<'_, W>, chance: f64) {
 fn cross_and_draw<W: Id>(lanes: &mut [Lane], edges: Edges<'_, W>, next: Edges<'_, W>) -> bool {
     const BEHIND: usize = 24;
 
-    let mut stuck = false;
-    for at in 0..lanes.len() + BEHIND {
+    let (mut stuck, behind) = (false, BEHIND.min(lanes.len()));
+    for at in 0..lanes.len() + behind {
         if let Some(lane) = lanes.get_mut(at) {
             lane.cross(&edges);
             next.rows.prefetch_span(lane.node);
         }
-        if let Some(lane) = lanes.get_mut(at.wrapping_sub(BEHIND)) {
+        if let Some(lane) = lanes.get_mut(at.wrapping_sub(behind)) {
             stuck |= !lane.try_draw(&next);
         }
     }

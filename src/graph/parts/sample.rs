@@ -102,7 +102,7 @@ impl Call<'_> {
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);
             let hops = request.on_cpu(|sampling, seeds| {
                 let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-                sampling.hops(seeds, (fanouts.len(), frontier), |hop, rows, met| {
+                sampling.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, met| {
                     Hop { part, link, sampling, hop, fanouts: &fanouts[hop], size: part.id_size() }
                         .sample(rows, met)
                 })
