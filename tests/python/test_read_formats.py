@@ -64,6 +64,7 @@ def test_a_symmetric_matrix_is_mirrored_once(matrix):
         ("coordinate complex hermitian", "1 1 0\n", {}, "line 1: complex"),
         ("coordinate real", "1 1 0\n", {}, "line 1: the banner"),
         ("coordinate real general", "2 2\n", {}, "line 3: the counts"),
+        ("coordinate pattern general", f"{10**12} {10**12} 1\n1 2\n", {}, "line 3: .*memory"),
         ("coordinate real general", "2 3 0\n", {}, "line 3: .*2 by 3.*from_typed_edges"),
         ("coordinate real general", "2 2 1\n1 2\n", {}, "line 4: .*the banner asks for 3"),
         ("coordinate pattern general", "2 2 2\n1 2\n", {}, "line 3: .*truncated"),
@@ -132,6 +133,13 @@ def test_parquet_attributes(table, time):
         ({"b": [0, 1, 2, None]}, {}, "row 4: dst is missing"),
         ({"b": [0, 1, 2.5, 3]}, {}, "row 3: dst 2.5 is not an integer"),
         ({"b": [[0]] * 4}, {}, "dst column holds list"),
+        ({"b": [b"\xff" * 16] * 4}, {"src": 0, "dst": 1}, "dst column 'b' holds binary.*UTF-8"),
+        (
+            {"b": pa.array([0, 1, 2, 2**63], pa.decimal128(38, 0))},
+            {},
+            r"dst column 'b' holds decimal128\(38, 0\).*64 bits",
+        ),
+        ({"target": [1, 0, 0, 1]}, {}, "pass src= and dst="),
         ({"w": [[0]] * 4}, {"weight": "w"}, "weight column holds list"),
         ({"w": [1, 1, 1, None]}, {"weight": "w"}, "row 4: weight is missing"),
         ({}, {"weight": "w"}, r"\['a', 'b'\]"),
@@ -142,6 +150,11 @@ def test_parquet_attributes(table, time):
 def test_refused_parquet(table, columns, options, message):
     with pytest.raises(ValueError, match=message):
         table({"a": [0, 1, 2, 3], "b": [0, 1, 2, 3]} | columns, **options)
+
+
+def test_missing_weight_without_weights_warns(table):
+    with pytest.warns(UserWarning, match="missing_weight= has no effect"):
+        assert pairs(table({"a": [0], "b": [1]}, missing_weight=1)) == [(0, 1)]
 
 
 def real(name):

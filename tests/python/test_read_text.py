@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from graphbolt._read import nodes, read_edges, source, text
+from graphbolt._read import nodes, read_edges, rows, source
 
 
 @pytest.fixture(params=["whole", "in pieces"])
@@ -19,7 +19,7 @@ def read(request, tmp_path, monkeypatch):
     """Reads some content, as one block and as many tiny ones."""
     if request.param == "in pieces":
         monkeypatch.setattr(source, "BLOCK_BYTES", 16)
-        monkeypatch.setattr(text, "SAMPLE_LINES", 20)
+        monkeypatch.setattr(source, "SAMPLE_LINES", 20)
         monkeypatch.setattr(nodes, "STEP", 4)
 
     def read(content, **options):
@@ -172,6 +172,38 @@ def test_against_the_csv_module(read, kind):
     assert graph.node_names.tolist() == (met if kind == "text" else sorted(met))
 
 
+def test_a_lone_name_of_an_end_serves_where_nothing_else_can_be_meant(read):
+    content = "user,item,target\n5,7,1\n6,8,0\n"
+    assert pairs(read(content, src="user", dst="item")) == [(5, 7), (6, 8)]
+    assert pairs(read(content, src="user")) == [(5, 1), (6, 0)]
+    assert pairs(read(content, weight="item")) == [(5, 1), (6, 0)]
+    assert pairs(read("user,target,n\n5,7,1\n6,8,0\n")) == [(5, 7), (6, 8)]
+
+
+@pytest.mark.parametrize("form", ["{}", '"{}"', '"{}\nmore"'])
+def test_a_long_field(read, form):
+    limit = csv.field_size_limit()
+    note = form.format("x" * (limit + 1))
+    assert pairs(read(f"src,dst,note\n0,1,{note}\n1,2,short\n")) == [(0, 1), (1, 2)]
+    assert csv.field_size_limit() == limit
+
+
+def test_a_field_beyond_the_limit_is_called_too_long(read):
+    rows.csv.field_size_limit(1000)
+    try:
+        with pytest.raises(ValueError, match="line 3: a field has over 1,000 characters"):
+            read('src,dst,note\n0,1,a\n1,2,"b\n' + "2,3,c\n" * 200)
+    finally:
+        rows.csv.field_size_limit(rows.LONGEST_FIELD)
+
+
+def test_missing_weight_without_weights_warns(read):
+    with pytest.warns(UserWarning, match="missing_weight= has no effect") as caught:
+        assert read("0,1,5\n", missing_weight=1).edge_attributes == {}
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
 def test_weights(read):
     for content in ("0;1;0,5\n1;2;1,25\n", "0 1 0,5\n1 2 1,25\n", '0,1,"0,5"\n1,2,"1,25"\n'):
         graph = read(content, weight=2, decimal=",")
@@ -288,6 +320,8 @@ def test_a_late_fault_has_its_line(read, row, options, message, end):
         ("when,u,v\n2024-01-31,5,6\n", {}, "line 1: .*pass src= and dst="),
         ("head,relation,tail\na,r,b\n", {"header": True}, "line 1: .*pass src= and dst="),
         ("head,relation,tail\n1,2,3\n", {}, "line 1: .*pass src= and dst="),
+        ("user,item,target\n5,7,1\n6,8,0\n", {}, "line 1: .*pass src= and dst="),
+        ("u,v,source\n5,7,1\n6,8,0\n", {}, "line 1: .*pass src= and dst="),
         ("u,v,price_from,price_to\n1,2,3,4\n", {}, "line 1: .*pass src= and dst="),
         ("2B,410,AER,2965\n2B,410,ASF,2966\n", {}, "line 1: .*pass src= and dst="),
         ("1 2 a,b\n3 4 c,d\n", {}, "line 1: .*pass src= and dst="),

@@ -10,7 +10,8 @@ from typing import Literal
 import torch
 
 from graphbolt._graph import Graph
-from graphbolt._read.options import Options, Problem
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem
 
 __all__ = ["read_edges"]
 

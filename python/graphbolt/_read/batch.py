@@ -9,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbolt._read.options import Problem, shown
+from graphbolt._read.problem import Problem, shown
 
 Array: TypeAlias = npt.NDArray[Any]
 

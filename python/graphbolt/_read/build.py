@@ -1,6 +1,7 @@
 """Picks the format by content, gathers its batches and builds the graph."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -9,10 +10,12 @@ import pyarrow as pa
 
 from graphbolt._graph import Graph
 from graphbolt._read.batch import Array, Batch, Column
+from graphbolt._read.integers import NamesAreText
 from graphbolt._read.matrix_market import BANNER, MatrixMarket
-from graphbolt._read.nodes import Ends, IntegerNodes, NamesAreText, TextNodes
-from graphbolt._read.options import Options, Problem
+from graphbolt._read.nodes import Ends, IntegerNodes, TextNodes
+from graphbolt._read.options import Options
 from graphbolt._read.parquet import ParquetFile
+from graphbolt._read.problem import Problem
 from graphbolt._read.source import Block, Source, open_source
 from graphbolt._read.text import TextFile
 from graphbolt._read.values import Times, weights
@@ -41,6 +44,12 @@ def read(path: str, options: Options) -> Graph:
                 )
             else:
                 ends, attributes = _text(source, blocks, options)
+    if options.missing_weight is not None and "weight" not in attributes:
+        warnings.warn(
+            "missing_weight= has no effect, since no weights are read; name their column with "
+            "weight=",
+            stacklevel=3,
+        )
     pa.default_memory_pool().release_unused()
     return Graph.from_edges(
         ends.src,

@@ -2,10 +2,11 @@
 
 import re
 
-from graphbolt._read.options import Options, Problem, shown
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem, shown
 
 _NOUN = r"(node|vertex|n)?(id|name|label)?"
-ENDS = {
+END_NAMES = {
     "src": re.compile(rf"(node|id)?(src|source|from|origin|sender){_NOUN}|start(node|id)"),
     "dst": re.compile(
         rf"(node|id)?(dst|dest|destination|target|tgt|to|receiver|recipient){_NOUN}|end(node|id)"
@@ -63,7 +64,7 @@ def named_ends(names: list[str]) -> dict[str, list[int]]:
     """The positions of the names that mean a source, and of those that mean a destination."""
     return {
         role: [at for at, name in enumerate(names) if words.fullmatch(_plain(name))]
-        for role, words in ENDS.items()
+        for role, words in END_NAMES.items()
     }
 
 
@@ -106,6 +107,10 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             continue
         if len(known[role]) == 1:
             chosen[role] = known[role][0]
+            # In "user,item,target" the name may be a label's, unless item has another role.
+            other = "dst" if role == "src" else "src"
+            if other not in options.columns and not known[other] and chosen[role] > 1:
+                unsure |= default not in chosen.values()
             # In "u,v,price_from,price_to" the first two have as good a claim.
             if not named_ends(names)[role] and not numbered_ends(names):
                 taken = {*chosen.values(), *known["src"], *known["dst"]}

@@ -2,7 +2,7 @@
 
 import re
 
-from graphbolt._read.options import Problem, shown
+from graphbolt._read.problem import Problem, shown
 from graphbolt._read.rows import Records, Row
 from graphbolt._read.source import Block
 

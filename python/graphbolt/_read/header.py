@@ -5,11 +5,10 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from graphbolt._read.columns import named_ends, numbered_ends, positions
-from graphbolt._read.options import Options, Problem, shown
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem, shown
 from graphbolt._read.rows import NUMBER, Row
-from graphbolt._read.values import MISSING
-
-DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+from graphbolt._read.values import DATE, MISSING
 
 
 @dataclass

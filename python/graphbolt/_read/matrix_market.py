@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphbolt._read.batch import Array, Column
-from graphbolt._read.nodes import ENDS, Ends, id_width, integers
-from graphbolt._read.options import Options, Problem, shown
+from graphbolt._read.integers import integers
+from graphbolt._read.nodes import ENDS, Ends, id_width, most_nodes
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem, shown
 from graphbolt._read.rows import Records, Row, Table, batches
-from graphbolt._read.source import Block
-from graphbolt._read.text import Head
+from graphbolt._read.source import Block, Head
 from graphbolt._read.values import weights
 
 BANNER = re.compile(r"(\s*)%%?MatrixMarket(.*)", re.IGNORECASE)
@@ -46,6 +47,12 @@ class MatrixMarket:
             raise Problem(f"the matrix has {self._nodes} rows; drop num_nodes=", size.line)
         if self._nodes > np.iinfo(id_width(options)).max:
             raise Problem(f"{self._nodes} nodes are too many for int32; drop dtype=", size.line)
+        if self._nodes > most_nodes():
+            raise Problem(
+                f"{self._nodes} rows are more nodes than fit in memory; correct the counts, or to "
+                "have the nodes renumbered, read the entries alone as a plain list of edges",
+                size.line,
+            )
         roles = dict(zip((*ENDS, "weight"), range(2 + self._valued), strict=False))
         self._table = Table(" ", "%", roles, len(roles), "the banner asks for", [])
 

@@ -1,4 +1,4 @@
-"""What the caller asked for, checked before the file is opened; and how a file is refused."""
+"""What the caller asked for, checked before the file is opened."""
 
 import io
 from dataclasses import dataclass
@@ -6,25 +6,9 @@ from dataclasses import dataclass
 import torch
 
 from graphbolt._convert import WIDTHS, as_float, as_int
+from graphbolt._read.problem import Problem
 
 TEXT_ONLY = ("header", "delimiter", "comment", "skip_lines", "encoding")
-
-
-class Problem(Exception):
-    """Something wrong with the file. ``read_edges`` adds the path, and raises a ValueError."""
-
-    def __init__(self, cause: str, at: int | None = None, unit: str = "line") -> None:
-        super().__init__(cause)
-        self.place = "" if at is None else f", {unit} {at}"
-
-    def about(self, path: str) -> str:
-        return f"{path}{self.place}: {self}"
-
-
-def shown(value: object) -> str:
-    """A piece of the file, short enough for a message."""
-    text = repr(value)
-    return text if len(text) <= 120 else f"{text[:117]}..."
 
 
 @dataclass

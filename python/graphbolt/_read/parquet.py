@@ -9,7 +9,8 @@ import pyarrow.parquet
 
 from graphbolt._read.batch import Batch
 from graphbolt._read.columns import check_guess, choose
-from graphbolt._read.options import TEXT_ONLY, Options, Problem
+from graphbolt._read.options import TEXT_ONLY, Options
+from graphbolt._read.problem import Problem
 from graphbolt._read.source import Source
 
 BATCH_ROWS = 1 << 16
@@ -43,10 +44,7 @@ class ParquetFile:
         wanted = list(dict.fromkeys(self._names.values()))
         with _reported():
             for rows in self._file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
-                columns = {
-                    role: rows[name].cast(_plain(rows[name].type))
-                    for role, name in self._names.items()
-                }
+                columns = {role: _cast(rows[it], role, it) for role, it in self._names.items()}
                 if len(rows):
                     yield Batch(columns, range(done + 1, done + 1 + len(rows)), "row")
                     done += len(rows)
@@ -60,6 +58,18 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal(kind) and kind.scale == 0:
         return pa.int64()
     return pa.string() if kind in (pa.large_string(), pa.string_view(), pa.binary()) else kind
+
+
+def _cast(values: pa.Array, role: str, name: str) -> pa.Array:
+    kind = _plain(values.type)
+    try:
+        return values.cast(kind)
+    except pa.ArrowInvalid:
+        fault = "is not UTF-8 text" if kind == pa.string() else "does not fit in 64 bits"
+        raise Problem(
+            f"the {role} column {name!r} holds {values.type}, with a value that {fault}; "
+            f"store the column as strings, or pass another {role}="
+        ) from None
 
 
 def _kind(kind: pa.DataType) -> str:

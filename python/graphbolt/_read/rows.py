@@ -5,12 +5,12 @@ which line a row is, so any other block (with a comment, a ragged row, a quoted 
 to Python's ``csv``, which can. Both give the same fields.
 """
 
-import csv
+import importlib.util
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,27 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbolt._read.batch import Array, Batch
-from graphbolt._read.options import Problem, shown
+from graphbolt._read.problem import Problem, shown
 from graphbolt._read.source import Block
 
 COMMENT_MARKS = "#%"
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
+# Without a limit, one open quote would take the rest of a large file into memory.
+LONGEST_FIELD = 1 << 26
+
+
+def _own_csv() -> Any:
+    """A second instance of ``csv``'s parser, since the first one's limit is the whole program's."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(LONGEST_FIELD)
+    return module
+
+
+csv = _own_csv()
 
 
 class Row(NamedTuple):
@@ -120,6 +136,12 @@ class Records:
             try:
                 fields = [field.strip() for field in next(self._reader)]
             except csv.Error as error:
+                if "field limit" in str(error):
+                    raise Problem(
+                        f"a field has over {csv.field_size_limit():,} characters; close its "
+                        "quote if that is left open, or else shorten it",
+                        self._start,
+                    ) from None
                 raise Problem(
                     f"a quote is left open or has text after it ({error}); put quotes around "
                     'the whole field, and write a quote inside it as ""',

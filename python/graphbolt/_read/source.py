@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import itertools
 import os
 import re
 import zlib
@@ -12,10 +13,11 @@ from typing import NamedTuple, NoReturn
 
 from tqdm import tqdm
 
-from graphbolt._read.options import Problem
+from graphbolt._read.problem import Problem
 
 BLOCK_BYTES = 1 << 20
 LARGE_BYTES = 32 << 20
+SAMPLE_LINES = 200
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 MARKS = {
@@ -39,6 +41,29 @@ class Block(NamedTuple):
 
     line: int
     text: str
+
+
+class Head:
+    """The first lines of a file, which can be looked at and then read again."""
+
+    def __init__(self, blocks: Iterator[Block], skip: int, marks: str) -> None:
+        self._blocks, self._lines = blocks, list[str]()
+        end, found = skip, 0
+        while found < SAMPLE_LINES:
+            if end < len(self._lines):
+                text = self._lines[end].strip()
+                found += bool(text) and not text.startswith(tuple(marks))
+                end += 1
+            elif block := next(blocks, None):
+                self._lines += block.text[:-1].split("\n")
+            else:
+                break
+        self.sample = Block(skip + 1, "\n".join(self._lines[skip:end]) + "\n")
+
+    def onward(self, line: int) -> Iterator[Block]:
+        return itertools.chain(
+            [Block(line, "\n".join(self._lines[line - 1 :]) + "\n")], self._blocks
+        )
 
 
 class Source:

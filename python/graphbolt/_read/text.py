@@ -1,6 +1,5 @@
 """Delimited text: settles the layout from the first rows, and then streams the rest."""
 
-import itertools
 import re
 from collections.abc import Container, Iterator
 
@@ -19,36 +18,13 @@ from graphbolt._read.header import (
     not_an_edge,
     numeric_columns,
 )
-from graphbolt._read.options import Options, Problem, shown
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem, shown
 from graphbolt._read.rows import COMMENT_MARKS, NUMBER, Records, Row, Table, batches, split
-from graphbolt._read.source import Block
+from graphbolt._read.source import Block, Head
 
-SAMPLE_LINES = 200
 # Unlike a date or an IP address, which is a text name.
 ONE_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?([eE][-+]\d+)?", re.ASCII)
-
-
-class Head:
-    """The first lines of a file, which can be looked at and then read again."""
-
-    def __init__(self, blocks: Iterator[Block], skip: int, marks: str) -> None:
-        self._blocks, self._lines = blocks, list[str]()
-        end, found = skip, 0
-        while found < SAMPLE_LINES:
-            if end < len(self._lines):
-                text = self._lines[end].strip()
-                found += bool(text) and not text.startswith(tuple(marks))
-                end += 1
-            elif block := next(blocks, None):
-                self._lines += block.text[:-1].split("\n")
-            else:
-                break
-        self.sample = Block(skip + 1, "\n".join(self._lines[skip:end]) + "\n")
-
-    def onward(self, line: int) -> Iterator[Block]:
-        return itertools.chain(
-            [Block(line, "\n".join(self._lines[line - 1 :]) + "\n")], self._blocks
-        )
 
 
 class TextFile:

@@ -1,15 +1,19 @@
 """Weights and times."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbolt._read.batch import Array, Batch, Column, is_text, matches, to_numpy
-from graphbolt._read.options import Options, Problem
+from graphbolt._read.options import Options
+from graphbolt._read.problem import Problem
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 EXACT = 2**53
-DATE = r"\d{4}-\d\d-\d\d.*"
+INEXACT = "is too large to be exact as a float; write every time as an integer"
+DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
 def _numbers(batch: Batch, role: str, text: pa.Array, decimal: str, cause: str) -> pa.Array:
@@ -63,8 +67,7 @@ class Times:
         times = self._read(batch)
         if times.dtype.kind == "f":
             batch.require("time", np.isfinite(times), "is not a finite number; correct it")
-            inexact = "is too large to be exact as a float; write every time as an integer"
-            batch.require("time", np.abs(times) < EXACT, inexact)
+            batch.require("time", np.abs(times) < EXACT, INEXACT)
             if (whole := times == np.floor(times)).all():
                 times = times.astype(np.int64)
             elif self.column.dtype.kind == "i":
@@ -74,8 +77,7 @@ class Times:
                     batch.require("time", whole, cause)
                 self.column.extend(earlier)
         elif self.column.dtype.kind == "f":
-            cause = "is too large to be exact as a float; write every time as an integer"
-            batch.require("time", (times > -EXACT) & (times < EXACT), cause)
+            batch.require("time", (times > -EXACT) & (times < EXACT), INEXACT)
         self.column.extend(times)
 
     def _read(self, batch: Batch) -> Array:
@@ -93,7 +95,7 @@ class Times:
             return to_numpy(values.cast(pa.float64(), safe=False))
 
         if self._dates is None:
-            self._dates = matches(values[:1], DATE).true_count == 1
+            self._dates = matches(values[:1], DATE.pattern).true_count == 1
         if self._dates:
             return _seconds(_dates(batch, values))
         if matches(values, r"-?\d+").true_count == len(values):
