@@ -1,7 +1,6 @@
 """Building, moving, pinning and storing graphs."""
 
 import copy
-import io
 import pickle
 
 import pytest
@@ -18,20 +17,13 @@ from devices import (
     parts,
 )
 from graphs import NODES, arrays, hub, plain, raw, seeds, shuffled
-from helpers import WIDTHS, assert_same, ids, sample, strided
+from helpers import WIDTHS, assert_same, ids, sample, stored, strided, through_torch_save
 from walk_models import BUYS, BY, random_typed_graph
 
 import graphbolt as gb
 from graphbolt import Graph
 
 every_kind = pytest.mark.parametrize("build", [plain, shuffled, random_typed_graph])
-
-
-def stored(graph):
-    buffer = io.BytesIO()
-    torch.save(graph, buffer)
-    buffer.seek(0)
-    return buffer
 
 
 def with_arrays(build):
@@ -146,7 +138,7 @@ def test_saving(build, tmp_path):
 @every_kind
 @pytest.mark.parametrize(
     "restore",
-    [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it)), lambda it: torch.load(stored(it))],
+    [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it)), through_torch_save],
     ids=["deepcopy", "pickle", "torch.load"],
 )
 def test_a_pickle_keeps_the_device(build, restore):

@@ -16,6 +16,7 @@ pytest.register_assert_rewrite(
     "hostile_world",
     "models",
     "processes",
+    "pyg_support",
     "rows",
     "sparse_helpers",
     "walk_models",

@@ -1,13 +1,14 @@
-"""Short ways to build raw graphs, call them and compare what they return."""
+"""Short ways to build graphs, call them and compare what they return."""
 
 import contextlib
+import io
 import itertools
 
 import numpy as np
 import pytest
 import torch
 
-import graphbolt  # noqa: F401  (spawned processes do not run conftest)
+import graphbolt as gb
 
 ops = torch.ops.graphbolt
 
@@ -15,7 +16,7 @@ WIDTHS = [torch.int32, torch.int64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
-# Graph G of the contract's examples.
+# Graph G: four nodes and seven edges, of which node 1 has none coming in.
 INDPTR = [0, 3, 3, 5, 7]
 INDICES = [1, 2, 3, 0, 3, 1, 2]
 WEIGHTS = [0.5, 0, 2, 0, 0, 1, 1]
@@ -60,6 +61,11 @@ def ids(values, dtype=torch.int64):
 def strided(tensor):
     """The same values as a view with a stride of two and a storage offset."""
     return torch.stack([torch.zeros_like(tensor), tensor], dim=-1)[..., 1]
+
+
+def small(**options):
+    """A `Graph` of three nodes and three edges."""
+    return gb.Graph.from_edges([2, 0, 1], [0, 2, 0], **options)
 
 
 def fused(indptr=INDPTR, indices=INDICES, *, types=None, node=None, **edge):
@@ -184,6 +190,35 @@ def assert_same(actual, expected):
             assert_same(a, e)
     else:
         assert actual == expected
+
+
+def everything(graph):
+    """All that a `Graph` holds, for `assert_same`."""
+    names = graph.node_names
+    return [
+        graph.node_types,
+        graph.edge_types,
+        [graph.edges(key) for key in graph.edge_types],
+        graph.node_attributes,
+        graph.edge_attributes,
+        names.tolist() if isinstance(names, np.ndarray) else names,
+    ]
+
+
+def stored(value):
+    """A file in memory that `torch.save` has written."""
+    file = io.BytesIO()
+    torch.save(value, file)
+    file.seek(0)
+    return file
+
+
+def through_torch_save(value):
+    return torch.load(stored(value))
+
+
+def first(loader):
+    return next(iter(loader))
 
 
 def pointers(value):

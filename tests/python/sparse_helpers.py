@@ -154,7 +154,7 @@ def selections(rng, bound):
 
 
 def assert_is_sample(result, model, rows, count, prob=None, replace=False, dtype=torch.int64):
-    """`result` is one of the outcomes that the contract allows for `sample_rows`."""
+    """`result` is one of the outcomes that `sample_rows` may give."""
     left = entries_of(result)
     assert_matches(result, Coo(model.shape, left), dtype)
     for row in rows:

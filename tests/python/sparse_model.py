@@ -174,6 +174,6 @@ class Coo(Matrix):
         return Coo(self.shape, entries, False, True, True), [counts[cell] for cell in cells]
 
 
-# Matrices M and C of the contract's examples.
+# The matrices M and C of the worked examples.
 M = Coo((3, 4), [(2, 1, 0), (0, 3, 1), (2, 0, 2), (0, 1, 3), (2, 1, 4)], has_data=False)
 C = M.to_csr()

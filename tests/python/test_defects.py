@@ -1,4 +1,4 @@
-"""The contract's "Defects not to inherit", row by row and in its order."""
+"""A test for each defect of DGL's GraphBolt that we must not have."""
 
 import resource
 import sys

@@ -1,4 +1,4 @@
-"""Global negatives: the contract's op, and the method that returns an exact count."""
+"""Global negatives: the op, which may find too few, and the method that returns an exact count."""
 
 import itertools
 import re
@@ -198,7 +198,7 @@ def test_each_edge_type_has_its_own_non_edges():
     assert_refused(graph, 7, 3, edge_type="by")
 
 
-def test_the_contracts_op_compares_ids_across_types():
+def test_the_op_compares_ids_across_types():
     assert draw(shop(), 9, redundancy=20.0) == []
     assert sorted(draw(shop(), 9, 1, redundancy=20.0)) == [(0, 1), (1, 0)]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from chi_square import assert_outcomes_fit, assert_uniform
-from helpers import WIDTHS, assert_same, every_scheme, fails, ids
+from helpers import WIDTHS, assert_same, every_scheme, fails, first, ids
 from sampling_model import (
     BOUGHT_BY,
     BUYS,
@@ -24,10 +24,6 @@ from sampling_model import (
 )
 
 import graphbolt as gb
-
-
-def first(loader):
-    return next(iter(loader))
 
 
 def ends_of(batch, index, key=None):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from chi_square import assert_outcomes_fit, assert_uniform
-from helpers import FLOATS, INTEGERS, WIDTHS, assert_same, fails, ids, strided
+from helpers import FLOATS, INTEGERS, WIDTHS, assert_same, fails, first, ids, strided
 from sampling_model import (
     BUYS,
     EDGE,
@@ -34,10 +34,6 @@ def ring(count=10, **options):
 
 def typed_graph():
     return random_model(np.random.default_rng(0), typed=True).graph
-
-
-def first(loader):
-    return next(iter(loader))
 
 
 def seeds_of(loader):

@@ -11,7 +11,7 @@ from sparse_helpers import MIXED_WIDTHS, OUT_OF_BOUNDS, assert_matches, both_for
 
 import graphbolt as gb
 
-# The contract's example, whose layers start at 0, 3 and 5.
+# A NodeFlow whose layers start at 0, 3 and 5.
 INDPTR = [0, 0, 0, 0, 2, 3, 5, 5, 6]
 INDICES = [0, 2, 1, 4, 3, 4]
 BLOCK_ONE = {

@@ -26,7 +26,7 @@ from helpers import (
 
 
 def full_state():
-    """The state of `all_fields()`, written out by the contract's layout."""
+    """The state of `all_fields()`, written out in DGL's layout."""
     fields = all_fields()
     return {
         "independent_tensors": {
@@ -89,7 +89,7 @@ def test_an_edgeless_float_graph_survives():
 
 
 def test_deepcopy_keeps_every_field():
-    # Torch deep-copies a custom class through its state, which by contract shares the tensors.
+    # Torch deep-copies a custom class through its state, which shares the tensors.
     fields = all_fields()
     assert_same(fields_of(copy.deepcopy(from_fields(fields))), fields)
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from chi_square import assert_counts_fit, assert_outcomes_fit
-from test_pyg_support import (
+from pyg_support import (
     CITES,
     WRITES,
     WRITTEN,

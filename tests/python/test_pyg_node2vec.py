@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 from chi_square import assert_outcomes_fit, assert_uniform
-from test_pyg_support import pyg
+from pyg_support import pyg
 
 from graphbolt.pyg import Node2Vec
 

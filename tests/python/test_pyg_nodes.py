@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from chi_square import assert_counts_fit, assert_outcomes_fit
-from test_pyg_support import (
+from pyg_support import (
     CITES,
     WRITES,
     WRITTEN,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from test_pyg_support import Data, HeteroData
+from pyg_support import Data, HeteroData
 
 from graphbolt.pyg import NeighborLoader, Node2Vec
 

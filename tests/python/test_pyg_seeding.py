@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from test_pyg_support import plain_data
+from pyg_support import plain_data
 
 from graphbolt.pyg import LinkNeighborLoader, NeighborLoader, Node2Vec
 

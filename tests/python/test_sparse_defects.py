@@ -1,4 +1,4 @@
-"""A test for each defect of DGL's arrays, matrices and NodeFlows, in the contract's order."""
+"""A test for each defect of DGL's arrays, matrices and NodeFlows that we must not have."""
 
 import math
 
@@ -32,7 +32,7 @@ UNSORTED = csr([0, 2, 2, 5], [3, 1, 1, 0, 1], None, (3, 4))
 
 
 def flow_slice(fmt, bounds, remap, indices=(0, 2, 1, 4, 3, 4), edge_ids=None):
-    """A slice of the contract's NodeFlow, whose layers start at 0, 3 and 5."""
+    """A slice of a NodeFlow whose layers start at 0, 3 and 5."""
     indptr = ids([0, 0, 0, 0, 2, 3, 5, 5, 6])
     return tuple(ops.nodeflow_slice(indptr, ids(indices), edge_ids, fmt, *bounds, remap))
 

@@ -1,4 +1,4 @@
-"""The contract's worked examples, on the real matrices and on the models that judge them."""
+"""Worked examples, on the real matrices and on the models that judge them."""
 
 import pytest
 from sparse_helpers import assert_matches, both_widths, build, coo, csr, random_models

@@ -11,7 +11,7 @@ from rows import assert_classes_fit, assert_whole_samples_fit
 
 
 def by_definition(weights, k, replace, labor, samples):
-    """Samples one group straight from the contract's definitions."""
+    """Samples one group straight from each scheme's definition."""
     rng = np.random.default_rng(0)
     weights = np.asarray(weights, dtype=np.float64)
     if replace and not labor:
@@ -32,7 +32,7 @@ def by_definition(weights, k, replace, labor, samples):
         ((1, 3), 2, True, (2, 0), 1 / 16, 1 / 54),
     ],
 )
-def test_the_contracts_table(weights, k, replace, outcome, plain, labor):
+def test_known_probabilities(weights, k, replace, outcome, plain, labor):
     assert distribution((1, 1), weights, k, replace, False)[outcome] == pytest.approx(plain)
     assert distribution((1, 1), weights, k, replace, True)[outcome] == pytest.approx(labor)
 

@@ -1,13 +1,12 @@
 """Building a typed graph, and reading it back."""
 
 import copy
-import io
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from helpers import WIDTHS, assert_same, fails, ids, strided
+from helpers import WIDTHS, assert_same, everything, fails, ids, strided, through_torch_save
 from walk_models import BUYS, BY, lists, random_typed_graph, shop
 
 import graphbolt as gb
@@ -21,18 +20,6 @@ def with_attributes():
         edge_attributes={BUYS: {"w": [1.0, 2.0, 3.0]}, BY: {"w": [4.0], "time": [7]}},
         node_attributes={"user": {"x": torch.eye(2)}},
     )
-
-
-def contents(graph):
-    edges = [graph.edges(key) for key in graph.edge_types]
-    return [graph.node_types, graph.edge_types, edges, graph.node_attributes, graph.edge_attributes]
-
-
-def through_torch_save(graph):
-    file = io.BytesIO()
-    torch.save(graph, file)
-    file.seek(0)
-    return torch.load(file)
 
 
 def test_types_are_numbered_in_the_order_given():
@@ -119,7 +106,7 @@ def test_more_edge_types_than_a_byte_can_number():
 def test_a_copy_is_the_same_graph(clone):
     names = gb.Graph.from_typed_edges({("né", "", "商品"): ([], [])}, num_nodes={"né": 2})
     for graph in (with_attributes(), random_typed_graph(torch.int32), names):
-        assert_same(contents(clone(graph)), contents(graph))
+        assert_same(everything(clone(graph)), everything(graph))
 
 
 @pytest.mark.parametrize(

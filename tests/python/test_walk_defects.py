@@ -1,4 +1,4 @@
-"""The defects of DGL's walks and negatives that we must not have, in the contract's order."""
+"""The defects of DGL's walks and negatives that we must not have."""
 
 import pytest
 import torch

@@ -21,7 +21,7 @@ def graph_of(edges, dtype=torch.int64, num_nodes=None, **attributes):
 
 
 def chain(dtype=torch.int64, **attributes):
-    """The contract's path 0 -> 1 -> 2 -> 3, whose edge ids are not in row order."""
+    """The path 0 -> 1 -> 2 -> 3, whose edge ids are not in row order."""
     return graph_of([(2, 3), (0, 1), (1, 2)], dtype, **attributes)
 
 
@@ -35,7 +35,7 @@ def complete(size, loops=True):
 
 
 def shop(dtype=torch.int64):
-    """The contract's typed example: item is node type 0, and `buys` is edge type 0."""
+    """A typed graph: item is node type 0, and `buys` is edge type 0."""
     edges = {BUYS: ids([[0, 1], [1, 0]], dtype), BY: ids([[1], [1]], dtype)}
     return gb.Graph.from_typed_edges(edges, num_nodes={"item": 2, "user": 2})
 
