@@ -4,9 +4,8 @@
 //! and `graphbolt.sections`, a JSON list of `[section, [names]]` that keeps their order.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use indexmap::IndexMap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
+use crate::draft::{Draft, cannot_save};
 use crate::error::{ensure, error};
 use crate::tensor::Array;
 use crate::{Attributes, Result, State, torch};
@@ -87,15 +87,19 @@ pub(crate) fn sections(state: &State) -> Result<Sections<'_>> {
 impl Format {
     /// Until the new file is whole and on the disk, `path` keeps what it held.
     pub(crate) fn write(self, path: &Path, sections: Sections<'_>) -> Result<()> {
+        self.draft(path, sections)?.publish()
+    }
+
+    pub(crate) fn draft(self, path: &Path, sections: Sections<'_>) -> Result<Draft> {
         let write = || {
             let (header, writings) = self.header(sections)?;
-            replace(path, |out| {
+            Draft::new(path, |out| {
                 out.write_all(&(header.len() as u64).to_le_bytes())?;
                 out.write_all(&header)?;
                 writings.into_iter().try_for_each(|write| write(out))
             })
         };
-        write().map_err(|error| error.within(format!("cannot save to '{}'", path.display())))
+        write().map_err(|error| cannot_save(path, error))
     }
 
     fn header<'a>(self, sections: Sections<'a>) -> Result<(Vec<u8>, Vec<Writing<'a>>)> {
@@ -213,32 +217,4 @@ impl Format {
             _ => error!("it is not a {kind} saved by graphbolt; read_edges reads lists of edges"),
         }
     }
-}
-
-/// Writes a file beside `path` and renames it over that.
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    // Through a link to its target, as a plain write would go.
-    let mut path = std::path::absolute(path)?;
-    for _ in 0..40 {
-        let Ok(target) = fs::read_link(&path) else { break };
-        path = path.with_file_name("").join(target);
-    }
-    let old = fs::metadata(&path).ok();
-    ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "it is not a regular file");
-    let folder = path.parent().unwrap_or(&path);
-    let draft = tempfile::Builder::new()
-        .prefix(".graphbolt-")
-        .suffix(".unfinished")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    let mut out = BufWriter::with_capacity(1 << 20, draft.as_file());
-    write(&mut out)?;
-    out.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-    draft.persist(&path).map_err(|error| error.error)?;
-    // Some file systems cannot sync a folder, and the file is whole either way.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
 }

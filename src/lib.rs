@@ -26,6 +26,7 @@ mod bridge;
 mod compact;
 mod cpu;
 mod cuda;
+mod draft;
 mod error;
 mod file;
 mod fused;

@@ -62,6 +62,16 @@ impl SampleOptions {
         self.excluded.push((edge_type, Shared::of(src), Shared::of(dst)));
         self
     }
+
+    pub(crate) fn is_disjoint(&self) -> bool {
+        self.disjoint || self.time.is_some()
+    }
+
+    /// Whether a hop draws uniformly from all edges, without replacement.
+    pub(crate) fn is_uniform(&self) -> bool {
+        let is_filtered = self.weight.is_some() || self.time.is_some() || !self.excluded.is_empty();
+        !(self.replace || self.labor || is_filtered)
+    }
 }
 
 /// Which edges a seed sees: by default, all those strictly earlier than its time.
@@ -143,13 +153,16 @@ impl TimeOptions {
     }
 }
 
-pub(crate) fn parse_fanouts(fanouts: &[i64]) -> Result<Vec<usize>> {
-    let parse = |&fanout: &i64| match fanout {
+pub(crate) fn parse_fanout(fanout: i64) -> Result<usize> {
+    match fanout {
         -1 => Ok(ALL),
         0.. => Ok(fanout as usize),
         _ => Err(error!("a fanout must be 0 or more, or -1 for all edges, not {fanout}")),
-    };
-    fanouts.iter().map(parse).collect()
+    }
+}
+
+pub(crate) fn parse_fanouts(fanouts: &[i64]) -> Result<Vec<usize>> {
+    fanouts.iter().copied().map(parse_fanout).collect()
 }
 
 /// An edge attribute in use as weights.

@@ -34,6 +34,10 @@ pub(crate) fn for_each_with<T, S: Default>(
     work: impl Fn(&mut S, T) -> Result<()> + Sync,
 ) -> Result<()> {
     let workers = if tasks.len() > 1 { tasks.len().min(torch::num_threads()) } else { 1 };
+    if workers <= 1 {
+        let mut scratch = S::default();
+        return tasks.into_iter().try_for_each(|task| work(&mut scratch, task));
+    }
     let queue = Mutex::new(Some(tasks.enumerate()));
     let queue = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     run(workers, &|| {
@@ -116,9 +120,6 @@ impl<T, F: FnMut(T) -> Result<()>> InOrder<T, F> {
 type Worker<'a> = &'a (dyn Fn() -> Result<(), (usize, Error)> + Sync);
 
 fn run(workers: usize, worker: Worker<'_>) -> Result<()> {
-    if workers <= 1 {
-        return worker().map_err(|(_, error)| error);
-    }
     let errors = Mutex::new(Vec::new());
     let panic: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
     let job = || match catch_unwind(AssertUnwindSafe(worker)) {

@@ -122,6 +122,11 @@ impl<'a> Described<'a> {
         kind_of_code(self.layout.dtype.into())
     }
 
+    /// The width of ids: int32 if that is the dtype, and else int64.
+    pub(crate) fn id_kind(&self) -> Kind {
+        if self.kind() == Some(Kind::Int) { Kind::Int } else { Kind::Int64 }
+    }
+
     pub(crate) fn item_size(&self) -> usize {
         self.layout.item_size
     }

@@ -1,5 +1,7 @@
 """Loads the native library that was built for the installed torch."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +36,25 @@ class Methods:
         return method
 
 
+def direct(op: Any) -> Callable[..., Any]:
+    """An op that takes a graph, called without torch's search for overriding tensor types.
+
+    On a graph that search takes 30 microseconds, which is longer than sampling a small batch.
+    """
+    try:
+        return partial(torch._C._dispatch_call_boxed, op.default._handle)
+    except AttributeError:  # Both names are private to torch.
+        return op  # type: ignore[no-any-return]
+
+
 def _load() -> None:
     if _is_registered("graph_from_edges"):
         return
     if _is_registered("unique_and_compact"):
         raise ImportError(
             "torch.ops.graphbolt is already taken by DGL's own GraphBolt library, which `import "
-            "dgl` loads. A process can hold only one of the two: call "
-            "graphbolt.dgl.enable() before importing DGL 2.1.0, or leave out the import of DGL."
+            "dgl` loads. A process can hold only one of the two: run `import graphbolt.dgl; "
+            "graphbolt.dgl.enable()` before importing DGL 2.1.0, or leave out the import of DGL."
         )
     if not Path(library_path()).exists():
         built = [file.stem.removeprefix(_PREFIX) for file in sorted(_FOLDER.glob(f"{_PREFIX}*.so"))]

@@ -8,10 +8,13 @@ from torch import Tensor
 
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._convert import WIDTHS, Ids, as_float, as_int, as_name, as_seed
+from graphbolt._native import direct, ops
 from graphbolt._types import EdgeType, Fanout, Fanouts, Types
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_sample_neighbors = direct(ops._sample_neighbors)
 
 
 class Options(TypedDict, total=False):
@@ -141,7 +144,7 @@ class NeighborSampling:
         is_default = not (replace or labor) and weight is None and seed is None
         is_plain = not (latest or types.typed) and time is times is window is exclude is None
         if is_ready and is_default and is_plain and -1 <= fanout < 2**63:
-            return Neighbors(*self._native.sample_neighbors(seeds, fanout))
+            return Neighbors(*_sample_neighbors(self._native.object, seeds, fanout))
         options = self._options(
             replace, labor, weight, seed, False, time, times, latest, window, exclude
         )

@@ -17,8 +17,11 @@ from graphbolt._convert import (
     as_seed,
     as_tensor,
 )
-from graphbolt._native import ops
+from graphbolt._native import direct, ops
 from graphbolt._types import EdgeName, Types
+
+_random_walk, _metapath_walk = direct(ops._random_walk), direct(ops.random_walk)
+_pinsage_neighbors = direct(ops.pinsage_neighbors)
 
 
 @dataclass(eq=False, slots=True)
@@ -99,18 +102,18 @@ class Walking:
         is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and type(length) is int
         is_default = not self._types.typed and metapath is weight is termination_prob is seed is None
         if is_ready and is_default and type(p) is type(q) is float and 0 <= length < 2**63:  # type: ignore[operator]
-            return Walks(*self._native.random_walk(starts, length, p, q))
+            return Walks(*_random_walk(self._native.object, starts, length, p, q))
         graph, steps = self._native.object, self._metapath(metapath)
         starts = self._starts(starts, steps, "starts")
         bias = as_float(p, "p"), as_float(q, "q")
         options = as_name(weight, "weight"), *_termination(termination_prob), as_seed(seed)
         if metapath is not None:
             if bias == (1, 1) or not steps:
-                return Walks(*ops.random_walk(graph, starts, steps, *options))
+                return Walks(*_metapath_walk(graph, starts, steps, *options))
             length = len(steps)
         if length is None:
             raise TypeError("give the walks' length, or a metapath")
-        return Walks(*self._native.random_walk(starts, as_int(length, "length"), *bias, *options))
+        return Walks(*_random_walk(graph, starts, as_int(length, "length"), *bias, *options))
 
     def pinsage_neighbors(
         self,
@@ -140,7 +143,7 @@ class Walking:
         if via is not None and metapath is not None:
             raise ValueError("give metapath or via, not both")
         steps = self._metapath(metapath) if via is None else self._there_and_back(seeds, via)
-        src, dst, counts = ops.pinsage_neighbors(
+        src, dst, counts = _pinsage_neighbors(
             self._native.object,
             self._starts(seeds, steps, "seeds"),
             steps,

@@ -135,7 +135,7 @@ pub fn index_select(values: &Tensor, index: &Tensor) -> Result<Tensor> {
     crate::index_select(values, index)
 }
 
-/// `values[index]` as a `T`, or an error if it does not fit.
+/// `values[index]` cast to `T`, which may round it, or an error if it is out of that type's range.
 pub fn element<T: NumCast>(values: &Tensor, index: i64) -> Result<T> {
     let array = ensure_values(Array::strided("values", values)?)?;
     let (at, len, column) = (index as usize, array.len(), array.column()?);
@@ -153,13 +153,8 @@ pub fn element<T: NumCast>(values: &Tensor, index: i64) -> Result<T> {
 
 /// The array with `values[i]` at `indices[i]`, which is a permutation. It undoes [`index_select`].
 pub fn scatter(values: &Tensor, indices: &Tensor) -> Result<Tensor> {
-    let array = Array::vector("indices", indices)?;
-    array.ensure_len(num_values(values)?, "values")?;
-    let indices = array.ids()?;
-    crate::index_select(
-        values,
-        &with_ids!(|indices| id::invert("indices", indices)?.into_tensor())?,
-    )
+    Array::vector("indices", indices)?.ensure_len(num_values(values)?, "values")?;
+    crate::index_select(values, &crate::ids::invert("indices", indices)?)
 }
 
 /// Each of `values`, `repeats[i]` times in a row.

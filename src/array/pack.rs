@@ -33,7 +33,7 @@ impl From<f64> for Pad {
 }
 
 /// `(packed, lengths, offsets)`: each row of 2-D `values` up to its first `pad`, joined. The lengths
-/// and offsets are int64, one for each row.
+/// and offsets are int64, one for each row. `pad` is cast to the dtype of `values`.
 ///
 /// ```
 /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);

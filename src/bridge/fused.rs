@@ -1,10 +1,10 @@
-//! The schemas of DGL's GraphBolt, of December 2023 and of version 2.1.0.
+//! The schemas of DGL's fused graph, of December 2023 and of version 2.1.0.
 
 use std::pin::Pin;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
@@ -22,7 +22,6 @@ pub(super) fn register(registry: &mut Registry) {
     constructors(registry);
     fields(registry);
     sampling(registry);
-    arrays(registry);
 }
 
 fn constructors(registry: &mut Registry) {
@@ -171,40 +170,6 @@ fn sampling(registry: &mut Registry) {
             graph.sample_negative_edges_uniform(&src, ratio, max_node_id)
         },
     );
-    registry.op("set_seed(int seed) -> ()", |seed| {
-        crate::set_seed(seed);
-        Ok(())
-    });
-}
-
-fn arrays(registry: &mut Registry) {
-    registry.op(
-        "unique_and_compact(Tensor src_ids, Tensor dst_ids, Tensor unique_dst_ids) -> (Tensor, Tensor, Tensor)",
-        |src: Tensor, dst: Tensor, unique: Tensor| crate::unique_and_compact(&src, &dst, &unique),
-    ).traceable();
-    registry
-        .op(
-            "isin(Tensor elements, Tensor test_elements) -> Tensor",
-            |elements: Tensor, tests: Tensor| crate::isin(&elements, &tests),
-        )
-        .traceable();
-    registry
-        .op("index_select(Tensor input, Tensor index) -> Tensor", |input: Tensor, index: Tensor| {
-            crate::index_select(&input, &index)
-        })
-        .traceable();
-    registry.op(
-        "index_select_csc(Tensor indptr, Tensor indices, Tensor nodes, int? output_size) -> (Tensor, Tensor)",
-        |indptr: Tensor, indices: Tensor, nodes: Tensor, _hint: Option<i64>| {
-            crate::index_select_csc(&indptr, &indices, &nodes)
-        },
-    );
-    registry.op(
-        "expand_indptr(Tensor indptr, ScalarType dtype, Tensor? node_ids, int? output_size) -> Tensor",
-        |indptr: Tensor, dtype: Kind, node_ids: Option<Tensor>, size| {
-            crate::expand_indptr(&indptr, dtype, node_ids.as_ref(), size)
-        },
-    ).traceable();
 }
 
 impl FromValue for Arc<ArcSwap<Fused>> {

@@ -6,6 +6,7 @@
 mod array;
 mod callback;
 mod ffi;
+mod free;
 mod fused;
 mod gate;
 mod graph;
@@ -59,6 +60,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     parallel::note_loading_process();
     let mut registry = Registry::default();
     fused::register(&mut registry);
+    free::register(&mut registry);
     graph::register(&mut registry);
     sample::register(&mut registry);
     links::register(&mut registry);

@@ -79,6 +79,15 @@ fn plain_sampling(registry: &mut Registry) {
         "in_subgraph(Tensor seeds) -> ((Tensor, Tensor, Tensor))",
         |graph: Arc<Graph>, seeds: Tensor| graph.in_subgraph(&seeds).map(fields),
     );
+    // For the Python package: torch calls an op in ten microseconds less than a method.
+    registry.op(
+        "_sample_neighbors($Graph graph, Tensor seeds, int fanout, int? seed=None) \
+         -> (Tensor, Tensor, Tensor)",
+        |graph: Arc<Graph>, seeds: Tensor, fanout, seed| {
+            let options = SampleOptions { seed, ..SampleOptions::new() };
+            graph.sample_neighbors(&seeds, fanout, &options).map(fields)
+        },
+    );
     // A list: torch works out a tuple's type on each call, which a small batch would notice.
     registry.method(
         CLASS,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
-use super::ffi::Class;
 use super::registry::Registry;
 use crate::tensor::Array;
 use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda};
@@ -60,14 +59,16 @@ fn walks(registry: &mut Registry) {
             graph.random_walk(&starts, length, &options).map(|walks| (walks.nodes, walks.edge_ids))
         },
     );
-    // A method, since torch takes longer to pass a graph to an op than one walk takes.
-    registry.method(
-        Class::Graph,
-        &format!("random_walk(Tensor starts, int length, float p=1.0, float q=1.0, {OPTIONS}) -> Tensor[]"),
+    // For the Python package, which would otherwise make the node types with a call of its own.
+    registry.op(
+        &format!(
+            "_random_walk($Graph graph, Tensor starts, int length, float p, float q, {OPTIONS}) \
+             -> (Tensor, Tensor, Tensor)"
+        ),
         |graph: Arc<Graph>, starts: Tensor, length, p, q, weight, constant, stepwise, seed| {
             let options = options(weight, constant, stepwise, seed)?.node2vec(p, q);
             let walks = graph.random_walk(&starts, length, &options)?;
-            Ok(vec![walks.nodes, walks.edge_ids, walks.node_types])
+            Ok((walks.nodes, walks.edge_ids, walks.node_types))
         },
     );
     registry.op(

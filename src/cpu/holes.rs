@@ -8,7 +8,7 @@ use super::id::{Id, Ids};
 use super::simd::prefetch_run;
 use crate::{Result, parallel};
 
-/// Pairs per task, roughly.
+/// Rows per task.
 const CHUNK: usize = 128;
 /// The bits of a row's filter of sources.
 const FILTER: usize = 4096;

@@ -63,7 +63,7 @@ impl Gpu {
         result
     }
 
-    /// As [`Self::run`], where no kernel flags anything.
+    /// As [`Self::run`], where `work` explains any flag itself.
     pub(crate) fn run_valid<T>(
         leader: (&str, &Tensor),
         others: &[(&str, &Tensor)],
@@ -102,7 +102,7 @@ impl Gpu {
     }
 
     /// Does not wait for the stream: the driver takes its copy of `values` before it returns.
-    pub(crate) fn upload<T: tch::kind::Element>(&self, values: &[T]) -> Result<Tensor> {
+    fn upload<T: tch::kind::Element>(&self, values: &[T]) -> Result<Tensor> {
         torch::moved_beside(&Tensor::f_from_slice(values)?, &self.status, true)
     }
 

@@ -1,6 +1,6 @@
 //! One hop from a fused graph, on a GPU.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::FusedCscSamplingGraph;
 use super::sample::Checked;
@@ -26,9 +26,7 @@ impl FusedCscSamplingGraph {
             times: call.times.map_or([None; 3], |(now, nodes, edges)| [Some(now), nodes, edges]),
             ..Selection::everything(&self.indptr, &self.indices)
         };
-        let width = |ids: Described<'_>| {
-            if ids.kind() == Some(Kind::Int) { Kind::Int } else { Kind::Int64 }
-        };
+        let width = |ids: Described<'_>| ids.id_kind();
         let kinds = (width(offsets), Some(width(sources)));
         let explain = || {
             let checked = ids::ensure_below("nodes", &on_host(call.nodes)?, rows, "nodes");

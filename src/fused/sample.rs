@@ -211,18 +211,12 @@ impl FusedCscSamplingGraph {
 
         let (indptr, indices) = (offsets.ids()?, sources.ids()?);
         let sampler = Sampler {
-            fanouts: &call.fanouts,
             replace: call.replace,
             labor: call.labor,
-            key: call.key,
-            sources: indices,
             types: column(&types)?,
             weights: weights.as_ref().map(Weights::column).transpose()?,
-            hubs: None,
             time,
-            period: None,
-            holes: None,
-            places: None,
+            ..Sampler::uniform(indices, &call.fanouts, call.key)
         };
         let plan = Plan::new((indptr, num_edges), ("nodes", listed.ids()?), &sampler)
             .map_err(crate::Error::index_as_invalid)?;

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use tch::{Kind, Tensor};
 
-use super::relation::{Csc, Relation};
+use super::csc::Csc;
+use super::relation::Relation;
 use super::{EdgeType, Graph, NodeSet};
 use crate::cpu::group::{Grouped, group_by_row};
 use crate::cuda;
@@ -137,6 +138,8 @@ impl Graph {
             let first = ("the first edge type", &*relations[0].indptr);
             cuda::ensure_same_device(first, (&relation.name, &relation.indptr))?;
         }
+        let total = nodes.iter().fold(0_usize, |total, nodes| total.saturating_add(nodes.count));
+        ensure!(total <= i64::MAX as usize, "the node types have 2^63 nodes or more together");
         for nodes in &nodes {
             let count = nodes.count;
             ensure!(
@@ -176,7 +179,15 @@ impl Graph {
             let count =
                 nodes.count.unwrap_or(greatest.get(&name).map_or(0, |id| id.saturating_add(1)));
             let context = format!("node type '{name}'");
+            let is_longer = |rows: &Tensor| {
+                dense_layout("", rows).is_ok() && rows.size().first() > Some(&count)
+            };
+            let hint = match nodes.count.is_none() && nodes.attributes.values().any(is_longer) {
+                true => "; nodes past the greatest id count only if num_nodes says so",
+                false => "",
+            };
             NodeSet::new(name, count, nodes.attributes)
+                .map_err(|error| error!("{error}{hint}"))
                 .map_err(|error| if typed { error.within(context) } else { error })
         };
         let position = |name: &String| nodes.get_index_of(name).unwrap_or_default();
@@ -208,10 +219,7 @@ impl NodeSet {
     pub(super) fn new(name: String, count: i64, attributes: Attributes) -> Result<Self> {
         ensure!(count >= 0, "num_nodes must be 0 or more, not {count}");
         for (name, tensor) in &attributes {
-            dense_layout(name, tensor)?;
-            state::ensure_rows(name, tensor, count, "node").map_err(|error| {
-                error!("{error}; nodes past the greatest id count only if num_nodes says so")
-            })?;
+            state::ensure_rows(name, tensor, count, "node")?;
         }
         Ok(Self {
             name,

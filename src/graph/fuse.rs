@@ -81,6 +81,12 @@ impl Graph {
             self.nodes.iter().map(|nodes| state::handles(&nodes.attributes)).collect();
         let edge_names =
             self.edge_types().into_iter().map(|(src, name, dst)| format!("{src}:{name}:{dst}"));
+        let edge_type_to_id: TypeIds = edge_names.zip(0..).collect();
+        ensure!(
+            edge_type_to_id.len() == self.relations.len(),
+            "two of the edge types {:?} have one name when joined with ':'; rename one",
+            self.edge_types()
+        );
         let (wide_offsets, wide_ids) = self.is_wide()?;
         let kind = |wide: bool, most: i64| {
             if wide || most > i32::MAX.into() { Kind::Int64 } else { Kind::Int }
@@ -90,7 +96,7 @@ impl Graph {
             node_type_offset: Some(Tensor::f_from_slice(&offsets)?.f_to_kind(id_kind)?),
             type_per_edge: Some(index_select(&Tensor::f_cat(&types, 0)?, &order)?),
             node_type_to_id: Some(self.node_types().into_iter().zip(0..).collect::<TypeIds>()),
-            edge_type_to_id: Some(edge_names.zip(0..).collect()),
+            edge_type_to_id: Some(edge_type_to_id),
             node_attributes: unless_empty(join(&node_attributes)?),
             edge_attributes: Some(edge_attributes),
         };

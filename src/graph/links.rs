@@ -126,7 +126,7 @@ impl Graph {
             places.push((edges, first as i64, second as i64, targets.src.numel() as i64));
         }
 
-        let (seeds, positions) = ends.seeds(options.disjoint || options.time.is_some())?;
+        let (seeds, positions) = ends.seeds(options.is_disjoint())?;
         if let Some(time) = &mut options.time {
             time.seeds = ends.times()?;
         }
@@ -168,8 +168,8 @@ impl Graph {
                 names()[edge_type]
             );
         }
-        let others = given.iter().copied().filter(|at| is_parallel(at) && *at != edge_type);
-        Ok([others.chain([edge_type]).collect(), given.to_vec()])
+        let types = || given.iter().copied().filter(|&at| at != edge_type).chain([edge_type]);
+        Ok([types().filter(is_parallel).collect(), types().filter(is_opposite).collect()])
     }
 
     fn hide(&self, targets: &Targets<'_>, mut options: SampleOptions) -> Result<SampleOptions> {

@@ -4,6 +4,8 @@ mod batches;
 mod borrowed;
 mod build;
 mod cached;
+mod csc;
+mod device;
 mod fuse;
 mod links;
 mod names;
@@ -11,6 +13,7 @@ mod negative;
 mod on_cpu;
 mod on_gpu;
 mod outgoing;
+mod packed;
 pub(crate) mod parts;
 mod pickle;
 mod pinsage;
@@ -19,10 +22,12 @@ mod request;
 mod results;
 mod sample;
 mod split;
+mod time_keys;
 mod timeline;
+mod view;
 mod walk;
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 pub use batches::{BatchOptions, Batches};
 pub use borrowed::CscTensors;
@@ -30,10 +35,11 @@ pub use build::{GraphOptions, TypedEdges, TypedNodes};
 pub use links::{Links, Targets};
 pub use names::NodeNames;
 pub use negative::NegativeOptions;
+pub use packed::{PackedTraces, pack_traces};
 pub use pinsage::{PinSageOptions, select_pinsage_neighbors};
 pub use results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
 pub use split::{EdgeSplit, SplitOptions};
-pub use walk::{PackedTraces, WalkOptions, Walks, pack_traces};
+pub use walk::{WalkOptions, Walks};
 
 use crate::Result;
 use crate::error::{ensure, error};
@@ -154,6 +160,11 @@ impl Graph {
     /// Whether the offsets, and whether the node ids, are int64.
     fn is_wide(&self) -> Result<(bool, bool)> {
         self.relations[0].is_wide()
+    }
+
+    /// The dtypes of the offsets and of the node ids.
+    fn kinds(&self) -> Result<(Kind, Kind)> {
+        Ok((self.relations[0].indptr.f_kind()?, self.indices().f_kind()?))
     }
 
     /// Whether the out-edge indexes need 64-bit words, whatever the width of the ids.

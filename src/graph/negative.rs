@@ -115,11 +115,7 @@ impl Graph {
 
     fn negatives(&self, request: Request, options: NegativeOptions) -> Result<(Tensor, Tensor)> {
         let relation = self.relation(options.edge_type)?;
-        let (num_sources, num_destinations) = (relation.num_sources, relation.num_destinations);
-        ensure!(
-            num_sources.saturating_mul(num_destinations) < i64::MAX as usize,
-            "{num_sources} by {num_destinations} nodes make more than 2^63 pairs, too many to draw negatives from"
-        );
+        relation.num_pairs("draw negatives from")?;
         if cuda::holds(self.indices()) {
             return self.negatives_on_gpu(request, options);
         }

@@ -1,13 +1,38 @@
 //! Neighbour sampling through `cpu/hops.rs`.
 
-use super::relation::View;
+use tch::Tensor;
+
 use super::request::{Request, Timed};
-use super::{Neighbors, TypedBlocks, TypedSubgraph};
+use super::view::View;
+use super::{Graph, Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::holes::Holes;
-use crate::cpu::hops::{Frontier, Hops, Rows, Sampling};
+use crate::cpu::hops::{Frontier, Hops, InEdges, Rows, Sampling, hop_key};
 use crate::cpu::id::{self, Ids};
+use crate::cpu::rows::Plan;
+use crate::cpu::sample::Sampler;
+use crate::options::parse_fanout;
 use crate::tensor::{Array, TensorId};
 use crate::{Error, Result, random};
+
+impl Graph {
+    /// What [`Request::neighbors`] gives for a plain graph and default options. A small batch would
+    /// spend as long on setting up a request as on sampling.
+    pub(super) fn uniform_neighbors<O: TensorId, I: TensorId>(
+        &self,
+        seeds: &Tensor,
+        fanout: i64,
+        seed: Option<u64>,
+    ) -> Result<Neighbors> {
+        let fanouts = [parse_fanout(fanout)?];
+        let (seeds, view) = (Array::vector("seeds", seeds)?, self.relations[0].view(None)?);
+        let InEdges { indptr, indices, edge_ids, .. } = view.in_edges::<O, I>()?;
+        let key = hop_key(random::next_key(seed), false, (0, 0, 0), (1, 1));
+        let sampler = Sampler::uniform(I::ids(indices), &fanouts, key);
+        let plan = Plan::new((O::ids(indptr), indices.len()), ("seeds", seeds.ids()?), &sampler)?;
+        let (indptr, indices, edge_ids) = plan.fill(Some(indices), edge_ids)?.into_tensors()?;
+        Ok(Neighbors { indptr, indices, edge_ids })
+    }
+}
 
 impl Request<'_> {
     pub(super) fn neighbors<O: TensorId, I: TensorId>(
@@ -106,7 +131,7 @@ impl Request<'_> {
             replace: options.replace,
             labor: options.labor,
             latest: self.takes_latest(),
-            disjoint: self.is_disjoint(),
+            disjoint: options.is_disjoint(),
             key: random::next_key(options.seed),
         };
         // A kernel knows neither the name of a bad weight nor the id of its edge.

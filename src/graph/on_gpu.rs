@@ -1,75 +1,17 @@
-//! A graph and the GPU: moving it there, and neighbour sampling through `cuda/hops.rs`.
+//! Neighbour sampling through `cuda/hops.rs`.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::relation::Relation;
 use super::request::Request;
 use super::results::layers;
-use super::{Graph, Neighbors, TypedBlocks, TypedSubgraph};
+use super::{Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::hops::Frontier;
 use crate::cuda::hops::{Hops, Sampling};
 use crate::cuda::rows::{Selection, Taken};
 use crate::cuda::{self, Gpu, on_host};
-use crate::error::ensure;
-use crate::tensor::{Described, dense_layout};
-use crate::{Error, Result, ids, random, torch};
-
-impl Graph {
-    /// The graph with its edges and attributes on `device`. It is sampled where it is.
-    pub fn to(&self, device: Device) -> Result<Self> {
-        self.to_device_of(&Tensor::f_empty([0], (Kind::Uint8, device))?)
-    }
-
-    pub(crate) fn to_device_of(&self, like: &Tensor) -> Result<Self> {
-        let layout = torch::layout_of(like)?;
-        let name = torch::device_name(like);
-        ensure!(
-            layout.on_cpu || layout.on_gpu,
-            "a graph can be on the CPU or a CUDA GPU, not on {name}"
-        );
-        self.map_tensors(|tensor| torch::moved_beside(tensor, like, false))
-    }
-
-    /// The graph in pinned host memory, which kernels read directly when the seeds are on a GPU.
-    /// Seeds on the CPU are still sampled there.
-    pub fn pin_memory(&self) -> Result<Self> {
-        ensure!(!cuda::holds(self.indices()), "only a graph on the CPU can be pinned");
-        self.map_tensors(torch::pinned)
-    }
-
-    /// Whether its edges are in pinned host memory.
-    pub fn is_pinned(&self) -> Result<bool> {
-        let mut tensors = self.relations.iter().flat_map(Relation::structure);
-        tensors.try_fold(true, |all, tensor| Ok(all && torch::is_reachable(tensor)?))
-    }
-
-    /// A tensor that is where the graph's edges are.
-    pub(crate) fn indices(&self) -> &Tensor {
-        &self.relations[0].indices
-    }
-
-    fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        let map = |tensor: &Tensor| dense_layout("an attribute", tensor).and_then(|_| map(tensor));
-        let mut graph = self.clone();
-        for values in graph.nodes.iter_mut().flat_map(|nodes| nodes.attributes.values_mut()) {
-            *values = map(values)?.into();
-        }
-        for edges in &mut graph.relations {
-            *edges = edges.map_tensors(map)?;
-        }
-        Ok(graph)
-    }
-
-    /// Whether a call with these ids is one for a GPU.
-    pub(super) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
-        cuda::holds(self.indices()) || ids.into_iter().any(cuda::holds)
-    }
-
-    /// The dtypes of the offsets and of the node ids.
-    pub(super) fn kinds(&self) -> Result<(Kind, Kind)> {
-        Ok((self.relations[0].indptr.f_kind()?, self.indices().f_kind()?))
-    }
-}
+use crate::tensor::Described;
+use crate::{Error, Result, ids, random};
 
 /// `destination * num_sources + source` for each excluded pair, ascending.
 fn pair_numbers(
@@ -81,10 +23,7 @@ fn pair_numbers(
         return Ok(None);
     }
     let (sources, destinations) = (edges.num_sources, edges.num_destinations);
-    ensure!(
-        sources.saturating_mul(destinations) < i64::MAX as usize,
-        "{sources} by {destinations} nodes make more than 2^63 pairs, too many to exclude any on a GPU"
-    );
+    edges.num_pairs("exclude any on a GPU")?;
     let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
     let number = |&(src, dst): &(_, _)| {
         Ok(checked(dst, destinations)?
@@ -144,7 +83,7 @@ impl Request<'_> {
                 relations,
                 num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
                 kinds: graph.kinds()?,
-                disjoint: self.is_disjoint(),
+                disjoint: options.is_disjoint(),
                 key: random::next_key(options.seed),
             })
         };

@@ -12,7 +12,8 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::relation::{Csc, Relation};
+use super::csc::Csc;
+use super::relation::Relation;
 use super::{Graph, NodeNames, NodeSet, typed};
 use crate::Result;
 use crate::cuda::on_host;

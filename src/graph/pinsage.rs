@@ -1,6 +1,6 @@
 //! PinSAGE's neighbours: the nodes that a seed's short walks visit most.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::walk::Route;
 use super::{Graph, WalkOptions};
@@ -54,7 +54,7 @@ pub fn select_pinsage_neighbors(
     let k = kept(k)?;
     if cuda::holds(src) || cuda::holds(dst) {
         cuda::ensure_same_device(("src", src), ("dst", dst))?;
-        let kind = if visits.kind() == Some(Kind::Int) { Kind::Int } else { Kind::Int64 };
+        let kind = visits.id_kind();
         owners.ensure_width(kind)?;
         let (src, seeds) =
             (src.f_to_kind(kind)?, dst.f_slice(0, 0, None, chunk.min(len.max(1) as i64))?);

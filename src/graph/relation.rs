@@ -7,16 +7,14 @@ use tch::{Kind, Tensor};
 
 use super::NodeSet;
 use super::cached::Cached;
-use crate::cpu::column::Column;
-use crate::cpu::hops::InEdges;
-use crate::cpu::id::{Ids, with_ids};
-use crate::cpu::sample::{HubWeights, ensure_weights};
+use super::csc::{Csc, validate};
 use crate::cuda::{self, on_host};
+use crate::error::ensure;
 use crate::options::Weights;
 use crate::select::{index_select, select_beside};
-use crate::state::{self, Attributes};
-use crate::tensor::{Array, Described, Shared, TensorId};
-use crate::{Error, Result, ids, torch};
+use crate::state::Attributes;
+use crate::tensor::{Described, Shared};
+use crate::{Result, ids};
 
 #[derive(Clone, Debug)]
 pub(super) struct Relation {
@@ -58,68 +56,12 @@ pub(super) struct Indexes {
 /// What is derived from an attribute in use as weights or times.
 #[derive(Debug, Default)]
 pub(super) struct WeightIndexes {
-    hubs: Cached,
+    pub(super) hubs: Cached,
     checked: Cached,
     pub(super) masses: Cached,
     pub(super) slots: Cached,
     pub(super) out_weights: Cached,
     pub(super) timeline: Cached,
-}
-
-/// A relation's parts before they become one. `attributes` are by position.
-pub(super) struct Csc {
-    pub(super) indptr: Tensor,
-    pub(super) indices: Tensor,
-    pub(super) edge_ids: Option<Tensor>,
-    pub(super) attributes: Attributes,
-}
-
-fn validate(
-    indptr: &Tensor,
-    indices: &Tensor,
-    edge_ids: Option<&Tensor>,
-    num_sources: usize,
-) -> Result<()> {
-    let check = || {
-        let len = Described::vector("indices", indices)?.len();
-        ids::ensure_offsets(indptr, len)?;
-        cuda::ensure_same_device(("indptr", indptr), ("indices", indices))?;
-        ids::ensure_below("indices", indices, num_sources, "nodes")?;
-        let Some(edge_ids) = edge_ids else { return Ok(()) };
-        Described::vector("edge_ids", edge_ids)?.ensure_len(len, "edges")?;
-        cuda::ensure_same_device(("indptr", indptr), ("edge_ids", edge_ids))?;
-        ids::ensure_permutation("edge_ids", edge_ids)
-    };
-    check().map_err(Error::index_as_invalid)
-}
-
-/// The tensor, or a copy of it if kernels cannot read it where it lies.
-fn readable(name: &str, ids: &Tensor) -> Result<Tensor> {
-    if cuda::holds(ids) {
-        return Ok(ids.f_resolve_neg()?.f_contiguous()?);
-    }
-    Ok(Array::vector(name, ids)?.into_copy().unwrap_or_else(|| ids.shallow_clone()))
-}
-
-impl Csc {
-    /// Checks everything, and makes the id tensors contiguous.
-    pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
-        let (indptr, indices) =
-            (readable("indptr", &self.indptr)?, readable("indices", &self.indices)?);
-        let edge_ids = self.edge_ids.as_ref().map(|ids| readable("edge_ids", ids)).transpose()?;
-        let rows = indptr.numel().saturating_sub(1);
-        validate(&indptr, &indices, edge_ids.as_ref(), num_sources.unwrap_or(rows))?;
-        for (name, tensor) in &self.attributes {
-            state::ensure_rows(name, tensor, indices.numel() as i64, "edge")?;
-        }
-        let kind = indptr.f_kind()?;
-        let edge_ids = edge_ids.map(|ids| ids.f_to_kind(kind)).transpose()?;
-        let indices = match Described::vector("indices", &indices)?.kind() {
-            Some(Kind::Int | Kind::Int64) => indices,
-            _ => indices.f_to_kind(kind)?, // Empty.
-        };
-        Ok(Self { indptr, indices, edge_ids, attributes: self.attributes })
-    }
 }
 
 impl Relation {
@@ -195,6 +137,16 @@ impl Relation {
             .chain(&self.edge_ids)
             .map(|tensor| &**tensor)
             .collect()
+    }
+
+    /// How many pairs of a source and a destination there are, if int64 can number them.
+    pub(super) fn num_pairs(&self, purpose: &str) -> Result<usize> {
+        let (sources, destinations) = (self.num_sources, self.num_destinations);
+        ensure!(
+            sources.saturating_mul(destinations) < i64::MAX as usize,
+            "{sources} by {destinations} nodes make more than 2^63 pairs, too many to {purpose}"
+        );
+        Ok(sources * destinations)
     }
 
     pub(super) fn is_wide(&self) -> Result<(bool, bool)> {
@@ -291,80 +243,5 @@ impl Relation {
             attributes: attributes.collect::<Result<_>>()?,
         };
         self.with_csc(csc)
-    }
-
-    /// The relation as arrays, weighted by its attribute `weight` if it has one of that name.
-    pub(super) fn view(&self, weight: Option<&str>) -> Result<View<'_>> {
-        let mut view = View {
-            relation: self,
-            indptr: Array::vector("indptr", &self.indptr)?,
-            indices: Array::vector("indices", &self.indices)?,
-            edge_ids: self
-                .edge_ids
-                .as_ref()
-                .map(|ids| Array::vector("edge_ids", ids))
-                .transpose()?,
-            weights: None,
-        };
-        self.ensure_valid()?;
-
-        if let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
-        {
-            let weights = Weights::new(name, &attribute.values, self.num_edges)?;
-            let build = || {
-                let (indptr, (weights, are_all_positive)) =
-                    (view.indptr.ids()?, view.checked(name, &weights)?);
-                let mut hubs =
-                    with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))?;
-                hubs.are_all_positive = are_all_positive;
-                Ok(hubs)
-            };
-            // Where a write may leave no trace, rows are summed on each visit.
-            let hubs = match torch::layout_of(&attribute.values)?.version {
-                0.. => Some(attribute.indexes.hubs.get(&[&self.indptr, &attribute.values], build)?),
-                _ => None,
-            };
-            view.weights = Some((weights, hubs));
-        }
-        Ok(view)
-    }
-}
-
-pub(super) struct View<'a> {
-    relation: &'a Relation,
-    pub(super) indptr: Array<'a>,
-    pub(super) indices: Array<'a>,
-    pub(super) edge_ids: Option<Array<'a>>,
-    weights: Option<(Weights<'a>, Option<Arc<HubWeights>>)>,
-}
-
-impl View<'_> {
-    /// All the weights, once each is known to be valid, and whether all are positive.
-    pub(super) fn checked<'w>(
-        &self,
-        name: &str,
-        weights: &'w Weights<'_>,
-    ) -> Result<(Column<'w>, bool)> {
-        let ids: Option<Ids<'_>> = self.edge_ids.as_ref().map(Array::ids).transpose()?;
-        let (weights, edge_id) = (weights.column()?, |at| ids.map_or(at as i64, |ids| ids.get(at)));
-        let are_all_positive = ensure_weights(&weights, self.relation.num_edges, &edge_id)
-            .map_err(|error| error.within(format!("edge attribute '{name}'")))?;
-        Ok((weights, are_all_positive))
-    }
-
-    pub(super) fn in_edges<O: TensorId, I: TensorId>(&self) -> Result<InEdges<'_, O, I>> {
-        Ok(InEdges {
-            source: self.relation.source,
-            destination: self.relation.destination,
-            indptr: self.indptr.ids_as()?,
-            indices: self.indices.ids_as()?,
-            edge_ids: self.edge_ids.as_ref().map(Array::ids_as).transpose()?,
-            weights: match &self.weights {
-                Some((weights, hubs)) => Some((weights.column()?, hubs.as_deref())),
-                None => None,
-            },
-            times: None,
-            holes: None,
-        })
     }
 }

@@ -6,7 +6,8 @@ use tch::{Kind, Tensor};
 
 use super::Graph;
 use super::relation::Relation;
-use super::timeline::{Doubt, Timeline, settle};
+use super::time_keys::{self, Doubt, settle};
+use super::timeline::Timeline;
 use crate::error::{ensure, error};
 use crate::options::{TimeOptions, Window, parse_fanouts};
 use crate::select::{index_select, select_valid};
@@ -26,7 +27,7 @@ pub(super) struct Request<'a> {
 pub(super) struct Timed {
     pub(super) timeline: Arc<Timeline>,
     sorted: Option<Arc<Relation>>,
-    /// See [`Timeline::bounds`]. The seeds are counted through their types.
+    /// See [`time_keys::bounds`]. The seeds are counted through their types.
     pub(super) bounds: Tensor,
     pub(super) doubts: Vec<Doubt>,
 }
@@ -132,10 +133,6 @@ impl Request<'_> {
         })
     }
 
-    pub(super) fn is_disjoint(&self) -> bool {
-        self.options.disjoint || self.options.time.is_some()
-    }
-
     pub(super) fn takes_latest(&self) -> bool {
         self.options.time.as_ref().is_some_and(|time| time.latest)
     }
@@ -163,7 +160,9 @@ impl Request<'_> {
             let Some(timeline) = graph.timeline(edges, &time.attribute)? else { return Ok(None) };
             let window = time.window.filter(|window| window.real().is_finite());
             let mut doubts = Vec::new();
-            let bounds = times.iter().map(|times| timeline.bounds(times, window, &mut doubts));
+            let bounds = times
+                .iter()
+                .map(|times| time_keys::bounds(timeline.kind, times, window, &mut doubts));
             let mut bounds: Vec<_> = bounds.collect::<Result<_>>()?;
             if bounds.is_empty() {
                 bounds.push(torch::empty_beside(&timeline.keys, 0, Kind::Int64)?);

@@ -80,11 +80,7 @@ impl Graph {
         );
         let [same, reverses] = self.hiding_types(edge_type, options.reverse_types.as_deref())?;
         let edges = &self.relations[edge_type];
-        let (rows, width) = (edges.num_sources, edges.num_destinations);
-        ensure!(
-            rows.saturating_mul(width) < i64::MAX as usize,
-            "{rows} by {width} nodes make more than 2^63 pairs, too many to split"
-        );
+        let (num_pairs, width) = (edges.num_pairs("split")?, edges.num_destinations);
         let is_square = edges.source == edges.destination;
         let pair_numbers = |src: &Tensor, dst: &Tensor| {
             let (src, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
@@ -98,7 +94,7 @@ impl Graph {
         let ends: Vec<_> =
             self.relations.iter().map(|edges| edges.edges()).collect::<Result<_>>()?;
         let mut groups = pair_numbers(&ends[edge_type].0, &ends[edge_type].1)?;
-        let mut pairs = Relabeler::new(Buffer::default(), (0, (rows * width) as i64));
+        let mut pairs = Relabeler::new(Buffer::default(), (0, num_pairs as i64));
         pairs.relabel(&mut groups)?;
         let mut ranks = id::range::<i64>(pairs.unique().len())?;
         random::next_key(options.seed).shuffle(&mut ranks);

@@ -1,6 +1,4 @@
-//! Times: a relation's edges sorted by them, and which of them each seed may see.
-//!
-//! Kernels compare int64 keys. An integer is its own key, and a float has one that orders as it does.
+//! A relation's edges, sorted by time within each row.
 
 use std::sync::Arc;
 
@@ -9,88 +7,23 @@ use tch::{Kind, Tensor};
 use super::Graph;
 use super::cached::Cached;
 use super::relation::{Attribute, Relation};
+use super::time_keys::{any_nan, keys_of, kind_of_times, settle};
 use crate::cpu::id::with_ids;
 use crate::cpu::period;
-use crate::error::error;
-use crate::options::Window;
 use crate::select::index_select;
-use crate::tensor::{self, Array, Described, Shared, is_floating};
-use crate::{Error, Result, cuda, torch};
+use crate::tensor::{Array, Described, Shared, is_floating};
+use crate::{Result, cuda};
 
 #[derive(Debug)]
 pub(super) struct Timeline {
     /// The dtype of the times.
-    kind: Kind,
+    pub(super) kind: Kind,
     /// The key of each edge of the sorted relation.
     pub(super) keys: Shared,
     /// Where its edges were, and the relation itself, unless sorting moved nothing.
     sorted: Option<(Shared, Arc<Relation>)>,
     /// The sorted relation with the weights that were last asked for.
     weighted: Cached,
-}
-
-/// The dtype of a vector of times.
-fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {
-    tensor::vector_len(name, times)?;
-    match tensor::kind_of_code(tensor::dense_layout(name, times)?.dtype.into()) {
-        Some(kind @ (Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)) => Ok(kind),
-        Some(kind) if is_floating(kind) => Ok(kind),
-        _ => Err(error!("{name} must hold signed integers or floats to serve as times")),
-    }
-}
-
-/// A bool that may still be on a GPU, and the error that it stands for.
-pub(super) type Doubt = (Tensor, Error);
-
-pub(super) fn settle((is_bad, error): &Doubt) -> Result<()> {
-    if is_bad.f_int64_value(&[])? == 0 { Ok(()) } else { Err(error.clone()) }
-}
-
-fn any_nan(name: &str, times: &Tensor) -> Result<Doubt> {
-    let error = error!("{name} holds NaN, which is neither before nor after any time");
-    Ok((times.f_isnan()?.f_any()?, error))
-}
-
-fn keys_of(times: &Tensor) -> Result<Tensor> {
-    if !is_floating(times.f_kind()?) {
-        return Ok(times.f_to_kind(Kind::Int64)?.f_contiguous()?);
-    }
-    // Adding 0 turns -0 into 0.
-    let bits = times.f_detach()?.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
-    let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
-    let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
-    Ok(bits.f_bitwise_xor_tensor(&flip)?)
-}
-
-/// The binary digits of a floating dtype.
-fn digits(kind: Kind) -> i32 {
-    match kind {
-        Kind::BFloat16 => 8,
-        Kind::Half => 11,
-        Kind::Float => 24,
-        _ => 53,
-    }
-}
-
-/// Finds floats that are too large to tell integers apart: one may have been rounded up from an
-/// edge's time, which would then seem earlier.
-fn any_coarse(times: &Tensor, kind: Kind) -> Result<Doubt> {
-    let sizes = times.f_abs()?;
-    let is_coarse =
-        sizes.f_gt(2_f64.powi(digits(kind)))?.f_logical_and(&sizes.f_lt(i64::MAX as f64)?)?;
-    let error = error!(
-        "times is {}, which rounds the graph's integer times, so an event could see itself; give \
-         them as integers",
-        torch::dtype_name(tensor::code_of_kind(kind))?
-    );
-    Ok((is_coarse.f_any()?, error))
-}
-
-/// The least int64 that is not below each float.
-fn ceiling(times: &Tensor) -> Result<Tensor> {
-    let limit = (i64::MAX as f64).next_down();
-    let cut = times.f_ceil()?.f_clamp(i64::MIN as f64, limit)?.f_to_kind(Kind::Int64)?;
-    Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
 }
 
 /// The positions that sort each row by `keys`, stably; `None` if all rows are sorted as they are.
@@ -161,50 +94,6 @@ impl Timeline {
         // Two names can share one tensor.
         let attributes = [(name.clone(), with_weights.attributes[0].clone())].into();
         Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
-    }
-
-    /// A row for each of `times`: the first key that it sees, and the first that it does not. It
-    /// means nothing until the `doubts` are settled.
-    pub(super) fn bounds(
-        &self,
-        times: &Tensor,
-        window: Option<Window>,
-        doubts: &mut Vec<Doubt>,
-    ) -> Result<Tensor> {
-        let (kind, mut times) = (kind_of_times("times", times)?, times.f_detach()?);
-        let has_floats = is_floating(kind);
-        if has_floats {
-            doubts.push(any_nan("times", &times)?);
-        }
-        let (start, end) = if is_floating(self.kind) {
-            // Rounded as the edges' times were, or an event could seem earlier than itself. For the
-            // same reason, a coarser time stands for the earliest one that rounds to it.
-            let mut end = times.f_to_kind(self.kind)?.f_to_kind(Kind::Double)?;
-            let given = std::mem::replace(&mut times, end.shallow_clone());
-            if has_floats && digits(kind) < digits(self.kind) {
-                let below = given.f_nextafter(&given.f_full_like(f64::NEG_INFINITY)?)?;
-                let [given, below] = [given, below].map(|it| it.f_to_kind(Kind::Double));
-                end = given?.f_add(&below?)?.f_div_scalar(2.0)?;
-            }
-            let start = window
-                .map(|window| keys_of(&times.f_sub_scalar(window.real())?.f_to_kind(self.kind)?));
-            (start, keys_of(&end)?)
-        } else if has_floats {
-            let times = times.f_to_kind(Kind::Double)?;
-            doubts.push(any_coarse(&times, kind)?);
-            (window.map(|window| ceiling(&times.f_sub_scalar(window.real())?)), ceiling(&times)?)
-        } else {
-            let times = keys_of(&times)?;
-            let back = |times: &Tensor, by: i64| times.f_clamp_min(i64::MIN + by)?.f_sub_scalar(by);
-            // In three steps, since a window can be longer than the greatest int64.
-            let before = |window: u64| {
-                let half = (window / 2) as i64;
-                Ok(back(&back(&back(&times, half)?, half)?, (window % 2) as i64)?)
-            };
-            (window.map(|window| before(window.whole())), times.shallow_clone())
-        };
-        let start = start.unwrap_or_else(|| Ok(end.f_full_like(i64::MIN)?))?;
-        Ok(Tensor::f_stack(&[start, end], 1)?)
     }
 }
 

@@ -4,10 +4,11 @@ use tch::Tensor;
 
 use super::listing::Listing;
 use super::{Csr, Frame, array_of, ensure_below, ensure_data, with_width};
+use crate::ErrorKind;
 use crate::cpu::group::{Grouped, group_by_row};
 use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::sparse::positions;
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::select::index_select;
 use crate::tensor::{Array, Described, Shared, TensorId};
 use crate::{Error, Result, cuda, ids};
@@ -75,8 +76,12 @@ impl Coo {
                 Some(_) => self.group()?,
                 None => self.restrict(&Listing::new(&self.row)?)?,
             };
-            let checked = rows.with_sorted();
-            ensure!(checked.is_ok(), "col_sorted is set, but the columns of a row decrease");
+            rows.with_sorted().map_err(|error| match error.kind() {
+                ErrorKind::Invalid => {
+                    error!("col_sorted is set, but the columns of a row decrease")
+                }
+                _ => error,
+            })?;
         }
         Ok(self)
     }

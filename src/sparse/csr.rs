@@ -8,7 +8,7 @@ use crate::cpu::csr::{self, Span};
 use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::rows::{Everything, Picker, Plan};
 use crate::cpu::sparse::sort::sort_rows;
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::select::index_select;
 use crate::tensor::{Array, Described, Shared, TensorId};
 use crate::{Error, Result, ids};
@@ -92,8 +92,13 @@ impl Csr {
         Ok(self)
     }
 
+    /// The ids of a slice's entries, which a slice always stores.
+    pub(super) fn slice_ids(&self) -> Result<&Tensor> {
+        self.data().ok_or_else(|| error!("a slice has no ids"))
+    }
+
     /// For the routines that read the whole matrix.
-    pub(super) fn ensure_structure(&self) -> Result<()> {
+    fn ensure_structure(&self) -> Result<()> {
         let indptr = Described::ids("indptr", &self.indptr)?;
         indptr.ensure_len(self.frame.num_rows + 1, "offsets in a matrix of this shape")?;
         let entries = Described::vector("indices", &self.indices)?.len();
@@ -248,7 +253,7 @@ impl Csr {
             "left",
             None::<Tensor>,
         )?;
-        let data = index_select(sliced.data().unwrap_or(&positions), &positions)?;
+        let data = index_select(sliced.slice_ids()?, &positions)?;
         let mut matrix = self.with_rows((indptr, indices, data), false);
         matrix.frame.num_cols = cols.numel();
         if rows.has_repeats() { matrix.slice_rows(&rows.labels()?) } else { Ok(matrix) }

@@ -45,7 +45,7 @@ macro_rules! with_width {
     };
 }
 
-pub(crate) use with_width;
+use with_width;
 
 /// What both forms have.
 #[derive(Clone, Copy, Debug)]

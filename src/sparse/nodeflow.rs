@@ -4,7 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::Csr;
 use crate::error::ensure;
-use crate::tensor::{Array, vector_len};
+use crate::tensor::{Array, Described, vector_len};
 use crate::{Blocks, Result};
 
 /// The form of a NodeFlow's slice.
@@ -122,12 +122,12 @@ pub fn nodeflow_slice(
         "a slice needs 0 <= layer0_size <= layer1_start <= layer1_end <= {num_nodes}, not {size}, {start} and {end}"
     );
     if let Some(ids) = edge_ids {
-        Array::strided("edge_ids", ids)?.ensure_len(vector_len("indices", indices)?, "edges")?;
+        Described::vector("edge_ids", ids)?.ensure_len(vector_len("indices", indices)?, "edges")?;
     }
     let graph = Csr::wrap((num_nodes, num_nodes), indptr, indices, edge_ids, false)?;
     let block = graph.slice_row_range(start, end)?;
     let mut sources = block.indices.shallow_clone();
-    let mut ids = block.data().unwrap_or(block.indices()).shallow_clone();
+    let mut ids = block.slice_ids()?.shallow_clone();
     if remap && block.nnz() > 0 {
         for source in [sources.f_min()?.f_int64_value(&[])?, sources.f_max()?.f_int64_value(&[])?] {
             let first = start - size;

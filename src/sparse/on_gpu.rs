@@ -8,8 +8,8 @@ use crate::cpu::rng::Key;
 use crate::cuda::rows::{Listed, Selection};
 use crate::cuda::{self, Gpu, on_host};
 use crate::options::Weights;
-use crate::select::{ensure_rows_exist, index_select};
-use crate::tensor::{Described, Shared, vector_len};
+use crate::select::ensure_rows_exist;
+use crate::tensor::{Described, Shared};
 use crate::{Result, ids};
 
 impl Coo {
@@ -77,19 +77,13 @@ impl Csr {
         replace: bool,
         key: Key,
     ) -> Result<Entries> {
-        let given = prob.map(|prob| vector_len("prob", prob)).transpose()?.unwrap_or(0);
-        let Some(prob) = prob.filter(|_| given > 0) else {
+        let Some(prob) = prob else {
             return self.take_on_gpu(rows, Selection { fanouts, replace, key, ..self.selection() });
         };
         cuda::ensure_same_device(("the matrix", &self.indptr), ("prob", prob))?;
-        // Kernels read weights by position, so those of the distinct rows are gathered first.
         let none = rows.f_narrow(0, 0, 0)?;
         let (unique, labels, _) = crate::unique_and_compact(rows, &none, &none)?;
-        let matrix = self.slice_rows(&unique)?;
-        let ids = matrix.data().unwrap_or(matrix.indices());
-        ids::ensure_below("ids", ids, given, "values in prob")
-            .map_err(|error| error.within("among the rows' entries"))?;
-        let weights = index_select(&prob.f_detach()?, ids)?;
+        let (matrix, weights) = self.weighted_rows(&unique, prob)?;
         Weights::check("prob", &weights, matrix.frame.nnz)?;
         if !Weights::are_valid_on_gpu(&weights)? {
             self.on_host()?.sample_rows(

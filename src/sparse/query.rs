@@ -3,6 +3,7 @@
 use tch::Tensor;
 
 use super::listing::Listing;
+use super::rowwise::Entries;
 use super::{Coo, Csr, Frame, with_width};
 use crate::Result;
 use crate::cpu::rows::{Everything, Picker};
@@ -58,7 +59,11 @@ impl Csr {
     /// adds nothing, so the result need not line up with the query.
     pub fn get_data(&self, rows: &Tensor, cols: &Tensor) -> Result<Tensor> {
         let (rows, cols) = self.frame.cells(rows, cols)?;
-        Ok(self.look_up(&rows, &cols, |matrix, lookup| matrix.take(&rows, lookup))?.2)
+        Ok(self.entries_at(&rows, &cols)?.2)
+    }
+
+    fn entries_at(&self, rows: &Tensor, cols: &Tensor) -> Result<Entries> {
+        self.look_up(rows, cols, |matrix, lookup| matrix.take(rows, lookup))
     }
 
     /// `(rows, cols, ids)` of the entries that [`Self::get_data`] finds.
@@ -68,8 +73,7 @@ impl Csr {
         cols: &Tensor,
     ) -> Result<(Tensor, Tensor, Tensor)> {
         let (rows, cols) = self.frame.cells(rows, cols)?;
-        let (indptr, cols, ids) =
-            self.look_up(&rows, &cols, |matrix, lookup| matrix.take(&rows, lookup))?;
+        let (indptr, cols, ids) = self.entries_at(&rows, &cols)?;
         Ok((repeat_rows(&rows, &indptr)?, cols, ids))
     }
 
@@ -162,8 +166,7 @@ impl Coo {
     ) -> Result<(Tensor, Tensor, Tensor)> {
         let (rows, cols) = self.frame.cells(rows, cols)?;
         let (csr, labels) = self.index(&rows)?;
-        let (indptr, cols, ids) =
-            csr.look_up(&labels, &cols, |matrix, lookup| matrix.take(&labels, lookup))?;
+        let (indptr, cols, ids) = csr.entries_at(&labels, &cols)?;
         Ok((repeat_rows(&rows, &indptr)?, cols, ids))
     }
 

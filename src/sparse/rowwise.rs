@@ -42,8 +42,9 @@ impl Frame {
 impl Csr {
     /// `num_samples` entries of each of `rows`, or all for -1, as a matrix of our shape.
     ///
-    /// `prob` has a weight for each id, and an entry of weight 0 is never taken. `seed` fixes the
-    /// result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
+    /// `prob` has a weight for each id, and an entry of weight 0 is never taken. An empty one
+    /// counts as none. `seed` fixes the result,
+    /// whatever [`set_seed`](crate::set_seed) and torch's generator say.
     pub fn sample_rows(
         &self,
         rows: &Tensor,
@@ -72,38 +73,21 @@ impl Csr {
         seed: Option<u64>,
     ) -> Result<Entries> {
         let fanouts = &[parse_count("num_samples", count)?];
+        let given = prob.map(|prob| vector_len("prob", prob)).transpose()?.unwrap_or(0);
+        let prob = prob.filter(|_| given > 0);
         if self.frame.gpu.is_some() {
             return self.sample_on_gpu(rows, fanouts, prob, replace, random::next_key(seed));
         }
         let draw = |matrix: &Self, rows: &Tensor, weights, hubs: Option<&HubWeights>| {
             let indices = Array::vector("indices", &matrix.indices)?;
-            let (key, sources) = (random::next_key(seed), indices.ids()?);
-            let sampler = Sampler {
-                fanouts,
-                replace,
-                labor: false,
-                key,
-                sources,
-                types: None,
-                weights,
-                hubs,
-                time: None,
-                period: None,
-                holes: None,
-                places: None,
-            };
-            matrix.take(rows, &sampler)
+            let uniform = Sampler::uniform(indices.ids()?, fanouts, random::next_key(seed));
+            matrix.take(rows, &Sampler { replace, weights, hubs, ..uniform })
         };
-        let given = prob.map(|prob| vector_len("prob", prob)).transpose()?.unwrap_or(0);
-        let Some(prob) = prob.filter(|_| given > 0) else { return draw(self, rows, None, None) };
+        let Some(prob) = prob else { return draw(self, rows, None, None) };
 
-        // The sampler reads weights by position, so those of the distinct rows are gathered first.
         let rows = Listing::new(rows)?;
-        let matrix = self.slice_rows(&rows.unique()?)?;
-        let ids = matrix.data().unwrap_or(matrix.indices());
-        ensure_below("ids", ids, given, "values in prob")
-            .map_err(|error| error.within("among the rows' entries"))?;
-        let weights = index_select(&prob.f_detach()?, ids)?;
+        let (matrix, weights) = self.weighted_rows(&rows.unique()?, prob)?;
+        let ids = matrix.slice_ids()?;
         let (weights, ids) =
             (Weights::new("prob", &weights, matrix.frame.nnz)?, Array::vector("data", ids)?);
         let (weights, ids) = (weights.column()?, ids.ids()?);
@@ -115,6 +99,15 @@ impl Csr {
             .has_repeats()
             .then(|| with_ids!(|indptr| HubWeights::new(indptr, ids.len(), &weights)));
         draw(&matrix, &rows.labels()?, Some(weights), hubs.transpose()?.as_ref())
+    }
+
+    /// The slice of some distinct rows, with its weights by position, as kernels read them.
+    pub(super) fn weighted_rows(&self, rows: &Tensor, prob: &Tensor) -> Result<(Self, Tensor)> {
+        let matrix = self.slice_rows(rows)?;
+        ensure_below("ids", matrix.slice_ids()?, prob.numel(), "values in prob")
+            .map_err(|error| error.within("among the rows' entries"))?;
+        let weights = index_select(&prob.f_detach()?, matrix.slice_ids()?)?;
+        Ok((matrix, weights))
     }
 
     fn best(&self, rows: &Tensor, k: i64, weight: &Tensor, ascending: bool) -> Result<Entries> {

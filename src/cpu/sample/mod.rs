@@ -207,7 +207,25 @@ impl Picker for Sampler<'_> {
     }
 }
 
-impl Sampler<'_> {
+impl<'a> Sampler<'a> {
+    /// Draws uniformly from all edges, without replacement.
+    pub(crate) fn uniform(sources: Ids<'a>, fanouts: &'a [usize], key: Key) -> Self {
+        Self {
+            fanouts,
+            replace: false,
+            labor: false,
+            key,
+            sources,
+            types: None,
+            weights: None,
+            hubs: None,
+            time: None,
+            period: None,
+            holes: None,
+            places: None,
+        }
+    }
+
     #[inline(always)]
     fn has_no_zeros(&self) -> bool {
         self.weights.is_none() || self.hubs.is_some_and(|hubs| hubs.are_all_positive)

@@ -69,7 +69,7 @@ pub(super) fn distinct(
         let mut taken = 0_u64;
         for (at, last) in lasts.enumerate() {
             let mut edge = span.start + rng.below(last + 1);
-            if taken >> (edge % 64) & 1 == 1 && out[..at].iter().any(|&other| other == edge) {
+            if taken >> (edge % 64) & 1 == 1 && out[..at].contains(&edge) {
                 edge = span.start + last;
             }
             taken |= 1 << (edge % 64);

@@ -1,5 +1,7 @@
 //! PinSAGE's neighbours (Ying et al., 2018): the nodes that a seed's short walks visit most.
 
+use std::hint::select_unpredictable;
+
 use super::{Lane, Walker};
 use crate::cpu::id::{self, Id};
 use crate::cpu::id_table::{Slots, Table, Word, with_slots};
@@ -21,9 +23,11 @@ type Kept<I> = Vec<[I; 3]>;
 struct Tally {
     table: Table,
     low: i64,
-    /// The distinct nodes visited, less `low`.
-    visited: Vec<u64>,
-    /// A count above a node's offset, so that the greatest are the ones to keep.
+    /// The distinct nodes visited, less `low`, and the count of each. The table has their places.
+    visited: Buffer<u64>,
+    counts: Buffer<u32>,
+    len: usize,
+    /// A count above a node's offset, inverted, so that the least are the ones to keep.
     ranked: Vec<u128>,
 }
 
@@ -31,39 +35,57 @@ impl Tally {
     /// For up to `visits` visits of nodes within `low..=high`.
     fn new((low, high): (i64, i64), visits: usize) -> Result<Self> {
         let reach = high.abs_diff(low);
-        let table = Table::new(reach, visits.min(reach.saturating_add(1) as usize))?;
-        Ok(Self { table, low, visited: Vec::new(), ranked: Vec::new() })
+        let most = visits.min(reach.saturating_add(1) as usize);
+        // One spare, since every node is written to the next place, whether it stays or not.
+        let (visited, counts) = (Buffer::new(most + 1)?, Buffer::zeroed(most + 1)?);
+        Ok(Self {
+            table: Table::new(reach, most)?,
+            low,
+            visited,
+            counts,
+            len: 0,
+            ranked: Vec::new(),
+        })
     }
 
     fn add(&mut self, nodes: impl Iterator<Item = i64>) {
+        let (visited, counts) = (&mut self.visited[..], &mut self.counts[..]);
+        let (low, mut len) = (self.low, self.len);
         with_slots!(&mut self.table, |slots| {
             let slots = &mut slots[..];
-            for offset in nodes.map(|node| node.wrapping_sub(self.low) as u64) {
-                let count = slots.entry(offset);
-                // Pushed and taken back, since a branch on whether it is new would be a coin toss.
-                self.visited.push(offset);
-                self.visited.truncate(self.visited.len() - usize::from(count.get() > 0));
-                *count = Word::of(count.get() + 1);
+            for offset in nodes.map(|node| node.wrapping_sub(low) as u64) {
+                let entry = slots.entry(offset);
+                visited[len] = offset;
+                len += usize::from(entry.get() == 0);
+                let label = select_unpredictable(entry.get() == 0, len as u64, entry.get());
+                *entry = Word::of(label);
+                counts[label as usize - 1] += 1;
             }
         });
+        self.len = len;
     }
 
     /// Appends the `k` most visited, a tie going to the larger id, and starts afresh.
     fn finish<I: Id>(&mut self, seed: I, k: usize, kept: &mut Kept<I>) {
-        let ranked = &mut self.ranked;
-        ranked.clear();
-        with_slots!(&self.table, |slots| {
-            let slots = &slots[..];
-            let rank = |offset| !(u128::from(slots.label(offset)) << 64 | u128::from(offset));
-            ranked.extend(self.visited.drain(..).map(rank));
-        });
-        self.table.clear();
-        if k < ranked.len() {
-            ranked.select_nth_unstable(k);
-            ranked.truncate(k);
+        let len = std::mem::take(&mut self.len);
+        let (counts, ranked) = (&mut self.counts[..len], &mut self.ranked);
+        // Most nodes are visited once or twice, and counting is much faster than selecting.
+        let are_enough = |&least: &u32| counts.iter().filter(|&&count| count >= least).count() >= k;
+        let least = (2..=4).take_while(are_enough).last().unwrap_or(1);
+        ranked.resize(len, 0);
+        let mut left = 0;
+        for (count, &offset) in counts.iter().zip(&self.visited[..len]) {
+            ranked[left] = !(u128::from(*count) << 64 | u128::from(offset));
+            left += usize::from(*count >= least);
         }
-        ranked.sort_unstable();
-        kept.extend(ranked.iter().map(|rank| {
+        counts.fill(0);
+        self.table.clear();
+        if k < left {
+            ranked[..left].select_nth_unstable(k);
+        }
+        let best = &mut ranked[..left.min(k)];
+        best.sort_unstable();
+        kept.extend(best.iter().map(|rank| {
             let node = self.low.wrapping_add(!rank as i64);
             [I::of(node as usize), seed, I::of((!rank >> 64) as usize)]
         }));
@@ -131,32 +153,36 @@ pub(crate) fn neighbors<I: Id>(
         let mut tally = Tally::new((0, num_nodes as i64 - 1), visits)?;
         let mut lanes = Vec::with_capacity(STARTED);
         // Short walks of several seeds run together, and their visits wait to be counted.
-        let mut waiting = vec![Vec::new(); range.len()];
-        if range.len() > 1 {
-            waiting.iter_mut().for_each(|waiting| waiting.reserve(visits));
-        }
-        let mut starts = range.clone().flat_map(|at| (0..walks).map(move |walk| (at, walk)));
-        loop {
+        let is_alone = range.len() == 1;
+        let mut waiting = Buffer::<i64>::new(if is_alone { 0 } else { range.len() * visits })?;
+        let mut ends: Vec<_> = (0..range.len()).map(|at| at * visits).collect();
+        let (waiting, mut next, last) = (&mut waiting[..], range.start * walks, range.end * walks);
+        while next < last {
             lanes.clear();
-            lanes.extend(starts.by_ref().take(STARTED).map(|(at, walk)| {
-                Lane::new(
-                    at - range.start,
-                    seeds[at].index(),
-                    key.stream((at * walks + walk) as u64),
-                )
-            }));
-            if lanes.is_empty() {
-                break;
+            while next < last && lanes.len() < STARTED {
+                let at = next / walks;
+                let (node, end) =
+                    (seeds[at].index(), (next + STARTED - lanes.len()).min((at + 1) * walks));
+                let start = |walk| Lane::new(at - range.start, node, key.stream(walk as u64));
+                lanes.extend((next..end).map(start));
+                next = end;
             }
-            walker.run(&mut lanes, &mut |lanes| match waiting.len() {
+            walker.run(&mut lanes, &mut |lanes| match is_alone {
                 _ if !lanes[0].moves.is_multiple_of(period) => {}
-                1 => tally.add(lanes.iter().map(|lane| lane.node as i64)),
-                _ => lanes.iter().for_each(|lane| waiting[lane.walk].push(lane.node as i64)),
+                true => tally.add(lanes.iter().map(|lane| lane.node as i64)),
+                false => {
+                    for lanes in lanes.chunk_by(|a, b| a.walk == b.walk) {
+                        let end = &mut ends[lanes[0].walk];
+                        let places = waiting[*end..].iter_mut().zip(lanes);
+                        places.for_each(|(place, lane)| *place = lane.node as i64);
+                        *end += lanes.len();
+                    }
+                }
             });
         }
-        for (at, visits) in range.zip(waiting) {
-            tally.add(visits.into_iter());
-            tally.finish(seeds[at], k, kept);
+        for (at, (&seed, end)) in seeds[range].iter().zip(ends).enumerate() {
+            tally.add(waiting[at * visits..end].iter().copied());
+            tally.finish(seed, k, kept);
         }
         Ok(())
     })

@@ -25,7 +25,7 @@ use crate::error::ensure;
 use crate::file::Format;
 use crate::state::{self, decode_integers, integers, take};
 use crate::tensor::{Array, Shared};
-use crate::{Result, State};
+use crate::{Result, State, ids};
 use owners::Owners;
 
 const FILE: Format = Format { kind: "part of a graph", version: 1 };
@@ -109,13 +109,25 @@ impl Part {
         let owned: Vec<_> = owners.iter().map(Owners::owned).collect();
         let graph = Graph::from_sections(state, Some(&owned))?;
         ensure!(whole.len() == graph.relations.len(), "it is damaged: an edge type has no count");
-        for (edges, (_, origins)) in graph.relations.iter().zip(&whole) {
+        for (edges, (count, origins)) in graph.relations.iter().zip(&whole) {
+            ensure!(
+                *count >= edges.num_edges as i64,
+                "it is damaged: it has more edges than the {count} of the whole graph"
+            );
+            let ensure_below = |name, ids, bound| {
+                ids::ensure_below(name, ids, bound, "edges")
+                    .map_err(|error| error.index_as_invalid().within("it is damaged"))
+            };
+            if let Some(ids) = &edges.edge_ids {
+                ensure_below("edge_ids", ids, *count as usize)?;
+            }
             ensure!(
                 origins.is_some() != edges.edge_ids.is_some(),
                 "it is damaged: its edges have no ids"
             );
             if let Some(origins) = origins {
                 Array::vector("origins", origins)?.ensure_len(edges.num_destinations, "rows")?;
+                ensure_below("origins", origins, *count as usize + 1)?;
             }
         }
         Ok(Self { graph, index, count, run: take(&mut header, "run")?, owners, whole, state: kept })

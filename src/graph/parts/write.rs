@@ -12,6 +12,7 @@ use tch::{Kind, Tensor};
 use super::owners::{MAX_PARTS, Owners};
 use super::{FILE, part_path};
 use crate::cpu::id::{Ids, with_ids};
+use crate::draft::Draft;
 use crate::error::ensure;
 use crate::file::{self, Entry, Sections};
 use crate::state::{self, TypeIds, encode_integers};
@@ -79,7 +80,8 @@ impl Meter<'_> {
 
 impl Graph {
     /// Writes the graph and its attributes into `folder`, as a file for each
-    /// [`Part`](crate::distributed::Part). The nodes' names are left out.
+    /// [`Part`](crate::distributed::Part). The nodes' names are left out. Until all the parts are
+    /// written, the folder keeps those that it held.
     pub fn partition(&self, folder: impl AsRef<Path>, options: PartitionOptions<'_>) -> Result<()> {
         let count = options.num_parts;
         ensure!(
@@ -113,6 +115,7 @@ impl Graph {
         std::fs::create_dir_all(folder).map_err(|error| {
             crate::Error::from(error).within(format!("cannot make '{}'", folder.display()))
         })?;
+        let mut drafts = Vec::new();
         for index in 0..count {
             let header = [("index", index as i64), ("count", count as i64), ("run", run)];
             let mut added = State::from([(
@@ -132,9 +135,10 @@ impl Graph {
             let mut sections = file::sections(&state)?;
             sections.extend(file::sections(&added)?);
             graph.cut(&mut sections, &owners, &meter)?;
-            FILE.write(&part_path(folder, index), sections)?;
+            drafts.push(FILE.draft(&part_path(folder, index), sections)?);
         }
-        meter.tell()
+        meter.tell()?;
+        drafts.into_iter().try_for_each(Draft::publish)
     }
 
     fn with_features(&self, options: &PartitionOptions<'_>) -> Result<Self> {

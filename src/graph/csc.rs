@@ -1,0 +1,63 @@
+//! The arrays that a relation is made from, and their checks.
+
+use tch::{Kind, Tensor};
+
+use crate::state::{self, Attributes};
+use crate::tensor::{Array, Described};
+use crate::{Error, Result, cuda, ids};
+
+/// A relation's parts before they become one. `attributes` are by position.
+pub(super) struct Csc {
+    pub(super) indptr: Tensor,
+    pub(super) indices: Tensor,
+    pub(super) edge_ids: Option<Tensor>,
+    pub(super) attributes: Attributes,
+}
+
+pub(super) fn validate(
+    indptr: &Tensor,
+    indices: &Tensor,
+    edge_ids: Option<&Tensor>,
+    num_sources: usize,
+) -> Result<()> {
+    let check = || {
+        let len = Described::vector("indices", indices)?.len();
+        ids::ensure_offsets(indptr, len)?;
+        cuda::ensure_same_device(("indptr", indptr), ("indices", indices))?;
+        ids::ensure_below("indices", indices, num_sources, "nodes")?;
+        let Some(edge_ids) = edge_ids else { return Ok(()) };
+        Described::vector("edge_ids", edge_ids)?.ensure_len(len, "edges")?;
+        cuda::ensure_same_device(("indptr", indptr), ("edge_ids", edge_ids))?;
+        ids::ensure_permutation("edge_ids", edge_ids)
+    };
+    check().map_err(Error::index_as_invalid)
+}
+
+/// The tensor, or a copy of it if kernels cannot read it where it lies.
+fn readable(name: &str, ids: &Tensor) -> Result<Tensor> {
+    if cuda::holds(ids) {
+        return Ok(ids.f_resolve_neg()?.f_contiguous()?);
+    }
+    Ok(Array::vector(name, ids)?.into_copy().unwrap_or_else(|| ids.shallow_clone()))
+}
+
+impl Csc {
+    /// Checks everything, and makes the id tensors contiguous.
+    pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
+        let (indptr, indices) =
+            (readable("indptr", &self.indptr)?, readable("indices", &self.indices)?);
+        let edge_ids = self.edge_ids.as_ref().map(|ids| readable("edge_ids", ids)).transpose()?;
+        let rows = indptr.numel().saturating_sub(1);
+        validate(&indptr, &indices, edge_ids.as_ref(), num_sources.unwrap_or(rows))?;
+        for (name, tensor) in &self.attributes {
+            state::ensure_rows(name, tensor, indices.numel() as i64, "edge")?;
+        }
+        let kind = indptr.f_kind()?;
+        let edge_ids = edge_ids.map(|ids| ids.f_to_kind(kind)).transpose()?;
+        let indices = match Described::vector("indices", &indices)?.kind() {
+            Some(Kind::Int | Kind::Int64) => indices,
+            _ => indices.f_to_kind(kind)?, // Empty.
+        };
+        Ok(Self { indptr, indices, edge_ids, attributes: self.attributes })
+    }
+}

@@ -1,0 +1,61 @@
+//! Where a graph is, and moving it.
+
+use tch::{Device, Kind, Tensor};
+
+use super::Graph;
+use super::relation::Relation;
+use crate::error::ensure;
+use crate::tensor::dense_layout;
+use crate::{Result, cuda, torch};
+
+impl Graph {
+    /// The graph with its edges and attributes on `device`. It is sampled where it is.
+    pub fn to(&self, device: Device) -> Result<Self> {
+        self.to_device_of(&Tensor::f_empty([0], (Kind::Uint8, device))?)
+    }
+
+    pub(crate) fn to_device_of(&self, like: &Tensor) -> Result<Self> {
+        let layout = torch::layout_of(like)?;
+        let name = torch::device_name(like);
+        ensure!(
+            layout.on_cpu || layout.on_gpu,
+            "a graph can be on the CPU or a CUDA GPU, not on {name}"
+        );
+        self.map_tensors(|tensor| torch::moved_beside(tensor, like, false))
+    }
+
+    /// The graph in pinned host memory, which kernels read directly when the seeds are on a GPU.
+    /// Seeds on the CPU are still sampled there.
+    pub fn pin_memory(&self) -> Result<Self> {
+        ensure!(!cuda::holds(self.indices()), "only a graph on the CPU can be pinned");
+        self.map_tensors(torch::pinned)
+    }
+
+    /// Whether its edges are in pinned host memory.
+    pub fn is_pinned(&self) -> Result<bool> {
+        let mut tensors = self.relations.iter().flat_map(Relation::structure);
+        tensors.try_fold(true, |all, tensor| Ok(all && torch::is_reachable(tensor)?))
+    }
+
+    /// A tensor that is where the graph's edges are.
+    pub(crate) fn indices(&self) -> &Tensor {
+        &self.relations[0].indices
+    }
+
+    fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let map = |tensor: &Tensor| dense_layout("an attribute", tensor).and_then(|_| map(tensor));
+        let mut graph = self.clone();
+        for values in graph.nodes.iter_mut().flat_map(|nodes| nodes.attributes.values_mut()) {
+            *values = map(values)?.into();
+        }
+        for edges in &mut graph.relations {
+            *edges = edges.map_tensors(map)?;
+        }
+        Ok(graph)
+    }
+
+    /// Whether a call with these ids is one for a GPU.
+    pub(super) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
+        cuda::holds(self.indices()) || ids.into_iter().any(cuda::holds)
+    }
+}
