@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._batches import describe
 from graphbolt._convert import (
     Attributes,
     Ids,
@@ -22,6 +21,7 @@ from graphbolt._convert import (
 )
 from graphbolt._names import Names, decode_names, encode_names
 from graphbolt._native import Methods, ops
+from graphbolt._repr import describe
 from graphbolt._sampling import NeighborSampling
 from graphbolt._types import Counted, EdgeName, EdgeType, Types
 from graphbolt._walks import Walking
@@ -316,7 +316,5 @@ def load(path: str | os.PathLike[str]) -> Graph:
     return Graph(ops.load_graph(as_path(path)))
 
 
-# Pickles name the class by its public path, so the private modules are free to move.
-Graph.__module__ = "graphbolt"
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.
 torch.serialization.add_safe_globals([Graph])

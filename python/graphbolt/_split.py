@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from graphbolt._batches import Summarized
 from graphbolt._convert import as_float, as_seed
 from graphbolt._graph import Graph, as_graph
+from graphbolt._repr import Summarized
 from graphbolt._types import EdgeName
 
 

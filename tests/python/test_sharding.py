@@ -176,6 +176,21 @@ def test_a_bad_seed_on_one_rank_raises_on_all(world):
         gb.NodeLoader(small_graph(), [60 * world.rank], [2], shard=True)
 
 
+@on_ranks(2)
+@both_loaders
+def test_a_bad_option_on_one_rank_raises_on_all(world, make):
+    graph = small_graph()
+    with pytest.raises(RuntimeError, match="typo" if world.is_last else "^rank 1: .*typo"):
+        make(graph, 10, shard=True, weight="typo" if world.is_last else "w")
+    assert len(make(graph, 10, shard=True)) == 5
+
+
+@on_ranks(2)
+def test_ranks_may_sample_differently(world):
+    loader = gb.NodeLoader(small_graph(), None, [1 + world.rank], shard=True, replace=True)
+    assert len(next(iter(loader)).edge_ids) == 1 + world.rank
+
+
 def mapped_kilobytes(path, field):
     pattern = rf"{re.escape(str(path))}\n(?:.*\n)*?{field}: *(\d+) kB"
     return sum(map(int, re.findall(pattern, Path("/proc/self/smaps").read_text())))

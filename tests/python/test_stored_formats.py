@@ -1,23 +1,64 @@
 """What a released version stored still opens. The fixtures are never written again."""
 
+import pickle
 from pathlib import Path
 
+import pytest
 import torch
-from helpers import assert_same, ids
+from helpers import assert_same, ids, stored
+
+import graphbolt as gb
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 
+RESULTS = [gb.Neighbors, gb.Blocks, gb.Subgraph, gb.TypedBlocks, gb.TypedSubgraph, gb.Walks]
+RESULTS += [gb.NodeFlow, gb.EdgeSplit, gb.Block]
+
 
 def test_format_1_of_graphs_and_matrices():
-    stored = torch.load(FIXTURES / "format-1.pt", weights_only=False)
-    plain, typed, coo, csr = (stored[name] for name in ("plain", "typed", "coo", "csr"))
+    found = torch.load(FIXTURES / "format-1.pt", weights_only=False)
+    plain, typed, coo, csr = (found[name] for name in ("plain", "typed", "coo", "csr"))
     assert_same(plain.edges(), (ids([2, 0, 1]), ids([0, 2, 0])))
     assert plain.edge_attributes["w"].tolist() == [0.5, 1.0, 2.0]
     assert plain.node_attributes["y"].tolist() == [7, 8, 9]
     assert typed.node_types == {"user": 4, "item": 3}
     assert_same(typed.edges(("user", "buys", "item")), (ids([1, 0]), ids([2, 0])))
-    assert_same(stored["csc"].edges(), (ids([1, 0], torch.int32), ids([0, 1], torch.int32)))
+    assert_same(found["csc"].edges(), (ids([1, 0], torch.int32), ids([0, 1], torch.int32)))
     assert_same(
         (coo.shape, coo.row, coo.col, coo.data), ((2, 3), ids([1, 0]), ids([2, 2]), ids([5, 4]))
     )
     assert_same((csr.indptr, csr.indices, csr.data), (ids([0, 1, 2]), ids([2, 2]), ids([4, 5])))
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_results_under_their_private_paths_and_again_under_the_public_ones(weights_only):
+    with torch.serialization.safe_globals(RESULTS):
+        old = torch.load(FIXTURES / "results-1.pt", weights_only=weights_only)
+        new = torch.load(stored(old), weights_only=weights_only)
+    assert b"graphbolt._" in (FIXTURES / "results-1.pt").read_bytes()
+    assert b"graphbolt._" not in pickle.dumps(old)
+    buys = ("user", "buys", "item")
+    for found in (old, new):
+        assert [*map(type, found.values()), type(found["blocks"].blocks[0])] == RESULTS
+        assert_same(found["neighbors"].indices, ids([1]))
+        assert_same(found["blocks"].blocks[0].edge_index, ids([[1], [0]]))
+        assert_same(found["subgraph"].edge_index, ids([[1], [0]]))
+        assert_same(found["typed_blocks"].blocks[0][buys].edge_ids, ids([0]))
+        assert_same(found["typed_subgraph"].nodes, {"user": ids([1]), "item": ids([0])})
+        assert_same(found["walks"].nodes, ids([[3, 2, 1]]))
+        assert_same(found["nodeflow"].node_mapping, ids([0, 1, 0]))
+        assert_same(found["split"].graph.edges(), (ids([1, 2, 3]), ids([0, 1, 2])))
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_node2vec_under_its_private_path_and_again_under_the_public_one(weights_only):
+    pytest.importorskip("pyg_support")
+    from graphbolt.pyg import Node2Vec
+
+    with torch.serialization.safe_globals([Node2Vec, torch.nn.Embedding]):
+        old = torch.load(FIXTURES / "node2vec-1.pt", weights_only=weights_only)
+        new = torch.load(stored(old), weights_only=weights_only)
+    assert b"graphbolt.pyg._" not in pickle.dumps(old)
+    for model in (old, new):
+        assert model().tolist() == [[1, 2], [3, 4]]
+        assert model.pos_sample(ids([0])).tolist() == [[0, 1]]

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._batches import describe
-from graphbolt._convert import as_int, as_tensor
+from graphbolt._convert import as_int
 from graphbolt._loaders.batch import Batch
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
 from graphbolt._loaders.prefetch import prefetched
 from graphbolt._loaders.source import Collective, Source
+from graphbolt._repr import describe
 from graphbolt._types import Fanouts
 
 
@@ -49,7 +49,14 @@ class Loader:
         self._prefetch = as_int(prefetch, "prefetch")
         if self._prefetch < 0:
             raise ValueError(f"prefetch must be 0 or more, not {prefetch}")
-        epochs.agree(self._prefetch)
+        # The ranks hear of one's bad option when they meet. A partitioned graph tells them itself,
+        # and can sample only once they have met.
+        if isinstance(graph, Collective):
+            epochs.agree(self._prefetch)
+            self._try_options()
+        else:
+            self._try_options()
+            epochs.agree(self._prefetch)
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -113,33 +120,10 @@ class Loader:
         hops = sample(seeds, self._fanouts, seed=seed, **self._options, **options)
         return {field.name: getattr(hops, field.name) for field in fields(hops)}
 
+    def _try_options(self) -> None:
+        """Samples a small batch, which finds a bad option now, and builds the indexes."""
+        raise NotImplementedError
+
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
         """The fields of a batch, features aside. ``inputs`` has positions for each type."""
         raise NotImplementedError
-
-
-def as_times(times: Any, name: str, length: int) -> Tensor:
-    checked = as_vector(as_tensor(times, name), name, length)
-    if checked.dtype == torch.bool or checked.is_complex():
-        raise TypeError(f"{name} must hold integers or floats, not {checked.dtype}")
-    if (unknown := checked.isnan().nonzero()).numel():
-        raise ValueError(f"{name}[{int(unknown[0])}] is NaN")
-    return checked
-
-
-def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:
-    """A copy, so that a later write to the user's tensor changes no epoch."""
-    if values.dim() != 1:
-        raise ValueError(f"{name} must be 1-D, but has shape {tuple(values.shape)}")
-    if length is not None and len(values) != length:
-        raise ValueError(f"{name} has {len(values)} elements, but needs {length}")
-    return values.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-
-
-def as_nodes(ids: Tensor, name: str, count: int, length: int | None = None) -> Tensor:
-    """Checked at once, so that a bad id does not wait for the batch that holds it."""
-    ids = as_vector(ids, name, length)
-    if len(ids) and not (0 <= int(ids.min()) <= int(ids.max()) < count):
-        at = int(((ids < 0) | (ids.long() >= count)).nonzero()[0])
-        raise IndexError(f"{name}[{at}] = {int(ids[at])} is out of range: there are {count} nodes")
-    return ids

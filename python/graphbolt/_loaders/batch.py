@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._batches import Block, describe
+from graphbolt._batches import Block
+from graphbolt._repr import describe
 
 # No feature may have one of these names, whichever kind of batch it is for.
 RESERVED = frozenset(

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from graphbolt._convert import as_int, as_name
 from graphbolt._graph import Graph, as_graph
-from graphbolt._loaders.base import Loader, as_nodes, as_times
+from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
+from graphbolt._loaders.inputs import as_nodes, as_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
 from graphbolt._types import EdgeName, Fanouts
@@ -79,6 +80,8 @@ class LinkLoader(Loader):
     ([[1, 1], [0, 3]], [[2], [1]])
     """
 
+    _graph: Graph
+
     def __init__(
         self,
         graph: Graph,
@@ -113,7 +116,7 @@ class LinkLoader(Loader):
                 raise TypeError(
                     "LinkLoader needs a whole graph on each rank, not a partitioned one"
                 )
-            types, self._whole = as_graph(graph)._types, graph
+            types = as_graph(graph)._types
             self._negatives = as_int(negatives, "negatives")
             self._targets = self._listed(
                 graph, edges, times, avoid, types.reverses(reverse_edge_types)
@@ -137,8 +140,9 @@ class LinkLoader(Loader):
                 device=device,
                 prefetch=prefetch,
             )
-        # An empty batch finds a bad option now, and builds the indexes.
-        self._sample([torch.arange(0, device="cpu") for _ in inputs], 0)
+
+    def _try_options(self) -> None:
+        self._sample([torch.arange(0, device="cpu") for _ in self._targets], 0)
 
     def _listed(
         self, graph: Graph, edges: Any, times: Any, avoid: Any, reverses: list[int] | None
@@ -172,7 +176,7 @@ class LinkLoader(Loader):
             targets.batch(partial(self._take, rows=rows))
             for targets, rows in zip(self._targets, inputs, strict=True)
         ]
-        seeds, index, labels, times, *excluded = self._whole._native.links(
+        seeds, index, labels, times, *excluded = self._graph._native.links(
             listed, self._negatives, options["disjoint"], options["time"], seed
         )
         pairs: dict[int, list[Tensor]] = {}

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from graphbolt._convert import as_seeds
 from graphbolt._graph import as_graph
-from graphbolt._loaders.base import Loader, as_nodes, as_times
+from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
+from graphbolt._loaders.inputs import as_nodes, as_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._types import Fanouts
@@ -90,10 +91,10 @@ class NodeLoader(Loader):
                 device=device,
                 prefetch=prefetch,
             )
-        # A batch of one seed of each type finds a bad option now, and builds the indexes.
-        self._sample(
-            [torch.arange(min(count, 1), device="cpu") for count in self._epochs.counts], 0
-        )
+
+    def _try_options(self) -> None:
+        counts = self._epochs.counts
+        self._sample([torch.arange(min(count, 1), device="cpu") for count in counts], 0)
 
     @staticmethod
     def _checked(graph: Source, node_type: int, seeds: Any) -> Tensor:

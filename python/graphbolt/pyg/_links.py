@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._interop import plain
+from graphbolt._pyg_stores import plain
 from graphbolt._types import EdgeType
 
 

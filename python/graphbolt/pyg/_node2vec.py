@@ -11,7 +11,7 @@ from torch_geometric import nn as pyg
 
 from graphbolt._convert import as_float, as_int
 from graphbolt._graph import Graph
-from graphbolt._interop import edges_of
+from graphbolt._pyg_stores import edges_of
 from graphbolt.pyg._random import Stream, draw_key, here, seeded
 
 

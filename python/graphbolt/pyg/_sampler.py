@@ -10,7 +10,7 @@ from torch_geometric.sampler.base import SubgraphType
 
 from graphbolt._convert import as_int
 from graphbolt._graph import Graph
-from graphbolt._interop import plain
+from graphbolt._pyg_stores import plain
 from graphbolt._types import EdgeType
 from graphbolt.pyg._links import link_seeds
 from graphbolt.pyg._negatives import Candidates

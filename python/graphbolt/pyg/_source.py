@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import Data, FeatureStore, GraphStore, HeteroData
 
 from graphbolt._convert import as_tensor
-from graphbolt._interop import edges_of, node_counts, plain
+from graphbolt._pyg_stores import edges_of, node_counts, plain
 from graphbolt._types import EdgeType
 
 # The types that a homogeneous graph goes by, so that one code path serves both kinds.

@@ -1,0 +1,35 @@
+"""Checks of a loader's seeds, targets and times."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphbolt._convert import as_tensor
+
+
+def as_times(times: Any, name: str, length: int) -> Tensor:
+    checked = as_vector(as_tensor(times, name), name, length)
+    if checked.dtype == torch.bool or checked.is_complex():
+        raise TypeError(f"{name} must hold integers or floats, not {checked.dtype}")
+    if (unknown := checked.isnan().nonzero()).numel():
+        raise ValueError(f"{name}[{int(unknown[0])}] is NaN")
+    return checked
+
+
+def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:
+    """A copy, so that a later write to the user's tensor changes no epoch."""
+    if values.dim() != 1:
+        raise ValueError(f"{name} must be 1-D, but has shape {tuple(values.shape)}")
+    if length is not None and len(values) != length:
+        raise ValueError(f"{name} has {len(values)} elements, but needs {length}")
+    return values.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+
+def as_nodes(ids: Tensor, name: str, count: int, length: int | None = None) -> Tensor:
+    """Checked at once, so that a bad id does not wait for the batch that holds it."""
+    ids = as_vector(ids, name, length)
+    if len(ids) and not (0 <= int(ids.min()) <= int(ids.max()) < count):
+        at = int(((ids < 0) | (ids.long() >= count)).nonzero()[0])
+        raise IndexError(f"{name}[{at}] = {int(ids[at])} is out of range: there are {count} nodes")
+    return ids
