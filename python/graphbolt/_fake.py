@@ -131,9 +131,13 @@ def _isin(elements: Tensor, test_elements: Tensor) -> Tensor:
 
 @_fake("index_select", one_device=False)
 def _index_select(input: Tensor, index: Tensor) -> Tensor:
-    if index.device not in (input.device, torch.device("cpu")):
-        raise RuntimeError("index must be on the CPU or on the device of input")
-    return input.new_empty((*index.shape, *input.shape[1:]))
+    shape = (*index.shape, *input.shape[1:])
+    if index.device in (input.device, torch.device("cpu")):
+        return input.new_empty(shape)
+    # A GPU reads a pinned table. A fake one does not know if it is pinned, so the run checks that.
+    if input.device.type == "cpu" and index.device.type != "meta":
+        return input.new_empty(shape, device=index.device)
+    raise RuntimeError("index must be on the CPU or on the device of input")
 
 
 @_fake("expand_indptr")

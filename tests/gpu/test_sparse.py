@@ -153,6 +153,7 @@ def test_conversion_to_scipy(form):
         actual = call_on(GPU, type(given).to_scipy, given, VALUES)
     except RuntimeError:
         assert_refused(["to_scipy"], moved(given).to_scipy)
+        assert_refused([f"build a {type(given).__name__} from"], moved(given).to_scipy)
     else:
         assert (actual.toarray() == expected).all()
 

@@ -7,6 +7,7 @@ import torch
 from helpers import assert_same, fails, ids, ops
 from processes import run_script
 from sample_modules import HoldsTensors, weighted_graph
+from torch._subclasses import FakeTensorMode
 
 import graphbolt as gb
 
@@ -166,3 +167,13 @@ def test_an_exported_module_runs_in_a_new_process_on_any_batch(graph, tmp_path):
     """
     run_script(code, tmp_path / "module.pt2", tmp_path / "out.pt")
     torch.testing.assert_close(torch.load(tmp_path / "out.pt"), module(torch.arange(7)))
+
+
+@pytest.mark.parametrize(
+    ("table", "index"), [("cpu", "cuda:0"), ("cuda:0", "cpu"), ("cuda:0", "cuda:0")]
+)
+def test_traced_rows_are_on_the_gpu_if_the_table_or_the_index_is(table, index):
+    with FakeTensorMode():
+        ids = torch.empty(4, dtype=torch.int64, device=index)
+        rows = ops.index_select(torch.empty(9, 3, device=table), ids)
+    assert (rows.shape, rows.device) == ((4, 3), torch.device("cuda:0"))

@@ -47,7 +47,9 @@ def test_a_library_that_does_not_load(package):
 @pytest.mark.parametrize(("op", "owner"), [("unique_and_compact", "DGL"), ("other", "another")])
 def test_a_namespace_that_is_taken(tmp_path, op, owner):
     claim = f"taken = torch.library.Library('graphbolt', 'DEF'); taken.define('{op}() -> ()')"
-    assert f"already taken by {owner}" in run_script(IMPORT.format(claim), tmp_path)
+    message = run_script(IMPORT.format(claim), tmp_path)
+    assert f"already taken by {owner}" in message
+    assert ("`import graphbolt.dgl; graphbolt.dgl.enable()`" in message) == (owner == "DGL")
 
 
 def test_the_import_accepts_a_library_that_is_already_loaded(tmp_path):

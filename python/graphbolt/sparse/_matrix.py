@@ -66,7 +66,8 @@ class Matrix:
         if not self._field(0).is_cpu:
             raise RuntimeError(
                 f"{routine}: the matrix is on the device {self._field(0).device}, but this routine "
-                "reads it on the CPU, and copies nothing by itself; move it with .cpu()"
+                "reads it on the CPU, and copies nothing by itself; build a "
+                f"{type(self).__name__} from the .cpu() of each of its tensors"
             )
 
     def _field(self, position: int) -> Tensor:
