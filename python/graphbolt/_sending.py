@@ -44,7 +44,9 @@ def _switch_to_shared_copies(graph: Graph) -> None:
 
 def _send_graph(graph: Graph) -> Any:
     if graph.is_pinned():  # Shared memory is not pinned, so a copy goes, which has to outlive this.
-        graph = vars(graph).setdefault("_unpinned", vars(graph).get("_unpinned") or deepcopy(graph))
+        held = vars(graph)
+        # Of two threads that make a copy at once, both send the one that is kept.
+        graph = held.get("_unpinned") or held.setdefault("_unpinned", deepcopy(graph))
     if graph.device.type == "cpu":
         _switch_to_shared_copies(graph)
     _share(graph.native)

@@ -70,7 +70,9 @@ class Types:
         return {self.node(key): it for key, it in self._keyed(values, name, self.nodes).items()}
 
     def edges_in(self, values: Any, name: str) -> dict[int, Any]:
-        keyed = self._keyed(values, name, self.edges)
+        return self._edge_positions(self._keyed(values, name, self.edges), name)
+
+    def _edge_positions(self, keyed: Mapping[Any, T], name: str) -> dict[int, T]:
         listed = {self.edge(key): value for key, value in keyed.items()}
         if len(listed) < len(keyed):
             raise ValueError(f"{name} names an edge type twice: {list(keyed)}")
@@ -108,14 +110,9 @@ class Types:
     def seeds(self, seeds: Any) -> list[Tensor | None]:
         if not self.typed:
             return [self.seeds_of(0, seeds)]
-        if not isinstance(seeds, Mapping):
-            raise TypeError(
-                f"the graph is typed, so seeds must be a dict with keys in {self.nodes}"
-            )
         listed: list[Tensor | None] = [None] * len(self.nodes)
-        for name, ids in seeds.items():
-            at = self.node(name)
-            listed[at] = self.seeds_of(at, ids, f"seeds[{name!r}]")
+        for at, ids in self.nodes_in(seeds, "seeds").items():
+            listed[at] = self.seeds_of(at, ids, f"seeds[{self.nodes[at]!r}]")
         return listed
 
     def fanout(self, fanout: Fanout) -> list[int]:
@@ -137,9 +134,7 @@ class Types:
         return [[as_int(count, "a fanout") for count in hop] for hop in zip(*lists, strict=True)]
 
     def _each_edge(self, values: Mapping[Any, T]) -> list[T]:
-        listed = {self.edge(name): value for name, value in values.items()}
-        if len(listed) < len(values):
-            raise ValueError(f"an edge type has two fanouts in {dict(values)}")
+        listed = self._edge_positions(values, "fanouts")
         if missing := [name for at, name in enumerate(self.edges) if at not in listed]:
             raise ValueError(f"no fanout is given for {missing}; 0 leaves an edge type out")
         return [listed[at] for at in range(len(self.edges))]
