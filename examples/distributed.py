@@ -15,12 +15,9 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torch.nn.functional as F
-from graphsage import FANOUTS, generate, read
-from sage import GraphSage
+from graphsage import FANOUTS, generate, hits, new_model, read, settings, train
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from tqdm import tqdm
 
 import graphbolt as gb
 
@@ -60,29 +57,10 @@ def prepared(data: Path | None, nodes: int) -> Iterator[Job]:
             shutil.rmtree(folder)
 
 
-def train(model: nn.Module, loader: gb.NodeLoader, epochs: int) -> None:
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    total, quiet = epochs * len(loader), dist.get_rank() > 0
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, total)
-    with tqdm(total=total, desc="training", unit="batch", disable=quiet) as progress:
-        for epoch in range(epochs):
-            loader.set_epoch(epoch)
-            for batch in loader:
-                loss = F.cross_entropy(model(batch), batch.y[: batch.batch_size])
-                optimizer.zero_grad()
-                torch.autograd.backward(loss)
-                optimizer.step()
-                schedule.step()
-                progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
-                progress.update()
-
-
-@torch.no_grad()
 def accuracy(model: nn.Module, loader: gb.NodeLoader) -> float:
     """Exact, since each seed goes to one rank and none is repeated as padding."""
-    model.eval()
-    hits = torch.cat([model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader])
-    counts = torch.tensor([int(hits.sum()), len(hits)])
+    own = hits(model, loader)
+    counts = torch.tensor([int(own.sum()), len(own)])
     dist.all_reduce(counts)
     return float(counts[0] / counts[1])
 
@@ -111,10 +89,12 @@ def main() -> None:
             graph, seeds, fanouts, batch_size=size, shuffle=True, shard=True, blocks=True
         )
 
-    batch_size, epochs = (64, 30) if len(job.train) < 1000 else (512, 3)
-    model = GraphSage(job.inputs, 64, job.classes, dropout=0.5)
+    batch_size, epochs = settings(job.train)
+    model = new_model(job.inputs, job.classes)
     batches = loader(job.train, FANOUTS, batch_size)
-    train(DistributedDataParallel(model), batches, args.epochs or epochs)
+    train(
+        DistributedDataParallel(model), batches, args.epochs or epochs, anneal=True, quiet=rank > 0
+    )
     # A fanout of -1 takes every neighbour.
     score = accuracy(model, loader(job.test, [-1, -1], 1024))
     if rank == 0:

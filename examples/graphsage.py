@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from npz import FEATURED, featured_graph, read_arrays
 from sage import GraphSage
 from synthetic import communities
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 import graphbolt as gb
@@ -57,24 +57,39 @@ def read(path: Path) -> Task:
     return Task(featured_graph(data, norm=1), y, train, test)
 
 
-def train(model: GraphSage, loader: gb.NodeLoader, epochs: int) -> None:
+def settings(seeds: Tensor) -> tuple[int, int]:
+    """The batch size and the number of epochs, for training on these."""
+    return (64, 30) if len(seeds) < 1000 else (512, 3)
+
+
+def new_model(inputs: int, classes: int) -> GraphSage:
+    return GraphSage(inputs, 64, classes, dropout=0.5)
+
+
+def train(
+    model: nn.Module, loader: gb.NodeLoader, epochs: int, anneal: bool = False, quiet: bool = False
+) -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    with tqdm(total=epochs * len(loader), desc="training", unit="batch") as progress:
+    total = epochs * len(loader)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, total)
+    with tqdm(total=total, desc="training", unit="batch", disable=quiet) as progress:
         for _ in range(epochs):
             for batch in loader:
                 loss = F.cross_entropy(model(batch), batch.y[: batch.batch_size])
                 optimizer.zero_grad()
                 torch.autograd.backward(loss)
                 optimizer.step()
+                if anneal:
+                    schedule.step()
                 progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
                 progress.update()
 
 
 @torch.no_grad()
-def accuracy(model: GraphSage, loader: gb.NodeLoader) -> float:
+def hits(model: nn.Module, loader: gb.NodeLoader) -> Tensor:
+    """Whether each seed gets its own class."""
     model.eval()
-    hits = [model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader]
-    return float(torch.cat(hits).float().mean())
+    return torch.cat([model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader])
 
 
 def edges_a_second(loader: gb.NodeLoader) -> float:
@@ -93,13 +108,14 @@ def main() -> None:
 
     task = read(args.data) if args.data else generate()
     print(task.graph)
-    batch_size, epochs = (64, 30) if len(task.train) < 1000 else (512, 3)
+    batch_size, epochs = settings(task.train)
     loader = task.loader(task.train, FANOUTS, batch_size)
     inputs, classes = task.graph.node_attributes["x"].shape[1], int(task.y.max()) + 1
-    model = GraphSage(inputs, 64, classes, dropout=0.5)
+    model = new_model(inputs, classes)
     train(model, loader, epochs)
     # A fanout of -1 takes every neighbour.
-    print(f"test accuracy: {accuracy(model, task.loader(task.test, [-1, -1], 1024)):.3f}")
+    accuracy = hits(model, task.loader(task.test, [-1, -1], 1024)).float().mean()
+    print(f"test accuracy: {accuracy:.3f}")
     print(f"sampled edges a second: {edges_a_second(loader):,.0f}")
 
 

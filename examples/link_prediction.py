@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from links import auc, dot, fit, scores
+from links import dot, evaluator, fit
 from npz import FEATURED, featured_graph, read_arrays
 from sage import GraphSage
 from synthetic import communities
@@ -36,23 +36,22 @@ def main() -> None:
         # The loss needs a wider range than unit vectors give, and unrelated nodes below its middle.
         return 8 * dot(h, h, batch.edge_label_index) - 4, batch.edge_label
 
-    def evaluator(edges: tuple[Tensor, Tensor]) -> Callable[[], float]:
-        # A loader knows only the training graph, so its negatives could be held-out edges.
-        non_edges = graph.sample_global_negatives(len(edges[0]))
-        loaders = [
-            gb.LinkLoader(split.graph, pairs, [-1, -1], negatives=0, batch_size=4096, blocks=True)
-            for pairs in (edges, non_edges)
-        ]
-        return lambda: auc(*(scores(predict, loader)[0] for loader in loaders))
+    def scored(pairs: tuple[Tensor, Tensor]) -> gb.LinkLoader:
+        return gb.LinkLoader(
+            split.graph, pairs, [-1, -1], negatives=0, batch_size=4096, blocks=True
+        )
+
+    def auc_of(edges: tuple[Tensor, Tensor]) -> Callable[[], float]:
+        return evaluator(predict, scored, edges, graph.sample_global_negatives(len(edges[0])))
 
     # A batch hides its own targets, so the model cannot learn to look them up.
     loader = gb.LinkLoader(
         split.graph, split.train, [10, 10], batch_size=512, shuffle=True, blocks=True
     )
-    best = fit(model, predict, loader, evaluator(split.val), epochs=args.epochs, lr=0.005)
+    best = fit(model, predict, loader, auc_of(split.val), epochs=args.epochs, lr=0.005)
     print(f"validation AUC: {best:.3f}")
     with torch.no_grad():
-        print(f"test AUC: {evaluator(split.test)():.3f}")
+        print(f"test AUC: {auc_of(split.test)():.3f}")
 
 
 if __name__ == "__main__":

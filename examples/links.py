@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -30,6 +31,15 @@ def scores(predict: Predict, batches: Iterable[gb.Batch]) -> tuple[Tensor, Tenso
     """What ``predict`` gives, over all the batches."""
     values, labels = zip(*map(predict, batches), strict=True)
     return torch.cat(values), torch.cat(labels)
+
+
+def evaluator(
+    predict: Predict, loader: Callable[[Any], gb.LinkLoader], edges: Any, non_edges: Any
+) -> Callable[[], float]:
+    """The AUC of ``edges`` against ``non_edges``. ``loader`` must add no negatives of its own: it
+    knows only the training graph, so they could be held-out edges."""
+    loaders = [loader(edges), loader(non_edges)]
+    return lambda: auc(*(scores(predict, each)[0] for each in loaders))
 
 
 def fit(

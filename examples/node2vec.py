@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from matplotlib.figure import Figure
 from npz import read_arrays
+from synthetic import communities
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -19,11 +20,8 @@ DIMENSIONS, NEGATIVES = 32, 5
 
 def generate(nodes: int = 1200, degree: int = 16, classes: int = 8) -> tuple[gb.Graph, Tensor]:
     """Communities, with a row of class flags for each node."""
-    y = torch.arange(nodes) % classes
-    src, dst = torch.randint(nodes, (2, nodes * degree // 2))
-    inside = torch.rand(len(src)) < 0.55
-    dst = torch.where(inside, dst - y[dst] + y[src], dst)
-    return gb.Graph.from_edges(src, dst, num_nodes=nodes, undirected=True), F.one_hot(y).bool()
+    graph, y = communities(nodes, classes, inside=0.55, noise=0, degree=degree)
+    return graph, F.one_hot(y).bool()
 
 
 def read(path: Path) -> tuple[gb.Graph, Tensor]:

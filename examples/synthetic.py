@@ -12,7 +12,9 @@ def communities(
     """A graph with noisy features ``x``, and its classes. A share of edges stays ``inside`` one."""
     y = torch.arange(nodes) % classes
     src, dst = torch.randint(nodes, (2, nodes * degree // 2))
-    dst = torch.where(torch.rand(len(src)) < inside, dst - y[dst] + y[src], dst)
+    fellow = dst - y[dst] + y[src]
+    fellow[fellow >= nodes] -= classes  # The last round of classes may be incomplete.
+    dst = torch.where(torch.rand(len(src)) < inside, fellow, dst)
     x = torch.randn(classes, 32)[y] + noise * torch.randn(nodes, 32)
     return gb.Graph.from_edges(
         src, dst, num_nodes=nodes, undirected=True, node_attributes={"x": x}

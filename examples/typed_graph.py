@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from links import auc, dot, fit, scores
+from links import dot, evaluator, fit
 from npz import read_arrays
 from sage import TypedGraphSage
 from torch import Tensor, nn
@@ -68,17 +69,15 @@ def main() -> None:
         pairs, labels = batch.edge_label_index[SERVES], batch.edge_label[SERVES]
         return dot(h["airline"], h["airport"], pairs), labels
 
-    def evaluator(edges: Any) -> Callable[[], float]:
-        # A loader knows only the training graph, so its negatives could be held-out edges.
+    def auc_of(edges: Any) -> Callable[[], float]:
         non_edges = {SERVES: graph.sample_global_negatives(len(edges[SERVES][0]), edge_type=SERVES)}
-        loaders = [loader(pairs, negatives=0) for pairs in (edges, non_edges)]
-        return lambda: auc(*(scores(predict, each)[0] for each in loaders))
+        return evaluator(predict, partial(loader, negatives=0), edges, non_edges)
 
     train = loader(split.train, shuffle=True)
-    best = fit(model, predict, train, evaluator(split.val), epochs=args.epochs, lr=0.01)
+    best = fit(model, predict, train, auc_of(split.val), epochs=args.epochs, lr=0.01)
     print(f"validation AUC: {best:.3f}")
     with torch.no_grad():
-        print(f"test AUC: {evaluator(split.test)():.3f}")
+        print(f"test AUC: {auc_of(split.test)():.3f}")
 
 
 if __name__ == "__main__":

@@ -57,3 +57,12 @@ def test_auc_counts_the_pairs_in_order_and_half_of_the_ties():
     positives, negatives = torch.randint(2, 9, (40,)), torch.randint(7, (30,))
     gaps = positives[:, None] - negatives
     assert auc(positives, negatives) == pytest.approx(float((gaps.sign() + 1).double().mean()) / 2)
+
+
+@pytest.mark.parametrize("nodes", [3, 9, 1001])
+def test_communities_of_unequal_sizes(nodes):
+    communities = runpy.run_path(str(EXAMPLES / "synthetic.py"))["communities"]
+    graph, y = communities(nodes, 8, inside=1, noise=0)
+    src, dst = graph.edges()
+    assert (graph.num_nodes, graph.num_edges) == (nodes, 20 * nodes)
+    assert torch.equal(y[src], y[dst])
