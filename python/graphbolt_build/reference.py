@@ -20,7 +20,7 @@ MODULES = {
 }
 HEAD = """# API reference
 
-Every public Python name. `help()` on one gives its arguments' meanings and an example.
+Every public Python name. `help()` on one gives its whole docstring.
 `graphbolt.pyg` has PyG's `NeighborLoader`, `LinkNeighborLoader` and `Node2Vec`: see [PyG](pyg.md).
 [The ops](ops.md) and [Rust](rust.md) have pages of their own.
 
