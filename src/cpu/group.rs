@@ -7,6 +7,7 @@
 use bytemuck::Pod;
 
 use super::id::{self, Id};
+use super::simd::prefetch_run;
 use crate::error::error;
 use crate::memory::{self, Buffer};
 use crate::parallel::{self, carve};
@@ -17,6 +18,9 @@ const MAX_BANDS: usize = 256;
 const BAND_ENTRIES: usize = 1 << 14;
 /// The first pass cuts the input into at most this many tasks.
 const MAX_TASKS: usize = 64;
+/// A band's entries are held back until there are this many: one store to a line in the cache is
+/// cheaper than three to pages far apart.
+const HELD: usize = 32;
 
 /// Entries in row order, as two arrays. The second costs nothing if `B` is `()`.
 pub(crate) struct Grouped<O, A, B> {
@@ -33,7 +37,21 @@ struct Stream<'a, A, B> {
     second: &'a mut [B],
 }
 
-impl<A, B> Stream<'_, A, B> {
+impl<A: Copy, B: Copy> Stream<'_, A, B> {
+    /// Fills the next places, if there are enough.
+    #[inline(always)]
+    fn write(&mut self, entries: &[(u32, A, B)]) -> Option<()> {
+        let part = (entries.len() <= self.rows.len()).then(|| self.carve(entries.len()))?;
+        part.rows.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry.0);
+        part.first.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry.1);
+        part.second.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry.2);
+        prefetch_run(self.rows, 0, HELD, HELD);
+        prefetch_run(self.first, 0, HELD, HELD);
+        prefetch_run(self.second, 0, HELD, HELD);
+        Some(())
+    }
+
+    #[inline(always)]
     fn carve(&mut self, len: usize) -> Self {
         Self {
             rows: carve(&mut self.rows, len),
@@ -77,16 +95,14 @@ pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
     let mut streams: Vec<Vec<_>> = counts.iter().map(|_| Vec::with_capacity(bands)).collect();
     for band in 0..bands {
         for (streams, counts) in streams.iter_mut().zip(&counts) {
-            streams.push((0, rest.carve(counts[band])));
+            streams.push(rest.carve(counts[band]));
         }
     }
-    parallel::for_each(
-        rows.chunks(step).zip(streams).enumerate(),
-        |(task, (rows, mut streams))| {
-            spread(rows, |at| entry(task * step + at), shift, &mut streams)
-                .ok_or_else(|| changed(name))
-        },
-    )?;
+    let tasks = rows.chunks(step).zip(streams).enumerate();
+    parallel::for_each_with(tasks, |held, (task, (rows, mut streams))| {
+        spread(rows, |at| entry(task * step + at), shift, &mut streams, held)
+            .ok_or_else(|| changed(name))
+    })?;
 
     let mut rest = Stream { rows: &mut band_rows, first: &mut first, second: &mut second };
     let mut before = 0;
@@ -106,20 +122,27 @@ fn changed(name: &str) -> Error {
     error!("{name} changed during the call")
 }
 
-/// Appends each entry to its band's stream, which comes with how much of it is filled.
-fn spread<R: Id, A, B>(
+/// Appends each entry to its band's stream.
+fn spread<R: Id, A: Pod, B: Pod>(
     rows: &[R],
     entry: impl Fn(usize) -> (A, B),
     shift: u32,
-    streams: &mut [(usize, Stream<'_, A, B>)],
+    streams: &mut [Stream<'_, A, B>],
+    held: &mut Vec<[(u32, A, B); HELD]>,
 ) -> Option<()> {
+    held.resize(streams.len(), [(0, A::zeroed(), B::zeroed()); HELD]);
+    let (held, mut counts) = (&mut held[..], [0_u8; MAX_BANDS]);
     for (at, row) in rows.iter().map(|row| row.index()).enumerate() {
-        let (filled, stream) = streams.get_mut(row >> shift)?;
-        *stream.rows.get_mut(*filled)? = (row & ((1 << shift) - 1)) as u32;
-        (stream.first[*filled], stream.second[*filled]) = entry(at);
-        *filled += 1;
+        let (band, (a, b)) = (row >> shift, entry(at));
+        let (held, count) = (held.get_mut(band)?, usize::from(*counts.get(band)?) % HELD);
+        held[count] = ((row & ((1 << shift) - 1)) as u32, a, b);
+        counts[band] = ((count + 1) % HELD) as u8;
+        if count + 1 == HELD {
+            streams[band].write(held)?;
+        }
     }
-    Some(())
+    let mut rests = streams.iter_mut().zip(held).zip(counts);
+    rests.try_for_each(|((stream, held), count)| stream.write(&held[..count.into()]))
 }
 
 /// Sorts a band whose entries start at `offset`, and writes where each of its rows starts.
@@ -127,29 +150,31 @@ fn sort_band<O: Id, A: Pod, B: Pod>(
     offset: usize,
     starts: &mut [O],
     band: Stream<'_, A, B>,
-    (next, first, second): &mut (Vec<usize>, Buffer<A>, Buffer<B>),
+    (next, sorted): &mut (Vec<O>, Vec<(A, B)>),
 ) -> Result<Option<()>> {
     next.clear();
-    next.resize(starts.len(), 0);
+    next.resize(starts.len(), O::of(0));
+    let next = &mut next[..];
     for &row in &*band.rows {
         let Some(count) = next.get_mut(row as usize) else { return Ok(None) };
-        *count += 1;
+        *count = O::of(count.index() + 1);
     }
     let mut total = 0;
     for (start, next) in starts.iter_mut().zip(next.iter_mut()) {
         *start = O::of(offset + total);
-        total += std::mem::replace(next, total);
+        total += std::mem::replace(next, O::of(total)).index();
     }
-    first.resize(total)?;
-    second.resize(total)?;
-    let (first, second) = (&mut first[..], &mut second[..]);
+    if let Some(more) = total.checked_sub(sorted.len()) {
+        memory::reserve(sorted, more)?;
+        sorted.resize(total, (A::zeroed(), B::zeroed()));
+    }
+    let sorted = &mut sorted[..total];
     for ((&row, &a), &b) in band.rows.iter().zip(&*band.first).zip(&*band.second) {
-        let at = &mut next[row as usize];
-        (first[*at], second[*at]) = (a, b);
-        *at += 1;
+        let at = next[row as usize].index();
+        (sorted[at], next[row as usize]) = ((a, b), O::of(at + 1));
     }
-    band.first.copy_from_slice(first);
-    band.second.copy_from_slice(second);
+    band.first.iter_mut().zip(&*sorted).for_each(|(out, entry)| *out = entry.0);
+    band.second.iter_mut().zip(&*sorted).for_each(|(out, entry)| *out = entry.1);
     Ok(Some(()))
 }
 
