@@ -1,6 +1,6 @@
 """Graph sampling for PyTorch. Importing this loads ``torch.ops.graphbolt``."""
 
-from graphbolt import _fake, _pickles, _sending, array, distributed, sparse  # noqa: F401
+from graphbolt import _fake, _sending, array, distributed, sparse  # noqa: F401
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph import Graph, load
 from graphbolt._loaders import Batch, LinkLoader, NodeLoader
@@ -32,11 +32,3 @@ __all__ = [
     "sparse",
     "split_edges",
 ]
-
-_pickles.publish(__name__)
-_pickles.keep_loading(
-    "graphbolt._batches", Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-)
-_pickles.keep_loading("graphbolt._nodeflow", NodeFlow)
-_pickles.keep_loading("graphbolt._split", EdgeSplit)
-_pickles.keep_loading("graphbolt._walks", Walks)

@@ -316,5 +316,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
     return Graph(ops.load_graph(as_path(path)))
 
 
+# Pickles name the class by its public path, so the private modules are free to move.
+Graph.__module__ = "graphbolt"
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.
 torch.serialization.add_safe_globals([Graph])

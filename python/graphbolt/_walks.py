@@ -100,7 +100,9 @@ class Walking:
         """
         # A single walk takes less time than converting and checking its arguments.
         is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and type(length) is int
-        is_default = not self._types.typed and metapath is weight is termination_prob is seed is None
+        is_default = (
+            not self._types.typed and metapath is weight is termination_prob is seed is None
+        )
         if is_ready and is_default and type(p) is type(q) is float and 0 <= length < 2**63:  # type: ignore[operator]
             return Walks(*_random_walk(self._native.object, starts, length, p, q))
         graph, steps = self._native.object, self._metapath(metapath)

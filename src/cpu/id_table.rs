@@ -7,8 +7,8 @@
 use bytemuck::Pod;
 
 use super::simd::prefetch;
-use crate::Result;
 use crate::memory::Buffer;
+use crate::{Result, parallel};
 
 /// A direct table is used up to this many slots per id. Clearing them is cheaper than hashing.
 const DIRECT_SLOTS_PER_ID: u64 = 16;
@@ -135,17 +135,26 @@ macro_rules! with_slots {
 
 pub(super) use with_slots;
 
+fn cleared<T: Pod + Send>(len: usize) -> Result<Buffer<T>> {
+    let mut slots = Buffer::new(len)?;
+    parallel::for_each(slots.chunks_mut(4 * parallel::LIGHT_CHUNK), |slots| {
+        bytemuck::fill_zeroes(slots);
+        Ok(())
+    })?;
+    Ok(slots)
+}
+
 impl Table {
     /// An empty table for `capacity` labels, of offsets up to `reach`.
     pub(super) fn new(reach: u64, capacity: usize) -> Result<Self> {
         let labels_fit = capacity < u32::MAX as usize;
         let slots = capacity.saturating_mul(3) + 1;
         Ok(if labels_fit && reach / DIRECT_SLOTS_PER_ID <= capacity as u64 {
-            Self::Direct(Buffer::zeroed(reach as usize + 1)?)
+            Self::Direct(cleared(reach as usize + 1)?)
         } else if labels_fit && reach <= u32::MAX.into() {
-            Self::Narrow(Buffer::zeroed(slots)?)
+            Self::Narrow(cleared(slots)?)
         } else {
-            Self::Wide(Buffer::zeroed(slots)?)
+            Self::Wide(cleared(slots)?)
         })
     }
 

@@ -189,3 +189,39 @@ impl<I: Id> Relabeler<I> {
 fn out_of_range(id: i64) -> crate::Error {
     error!("id {id} is out of range: the graph was changed in place after it was checked")
 }
+
+#[cfg(test)]
+mod tests {
+    use indexmap::IndexSet;
+
+    use super::*;
+    use crate::cpu::rng::Key;
+
+    #[test]
+    fn a_table_that_is_used_again_remembers_nothing() {
+        let mut rng = Key::new(1).stream(0);
+        for call in 0..60 {
+            let (low, range) = (rng.below(100) as i64 - 50, 5000 + rng.below(5000));
+            let mut draw = |count| (0..count).map(|_| low + rng.below(range) as i64).collect();
+            let mut relabeler = Relabeler::new(Buffer::default(), (low, low + range as i64 - 1));
+            let mut expected = IndexSet::new();
+            for count in [100, 6000, 3000] {
+                let mut ids: Vec<i64> = draw(count);
+                let numbers: Vec<_> =
+                    ids.iter().map(|&id| expected.insert_full(id).0 as i64).collect();
+                relabeler.relabel(&mut ids).unwrap();
+                assert_eq!(ids, numbers);
+            }
+            let all: Vec<i64> = (low..).take(range).collect();
+            let number = |id| expected.get_index_of(id).map_or(-1, |at| at as i64);
+            assert!(relabeler.numbers(&all).unwrap().iter().copied().eq(all.iter().map(number)));
+            match call % 10 {
+                3 => assert!(relabeler.relabel(&mut [&all[..], &[i64::MAX]].concat()).is_err()),
+                // As after very many calls, just short of and past the point where a table is retired.
+                6 => relabeler.used += u64::from(u32::MAX / 2) - 1_000_000,
+                9 => relabeler.used = u64::from(u32::MAX) - 10,
+                _ => {}
+            }
+        }
+    }
+}

@@ -53,7 +53,7 @@ fn prefetch_address<T>(address: *const T) {
 /// Starts loading up to `lines` cache lines of `values[start..start + len]`.
 #[inline(always)]
 pub(crate) fn prefetch_run<T>(values: &[T], start: usize, len: usize, lines: usize) {
-    let step = (CACHE_LINE / size_of::<T>()).max(1);
+    let step = (CACHE_LINE / size_of::<T>().max(1)).max(1);
     let len = len.min(lines * step);
     for offset in (0..len).step_by(step) {
         prefetch(values, start.wrapping_add(offset));

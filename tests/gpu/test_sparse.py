@@ -109,10 +109,12 @@ def test_arrays(name):
 
 @pytest.mark.parametrize("remap", [False, True])
 @pytest.mark.parametrize("form", ["csr", "coo"])
-def test_a_slice_of_a_nodeflow(form, remap):
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_a_slice_of_a_nodeflow(form, remap, with_ids):
     flow = shuffled().sample_blocks(seeds(), [3, 2]).to_nodeflow()
     start, end = flow.layer_offsets[1:3].tolist()
-    arguments = flow.indptr, flow.indices, None, form, start, start, end, remap
+    edge_ids = torch.randperm(len(flow.indices)) if with_ids else None
+    arguments = flow.indptr, flow.indices, edge_ids, form, start, start, end, remap
     check("nodeflow_slice", ops.nodeflow_slice, *arguments)
 
 

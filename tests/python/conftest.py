@@ -22,7 +22,7 @@ pytest.register_assert_rewrite(
     "walk_models",
 )
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+DATA = Path(os.environ.get("GRAPHBOLT_DATA") or Path(__file__).resolve().parents[3] / "shared/data")
 
 
 def pytest_addoption(parser):
@@ -51,7 +51,7 @@ def dataset():
     def load(name):
         path = DATA / f"{name}.npz"
         if not path.exists():
-            pytest.skip(f"../shared/data/{name}.npz is missing")
+            pytest.skip(f"{name}.npz is not in {DATA}")
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)
 

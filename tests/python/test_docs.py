@@ -32,7 +32,7 @@ def test_docstrings():
         for test in doctest.DocTestFinder().find(module, extraglobs=names):
             runner.run(test)
     # These name the package as their module, which hides them from the search above.
-    for public in (it for it in names.values() if isinstance(it, type)):
+    for public in (graphbolt.Graph, graphbolt.NodeLoader, graphbolt.LinkLoader):
         for test in doctest.DocTestFinder().find(public, module=False, globs=names):
             runner.run(test)
     assert runner.tries > 10

@@ -257,3 +257,21 @@ def test_real_graphs(dataset, name, replace, labor):
         options = {"replace": replace, "labor": labor, "weight": weight}
         assert_matches_composition(graph, seeds, [10, 5], **options)
     assert_edges_are_real(graph, seeds, [10, 5], replace=replace, labor=labor)
+
+
+@pytest.mark.parametrize("fanout", [-1, 0, 1, 5, 16, 17, 100])
+def test_the_short_way_for_default_options_draws_what_the_long_ways_do(fanout):
+    degrees = torch.arange(400)
+    dst = torch.repeat_interleave(degrees)
+    graph = gb.Graph.from_edges(dst.flip(0), dst)
+    # Excluding edges of a node that is no seed changes only the way that is taken.
+    for options in ({}, {"exclude": ([], [])}, {"exclude": ([0], [399])}):
+        torch.manual_seed(3)
+        short = graph.sample_neighbors(degrees[:399], fanout)
+        torch.manual_seed(3)
+        long = graph.sample_neighbors(degrees[:399].numpy(), fanout, **options)
+        assert_same(vars_of(short), vars_of(long))
+
+
+def vars_of(sample):
+    return sample.indptr, sample.indices, sample.edge_ids

@@ -171,6 +171,17 @@ def test_reverse_edge_types(reverses, left):
     assert [key[1] for key, it in batch.edge_ids.items() if len(it)] == left
 
 
+@pytest.mark.parametrize("reverses", [[], ["bought_by"]])
+def test_naming_reverse_types_still_hides_the_mirror_in_the_targets_own_type(reverses):
+    edges = {FOLLOWS: ([0, 1], [1, 0]), BUYS: ([0], [1]), BOUGHT_BY: ([1], [0])}
+    targets = {FOLLOWS: ([0], [1]), BUYS: ([0], [1])}
+    graph = gb.Graph.from_typed_edges(edges)
+    batch = first(
+        gb.LinkLoader(graph, targets, [5], negatives=0, reverse_edge_types=reverses, batch_size=2)
+    )
+    assert batch.edge_ids[FOLLOWS].tolist() == []
+
+
 def test_another_undirected_type_does_not_give_the_targets_away():
     """If it lost one direction only, an edge with no mirror would mark a positive."""
     knows = ("user", "knows", "user")

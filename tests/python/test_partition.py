@@ -1,5 +1,6 @@
 """Writing a graph as parts. The files are read here with safetensors' own library."""
 
+import json
 import os
 import sys
 
@@ -111,6 +112,42 @@ def test_an_interrupt_leaves_no_unfinished_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         partition(small_graph(), tmp_path, 2, features=wide(), progress=True)
     assert_same(read(tmp_path), before)
+
+
+def test_an_interrupt_in_the_last_part_keeps_all_the_old_ones(tmp_path, monkeypatch):
+    def interrupt(bar, step):
+        bar.n += step
+        if bar.n > 0.8 * bar.total:
+            raise KeyboardInterrupt
+
+    partition(small_graph(), tmp_path, 2)
+    before = read(tmp_path)
+    monkeypatch.setattr(tqdm, "update", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        partition(small_graph(), tmp_path, 2, features=wide(), progress=True)
+    assert_same(read(tmp_path), before)
+
+
+@pytest.mark.parametrize(
+    ("build", "key", "value"),
+    [
+        (gb.Graph.from_edges, "relation.0/edge_ids", -5),
+        (gb.Graph.from_edges, "relation.0/edge_ids", 3),
+        (gb.Graph.from_edges, "whole.0/num_edges", 2),
+        (gb.Graph.from_csc, "whole.0/origins", 4),
+    ],
+)
+def test_a_part_with_impossible_edge_ids_is_refused(tmp_path, build, key, value):
+    graph = build([0, 1, 3], [1, 0, 1])
+    partition(graph, tmp_path, 1)
+    path = tmp_path / "part-0.safetensors"
+    data = bytearray(path.read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    start += json.loads(data[8:start])[key]["data_offsets"][0]
+    data[start : start + 8] = value.to_bytes(8, "little", signed=True)
+    path.write_bytes(data)
+    with fails(RuntimeError, "damaged"):
+        torch.ops.graphbolt.load_part(str(path))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limit on private memory")

@@ -159,7 +159,7 @@ def test_missing_weight_without_weights_warns(table):
 
 def real(name):
     if not (REAL / name).exists():
-        pytest.skip(f"../shared/data/edge-lists/{name} is missing")
+        pytest.skip(f"edge-lists/{name} is not among the real graphs; set GRAPHBOLT_DATA")
     return REAL / name
 
 

@@ -1,6 +1,5 @@
 """What a released version stored still opens. The fixtures are never written again."""
 
-import pickle
 from pathlib import Path
 
 import pytest
@@ -31,12 +30,10 @@ def test_format_1_of_graphs_and_matrices():
 
 
 @pytest.mark.parametrize("weights_only", [False, True])
-def test_results_under_their_private_paths_and_again_under_the_public_ones(weights_only):
+def test_results(weights_only):
     with torch.serialization.safe_globals(RESULTS):
         old = torch.load(FIXTURES / "results-1.pt", weights_only=weights_only)
         new = torch.load(stored(old), weights_only=weights_only)
-    assert b"graphbolt._" in (FIXTURES / "results-1.pt").read_bytes()
-    assert b"graphbolt._" not in pickle.dumps(old)
     buys = ("user", "buys", "item")
     for found in (old, new):
         assert [*map(type, found.values()), type(found["blocks"].blocks[0])] == RESULTS
@@ -51,14 +48,13 @@ def test_results_under_their_private_paths_and_again_under_the_public_ones(weigh
 
 
 @pytest.mark.parametrize("weights_only", [False, True])
-def test_node2vec_under_its_private_path_and_again_under_the_public_one(weights_only):
+def test_node2vec(weights_only):
     pytest.importorskip("pyg_support")
     from graphbolt.pyg import Node2Vec
 
     with torch.serialization.safe_globals([Node2Vec, torch.nn.Embedding]):
         old = torch.load(FIXTURES / "node2vec-1.pt", weights_only=weights_only)
         new = torch.load(stored(old), weights_only=weights_only)
-    assert b"graphbolt.pyg._" not in pickle.dumps(old)
     for model in (old, new):
         assert model().tolist() == [[1, 2], [3, 4]]
         assert model.pos_sample(ids([0])).tolist() == [[0, 1]]

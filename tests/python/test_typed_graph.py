@@ -136,3 +136,24 @@ def test_bad_arguments(error, edges, options, mention):
 def test_edges_needs_one_known_type(name):
     with fails(ValueError, "buys"):
         shop().edges(name)
+
+
+def test_types_that_a_fused_graph_could_not_tell_apart():
+    graph = gb.Graph.from_typed_edges(
+        {("a:b", "c", "d"): ([0], [0]), ("a", "b:c", "d"): ([0], [0])}
+    )
+    with fails(RuntimeError, "a:b", "rename"):
+        _ = graph.fused
+
+
+def test_more_nodes_than_int64_counts():
+    with fails(RuntimeError, "2^63 nodes"):
+        gb.Graph.from_typed_edges({("a", "r", "b"): ([2**63 - 2], [0])})
+
+
+def test_num_nodes_is_advised_only_where_it_would_help():
+    attributes = {"x": torch.zeros(5)}
+    with fails(RuntimeError, "'x'", "num_nodes"):
+        gb.Graph.from_edges([0], [1], node_attributes=attributes)
+    with pytest.raises(RuntimeError, match=r"each of 1 nodes$"):
+        gb.Graph.from_csc([0, 1], [0], node_attributes=attributes)

@@ -9,11 +9,7 @@ except ModuleNotFoundError as error:
         "graphbolt.pyg needs PyG: run `pip install torch-geometric`", name=error.name
     ) from None
 
-from graphbolt import _pickles
 from graphbolt.pyg._loaders import LinkNeighborLoader, NeighborLoader
 from graphbolt.pyg._node2vec import Node2Vec
 
 __all__ = ["LinkNeighborLoader", "NeighborLoader", "Node2Vec"]
-
-_pickles.publish(__name__)
-_pickles.keep_loading("graphbolt.pyg._node2vec", Node2Vec)

@@ -9,9 +9,9 @@ all int64, and a list takes that width.
 (tensor([0, 1, 1, 3]), tensor([3, 1, 0]), tensor([1, 0, 2]))
 """
 
-from graphbolt import _pickles
 from graphbolt.sparse._forms import COO, CSR
 
 __all__ = ["COO", "CSR"]
 
-_pickles.publish(__name__)
+# Pickles name the classes by their public path, so the private modules are free to move.
+COO.__module__ = CSR.__module__ = __name__
