@@ -37,7 +37,7 @@ class Methods:
 
 
 def direct(op: Any) -> Callable[..., Any]:
-    """An op that takes a graph, called without torch's search for overriding tensor types.
+    """An op that takes a graph, called without torch's search for subclasses of ``Tensor``.
 
     On a graph that search takes 30 microseconds, which is longer than sampling a small batch.
     """

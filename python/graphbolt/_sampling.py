@@ -144,7 +144,11 @@ class NeighborSampling:
         is_default = not (replace or labor) and weight is None and seed is None
         is_plain = not (latest or types.typed) and time is times is window is exclude is None
         if is_ready and is_default and is_plain and -1 <= fanout < 2**63:
-            return Neighbors(*_sample_neighbors(self._native.object, seeds, fanout))
+            try:
+                return Neighbors(*_sample_neighbors(self._native.object, seeds, fanout))
+            except RuntimeError:
+                # torch.func wraps an op's tensors and not a method's. Any other error comes again.
+                pass
         options = self._options(
             replace, labor, weight, seed, False, time, times, latest, window, exclude
         )

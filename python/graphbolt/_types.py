@@ -50,7 +50,9 @@ class Types:
             return None
         if isinstance(names, str) or names in self.edges:
             raise TypeError(f"reverse_edge_types must be a list, such as [{names!r}]")
-        return [self.edge(name) for name in names]
+        # DGL takes a dict from each type to its reverse, and its keys alone would hide too little.
+        listed = [*names, *names.values()] if isinstance(names, Mapping) else names
+        return list(dict.fromkeys(map(self.edge, listed)))
 
     def by_node(self, values: Iterable[T]) -> dict[str, T]:
         return dict(zip(self.nodes, values, strict=True))

@@ -20,8 +20,10 @@ from graphbolt._convert import (
 from graphbolt._native import direct, ops
 from graphbolt._types import EdgeName, Types
 
-_random_walk, _metapath_walk = direct(ops._random_walk), direct(ops.random_walk)
-_pinsage_neighbors = direct(ops.pinsage_neighbors)
+_DIRECT = {
+    name: direct(getattr(ops, name))
+    for name in ("_random_walk", "random_walk", "pinsage_neighbors")
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +55,10 @@ def _termination(chance: float | Values | None) -> tuple[float | None, Tensor | 
 class Walking:
     _native: Any
     _types: Types
+
+    def _op(self, name: str, starts: Tensor, *arguments: Any) -> Any:
+        op = _DIRECT[name] if type(starts) is Tensor else getattr(ops, name)
+        return op(self._native.object, starts, *arguments)
 
     def _metapath(self, metapath: Sequence[EdgeName] | None) -> list[int]:
         types = self._types
@@ -99,23 +105,23 @@ class Walking:
         tensor([[ 0,  1,  2, -1]])
         """
         # A single walk takes less time than converting and checking its arguments.
-        is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and type(length) is int
-        is_default = (
-            not self._types.typed and metapath is weight is termination_prob is seed is None
+        is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and not self._types.typed
+        is_plain = (
+            metapath is weight is termination_prob is seed is None and type(p) is type(q) is float
         )
-        if is_ready and is_default and type(p) is type(q) is float and 0 <= length < 2**63:  # type: ignore[operator]
-            return Walks(*_random_walk(self._native.object, starts, length, p, q))
-        graph, steps = self._native.object, self._metapath(metapath)
+        if is_ready and is_plain and type(length) is int and 0 <= length < 2**63:
+            return Walks(*_DIRECT["_random_walk"](self._native.object, starts, length, p, q))
+        steps = self._metapath(metapath)
         starts = self._starts(starts, steps, "starts")
         bias = as_float(p, "p"), as_float(q, "q")
         options = as_name(weight, "weight"), *_termination(termination_prob), as_seed(seed)
         if metapath is not None:
             if bias == (1, 1) or not steps:
-                return Walks(*_metapath_walk(graph, starts, steps, *options))
+                return Walks(*self._op("random_walk", starts, steps, *options))
             length = len(steps)
         if length is None:
             raise TypeError("give the walks' length, or a metapath")
-        return Walks(*_random_walk(graph, starts, as_int(length, "length"), *bias, *options))
+        return Walks(*self._op("_random_walk", starts, as_int(length, "length"), *bias, *options))
 
     def pinsage_neighbors(
         self,
@@ -145,8 +151,8 @@ class Walking:
         if via is not None and metapath is not None:
             raise ValueError("give metapath or via, not both")
         steps = self._metapath(metapath) if via is None else self._there_and_back(seeds, via)
-        src, dst, counts = _pinsage_neighbors(
-            self._native.object,
+        src, dst, counts = self._op(
+            "pinsage_neighbors",
             self._starts(seeds, steps, "seeds"),
             steps,
             as_int(num_traversals, "num_traversals"),

@@ -79,7 +79,8 @@ fn plain_sampling(registry: &mut Registry) {
         "in_subgraph(Tensor seeds) -> ((Tensor, Tensor, Tensor))",
         |graph: Arc<Graph>, seeds: Tensor| graph.in_subgraph(&seeds).map(fields),
     );
-    // For the Python package: torch calls an op in ten microseconds less than a method.
+    // For the Python package: torch calls an op in ten microseconds less than a method. Exported
+    // programs can hold this name and `_random_walk`, so both stay.
     registry.op(
         "_sample_neighbors($Graph graph, Tensor seeds, int fanout, int? seed=None) \
          -> (Tensor, Tensor, Tensor)",

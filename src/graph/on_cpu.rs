@@ -26,6 +26,8 @@ impl Graph {
         let fanouts = [parse_fanout(fanout)?];
         let (seeds, view) = (Array::vector("seeds", seeds)?, self.relations[0].view(None)?);
         let InEdges { indptr, indices, edge_ids, .. } = view.in_edges::<O, I>()?;
+        // Before the key is drawn, so that a refused call leaves the next one as it would have been.
+        seeds.ids()?.ensure_below("seeds", self.nodes[0].count, "nodes")?;
         let key = hop_key(random::next_key(seed), false, (0, 0, 0), (1, 1));
         let sampler = Sampler::uniform(I::ids(indices), &fanouts, key);
         let plan = Plan::new((O::ids(indptr), indices.len()), ("seeds", seeds.ids()?), &sampler)?;

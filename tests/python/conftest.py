@@ -1,11 +1,11 @@
 """Loads the native library, seeds every test and finds the real graphs."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from real_data import DATA
 
 import graphbolt  # noqa: F401
 
@@ -21,8 +21,6 @@ pytest.register_assert_rewrite(
     "sparse_helpers",
     "walk_models",
 )
-
-DATA = Path(os.environ.get("GRAPHBOLT_DATA") or Path(__file__).resolve().parents[3] / "shared/data")
 
 
 def pytest_addoption(parser):

@@ -72,6 +72,8 @@ def batches(count):
             kind(seeds)
             if at % 500 == 0:  # Large enough to come from the pool of mappings.
                 graph.sample_blocks(wide[at % 997 :], [10])
+                # And for its table to be kept, of a size that varies.
+                ops.unique_and_compact(wide * (20 + at % 7), wide[:0], wide[:0])
         return holdings()
 
     return run(int(count) // 20), run(int(count))

@@ -17,6 +17,7 @@ from helpers import (
 )
 
 import graphbolt as gb
+from graphbolt._native import direct
 
 WEIGHT_NAMES = ["w", "skewed", "mask"]
 
@@ -266,12 +267,43 @@ def test_the_short_way_for_default_options_draws_what_the_long_ways_do(fanout):
     graph = gb.Graph.from_edges(dst.flip(0), dst)
     # Excluding edges of a node that is no seed changes only the way that is taken.
     for options in ({}, {"exclude": ([], [])}, {"exclude": ([0], [399])}):
-        torch.manual_seed(3)
+        ops.set_seed(3)
         short = graph.sample_neighbors(degrees[:399], fanout)
-        torch.manual_seed(3)
+        ops.set_seed(3)
         long = graph.sample_neighbors(degrees[:399].numpy(), fanout, **options)
         assert_same(vars_of(short), vars_of(long))
 
 
 def vars_of(sample):
     return sample.indptr, sample.indices, sample.edge_ids
+
+
+def test_a_refused_call_draws_no_key():
+    graph, seeds = gb.Graph.from_edges(range(100), [0] * 100), ids([0])
+    ops.set_seed(3)
+    expected = graph.sample_neighbors(seeds, 5).indices
+    ops.set_seed(3)
+    with pytest.raises(RuntimeError, match="out of range"):
+        graph.sample_neighbors(seeds + 100, 5)
+    assert_same(graph.sample_neighbors(seeds, 5).indices, expected)
+
+
+def test_sampling_inside_a_function_transform():
+    graph, seeds = gb.Graph.from_edges([1, 2], [0, 0]), ids([0])
+    gradient = torch.func.grad(lambda x: x[graph.sample_neighbors(seeds, 5).indices].sum())
+    assert gradient(torch.ones(3)).tolist() == [0, 1, 1]
+
+
+def test_walks_keep_a_subclass_of_tensor():
+    class Marked(torch.Tensor):
+        pass
+
+    walks = gb.Graph.from_edges([0], [1]).random_walk(ids([0]).as_subclass(Marked), 1)
+    assert (type(walks.nodes), walks.nodes.tolist()) == (Marked, [[0, 1]])
+
+
+def test_ops_are_called_the_usual_way_on_a_torch_without_the_direct_one(monkeypatch):
+    assert direct(ops._sample_neighbors) is not ops._sample_neighbors
+    monkeypatch.delattr(torch._C, "_dispatch_call_boxed")
+    native = gb.Graph.from_edges([1], [0]).native
+    assert_same(direct(ops._sample_neighbors)(native, ids([0]), 5)[1], ids([1]))

@@ -182,6 +182,16 @@ def test_naming_reverse_types_still_hides_the_mirror_in_the_targets_own_type(rev
     assert batch.edge_ids[FOLLOWS].tolist() == []
 
 
+def test_a_dict_of_reverse_types_names_its_values_too():
+    followed = ("user", "followed_by", "user")
+    graph = gb.Graph.from_typed_edges({FOLLOWS: ([0], [1]), followed: ([1], [0])})
+    options = {"reverse_edge_types": {FOLLOWS: followed}}
+    batch = first(gb.LinkLoader(graph, {FOLLOWS: ([0], [1])}, [-1], negatives=0, **options))
+    assert batch.edge_ids[followed].tolist() == []
+    split = gb.split_edges(graph, 0, 1, edge_type=FOLLOWS, **options)
+    assert split.graph.num_edges == 0
+
+
 def test_another_undirected_type_does_not_give_the_targets_away():
     """If it lost one direction only, an edge with no mirror would mark a positive."""
     knows = ("user", "knows", "user")

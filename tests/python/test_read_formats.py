@@ -3,17 +3,17 @@
 import csv
 import datetime
 import gzip
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import torch
+from real_data import DATA
 
 from graphbolt._read import parquet, read_edges
 
-REAL = Path(__file__).resolve().parents[3] / "shared" / "data" / "edge-lists"
+REAL = DATA / "edge-lists"
 
 
 def pairs(graph):
@@ -139,7 +139,6 @@ def test_parquet_attributes(table, time):
             {},
             r"dst column 'b' holds decimal128\(38, 0\).*64 bits",
         ),
-        ({"target": [1, 0, 0, 1]}, {}, "pass src= and dst="),
         ({"w": [[0]] * 4}, {"weight": "w"}, "weight column holds list"),
         ({"w": [1, 1, 1, None]}, {"weight": "w"}, "row 4: weight is missing"),
         ({}, {"weight": "w"}, r"\['a', 'b'\]"),
@@ -155,6 +154,11 @@ def test_refused_parquet(table, columns, options, message):
 def test_missing_weight_without_weights_warns(table):
     with pytest.warns(UserWarning, match="missing_weight= has no effect"):
         assert pairs(table({"a": [0], "b": [1]}, missing_weight=1)) == [(0, 1)]
+
+
+def test_a_parquet_column_that_may_be_a_label_warns(table):
+    with pytest.warns(UserWarning, match="from 'a' to 'target'"):
+        assert pairs(table({"a": [0], "b": [2], "target": [1]})) == [(0, 1)]
 
 
 def real(name):

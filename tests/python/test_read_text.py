@@ -172,6 +172,16 @@ def test_against_the_csv_module(read, kind):
     assert graph.node_names.tolist() == (met if kind == "text" else sorted(met))
 
 
+@pytest.mark.parametrize(
+    ("header", "ends", "expected"),
+    [("user,item,target", "'user' to 'target'", (5, 1)), ("u,v,source", "'source' to 'v'", (1, 7))],
+)
+def test_a_lone_name_that_may_be_a_labels_warns(read, header, ends, expected):
+    with pytest.warns(UserWarning, match=f"from {ends}.*pass src= and dst="):
+        assert pairs(read(f"{header}\n5,7,1\n")) == [expected]
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_lone_name_of_an_end_serves_where_nothing_else_can_be_meant(read):
     content = "user,item,target\n5,7,1\n6,8,0\n"
     assert pairs(read(content, src="user", dst="item")) == [(5, 7), (6, 8)]
@@ -320,8 +330,6 @@ def test_a_late_fault_has_its_line(read, row, options, message, end):
         ("when,u,v\n2024-01-31,5,6\n", {}, "line 1: .*pass src= and dst="),
         ("head,relation,tail\na,r,b\n", {"header": True}, "line 1: .*pass src= and dst="),
         ("head,relation,tail\n1,2,3\n", {}, "line 1: .*pass src= and dst="),
-        ("user,item,target\n5,7,1\n6,8,0\n", {}, "line 1: .*pass src= and dst="),
-        ("u,v,source\n5,7,1\n6,8,0\n", {}, "line 1: .*pass src= and dst="),
         ("u,v,price_from,price_to\n1,2,3,4\n", {}, "line 1: .*pass src= and dst="),
         ("2B,410,AER,2965\n2B,410,ASF,2966\n", {}, "line 1: .*pass src= and dst="),
         ("1 2 a,b\n3 4 c,d\n", {}, "line 1: .*pass src= and dst="),

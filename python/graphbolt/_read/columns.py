@@ -1,6 +1,7 @@
 """Finds the columns that were asked for, and the two ends of an edge if they were not."""
 
 import re
+import warnings
 
 from graphbolt._read.options import Options
 from graphbolt._read.problem import Problem, shown
@@ -101,7 +102,7 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             )
 
     known = _known_ends(names)
-    unsure = width < 2
+    unsure, may_be_label = width < 2, False
     for default, role in enumerate(("src", "dst")):
         if role in chosen:
             continue
@@ -110,7 +111,7 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             # In "user,item,target" the name may be a label's, unless item has another role.
             other = "dst" if role == "src" else "src"
             if other not in options.columns and not known[other] and chosen[role] > 1:
-                unsure |= default not in chosen.values()
+                may_be_label = default not in chosen.values()
             # In "u,v,price_from,price_to" the first two have as good a claim.
             if not named_ends(names)[role] and not numbered_ends(names):
                 taken = {*chosen.values(), *known["src"], *known["dst"]}
@@ -125,6 +126,12 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
         raise _unclear(names, width, line)
     if chosen["src"] == chosen["dst"]:
         raise Problem(f"src and dst are both column {chosen['src']}; pass two columns", line)
+    if may_be_label:
+        warnings.warn(
+            f"of the columns {shown(names)}, the edges are read from {names[chosen['src']]!r} to "
+            f"{names[chosen['dst']]!r}, though one may be a label; pass src= and dst= to be sure",
+            stacklevel=2,
+        )
     return chosen
 
 
