@@ -146,7 +146,8 @@ class Calls:
         if "names" in self.valid:
             self.valid["names"] = ["y"]
 
-    def __call__(self, rng):
+    def valid_script(self, rng):
+        """The lines that make the graph, its text, and the arguments as texts and as values."""
         script, values, graph = [], dict(self.valid), None
         for argument in self.schema.arguments:
             if argument.type.kind() == "ClassType":
@@ -157,7 +158,10 @@ class Calls:
             name: "g" if isinstance(value, torch.ScriptObject) else source(value)
             for name, value in values.items()
         }
+        return script, graph, texts, values
 
+    def __call__(self, rng):
+        script, graph, texts, values = self.valid_script(rng)
         is_broken = graph is not None and rng.random() < 0.4
         if is_broken:
             if rng.random() < 0.6:  # Its indexes are then those of the sound graph.
@@ -213,3 +217,18 @@ class Calls:
             return f"g.{self.schema.name}({', '.join(list(texts.values())[1:])})"
         name, overload = self.schema.name.removeprefix("graphbolt::"), self.schema.overload_name
         return f"ops.{name}.{overload or 'default'}({', '.join(texts.values())})"
+
+
+class CallsAfterFreeing(Calls):
+    """A graph is broken and then loses a storage, which the first fault's error path may read."""
+
+    def __call__(self, rng):
+        script, graph, texts, _ = self.valid_script(rng)
+        if rng.random() < 0.5:
+            script.append(f"with may_raise(): {self.call(texts)}")
+        while "freed" in (breakage := self.breakage(rng, graph)):
+            pass
+        section, key, _ = rng.choice(tensors_of(graph))
+        # The state is taken first, since a broken graph may refuse to give it.
+        script += [f"lost = state(g)[{section!r}][{key!r}]", breakage, "freed(lost)"]
+        return [*script, f"use({self.call(texts)})"]

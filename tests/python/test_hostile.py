@@ -9,7 +9,7 @@ import signal
 import hostile_runner
 import pytest
 from helpers import fused
-from hostile_calls import Calls
+from hostile_calls import Calls, CallsAfterFreeing
 from hostile_runner import check, needs_linux, outcomes
 from hostile_world import write_parts
 from valid_calls import PREFIX, schemas
@@ -42,11 +42,22 @@ def test_a_hostile_call_returns_or_raises(schema, folder, monkeypatch):
     del owner
 
 
+ON_GRAPHS = [it for it in schemas() if any(arg.type.kind() == "ClassType" for arg in it.arguments)]
+
+
+@pytest.mark.parametrize("schema", sorted(ON_GRAPHS, key=label), ids=label)
+def test_an_error_path_reads_no_freed_storage(schema, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    tally = check(CallsAfterFreeing(schema, folder, NAME), 10 * len(schema.arguments), folder, NAME)
+    assert tally["returned"] + tally["raised"] > 0
+
+
 def stored(section, key):
     return f"state(g)[{section!r}][{key!r}]"
 
 
 INDPTR, TWO = stored("relation.0", "indptr"), "tensor([0, 2])"
+ORIGINS, UNFILTERED = stored("whole.0", "origins"), "2, False, None, None, False, None, None"
 
 # What long runs have found, which a short one can miss.
 FOUND = {
@@ -72,6 +83,14 @@ FOUND = {
         f"ops.nodeflow_from_blocks(freed({TWO}.int()), *block, [2], [1])",
     ],
     "freed-attribute": [f"g = typed(); freed({stored('node_attributes.0', 'y')})", "g.fused()"],
+    "freed-origins": [
+        f"g = part('csc'); {stored('edge_attributes.0', 'w')}.fill_(-1); freed({ORIGINS})",
+        f"g.filtered_blocks(0, [{TWO}], [[2]], False, False, 'w', {UNFILTERED})",
+    ],
+    "short-origins": [
+        f"g = part('csc'); {ORIGINS}.data = tensor([0])",
+        f"g.filtered_blocks(0, [{TWO}], [[2]], False, False, None, {UNFILTERED})",
+    ],
     "freed-matrix": [
         "g = fused(); g.set_node_attributes({'y': freed(torch.ones(2, 4).T)})",
         f"g.copy_to_shared_memory({NAME!r})",
@@ -80,7 +99,8 @@ FOUND = {
 
 
 @pytest.mark.parametrize("script", FOUND.values(), ids=FOUND)
-def test_a_call_that_has_gone_wrong_before(script, folder):
+def test_a_call_that_has_gone_wrong_before(script, folder, monkeypatch):
+    monkeypatch.chdir(folder)
     tally = check(lambda _: script, 1, folder, NAME)
     assert tally["returned"] + tally["raised"] > 0
 

@@ -54,9 +54,12 @@ impl Part {
             let has_bad =
                 edges.attributes.contains_key(name) && edges.ensure_weights(name).is_err();
             let Some(origins) = origins.as_ref().filter(|_| has_bad) else { continue };
+            // First, since ATen does not look whether a storage is still there.
+            let destinations = edges.destinations()?;
+            Array::vector("origins", origins)?.ensure_len(edges.num_destinations, "rows")?;
             let shifts = origins.f_sub(&edges.indptr.f_slice(0, 0, -1, 1)?)?;
             let positions = ids::range_beside(origins, 0..edges.num_edges, shifts.f_kind()?)?;
-            let ids = index_select(&shifts, &edges.destinations()?)?.f_add(&positions)?;
+            let ids = index_select(&shifts, &destinations)?.f_add(&positions)?;
             edges.with_ids(ids)?.ensure_weights(name)?;
         }
         Ok(())
@@ -215,6 +218,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         )?;
         if let Some(origins) = &self.part.whole[relation].1 {
             let array = Array::vector("origins", origins)?;
+            array.ensure_len(self.part.graph.relations[relation].num_destinations, "rows")?;
             let (origins, ids) = (array.ids()?, &mut taken.ids[..]);
             for (&row, ends) in rows.iter().zip(taken.indptr.windows(2)) {
                 let shift =
