@@ -3,6 +3,7 @@
 //! The generator is SplitMix64 (Steele, Lea and Flood, 2014), started at a hash of the position.
 
 const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const HASH32_FACTORS: [u32; 3] = [0xed5a_d4bb, 0xac4c_1b51, 0x3184_8bab];
 
 #[inline(always)]
 fn mix(x: u64) -> u64 {
@@ -53,11 +54,18 @@ impl Key {
     /// shifts are from the `triple32` hash.
     #[inline(always)]
     pub(crate) fn hash32(self, id: i64) -> u32 {
+        let [first, second, third] = HASH32_FACTORS;
         let x = id as u32 ^ self.0 as u32;
-        let x = (x ^ (x >> 17)).wrapping_mul(0xed5a_d4bb);
-        let salt = ((id >> 32) as u32 ^ (self.0 >> 32) as u32).wrapping_mul(0x9e37_79b1);
-        let x = (x ^ (x >> 11) ^ salt ^ (salt >> 15)).wrapping_mul(0xac4c_1b51);
-        (x ^ (x >> 15)).wrapping_mul(0x3184_8bab)
+        let x = (x ^ (x >> 17)).wrapping_mul(first);
+        let x = (x ^ (x >> 11) ^ self.salt((id >> 32) as u32)).wrapping_mul(second);
+        (x ^ (x >> 15)).wrapping_mul(third)
+    }
+
+    /// What the upper half of an id adds to its [`Self::hash32`].
+    #[inline(always)]
+    pub(super) fn salt(self, upper: u32) -> u32 {
+        let salt = (upper ^ (self.0 >> 32) as u32).wrapping_mul(0x9e37_79b1);
+        salt ^ (salt >> 15)
     }
 }
 

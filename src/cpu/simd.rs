@@ -61,21 +61,28 @@ pub(crate) fn prefetch_run<T>(values: &[T], start: usize, len: usize, lines: usi
     prefetch(values, start.wrapping_add(len.saturating_sub(1)));
 }
 
+/// Whether the processor has AVX2, and the bit instructions that came with it.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+}
+
 /// Runs `kernel` compiled for AVX2 if the processor has it. That reaches only what is inlined
 /// into it, so mark the closure and its callees `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn vectorized<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx2,bmi1,bmi2")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
         fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
 
-        if is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-        {
+        if has_avx2() {
             // SAFETY: the processor was just seen to have these features.
             return unsafe { with_avx2(kernel) };
         }

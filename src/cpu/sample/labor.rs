@@ -24,11 +24,46 @@ pub(super) fn number(key: Key, source: i64) -> f64 {
     (f64::from(key.hash32(source)) + 0.5) / (1_u64 << 32) as f64
 }
 
+/// Only hashes up to a bound are ranked. The first lets through a few more than are wanted on
+/// average, and it is raised if too few pass, so it never changes the result.
+pub(super) struct Bounds {
+    /// The part of the row that the next one lets through.
+    share: f32,
+}
+
+impl Bounds {
+    #[inline(always)]
+    pub(super) fn new(count: usize, span: Span) -> Self {
+        Self { share: (count as f32 + 2.0 * (count as f32).sqrt() + 1.0) / span.len() as f32 }
+    }
+
+    #[inline(always)]
+    pub(super) fn raise(&mut self) -> u32 {
+        let bound = (self.share * u32::MAX as f32) as u32;
+        self.share *= 2.0;
+        bound
+    }
+}
+
 /// Appends the `count` edges of `span` whose sources hash lowest, by ascending edge.
-///
-/// Only hashes below a bound are ranked. The bound lets through a few more than `count` on
-/// average, and is raised if too few pass, so it never changes the result.
+#[inline(always)]
 pub(super) fn lowest_hashes<I: Id>(
+    sources: &[I],
+    span: Span,
+    count: usize,
+    key: Key,
+    scratch: &mut Scratch,
+    out: &mut Vec<usize>,
+) {
+    #[cfg(target_arch = "x86_64")]
+    if super::labor_avx2::try_lowest_hashes(sources, span, count, key, &mut scratch.candidates, out)
+    {
+        return;
+    }
+    lowest_hashes_of_any_row(sources, span, count, key, scratch, out);
+}
+
+fn lowest_hashes_of_any_row<I: Id>(
     sources: &[I],
     span: Span,
     count: usize,
@@ -40,12 +75,10 @@ pub(super) fn lowest_hashes<I: Id>(
     vectorized(
         #[inline(always)]
         || {
-            let mut expected = count as f32 + 2.0 * (count as f32).sqrt() + 1.0;
+            let mut bounds = Bounds::new(count, span);
             edges.clear();
             while edges.len() < count {
-                let bound = (expected / span.len() as f32 * u32::MAX as f32) as u32;
-                filter(sources, span, key, bound, edges);
-                expected *= 2.0;
+                filter(sources, span, key, bounds.raise(), edges);
             }
             hashes.clear();
             // The hash above the candidate's number, so that a tie goes to the lower edge.
@@ -151,23 +184,32 @@ mod tests {
     #[test]
     fn filtering_keeps_what_sorting_the_row_keeps() {
         let mut scratch = Scratch::default();
-        for seed in 0..3000 {
+        for seed in 0..10_000 {
             let mut rng = Key::new(seed).stream(0);
             let len = 2 + rng.below(if seed % 10 == 0 { 3000 } else { 100 });
             let (start, count) = (rng.below(5), 1 + rng.below((len - 1).min(80)));
             // Few distinct sources make ties, and rows that no bound splits.
-            let distinct = [1, 3, 50, 1 << 40][rng.below(4)];
-            let sources: Vec<i64> =
+            let distinct = [1, 3, 50, 1000, 1 << 31, 1 << 32, 1 << 40][rng.below(7)];
+            let mut sources: Vec<i64> =
                 (0..start + len + rng.below(40)).map(|_| rng.below(distinct) as i64).collect();
+            if seed % 7 == 0 {
+                sources[start + rng.below(len)] = [-1, 1 << 32][rng.below(2)];
+            }
             let (span, key) = (Span { start, end: start + len }, Key::new(!seed));
 
             let mut expected: Vec<usize> = span.range().collect();
             expected.sort_by_key(|&edge| key.hash32(sources[edge]));
             expected.truncate(count);
             expected.sort_unstable();
-            let mut found = Vec::new();
-            lowest_hashes(&sources, span, count, key, &mut scratch, &mut found);
-            assert_eq!(found, expected, "seed {seed}");
+            expected.insert(0, usize::MAX); // What earlier rows picked stays.
+            let mut found = [(); 3].map(|()| vec![usize::MAX]);
+            lowest_hashes(&sources, span, count, key, &mut scratch, &mut found[0]);
+            lowest_hashes_of_any_row(&sources, span, count, key, &mut scratch, &mut found[1]);
+            match sources.iter().map(|&id| i32::try_from(id)).collect::<Result<Vec<_>, _>>() {
+                Ok(narrow) => lowest_hashes(&narrow, span, count, key, &mut scratch, &mut found[2]),
+                Err(_) => found[2].clone_from(&expected),
+            }
+            assert_eq!(found, [(); 3].map(|()| expected.clone()), "seed {seed}");
         }
     }
 }

@@ -4,6 +4,8 @@
 mod filtered;
 mod hubs;
 mod labor;
+#[cfg(target_arch = "x86_64")]
+mod labor_avx2;
 mod uniform;
 mod weighted;
 
@@ -33,6 +35,8 @@ pub(crate) struct Scratch {
     sums: Vec<f64>,
     edges: Vec<usize>,
     hashes: Vec<i64>,
+    #[cfg(target_arch = "x86_64")]
+    candidates: labor_avx2::Candidates,
     scores: Vec<weighted::Score>,
     pub(super) ranks: Vec<i128>,
 }
