@@ -6,10 +6,17 @@ const CACHE_LINE: usize = 64;
 /// Starts loading `values[index]`. The index may be out of range.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T], index: usize) {
-    prefetch_address(values.as_ptr().wrapping_add(index));
+    prefetch_address::<true, _>(values.as_ptr().wrapping_add(index));
 }
 
-/// Prefetches one position of an array or two, whatever their element types.
+/// As [`prefetch`], for one of many scattered reads that come much later. It loads only the
+/// second-level cache, which can have more misses under way than the first.
+#[inline(always)]
+pub(crate) fn prefetch_far<T>(values: &[T], index: usize) {
+    prefetch_address::<false, _>(values.as_ptr().wrapping_add(index));
+}
+
+/// A [`prefetch_far`] of one position of an array or two, whatever their element types.
 #[derive(Clone, Copy)]
 pub(crate) struct Prefetcher {
     /// An array's start and the size of its elements.
@@ -27,20 +34,24 @@ impl Prefetcher {
 
     #[inline(always)]
     pub(crate) fn prefetch(self, index: usize) {
-        let ask =
-            |(start, size): (*const u8, usize)| prefetch_address(start.wrapping_add(index * size));
+        let ask = |(start, size): (*const u8, usize)| {
+            prefetch_address::<false, _>(start.wrapping_add(index * size))
+        };
         ask(self.first);
         self.second.map(ask);
     }
 }
 
 #[inline(always)]
-fn prefetch_address<T>(address: *const T) {
+fn prefetch_address<const NEAR: bool, T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match NEAR {
+            true => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            false => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch never faults, whatever the address, and changes no state.

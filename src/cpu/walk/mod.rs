@@ -12,7 +12,7 @@ use super::csr::Span;
 use super::id::Id;
 use super::out_edges::Rows;
 use super::rng::{Key, Rng};
-use super::simd::prefetch;
+use super::simd::prefetch_far;
 use crate::memory::{self, Buffer};
 use crate::{Result, parallel};
 
@@ -85,8 +85,8 @@ impl Lane {
     fn draw_slot<W: Id>(&mut self, edges: &Edges<'_, W>) {
         self.edge = self.row.start + self.rng.below(self.row.len());
         match edges.slots {
-            Some(slots) => prefetch(slots, self.edge),
-            None => prefetch(edges.rows.edges, self.edge),
+            Some(slots) => prefetch_far(slots, self.edge),
+            None => prefetch_far(edges.rows.edges, self.edge),
         }
     }
 
@@ -107,7 +107,7 @@ impl Lane {
             return false;
         };
         self.edge = edge;
-        prefetch(edges.rows.edges, edge);
+        prefetch_far(edges.rows.edges, edge);
         true
     }
 
