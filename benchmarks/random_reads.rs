@@ -1,5 +1,5 @@
 //! Prints how many independent 8-byte reads a second some threads make at random places in a
-//! gigabyte, with huge pages and prefetching. No sampler of a graph that size can be faster.
+//! gigabyte, with huge pages and prefetching. That bounds a walk on a graph of that size.
 
 use std::time::Instant;
 
