@@ -30,6 +30,7 @@ def main() -> None:
         "filter of pairs": lambda: graph.sample_global_negatives(1),
         "alias table": lambda: graph.random_walk([0], 1, weight="w"),
         "weights by out-edge": lambda: graph.random_walk([0], 1, weight="w", q=2),
+        "edges by time": lambda: graph.sample_neighbors([0], 1, time="w", times=[0.5]),
     }
     for name, call in calls.items():
         before, start = resident_bytes(), time.perf_counter()

@@ -22,8 +22,8 @@ fn read(words: &[u64], first: usize) -> u64 {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults.
         unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(words.as_ptr().wrapping_add(place(step + AHEAD)).cast());
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(words.as_ptr().wrapping_add(place(step + AHEAD)).cast());
         }
         sum ^ words[place(step)]
     })
