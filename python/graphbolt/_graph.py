@@ -306,16 +306,6 @@ def as_graph(graph: Graph) -> Graph:
     return graph
 
 
-def load(path: str | os.PathLike[str]) -> Graph:
-    """Maps a file that :meth:`Graph.save` wrote, and reads its edges once to check them.
-
-    Processes that load one file share its pages, and it may be larger than memory.
-    """
-    # A missing or unreadable file is an OSError, as everywhere in Python.
-    os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-    return Graph(ops.load_graph(as_path(path)))
-
-
 # Pickles name the class by its public path, so the private modules are free to move.
 Graph.__module__ = "graphbolt"
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.

@@ -1,6 +1,5 @@
 //! The schemas that build a `torch.classes.graphbolt.Graph`, read it back and store it.
 
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -139,10 +138,6 @@ fn storage(registry: &mut Registry) {
         |graph: Arc<Graph>, like: Tensor| graph.to_device_of(&like),
     );
     registry.method(CLASS, "pin_memory() -> $Graph", |graph: Arc<Graph>| graph.pin_memory());
-    registry.method(CLASS, "save(str path) -> NoneType", |graph: Arc<Graph>, path: PathBuf| {
-        graph.save(path)
-    });
-    registry.op("load_graph(str path) -> $Graph", |path: PathBuf| Graph::load(path));
     // Names are integers, or else UTF-8 bytes with their offsets.
     registry.method(
         CLASS,

@@ -14,6 +14,7 @@ mod links;
 mod parts;
 mod registry;
 mod sample;
+mod saving;
 mod sparse;
 mod traced;
 mod value;
@@ -62,6 +63,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     fused::register(&mut registry);
     free::register(&mut registry);
     graph::register(&mut registry);
+    saving::register(&mut registry);
     sample::register(&mut registry);
     links::register(&mut registry);
     parts::register(&mut registry);

@@ -21,6 +21,7 @@ mod relation;
 mod request;
 mod results;
 mod sample;
+mod saving;
 mod split;
 mod time_keys;
 mod timeline;

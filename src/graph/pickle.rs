@@ -8,8 +8,6 @@
 //!   `indices` and, unless they are the positions, `edge_ids`.
 //! - `edge_attributes.R`, in the order of `indices`.
 
-use std::path::Path;
-
 use tch::Tensor;
 
 use super::csc::Csc;
@@ -18,40 +16,14 @@ use super::{Graph, NodeNames, NodeSet, typed};
 use crate::Result;
 use crate::cuda::on_host;
 use crate::error::{ensure, error};
-use crate::file::{self, Format};
 use crate::state::{
     self, Attributes, State, TypeIds, decode_integers, encode_integers, integers, take,
 };
 use crate::tensor::Array;
 
 const FORMAT: i64 = 1;
-/// A saved graph is its state, in a file.
-const FILE: Format = Format { kind: "graph", version: 1 };
 
 impl Graph {
-    /// Writes the graph to a safetensors file. If that fails, or the process is killed, `path`
-    /// keeps what it held.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        FILE.write(path.as_ref(), file::sections(&self.state()?)?)
-    }
-
-    /// Maps a saved graph into memory, and reads its edges once to check them.
-    ///
-    /// ```
-    /// use graphbolt::{Graph, GraphOptions};
-    /// use tch::Tensor;
-    ///
-    /// let folder = tempfile::tempdir()?;
-    /// let path = folder.path().join("graph.safetensors");
-    /// let (src, dst) = (Tensor::from_slice(&[0, 1]), Tensor::from_slice(&[1, 2]));
-    /// Graph::from_edges(&src, &dst, GraphOptions::new())?.save(&path)?;
-    /// assert_eq!(Graph::load(&path)?.edges(0)?, (src, dst));
-    /// # Ok::<(), graphbolt::Error>(())
-    /// ```
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        FILE.read(path.as_ref(), Self::from_state)
-    }
-
     /// The graph as named tensors, which share its memory. Derived indexes are left out.
     pub fn state(&self) -> Result<State> {
         let header =

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from graphbolt._callbacks import lent
 from graphbolt._convert import as_ids, as_int, as_path, os_errors
-from graphbolt._graph import Graph, as_graph, load
+from graphbolt._graph import Graph, as_graph
 from graphbolt._loaders.features import tables_by_name
+from graphbolt._saving import load
 
 
 def partition(

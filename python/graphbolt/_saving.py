@@ -1,0 +1,17 @@
+"""Loading a saved graph."""
+
+import os
+
+from graphbolt._convert import as_path
+from graphbolt._graph import Graph
+from graphbolt._native import ops
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """Maps a file that :meth:`Graph.save` wrote, and reads its edges once to check them.
+
+    Processes that load one file share its pages, and it may be larger than memory.
+    """
+    # A missing or unreadable file is an OSError, as everywhere in Python.
+    os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    return Graph(ops.load_graph(as_path(path)))
