@@ -86,7 +86,6 @@ def test_plain_fused(with_ids):
     theirs = plain()
     fused = dgl.graphbolt.from_dglgraph(theirs, True, include_original_edge_id=with_ids)
     order = theirs.adj_tensors("csc")[2]
-    fused.edge_attributes |= {name: values[order] for name, values in theirs.edata.items()}
     ours = Graph.from_dgl(fused)
     assert sorted(ours.edge_attributes) == ["pair", "w"]
     assert_same(torch.stack(ours.edges(), dim=1), ours.edge_attributes["pair"])
@@ -107,6 +106,32 @@ def test_typed_fused():
     for key, size in SIZES.items():
         assert_same(ours.edges(key), theirs.edges(etype=key))
         assert_same(ours.edge_attributes[key], {"id": torch.arange(size)})
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("as_plain", [False, True])
+def test_dgls_conversion_keeps_typed_attributes_on_their_edges(width, as_plain):
+    theirs = typed(width)
+    del theirs.nodes["user"].data["x"]
+    starts = {"item": 0, "user": 11}
+    for key in SIZES:
+        src, dst = theirs.edges(etype=key)
+        theirs.edges[key].data["pair"] = torch.stack(
+            [src + starts[key[0]], dst + starts[key[2]]], 1
+        )
+    before = {key: theirs.edges[key].data["pair"].clone() for key in SIZES}
+    fused = dgl.graphbolt.from_dglgraph(theirs, is_homogeneous=as_plain)
+    ends = torch.stack([fused.indices, torch.repeat_interleave(fused.csc_indptr.diff())], dim=1)
+    assert fused.edge_attributes["pair"].tolist() == ends.tolist()
+    assert_same({key: theirs.edges[key].data["pair"] for key in SIZES}, before)
+
+
+def test_dgls_conversion_keeps_each_time_on_its_edge():
+    theirs = dgl.graph(([2, 3], [1, 0]))
+    theirs.edata["t"] = torch.tensor([1, 9])
+    ours = Graph.from_dgl(dgl.graphbolt.from_dglgraph(theirs, is_homogeneous=True))
+    assert ours.sample_neighbors([0, 1], -1, time="t", times=[5, 5]).indices.tolist() == [2]
+    assert theirs.edata["t"].tolist() == [1, 9]
 
 
 def test_fused_graphs_that_cannot_be_kept():

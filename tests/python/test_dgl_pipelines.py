@@ -139,6 +139,38 @@ def test_typed():
     check_typed(dgb.from_dglgraph(theirs, include_original_edge_id=True))
 
 
+@pytest.mark.parametrize("seeds", ["a", "b", "c"])
+@pytest.mark.parametrize("sampler", ["neighbor", "layer", "repeats", "temporal", "all"])
+@pytest.mark.filterwarnings("ignore:.*timestamp")
+def test_blocks_where_a_type_is_no_source_or_no_destination(sampler, seeds):
+    from dgl.nn import HeteroGraphConv, SAGEConv
+
+    swap = [0, 1], [1, 0]
+    theirs = dgl.heterograph({("a", "r", "a"): swap, ("a", "s", "b"): swap, ("c", "t", "a"): swap})
+    graph, first = dgb.from_dglgraph(theirs), torch.tensor([0])
+    fields = ((first, first), ("seed_nodes", "timestamp"))
+    item_set = dgb.ItemSet(*fields) if sampler == "temporal" else dgb.ItemSet(first, "seed_nodes")
+    pipe = dgb.ItemSampler(dgb.ItemSetDict({seeds: item_set}), batch_size=1)
+    (batch,) = {
+        "neighbor": lambda: pipe.sample_neighbor(graph, [-1, -1]),
+        "layer": lambda: pipe.sample_layer_neighbor(graph, [-1, -1]),
+        "repeats": lambda: pipe.sample_neighbor(graph, [-1, -1], deduplicate=False),
+        "temporal": lambda: pipe.temporal_sample_neighbor(graph, [-1, -1]),
+        "all": lambda: pipe.sample_in_subgraph(graph),
+    }[sampler]()
+    assert all(block.num_dst_nodes(seeds) >= 1 for block in batch.blocks)
+    assert batch.input_nodes[seeds][0] == 0
+    if seeds == "b":
+        layer = HeteroGraphConv({name: SAGEConv(2, 2, "mean") for name in "rst"})
+        full = {name: torch.rand(2, 2) for name in "abc"}
+        sampled = {name: full[name][ids] for name, ids in batch.input_nodes.items()}
+        for block in batch.blocks:
+            # Nothing reaches type c, so it keeps its features.
+            kept = sampled["c"][: block.num_dst_nodes("c")]
+            sampled, full = layer(block, sampled) | {"c": kept}, full | layer(theirs, full)
+        torch.testing.assert_close(sampled["b"], full["b"][:1])
+
+
 def test_temporal(graph):
     # An edge's time is its id.
     graph.edge_attributes |= {"time": graph.edge_attributes[dgb.ORIGINAL_EDGE_ID]}
@@ -213,6 +245,52 @@ def test_typed_on_disk(tmp_path, form):
         for etype, ends in TYPED.items()
     ]
     check_typed(on_disk(tmp_path, graph={"nodes": nodes, "edges": edges}).graph)
+
+
+def dataset_with_edge_attributes(folder, typed):
+    """Each edge's attribute is its two ends, in the ids of the whole graph."""
+    starts = {"item": 0, "user": 15}
+    nodes = [{"type": "user", "num": NODES}, {"type": "item", "num": 15}]
+    graph = {"nodes": nodes if typed else [{"num": NODES}], "edges": [], "feature_data": []}
+    for etype, (src, dst) in (TYPED if typed else {"item:to:item": (SRC, DST)}).items():
+        source, name, target = etype.split(":")
+        named = {"type": etype} if typed else {}
+        graph["edges"].append(named | write_edges(folder, name, "numpy", src, dst))
+        np.save(
+            folder / f"{name}-pair.npy", np.stack([src + starts[source], dst + starts[target]], 1)
+        )
+        attribute = {"domain": "edge", "name": "pair", "format": "numpy"}
+        graph["feature_data"].append(named | attribute | {"path": f"{name}-pair.npy"})
+    return on_disk(folder, graph=graph)
+
+
+def check_pairs(graph):
+    ends = torch.stack([graph.indices, torch.repeat_interleave(graph.csc_indptr.diff())], dim=1)
+    assert graph.edge_attributes["pair"].tolist() == ends.tolist()
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_on_disk_attributes_stay_on_their_edges(tmp_path, typed):
+    graph = dataset_with_edge_attributes(tmp_path, typed).graph
+    check_pairs(graph)
+    assert sorted(graph.edge_attributes) == [dgb.ORIGINAL_EDGE_ID, "pair"]
+    graph = dgb.OnDiskDataset(str(tmp_path)).load().graph
+    check_pairs(graph)
+    assert list(graph.edge_attributes) == ["pair"]
+
+
+def test_a_dataset_that_dgl_alone_preprocessed_is_not_trusted(tmp_path, monkeypatch, capsys):
+    module = sys.modules["dgl.graphbolt.impl.ondisk_dataset"]
+    with monkeypatch.context() as patch:
+        name = "_graph_data_to_fused_csc_sampling_graph"
+        patch.setattr(module, name, getattr(module, name).__wrapped__)
+        dataset_with_edge_attributes(tmp_path, typed=False)
+    with pytest.raises(ValueError, match="force_preprocess=True"):
+        dgb.OnDiskDataset(str(tmp_path), True, force_preprocess=False)
+    check_pairs(dgb.OnDiskDataset(str(tmp_path), True).load().graph)
+    capsys.readouterr()
+    check_pairs(dgb.OnDiskDataset(str(tmp_path), True).load().graph)
+    assert "already preprocessed" in capsys.readouterr().out
 
 
 def test_sparse_builds_and_converts():

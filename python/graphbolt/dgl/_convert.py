@@ -9,10 +9,10 @@ from torch import Tensor
 from graphbolt._graph import Graph
 from graphbolt._native import ops
 from graphbolt._types import EdgeType
+from graphbolt.dgl._edge_order import EDGE_IDS
 
 # The one edge type of a DGLGraph whose types were never named.
 _UNNAMED = ("_N", "_E", "_N")
-_EDGE_IDS = "_ORIGINAL_EDGE_ID"
 
 
 def from_dgl(graph: Any) -> Graph:
@@ -55,7 +55,7 @@ def _edges(graph: Any, key: EdgeType) -> tuple[Tensor, Tensor]:
 
 def _from_fused(graph: Any) -> Graph:
     on_nodes, on_edges = graph.node_attributes or {}, dict(graph.edge_attributes or {})
-    ids = on_edges.pop(_EDGE_IDS, None)
+    ids = on_edges.pop(EDGE_IDS, None)
     # DGL builds a graph with no edges with float indices.
     src = graph.indices if len(graph.indices) else graph.indices.to(graph.csc_indptr.dtype)
     dst = ops.expand_indptr(graph.csc_indptr, src.dtype, None, len(src))
@@ -107,7 +107,7 @@ def _in_id_order(positions: Tensor, ids: Tensor | None) -> Tensor:
     ascending, order = ids[positions].sort()
     if not torch.equal(ascending.long(), torch.arange(len(positions), device=ids.device)):
         raise ValueError(
-            f"{_EDGE_IDS} must number a type's {len(positions)} edges from 0, each once. "
+            f"{EDGE_IDS} must number a type's {len(positions)} edges from 0, each once. "
             "Rename the attribute to keep it as plain data."
         )
     return positions[order]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphbolt.dgl._edge_order import patch_from_dglgraph, patch_on_disk_dataset
+from graphbolt.dgl._node_types import patch_compaction, patch_in_subgraph_sampler
 from graphbolt.dgl._pickles import allow_graphs
 from graphbolt.dgl._sparse import SparseOps
 
@@ -37,6 +39,10 @@ def _sparse(module: Any) -> None:
 
 PATCHES: dict[str, Callable[[Any], None]] = {
     "dgl.graphbolt": _graphbolt,
+    "dgl.graphbolt.impl.fused_csc_sampling_graph": patch_from_dglgraph,
+    "dgl.graphbolt.impl.in_subgraph_sampler": patch_in_subgraph_sampler,
+    "dgl.graphbolt.impl.ondisk_dataset": patch_on_disk_dataset,
+    "dgl.graphbolt.internal.sample_utils": patch_compaction,
     "dgl.graphbolt.internal.utils": _file_readers,
     "dgl.sparse": _sparse,
 }
