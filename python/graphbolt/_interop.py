@@ -13,8 +13,9 @@ from graphbolt._pyg_stores import edges_of, node_counts, plain, row_tensors, val
 def from_scipy(matrix: Any) -> Graph:
     """An edge from ``i`` to ``j`` for each stored entry ``(i, j)``, with its value as ``"weight"``.
 
-    Edge ids are positions in ``matrix.tocoo()``, so stored zeros and repeats are edges too. A
-    matrix that is not square is refused: its rows and columns are not the same nodes.
+    Edge ids follow ``matrix.tocoo()``. Stored zeros and repeats are edges too, except for the
+    zeros that fill out BSR's blocks and DIA's diagonals. A matrix that is not square is refused:
+    its rows and columns are not the same nodes.
     """
     sparse = sys.modules.get("scipy.sparse")
     if sparse is None or not sparse.issparse(matrix):
@@ -27,13 +28,15 @@ def from_scipy(matrix: Any) -> Graph:
             "two kinds of node, give the row and col of matrix.tocoo() to Graph.from_typed_edges."
         )
     entries = matrix.tocoo()
+    src, dst, weights = entries.row, entries.col, entries.data
+    if matrix.format in ("bsr", "dia"):
+        kept = weights != 0
+        src, dst, weights = src[kept], dst[kept], weights[kept]
     # Counts are common, and only bool or floating values can weigh an edge.
-    is_integer = np.issubdtype(entries.dtype, np.integer)
+    if np.issubdtype(weights.dtype, np.integer):
+        weights = weights.astype(np.float64)
     return Graph.from_edges(
-        entries.row,
-        entries.col,
-        num_nodes=matrix.shape[0],
-        edge_attributes={"weight": entries.data.astype(np.float64) if is_integer else entries.data},
+        src, dst, num_nodes=matrix.shape[0], edge_attributes={"weight": weights}
     )
 
 

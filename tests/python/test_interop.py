@@ -44,6 +44,16 @@ def test_stored_zeros_and_repeats_are_edges(dtype):
     torch.testing.assert_close(graph.edge_attributes["weight"], torch.from_numpy(values))
 
 
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+def test_padding_makes_no_edges(kind):
+    blocks = getattr(scipy.sparse, f"bsr_{kind}")(DENSE, blocksize=(2, 2))
+    for matrix in (blocks, getattr(scipy.sparse, f"dia_{kind}")(DENSE)):
+        assert matrix.nnz > 4
+        graph = from_scipy(matrix)
+        assert graph.num_edges == 4
+        assert np.array_equal(as_dense(graph), DENSE)
+
+
 def test_an_empty_matrix():
     graph = from_scipy(scipy.sparse.csr_array((3, 3)))
     assert (graph.num_nodes, graph.num_edges) == (3, 0)
