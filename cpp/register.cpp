@@ -1,6 +1,7 @@
 // Registers the `graphbolt` namespace when the library loads. The ops and methods are listed,
 // with their schemas, in src/bridge; each is a boxed kernel that hands torch's stack to Rust.
 
+#include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/custom_class.h>
 #include <torch/library.h>
 
@@ -15,7 +16,21 @@ namespace {
 
 using State = c10::Dict<std::string, c10::Dict<std::string, at::Tensor>>;
 
-void throw_on_failure(const Outcome& outcome) {
+// While one of these lives, TorchScript lets an exception through as it is. It would otherwise turn
+// KeyboardInterrupt into RuntimeError.
+struct Rethrowing : torch::CustomClassHolder {
+  ~Rethrowing() override { FLAGS_torch_jit_enable_rethrow_caught_exception = before; }
+  const bool before = std::exchange(FLAGS_torch_jit_enable_rethrow_caught_exception, true);
+};
+
+void throw_on_failure(const Outcome& outcome, Stack& stack) {
+  if (outcome.status == Status::Interrupted) {
+    if (const auto raised = take_interruption()) {
+      // The interpreter's stack is dropped just after the exception has left it.
+      stack.push_back(Value::make_capsule(c10::make_intrusive<Rethrowing>()));
+      std::rethrow_exception(raised);
+    }
+  }
   if (outcome.status == Status::IndexError) {
     throw c10::IndexError(std::string(outcome.message));
   }
@@ -27,7 +42,7 @@ void throw_on_failure(const Outcome& outcome) {
 // Replaces the arguments on top of the stack with the entry's one result.
 void invoke(size_t entry, size_t arity, Stack& stack) {
   const Stack arguments = torch::jit::pop(stack, arity);
-  throw_on_failure(call(entry, arguments, stack));
+  throw_on_failure(call(entry, arguments, stack), stack);
 }
 
 struct Op : c10::OperatorKernel {
@@ -61,12 +76,12 @@ void define_methods(torch::class_<HolderOf<C>> cls) {
   cls.def_pickle(
       [](const Self& self) -> State {
         Stack result;
-        throw_on_failure(get_state(*self->object, result));
+        throw_on_failure(get_state(*self->object, result), result);
         return result.back().to<State>();
       },
       [](State state) -> Self {
         Stack result;
-        throw_on_failure(from_state(C, Value(std::move(state)), result));
+        throw_on_failure(from_state(C, Value(std::move(state)), result), result);
         return result.back().toCustomClass<HolderOf<C>>();
       });
 }

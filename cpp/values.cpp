@@ -4,10 +4,14 @@
 #include <ATen/core/jit_type.h>
 #include <ATen/core/stack.h>
 
+#include <utility>
+
 #include "graphbolt/cpp/classes.h"
 
 namespace graphbolt {
 namespace {
+
+thread_local std::exception_ptr interruption;
 
 c10::TypePtr type_of(Item item) {
   switch (item) {
@@ -31,6 +35,24 @@ std::unique_ptr<Stack> new_stack() { return std::make_unique<Stack>(); }
 void call_op(rust::Str name, Stack& stack) {
   c10::Dispatcher::singleton().findSchemaOrThrow(std::string(name).c_str(), "").callBoxed(stack);
 }
+
+// Python runs its handlers on entering any function, so the op does nothing. A program that has not
+// imported the Python package has no such op.
+bool signal_handler_raises() {
+  try {
+    const auto op = c10::Dispatcher::singleton().findSchema({"graphbolt_python::run_handlers", ""});
+    if (op && op->hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+      Stack stack;
+      op->callBoxedForDispatchKey(c10::DispatchKey::CPU, stack);  // Unseen by tracers.
+    }
+    return false;
+  } catch (...) {
+    interruption = std::current_exception();
+    return true;
+  }
+}
+
+std::exception_ptr take_interruption() { return std::exchange(interruption, nullptr); }
 
 size_t depth(const Stack& stack) { return stack.size(); }
 const Value& peek(const Stack& stack, size_t position) { return stack.at(position); }

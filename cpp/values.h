@@ -3,6 +3,7 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,9 @@ using Stack = std::vector<Value>;
 
 std::unique_ptr<Stack> new_stack();
 void call_op(rust::Str name, Stack& stack);
+bool signal_handler_raises();
+// What the handler raised, unless it has been taken.
+std::exception_ptr take_interruption();
 size_t depth(const Stack& stack);
 const Value& peek(const Stack& stack, size_t position);
 

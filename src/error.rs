@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Torch,
     /// A tensor is on a GPU, where the routine cannot read it.
     Device,
+    /// The call came through torch, and Ctrl-C or the end of a loader's loop has stopped it.
+    Interrupted,
 }
 
 /// A failed call. Its message names the argument, the offending value and what is allowed.

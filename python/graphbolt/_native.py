@@ -77,3 +77,9 @@ def _load() -> None:
 
 _load()
 ops: Any = torch.ops.graphbolt
+
+# A long call on the main thread calls this now and then. Python runs the handlers of pending
+# signals as it enters the function, and what one of them raises ends the call.
+_signals: Any = torch.library.Library("graphbolt_python", "FRAGMENT")  # type: ignore[no-untyped-call]
+_signals.define("run_handlers() -> ()")
+_signals.impl("run_handlers", lambda: None, "CPU")

@@ -39,6 +39,8 @@ mod bridge {
         Done,
         IndexError,
         RuntimeError,
+        /// By a signal handler, whose exception is to be raised, or else by `_stop_calls`.
+        Interrupted,
     }
 
     struct Outcome {
@@ -71,6 +73,8 @@ mod bridge {
         fn new_stack() -> UniquePtr<Stack>;
         /// Replaces the arguments with the results.
         fn call_op(name: &str, stack: Pin<&mut Stack>) -> Result<()>;
+        /// Runs the handlers of Python's pending signals, and keeps the exception if there is one.
+        fn signal_handler_raises() -> bool;
         fn depth(stack: &Stack) -> usize;
         fn peek(stack: &Stack, position: usize) -> Result<&Value>;
 

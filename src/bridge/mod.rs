@@ -10,6 +10,7 @@ mod free;
 mod fused;
 mod gate;
 mod graph;
+mod interrupt;
 mod links;
 mod parts;
 mod registry;
@@ -20,7 +21,8 @@ mod traced;
 mod value;
 mod walk;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 
@@ -30,7 +32,7 @@ use tch::Tensor;
 use crate::distributed::Part;
 use crate::error::error;
 use crate::tensor::Shared;
-use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, parallel, torch};
+use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, memory, parallel, torch};
 use ffi::{Class, Entry, Outcome, Stack, Status, Value};
 use registry::Registry;
 use value::{FromValue, IntoValue};
@@ -59,6 +61,7 @@ enum Held {
 /// First read while the library loads.
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     parallel::note_loading_process();
+    silence_torch_panics();
     let mut registry = Registry::default();
     fused::register(&mut registry);
     free::register(&mut registry);
@@ -68,6 +71,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     links::register(&mut registry);
     parts::register(&mut registry);
     callback::register(&mut registry);
+    interrupt::register(&mut registry);
     walk::register(&mut registry);
     traced::register(&mut registry);
     array::register(&mut registry);
@@ -121,24 +125,46 @@ fn from_state(class: Class, state: &Value, out: Pin<&mut Stack>) -> Outcome {
 
 /// Turns an error or a panic into a status. A panic that reached C++ would abort the process.
 fn guard(entry: impl FnOnce() -> Result<()>) -> Outcome {
-    let result = catch_unwind(AssertUnwindSafe(entry)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-        // When a torch call that takes a scalar fails, tch panics as it drops the scalar.
-        if let Some((_, cause)) = text.split_once("on an `Err` value: Torch(\"") {
-            return Err(error!(Torch, "{}", cause.split("\\n").next().unwrap_or(cause)));
-        }
-        Err(error!("internal error in graphbolt, please report it: {text}"))
-    });
-    match result {
-        Ok(()) => Outcome { status: Status::Done, message: String::new() },
-        Err(error) => Outcome {
-            status: if error.kind() == ErrorKind::Index {
-                Status::IndexError
-            } else {
-                Status::RuntimeError
-            },
-            message: error.to_string(),
-        },
+    let (result, was_stopped) =
+        parallel::watched(interrupt::should_stop, || catch_unwind(AssertUnwindSafe(entry)));
+    if was_stopped {
+        return Outcome { status: Status::Interrupted, message: "the call was interrupted".into() };
     }
+    let result = result.unwrap_or_else(|panic| {
+        let text = text_of(&*panic);
+        Err(match torch_error_in(text) {
+            Some(cause) => error!(Torch, "{cause}"),
+            None => error!("internal error in graphbolt, please report it: {text}"),
+        })
+    });
+    let Err(error) = result else {
+        return Outcome { status: Status::Done, message: String::new() };
+    };
+    if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Torch) {
+        memory::release_pool(); // The program may need what the call has left there.
+    }
+    let is_index = error.kind() == ErrorKind::Index;
+    let status = if is_index { Status::IndexError } else { Status::RuntimeError };
+    Outcome { status, message: error.to_string() }
+}
+
+fn text_of(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+}
+
+/// When a torch call that takes a scalar fails, tch panics as it drops the scalar.
+fn torch_error_in(panic: &str) -> Option<&str> {
+    panic.split_once("on an `Err` value: Torch(\"")?.1.split("\\n").next()
+}
+
+/// Such a panic is an ordinary error once [`guard`] has caught it. It is mostly for want of memory,
+/// which printing a backtrace needs too.
+fn silence_torch_panics() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if !(parallel::is_watched() && torch_error_in(text_of(info.payload())).is_some()) {
+            print(info);
+        }
+    }));
 }

@@ -10,7 +10,7 @@ use tch::{Kind, Tensor};
 
 use super::ffi::{self, Item, Stack, Value};
 use crate::error::error;
-use crate::{Attributes, Result, tensor, torch};
+use crate::{Attributes, Result, memory, tensor, torch};
 
 pub(super) trait FromValue: Sized {
     fn from_value(value: &Value) -> Result<Self>;
@@ -99,7 +99,12 @@ fn item<T: FromValue>(items: &Stack, position: usize) -> Result<T> {
 impl<T: FromValue> FromValue for Vec<T> {
     fn from_value(value: &Value) -> Result<Self> {
         let items = ffi::to_items(value)?;
-        (0..ffi::depth(&items)).map(|at| item(&items, at)).collect()
+        let mut values = Vec::new();
+        memory::reserve(&mut values, ffi::depth(&items))?;
+        for at in 0..ffi::depth(&items) {
+            Vec::push(&mut values, item(&items, at)?);
+        }
+        Ok(values)
     }
 }
 

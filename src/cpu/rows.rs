@@ -211,7 +211,7 @@ impl<'a> Plan<'a> {
             (chunk * CHUNK, rows, (before - total, ends), part)
         });
 
-        let then = then.map(|then| InOrder::new(self.totals.len(), then));
+        let then = then.map(|then| InOrder::new(self.totals.len(), then)).transpose()?;
         let whole_rows = self.picker.limit() == Some(usize::MAX);
         parallel::for_each_with(tasks, |scratch, (first, rows, (mut end, ends), part)| {
             for (out, row) in ends.iter_mut().zip(rows) {

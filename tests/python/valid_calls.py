@@ -35,7 +35,7 @@ BY_NAME = {
         ("fanout count length walk_length k num_samples num_walks num_traversals num_trials", 2),
         ("negative_ratio max_node_id high end value scalar pad num_samples_per_node", 2),
         ("seed layer1_start negatives", 2),
-        ("low start row_id etype edge_type node_type layer0_size", 0),
+        ("low start row_id etype edge_type node_type layer0_size thread", 0),
         ("num_rows num_cols layer1_end dtype", 4),
         ("p q termination_prob val test", 0.5),
         ("weight probs_name", "w"),

@@ -1,15 +1,22 @@
 """Making the next few items on another thread."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from contextlib import nullcontext
-from threading import get_ident
-from typing import TypeVar
+from functools import partial
+from threading import current_thread
+from typing import Any, TypeVar, cast
 
 import torch
 
+from graphbolt._worker import Job, Worker, drop
+
 T = TypeVar("T")
+
+# How long leaving a loop waits for the thread. It may be for Ctrl-C, which a generator cannot tell.
+_LEAVE_SECONDS = 0.5
 
 
 def prefetched(
@@ -22,31 +29,54 @@ def prefetched(
     """``make(0)``, ``make(1)`` and so on, with at most ``depth`` of them made ahead.
 
     An error is raised in the place of its item. Closing the generator, as leaving a loop does,
-    waits for the item in hand and ends the thread. With a ``queue``, the thread is that one's, and
-    every item that was asked for is finished, since other ranks take part in making it.
+    stops the item in hand and ends the thread. With a ``queue``, the thread is that one's, and
+    every item that was asked for is still begun, since other ranks take part in making it. A forked
+    child goes on with a thread of its own, which makes again what the parent's had made ahead.
     """
     if depth == 0:
         yield from map(make, range(count))
         return
     # Each thread has its own current stream. On the caller's, no GPU work needs an event.
     stream = None if device.type in ("cpu", "meta") else torch.accelerator.current_stream(device)
-    worker = None
+    worker: Worker | None = None
+    maker = None
 
     def make_as_caller(position: int) -> T:
-        nonlocal worker
-        worker = get_ident()
+        nonlocal maker
+        maker = current_thread()
         with stream or nullcontext():
             return make(position)
 
-    pool = ThreadPoolExecutor(1, thread_name_prefix="graphbolt-prefetch")
-    ahead: deque[Future[T]] = deque()
+    def submit(position: int) -> Job[T]:
+        nonlocal worker
+        if queue:
+            return cast(Job[T], queue(make_as_caller, position))
+        worker = worker or Worker("graphbolt-prefetch")
+        return worker.submit(partial(make_as_caller, position))
+
+    process = os.getpid()
+    ahead: deque[Job[T]] = deque()
     try:
         for position in range(count):
+            if process != os.getpid():
+                process, worker, ahead = os.getpid(), None, deque()
             while len(ahead) <= depth and position + len(ahead) < count:
-                ahead.append((queue or pool.submit)(make_as_caller, position + len(ahead)))
-            yield ahead.popleft().result()
+                ahead.append(submit(position + len(ahead)))
+            yield ahead.popleft().get()
     finally:
-        # The collector can close this on the worker, which cannot wait for itself.
-        pool.shutdown(wait=get_ident() != worker, cancel_futures=True)
-        if queue and get_ident() != worker:
-            wait(ahead)
+        if process == os.getpid():
+            # The collector can close this on the worker, which cannot wait for itself.
+            _leave(worker, ahead, 0 if current_thread() is maker else _LEAVE_SECONDS)
+
+
+def _leave(worker: Worker | None, ahead: deque[Job[Any]], seconds: float) -> None:
+    if worker:
+        drop(ahead)
+        worker.close()
+        if seconds and current_thread() is not worker.thread:
+            worker.thread.join(seconds)
+        return
+    for job in ahead:
+        job.stop()
+    if ahead:
+        ahead[-1].ends_within(seconds)

@@ -1,14 +1,18 @@
 """The process group that a partitioned graph talks over, and the one thread that uses it."""
 
+import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
-from threading import get_ident
+from functools import partial
+from threading import current_thread
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from graphbolt import _collectives
+from graphbolt._worker import Job, Worker
 
 T = TypeVar("T")
 
@@ -28,45 +32,49 @@ class Channel:
     thread makes them in the order they were asked for, which is the same on every rank."""
 
     def __init__(self, backend: str | None, timeout: timedelta | None) -> None:
-        self._group = dist.new_group(backend=backend, timeout=timeout or _worlds_timeout())
-        self._device = torch.device("cpu")
-        if dist.get_backend(self._group) == "nccl":
-            self._device = torch.device("cuda", torch.cuda.current_device())
-        self._pool = ThreadPoolExecutor(1, "graphbolt-exchange", self._adopt_thread)
-        self._thread: int | None = None
+        self._group = _collectives.new_group(backend, timeout or _worlds_timeout())
+        self._device = _collectives.device_of(self._group)
+        self._worker = Worker("graphbolt-exchange")
+        weakref.finalize(self, self._worker.close).atexit = False
         self._failure: str | None = None
         self.exchanges = self.bytes_sent = 0
-
-    def _adopt_thread(self) -> None:
-        self._thread = get_ident()
         if self._device.type == "cuda":
-            torch.cuda.set_device(self._device)
+            self.run(partial(torch.cuda.set_device, self._device))
 
-    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self._pool.submit(work, *arguments)
+    def submit(self, work: Callable[..., T], *arguments: Any) -> Job[T]:
+        if self._worker.is_inherited:
+            raise RuntimeError(
+                "a partitioned graph cannot be used in a forked child, since its connections to "
+                "the other ranks are the parent's; use it in the process that loaded it"
+            )
+        return self._worker.submit(partial(work, *arguments))
 
     def run(self, work: Callable[[], T]) -> T:
-        return work() if get_ident() == self._thread else self.submit(work).result()
+        """After Ctrl-C the call is still made, or fails on all ranks, so they stay in step."""
+        is_ours = current_thread() is self._worker.thread and not self._worker.is_inherited
+        return work() if is_ours else self.submit(work).get()
 
     def gather(self, value: T) -> list[T]:
         """Each rank's ``value``."""
-        values = [value] * dist.get_world_size(self._group)
-        self.run(lambda: self._guarded(dist.all_gather_object, values, value))
-        return values
+        return self.run(lambda: self._guarded(_collectives.gather, value))
 
     def all_to_all(self, data: Tensor, sent: list[int], received: list[int]) -> Tensor:
-        inbox = torch.empty(sum(received), dtype=torch.uint8, device=self._device)
         self.exchanges += 1
         self.bytes_sent += len(data)
-        self._guarded(dist.all_to_all_single, inbox, data.to(self._device), received, sent)
-        return inbox.cpu()
 
-    def _guarded(self, collective: Callable[..., Any], *arguments: Any) -> None:
+        def swap(group: Any) -> Tensor:
+            inbox = torch.empty(sum(received), dtype=torch.uint8, device=self._device)
+            outbox = data.to(self._device)
+            _collectives.run(dist.all_to_all_single, inbox, outbox, received, sent, group=group)
+            return inbox.cpu()
+
+        return self._guarded(swap)
+
+    def _guarded(self, collective: Callable[..., T], *arguments: Any) -> T:
         """After one failure the ranks are out of step, and each further try would wait in vain."""
         if self._failure is None:
             try:
-                collective(*arguments, group=self._group)
-                return
+                return collective(*arguments, group=self._group)
             except RuntimeError as error:
                 self._failure = str(error)
         raise RuntimeError(

@@ -13,7 +13,7 @@ use super::Part;
 use crate::cpu::id::{Id, Ids, with_ids};
 use crate::error::{ensure, error};
 use crate::memory::Buffer;
-use crate::parallel::carve;
+use crate::parallel::{self, carve};
 use crate::tensor::Array;
 use crate::{Error, ErrorKind, Result};
 
@@ -162,6 +162,8 @@ impl Link<'_> {
             1 => theirs,
             _ => self.exchange.all_to_all(&theirs, &counts(&sent), &counts(&lens))?,
         };
+        // A short call that has waited long for the others is finished, so that theirs succeed.
+        parallel::postpone_interrupt();
         Ok(Inbox { bytes: [theirs, ours], lens, own })
     }
 }

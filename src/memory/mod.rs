@@ -4,16 +4,21 @@
 //! pages, and a freed one waits in a small pool for the next batch, which is much the same size.
 //! The pool grows only for a program that keeps asking for what it has just had to drop.
 
+mod limits;
+mod vecs;
+
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use crate::error::{ensure, error};
-use crate::{Error, Result};
+pub(crate) use limits::{ensure_available, has_room};
+pub(crate) use vecs::{collect, extend, filled, push, reserve, resize};
+
+use crate::{Result, parallel};
+use limits::{ensure_headroom, granted, too_large};
 
 /// Smaller blocks come from the heap.
 const MAPPED_FROM: usize = 128 << 10;
@@ -23,8 +28,8 @@ const MOST_POOL_BYTES: usize = 2 << 30;
 /// Building a graph or an index reuses a size a few times, and a loader for ever.
 const REGRETS_BEFORE_GROWING: usize = 8;
 const POOL_BLOCKS: usize = 64;
-/// From this size on, a request is compared with the memory that is free.
-const CHECKED_FROM: usize = 1 << 30;
+/// About what torch allocates for a tensor besides its values.
+const TENSOR_BYTES: usize = 512;
 
 struct Pool {
     /// Oldest first.
@@ -57,7 +62,9 @@ impl Mapping {
         // Rounded up by at most an eighth, so that the next batch fits too.
         let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 16);
         let slack = if capacity >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let map = MmapMut::map_anon(capacity + slack).map_err(|_| too_large(bytes))?;
+        let map =
+            granted(|| MmapMut::map_anon(capacity + slack)).ok_or_else(|| too_large(bytes))?;
+        ensure_headroom(bytes)?;
         let start = if slack > 0 { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
         #[cfg(target_os = "linux")]
         if slack > 0 {
@@ -113,7 +120,10 @@ pub(crate) struct Block {
 impl Block {
     fn new(bytes: usize) -> Result<Self> {
         if bytes < MAPPED_FROM {
-            return Ok(Self { heap: vec![0; bytes.div_ceil(16)], mapping: None });
+            let mut heap = Vec::new();
+            heap.try_reserve_exact(bytes.div_ceil(16)).map_err(|_| too_large(bytes))?;
+            heap.resize(bytes.div_ceil(16), 0);
+            return ensure_headroom(bytes).map(|()| Self { heap, mapping: None });
         }
         let mapping = Mapping::recycled(bytes).map_or_else(|| Mapping::new(bytes), Ok)?;
         Ok(Self { heap: Vec::new(), mapping: Some(mapping) })
@@ -164,21 +174,30 @@ impl<T: Pod> Buffer<T> {
 
     pub(crate) fn zeroed(len: usize) -> Result<Self> {
         let mut buffer = Self::new(len)?;
-        bytemuck::fill_zeroes(&mut buffer);
+        parallel::in_pieces(0..len, |piece| {
+            bytemuck::fill_zeroes(&mut buffer[piece]);
+            Ok(())
+        })?;
         Ok(buffer)
     }
 
     pub(crate) fn copy_of(values: &[T]) -> Result<Self> {
         let mut buffer = Self::new(values.len())?;
-        buffer.copy_from_slice(values);
-        Ok(buffer)
+        buffer.start_with(values).map(|()| buffer)
+    }
+
+    fn start_with(&mut self, values: &[T]) -> Result<()> {
+        parallel::in_pieces(0..values.len(), |piece| {
+            self[piece.clone()].copy_from_slice(&values[piece]);
+            Ok(())
+        })
     }
 
     /// Changes the length and keeps the contents. New elements have arbitrary values.
     pub(crate) fn resize(&mut self, len: usize) -> Result<()> {
         if len.saturating_mul(size_of::<T>()) > self.block.bytes().len() {
             let mut larger = Self::new(len)?;
-            larger[..self.len].copy_from_slice(self);
+            larger.start_with(self)?;
             *self = larger;
         }
         self.len = len;
@@ -194,6 +213,7 @@ impl<T: Pod> Buffer<T> {
     /// The memory and how many of its bytes are in use: at least a third, unless it is tiny.
     pub(crate) fn into_block(self) -> Result<(Block, usize)> {
         let bytes = self.len * size_of::<T>();
+        ensure_headroom(TENSOR_BYTES)?;
         let wasteful = self.block.bytes().len() > 3 * bytes + 1024;
         Ok((if wasteful { Self::copy_of(&self)?.block } else { self.block }, bytes))
     }
@@ -224,61 +244,10 @@ fn units<T: Pod>(len: usize) -> &'static mut [T] {
     vec![T::zeroed(); len].leak()
 }
 
-/// Makes room for `more` elements, where their number comes from the user.
-pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
-    let bytes = more.saturating_mul(size_of::<T>());
-    ensure_available(bytes)?;
-    values.try_reserve(more).map_err(|_| too_large(bytes))
-}
-
-/// Refuses a request that the kernel would grant, only to kill the process as it is written to.
-pub(crate) fn ensure_available(bytes: usize) -> Result<()> {
-    if bytes < CHECKED_FROM {
-        return Ok(());
-    }
-    ensure!(bytes < 1 << 56, Memory, "the result is too large to allocate on any machine");
-    match available() {
-        Some(free) if bytes > free => Err(error!(
-            Memory,
-            "the result is too large to allocate: it needs {bytes} bytes and {free} are free"
-        )),
-        _ => Ok(()),
-    }
-}
-
-/// Free memory and swap, within the process's control groups. `None` without Linux's files.
-fn available() -> Option<usize> {
-    let free = number_in(Path::new("/proc/meminfo"), "MemAvailable:")? << 10;
-    let swap = number_in(Path::new("/proc/meminfo"), "SwapFree:")? << 10;
-    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let rooms = groups.lines().filter_map(|line| {
-        let (root, limit, used, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", "memory.max", "anon ", group),
-            [_, "memory", group] => {
-                ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss ", group)
-            }
-            _ => return None,
-        };
-        let room = |group: &Path| {
-            let folder = Path::new(root).join(group);
-            Some(
-                number_in(&folder.join(limit), "")?
-                    .saturating_sub(number_in(&folder.join("memory.stat"), used)?),
-            )
-        };
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(room).min()
-    });
-    Some(rooms.fold(free, usize::min) + swap)
-}
-
-/// The number that follows `field` at the start of a line.
-fn number_in(file: &Path, field: &str) -> Option<usize> {
-    let text = std::fs::read_to_string(file).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
-}
-
-fn too_large(bytes: usize) -> Error {
-    error!(Memory, "the result is too large to allocate: {bytes} bytes were refused")
+/// Gives the pool's blocks back to the system.
+pub(crate) fn release_pool() {
+    let freed = pool().map(|mut pool| std::mem::take(&mut pool.freed));
+    drop(freed);
 }
 
 #[cfg(test)]

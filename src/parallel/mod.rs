@@ -1,24 +1,20 @@
-//! The one place that decides who runs a loop.
-//!
-//! Loops run on torch's OpenMP pool. It obeys `torch.set_num_threads`, and its threads spin after
-//! every torch op, so a second pool would fight them for the cores. OpenMP hangs in a forked
-//! child, though; a child that still asks for several threads gets a rayon pool of its own.
+//! The one place that decides who runs a loop, and when it is cut short.
+
+mod interrupt;
+mod os;
+mod pool;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use arc_swap::ArcSwapOption;
+pub(crate) use interrupt::{
+    PIECE, Pace, check_interrupt, in_pieces, is_watched, postpone_interrupt, watched,
+};
+pub(crate) use os::{is_main_thread, thread_id};
+pub(crate) use pool::note_loading_process;
 
-use crate::{Error, Result, torch};
-
-static LOADED_BY: AtomicU32 = AtomicU32::new(0);
-
-/// Records which process loaded the library; any other is a forked child.
-pub(crate) fn note_loading_process() {
-    LOADED_BY.store(torch::process_id(), Ordering::Relaxed);
-}
+use crate::{Error, Result, memory, torch};
 
 /// Runs `work` on every task. The error, if any, is that of the earliest task that fails.
 pub(crate) fn for_each<T>(
@@ -33,6 +29,7 @@ pub(crate) fn for_each_with<T, S: Default>(
     tasks: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(&mut S, T) -> Result<()> + Sync,
 ) -> Result<()> {
+    let work = |scratch: &mut S, task| check_interrupt().and_then(|()| work(scratch, task));
     let workers = if tasks.len() > 1 { tasks.len().min(torch::num_threads()) } else { 1 };
     if workers <= 1 {
         let mut scratch = S::default();
@@ -94,9 +91,9 @@ struct Waiting<T, F> {
 }
 
 impl<T, F: FnMut(T) -> Result<()>> InOrder<T, F> {
-    pub(crate) fn new(tasks: usize, consume: F) -> Self {
-        let results = (0..tasks).map(|_| None).collect();
-        Self(Mutex::new(Waiting { results, next: 0, consume: Some(consume) }))
+    pub(crate) fn new(tasks: usize, consume: F) -> Result<Self> {
+        let results = memory::collect((0..tasks).map(|_| None))?;
+        Ok(Self(Mutex::new(Waiting { results, next: 0, consume: Some(consume) })))
     }
 
     pub(crate) fn put(&self, task: usize, result: T) -> Result<()> {
@@ -109,6 +106,7 @@ impl<T, F: FnMut(T) -> Result<()>> InOrder<T, F> {
             let Some(result) = waiting.results.get_mut(next).and_then(Option::take) else { break };
             waiting.next += 1;
             drop(waiting);
+            check_interrupt()?;
             consume(result)?;
             waiting = lock();
         }
@@ -127,37 +125,15 @@ fn run(workers: usize, worker: Worker<'_>) -> Result<()> {
         Ok(Err(error)) => errors.lock().unwrap_or_else(PoisonError::into_inner).push(error),
         Err(payload) => *panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload),
     };
-    if torch::process_id() == LOADED_BY.load(Ordering::Relaxed) {
-        torch::run_on_pool(workers, &job);
-    } else {
-        run_after_fork(&job);
+    match interrupt::Team::of_caller() {
+        Some(team) => pool::run(workers, &|| team.join(job)),
+        None => pool::run(workers, &job),
     }
     if let Some(payload) = panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
         resume_unwind(payload);
     }
     let errors = errors.into_inner().unwrap_or_else(PoisonError::into_inner);
     errors.into_iter().min_by_key(|(position, _)| *position).map_or(Ok(()), |(_, error)| Err(error))
-}
-
-fn run_after_fork(job: &(dyn Fn() + Sync)) {
-    static POOL: ArcSwapOption<(u32, rayon::ThreadPool)> = ArcSwapOption::const_empty();
-
-    let (process, threads) = (torch::process_id(), torch::num_threads());
-    let mut current = POOL.load_full();
-    if current.as_ref().is_some_and(|pool| pool.0 != process) {
-        // An ancestor's pool has no threads here, and dropping it would touch their locks.
-        std::mem::forget(current.take());
-    }
-    let current = current.filter(|pool| pool.1.current_num_threads() == threads).or_else(|| {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()?;
-        let pool = Some(Arc::new((process, pool)));
-        POOL.store(pool.clone());
-        pool
-    });
-    match current {
-        Some(pool) => drop(pool.1.broadcast(|_| job())),
-        None => job(),
-    }
 }
 
 #[cfg(test)]

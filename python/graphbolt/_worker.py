@@ -1,0 +1,141 @@
+"""A background thread whose work can be stopped, and which never keeps Ctrl-C waiting."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterable
+from concurrent import futures
+from queue import SimpleQueue
+from threading import RLock, Thread, get_ident
+from typing import Any, TypeVar
+
+from graphbolt._native import ops
+
+T = TypeVar("T")
+
+# Python sees a signal that comes just before a wait, or goes to another thread, when the wait ends.
+WAKE_SECONDS = 0.1
+
+_unfinished: set["Job[Any]"] = set()
+_is_exiting = False
+
+
+class Job(futures.Future[T]):
+    """A call that a :class:`Worker` makes."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        super().__init__()
+        self._work: Callable[[], T] | None = work
+        self._stopping = RLock()  # The collector can close a loop on the thread that holds it.
+        self._is_stopped = False
+        self._thread: int | None = None
+
+    def stop(self) -> None:
+        """Makes its native calls fail once they have run for a tenth of a second."""
+        with self._stopping:
+            self._is_stopped = True
+            if self._thread is not None:
+                ops._stop_calls(self._thread, True)
+
+    def get(self) -> T:
+        """Waits for the result. If Ctrl-C ends the wait, the job is stopped."""
+        try:
+            while not self.ends_within(WAKE_SECONDS):
+                pass
+        except BaseException:
+            self.stop()
+            raise
+        try:
+            return self.result()
+        finally:
+            del self  # An error's traceback would otherwise be in a cycle with it.
+
+    def ends_within(self, seconds: float | None) -> bool:
+        try:
+            self.exception(seconds)
+        except futures.TimeoutError:
+            return False
+        except futures.CancelledError:
+            pass
+        return True
+
+    def _run(self) -> None:
+        work, self._work = self._work, None
+        if work is None or not self.set_running_or_notify_cancel():
+            return
+        try:
+            self._move_to(get_ident())
+            try:
+                result = work()
+            finally:
+                self._move_to(None)
+        except BaseException as error:
+            self.set_exception(error)
+            del self  # As in `get`.
+        else:
+            self.set_result(result)
+
+    def _move_to(self, thread: int | None) -> None:
+        with self._stopping:
+            self._thread = thread
+            if self._is_stopped:
+                ops._stop_calls(get_ident(), thread is not None)
+
+
+class Worker:
+    """One thread, which runs jobs in the order they come. Unlike an executor's, it does not hold up
+    the program's end until it has run them all."""
+
+    def __init__(self, name: str) -> None:
+        self._process = os.getpid()
+        self._jobs: SimpleQueue[Job[Any] | None] = SimpleQueue()
+        self.thread = Thread(target=_serve, args=(self._jobs,), name=name, daemon=True)
+        self.thread.start()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child, which has neither the thread nor usable jobs."""
+        return os.getpid() != self._process
+
+    def submit(self, work: Callable[[], T]) -> Job[T]:
+        job = Job(work)
+        _unfinished.add(job)
+        self._jobs.put(job)
+        return job
+
+    def close(self) -> None:
+        """The thread ends after the jobs that it has."""
+        self._jobs.put(None)
+
+
+def _serve(jobs: SimpleQueue[Job[Any] | None]) -> None:
+    while job := jobs.get():
+        job._run()
+        _unfinished.discard(job)
+        del job
+
+
+def drop(jobs: Iterable[Job[Any]]) -> None:
+    """Cancels those that have not begun, and stops the others."""
+    for job in [job for job in jobs if not job.cancel()]:
+        job.stop()
+
+
+def is_exiting() -> bool:
+    """Whether the program's end is waiting for the jobs, which should then wait for nothing."""
+    return _is_exiting
+
+
+@atexit.register
+def _end_jobs() -> None:
+    """A thread that came back from a native call after Python has shut down would abort."""
+    global _is_exiting
+    jobs, _is_exiting = _unfinished.copy(), True
+    try:
+        drop(jobs)
+        for job in jobs:
+            job.ends_within(None)
+    finally:
+        _is_exiting = False
+
+
+os.register_at_fork(after_in_child=_unfinished.clear)
