@@ -4,10 +4,17 @@ import sys
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from graphbolt._graph import Graph
-from graphbolt._pyg_stores import edges_of, node_counts, plain, row_tensors, values_of
+from graphbolt._pyg_stores import (
+    ambiguity,
+    edges_of,
+    level_of,
+    node_counts,
+    plain,
+    row_tensors,
+    values_of,
+)
 
 
 def from_scipy(matrix: Any) -> Graph:
@@ -43,37 +50,61 @@ def from_scipy(matrix: Any) -> Graph:
 def from_pyg(data: Any) -> Graph:
     """A ``Data`` or ``HeteroData``, with its edge ids and its dense node and edge tensors.
 
-    Edges and their attributes are copied, and node attributes are shared.
+    Edges and their attributes are copied, and node attributes are shared. Where a ``Data`` has as
+    many edges as nodes, an attribute's name must tell whose it is.
     """
     pyg = sys.modules.get("torch_geometric.data")
     if pyg is None or not isinstance(data, pyg.Data | pyg.HeteroData):
         raise TypeError(f"data must be a Data or a HeteroData, not a {type(data).__name__}")
     if isinstance(data, pyg.Data):
-        (store,) = data.stores
-        return Graph.from_edges(
-            *edges_of(store),
-            num_nodes=data.num_nodes,
-            edge_attributes=_edge_attributes(data, store),
-            node_attributes=_node_attributes(data, store),
-        )
+        return _from_data(data)
     if not data.edge_types:
         raise ValueError("data has no edge types, and a graph needs one, even if it is empty")
+    edges, counts = {key: edges_of(store) for key, store in data.edge_items()}, node_counts(data)
     return Graph.from_typed_edges(
-        {key: edges_of(store) for key, store in data.edge_items()},
-        num_nodes=node_counts(data),
-        edge_attributes={key: _edge_attributes(data, store) for key, store in data.edge_items()},
-        node_attributes={key: _node_attributes(data, store) for key, store in data.node_items()},
+        edges,
+        num_nodes=counts,
+        edge_attributes={
+            key: _matrix_values(store) | _with_rows(data, store, len(edges[key][0]))
+            for key, store in data.edge_items()
+        },
+        node_attributes={
+            key: _with_rows(data, store, counts[key]) for key, store in data.node_items()
+        },
     )
 
 
-def _node_attributes(data: Any, store: Any) -> dict[str, Tensor]:
-    tensors = row_tensors(data, store)
-    return {name: plain(value) for name, value in tensors.items() if store.is_node_attr(name)}
+def _from_data(data: Any) -> Graph:
+    (store,) = data.stores
+    (src, dst), count = edges_of(store), data.num_nodes or 0
+    levels: dict[str | None, dict[str, Any]] = {"node": {}, "edge": {}, "either": {}, None: {}}
+    for name, values in _columns(data, store).items():
+        levels[level_of(name, len(values), count, len(src))][name] = values
+    if levels["either"]:
+        raise ambiguity(list(levels["either"]), count)
+    return Graph.from_edges(
+        src,
+        dst,
+        num_nodes=count,
+        edge_attributes=_matrix_values(store) | levels["edge"],
+        node_attributes=levels["node"],
+    )
 
 
-def _edge_attributes(data: Any, store: Any) -> dict[str, Tensor]:
-    tensors = row_tensors(data, store)
-    attributes = {name: plain(value) for name, value in tensors.items() if store.is_edge_attr(name)}
-    if "adj_t" in store and (values := values_of(store["adj_t"])) is not None:
-        attributes.setdefault("weight", values)
-    return attributes
+def _columns(data: Any, store: Any) -> dict[str, Any]:
+    """The tensors and arrays that could have a row for each node or edge."""
+    columns: dict[str, Any] = {name: plain(it) for name, it in row_tensors(data, store).items()}
+    for name, values in store.items():
+        is_numeric = isinstance(values, np.ndarray) and values.ndim and values.dtype.kind in "biuf"
+        if is_numeric and data.__cat_dim__(name, values, store) in (0, -values.ndim):
+            columns[name] = values
+    return columns
+
+
+def _with_rows(data: Any, store: Any, count: int) -> dict[str, Any]:
+    return {name: values for name, values in _columns(data, store).items() if len(values) == count}
+
+
+def _matrix_values(store: Any) -> dict[str, Any]:
+    values = values_of(store["adj_t"]) if "adj_t" in store else None
+    return {} if values is None else {"weight": values}

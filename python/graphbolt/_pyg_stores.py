@@ -7,6 +7,28 @@ from torch import Tensor
 
 from graphbolt._native import ops
 
+# The names that PyG's classes and data sets give to attributes of nodes.
+_NODE_NAMES = {"x", "y", "z", "pos", "normal", "feat", "tf", "batch", "n_id"}
+_NODE_NAMES |= {"train_mask", "val_mask", "test_mask"}
+
+
+def level_of(name: str, rows: int, num_nodes: int, num_edges: int) -> str | None:
+    """Whose attribute of a ``Data`` it is: "node", "edge", "either", or ``None`` for neither."""
+    if rows != num_nodes or rows != num_edges:
+        return "node" if rows == num_nodes else "edge" if rows == num_edges else None
+    if "edge" in name or name == "e_id":
+        return "edge"
+    return "node" if "node" in name or name in _NODE_NAMES or rows == 0 else "either"
+
+
+def ambiguity(names: list[str], count: int) -> ValueError:
+    """The error for attributes whose level is "either"."""
+    return ValueError(
+        f"data has as many edges as nodes ({count}), so it is ambiguous which of them "
+        f"{', '.join(map(repr, names))} belongs to. Say so in the name, as in "
+        f"{'node_' + names[0]!r} or {'edge_' + names[0]!r}."
+    )
+
 
 def node_counts(data: Any) -> dict[str, int]:
     """The size of each node type of a ``HeteroData``, from its attributes or else its edges."""

@@ -93,6 +93,21 @@ def test_as_many_edges_as_nodes(pyg):
     assert (list(graph.node_attributes), list(graph.edge_attributes)) == (["x"], ["edge_time"])
 
 
+@pytest.mark.parametrize("form", [torch.tensor, np.array])
+@pytest.mark.parametrize("name", ["time", "weight"])
+def test_no_guess_with_as_many_edges_as_nodes(pyg, form, name):
+    edges, values = torch.tensor([[1, 2, 0], [0, 1, 2]]), form([9, 1, 1])
+
+    def convert(name):
+        return from_pyg(pyg.data.Data(edge_index=edges, y=edges[0], num_nodes=3, **{name: values}))
+
+    with pytest.raises(ValueError, match=f"as many.*'node_{name}' or 'edge_{name}'"):
+        convert(name)
+    for advised, seen in [(f"node_{name}", [0]), (f"edge_{name}", [])]:
+        sample = convert(advised).sample_neighbors([0], 1, time=advised, times=[5])
+        assert sample.edge_ids.tolist() == seen
+
+
 @pytest.mark.filterwarnings("ignore:Sparse CS")
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc])
 def test_adj_t(pyg, layout):

@@ -108,14 +108,14 @@ def negatives(data, sampling, count=4000, **options):
 def test_negatives_are_uniform_or_weighted_at_each_end():
     weights = torch.tensor([1.0, 0.0, 3.0])
     drawn = negatives(Data(num_nodes=3), {"mode": "binary", "dst_weight": weights})
-    assert_outcomes_fit(drawn, {(a, b): (1 + b) / 12 for a in range(3) for b in (0, 2)})
+    assert_outcomes_fit(drawn, {(a, b): (1 + b) / 11 for a in range(3) for b in (0, 2) if a or b})
     drawn = negatives(Data(num_nodes=3), {"mode": "binary", "src_weight": weights})
-    assert_outcomes_fit(drawn, {(a, b): (1 + a) / 12 for a in (0, 2) for b in range(3)})
+    assert_outcomes_fit(drawn, {(a, b): (1 + a) / 11 for a in (0, 2) for b in range(3) if a or b})
 
 
 @pytest.mark.parametrize(
     ("now", "sources", "targets"),
-    [(5, [1 / 3, 0, 1 / 3, 1 / 3], [1 / 4, 0, 0, 3 / 4]), (0, [0, 0, 1, 0], [0, 0, 0, 1])],
+    [(5, [3 / 11, 0, 4 / 11, 4 / 11], [2 / 11, 0, 0, 9 / 11]), (0, [0, 0, 1, 0], [0, 0, 0, 1])],
 )
 def test_negatives_exist_by_the_time_of_their_edge(now, sources, targets):
     data = Data(num_nodes=4, time=torch.tensor([5, 9, 1, 3]))

@@ -51,7 +51,7 @@ def test_an_epoch(dtype, filter_per_worker):
         seeds = list(range(start, min(start + 25, 60)))
         assert batch.n_id[: batch.batch_size].tolist() == batch.input_id.tolist() == seeds
         assert_is_part_of(data, batch)
-        assert (batch.n_id.dtype, batch.edge_index.dtype) == (dtype, dtype)
+        assert (batch.n_id.dtype, batch.edge_index.dtype) == (dtype, torch.int64)
         assert batch.e_id.dtype == torch.int64
         assert sum(batch.num_sampled_nodes) == len(batch.n_id.unique()) == batch.num_nodes
         assert batch.num_sampled_edges[0] == degrees[seeds].clamp(max=3).sum()
@@ -136,7 +136,7 @@ def test_bidirectional_adds_the_reverses(dtype, nodes):
     batch = NeighborLoader(data, [-1], subgraph_type=kind)(range(nodes))
     edges = set(map(tuple, data.edge_index.t().tolist()))
     assert pairs(batch) == sorted(edges | {edge[::-1] for edge in edges}, key=lambda it: it[::-1])
-    assert batch.edge_index.dtype == dtype
+    assert batch.edge_index.dtype == torch.int64
 
 
 def test_typed_bidirectional_fills_the_reverse_type():

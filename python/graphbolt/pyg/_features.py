@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.loader.utils import index_select
 
 from graphbolt._native import ops
 from graphbolt._pyg_stores import node_counts, row_tensors, values_of
@@ -60,6 +61,12 @@ def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any]) -> Any:
         if "edge_index" not in stores[key]:
             del store["edge_index"]
     return batch
+
+
+def gather_weights(data: Any, out: Any, batch: Any, name: str | None) -> None:
+    """With as many edges as nodes, PyG can mistake the weights for an attribute of nodes."""
+    if name is not None and isinstance(data, Data) and name in data and data.is_node_attr(name):
+        batch[name] = None if out.edge is None else index_select(data[name], out.edge)
 
 
 def _stores(data: Any) -> dict[Any, Any]:

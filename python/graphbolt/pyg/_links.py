@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._pyg_stores import plain
 from graphbolt._types import EdgeType
 
 
@@ -23,14 +22,15 @@ class LinkSeeds:
 
 def link_seeds(
     inputs: Any,
+    ends: tuple[Tensor, Tensor],
     edge_type: EdgeType,
     options: Any,
-    draw: Callable[[str, str, Tensor], Tensor],
+    draw: Callable[[Tensor], tuple[Tensor, Tensor]],
     disjoint: bool,
 ) -> LinkSeeds:
-    """``draw(node_type, end, owners)`` gives a negative for each of the target edges ``owners``."""
+    """``draw(owners)`` gives a negative ``(src, dst)`` for each of the target edges ``owners``."""
     source, _, target = edge_type
-    src, dst, label = plain(inputs.row), plain(inputs.col), inputs.label
+    (src, dst), label = ends, inputs.label
     count = len(src)
     is_triplet = options is not None and options.is_triplet()
 
@@ -39,11 +39,12 @@ def link_seeds(
     dst_owners = torch.arange(count + extra) % max(count, 1)
     src_owners = dst_owners[:count] if is_triplet else dst_owners
     if options is not None:
+        negative_src, negative_dst = draw(dst_owners[count:])
         if not is_triplet:
-            src = torch.cat([src, draw(source, "src", src_owners[count:])])
+            src = torch.cat([src, negative_src])
             label = torch.ones(count) if label is None else label
             label = torch.cat([label, label.new_zeros(extra, *label.shape[1:])])
-        dst = torch.cat([dst, draw(target, "dst", dst_owners[count:])])
+        dst = torch.cat([dst, negative_dst])
 
     if source == target:
         seeds, at = _place(torch.cat([src, dst]), disjoint)

@@ -4,67 +4,89 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
 from torch_geometric import loader as pyg
+from torch_geometric.data import Data, HeteroData
 
-from graphbolt.pyg._features import build_batch
+from graphbolt.pyg._arguments import link_arguments, node_arguments
+from graphbolt.pyg._caller import Caller
+from graphbolt.pyg._features import build_batch, gather_weights
 from graphbolt.pyg._random import seeded
 from graphbolt.pyg._sampler import NeighborSampler
+from graphbolt.pyg._stamps import Seen
+from graphbolt.pyg._targets import Targets
 
 Transform = Callable[[Any], Any]
 
 
-def _with_tensor_mask(nodes: Any) -> Any:
-    """PyG takes only a tensor for a mask, and would read other booleans as the ids 0 and 1."""
-    if isinstance(nodes, list | tuple) and len(nodes) == 2 and isinstance(nodes[0], str):
-        return nodes[0], _with_tensor_mask(nodes[1])
-    if isinstance(nodes, Tensor) or not (
-        isinstance(nodes, list | tuple) or hasattr(nodes, "__array__")
-    ):
-        return nodes
-    values = np.asarray(nodes)
-    return torch.from_numpy(values.copy()) if values.dtype == bool else nodes
-
-
-class _Gathering:
+class _Loading:
     """Goes before one of PyG's loaders among a class's bases."""
 
     data: Any
+    input_data: Any
+    persistent_workers: bool
     transform: Transform | None
     transform_sampler_output: Transform | None
-    _has_own_sampler: bool
+    _iterator: Any
+    _state_of_workers: list[Any] | None = None
 
-    def _sampler(self, given: Any, seed: int | None, kwargs: dict[str, Any], **options: Any) -> Any:
-        stream = seeded(seed, kwargs)
+    def _make_sampler(
+        self, given: Any, seed: int | None, kwargs: dict[str, Any], **options: Any
+    ) -> Any:
+        # Loaders that share a sampler share its graph and its settings, but not its draws.
+        self._caller = Caller(seeded(seed, kwargs), has_checked_times=True)
         sampler = NeighborSampler(**options) if given is None else given
-        self._has_own_sampler = isinstance(sampler, NeighborSampler)
-        if self._has_own_sampler:
-            # Loaders that share a sampler share its graph, but not its draws.
-            sampler = copy.copy(sampler)
-            sampler.stream = stream
-        elif stream is not None:
+        if self._caller.stream is not None and not isinstance(sampler, NeighborSampler):
             raise ValueError("seed cannot fix the draws of a neighbor_sampler that is not ours")
         return sampler
 
+    @property
+    def _own_sampler(self) -> NeighborSampler | None:
+        sampler = getattr(self, "node_sampler", None) or getattr(self, "link_sampler", None)
+        return sampler if isinstance(sampler, NeighborSampler) else None
+
+    def _prepare(self, sampler: NeighborSampler) -> None:
+        """Builds what an epoch needs, so that its workers do not each have to."""
+        sampler.current_graph(thorough=True)
+
+    def __iter__(self) -> Any:
+        if (sampler := self._own_sampler) is not None:
+            self._prepare(sampler)
+            # Persistent workers have copies from when they started, so a change needs new ones.
+            if (
+                self.persistent_workers
+                and (state := self._state(sampler)) != self._state_of_workers
+            ):
+                self._iterator, self._state_of_workers = None, state
+        return super().__iter__()  # type: ignore[misc]
+
+    def _state(self, sampler: NeighborSampler) -> list[Any]:
+        stores = self.data.stores if isinstance(self.data, Data | HeteroData) else []
+        values = [self.transform, *(it for store in stores for it in store.values())]
+        return [*sampler.settings(), *map(Seen, values)]
+
+    def collate_fn(self, index: Any) -> Any:
+        """Samples for the inputs at the positions ``index``."""
+        with self._caller.calling():
+            return super().collate_fn(index)  # type: ignore[misc]
+
     def filter_fn(self, out: Any) -> Any:
         """Turns a sample into a batch."""
-        if not self._has_own_sampler:
+        if (sampler := self._own_sampler) is None:
             return super().filter_fn(out)  # type: ignore[misc]
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
         batch = build_batch(self.data, out, self._untransformed)
+        gather_weights(self.data, out, batch, sampler.attributes.weight_attr)
         return batch if self.transform is None else self.transform(batch)
 
     def _untransformed(self, data: Any, out: Any) -> Any:
         # A copy, since other threads may be using this loader.
         twin = copy.copy(self)
         twin.data, twin.transform, twin.transform_sampler_output = data, None, None
-        return super(_Gathering, twin).filter_fn(out)  # type: ignore[misc]
+        return super(_Loading, twin).filter_fn(out)  # type: ignore[misc]
 
 
-class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
+class NeighborLoader(_Loading, pyg.NeighborLoader):  # type: ignore[misc]
     """``torch_geometric.loader.NeighborLoader``: batches of input nodes and their neighbourhoods.
 
     The arguments are PyG's, and further ones go to ``DataLoader``. ``is_sorted`` has no effect.
@@ -76,7 +98,7 @@ class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
         data: Any,
         num_neighbors: Any,
         input_nodes: Any = None,
-        input_time: Tensor | None = None,
+        input_time: Any = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
@@ -93,7 +115,7 @@ class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        sampler = self._sampler(
+        sampler = self._make_sampler(
             neighbor_sampler,
             seed,
             kwargs,
@@ -107,10 +129,13 @@ class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
             weight_attr=weight_attr,
             directed=directed,
         )
+        given = input_nodes, input_time
+        if isinstance(sampler, NeighborSampler):
+            input_nodes, input_time = node_arguments(sampler, input_nodes, input_time)
         super().__init__(
             data,
             num_neighbors,
-            input_nodes=_with_tensor_mask(input_nodes),
+            input_nodes=input_nodes,
             input_time=input_time,
             time_attr=time_attr,
             transform=transform,
@@ -119,13 +144,15 @@ class NeighborLoader(_Gathering, pyg.NeighborLoader):  # type: ignore[misc]
             neighbor_sampler=sampler,
             **kwargs,
         )
+        self.input_nodes, self.input_time = given  # Lightning builds a loader again from these.
 
 
-class LinkNeighborLoader(_Gathering, pyg.LinkNeighborLoader):  # type: ignore[misc]
+class LinkNeighborLoader(_Loading, pyg.LinkNeighborLoader):  # type: ignore[misc]
     """``torch_geometric.loader.LinkNeighborLoader``: batches of edges and their neighbourhoods.
 
-    As in PyG, target edges stay in the graph and a negative can be a real edge. ``is_sorted`` and
-    ``seed`` are as for :class:`NeighborLoader`.
+    As in PyG, target edges stay in the graph. A negative is neither an edge nor a target by the
+    time of its own target, unless nothing else can be drawn. ``is_sorted`` and ``seed`` are as for
+    :class:`NeighborLoader`.
     """
 
     def __init__(
@@ -133,8 +160,8 @@ class LinkNeighborLoader(_Gathering, pyg.LinkNeighborLoader):  # type: ignore[mi
         data: Any,
         num_neighbors: Any,
         edge_label_index: Any = None,
-        edge_label: Tensor | None = None,
-        edge_label_time: Tensor | None = None,
+        edge_label: Any = None,
+        edge_label_time: Any = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
@@ -153,7 +180,7 @@ class LinkNeighborLoader(_Gathering, pyg.LinkNeighborLoader):  # type: ignore[mi
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        sampler = self._sampler(
+        sampler = self._make_sampler(
             neighbor_sampler,
             seed,
             kwargs,
@@ -167,6 +194,11 @@ class LinkNeighborLoader(_Gathering, pyg.LinkNeighborLoader):  # type: ignore[mi
             weight_attr=weight_attr,
             directed=directed,
         )
+        given = edge_label_index
+        if isinstance(sampler, NeighborSampler):
+            edge_label_index, edge_label, edge_label_time = link_arguments(
+                sampler, data, edge_label_index, edge_label, edge_label_time
+            )
         super().__init__(
             data,
             num_neighbors,
@@ -182,3 +214,15 @@ class LinkNeighborLoader(_Gathering, pyg.LinkNeighborLoader):  # type: ignore[mi
             neighbor_sampler=sampler,
             **kwargs,
         )
+        self.edge_label_index = given  # Lightning builds a loader again from this.
+        self._caller.targets = Targets(self.input_data, whole_epoch=True)
+
+    def _prepare(self, sampler: NeighborSampler) -> None:
+        graph = sampler.current_graph(thorough=True)
+        if self.neg_sampling is not None and self._caller.targets is not None:
+            edge_type = sampler.edge_type(self.input_data.input_type)
+            self._caller.targets.negatives(graph, edge_type, self.neg_sampling)
+
+    def _state(self, sampler: NeighborSampler) -> list[Any]:
+        options = vars(self.neg_sampling).values() if self.neg_sampling else ()
+        return [*super()._state(sampler), *map(Seen, options)]

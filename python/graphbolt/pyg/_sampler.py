@@ -1,116 +1,95 @@
-"""PyG's sampler interface, served by a :class:`graphbolt.Graph`."""
+"""PyG's ``NeighborSampler``, served by a :class:`graphbolt.Graph`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, NumNeighbors, SamplerOutput
-from torch_geometric.sampler.base import SubgraphType
+from torch_geometric import sampler as pyg
+from torch_geometric.sampler.base import DataType, SubgraphType
 
-from graphbolt._convert import as_int
-from graphbolt._graph import Graph
-from graphbolt._pyg_stores import plain
+from graphbolt._pyg_stores import ambiguity
 from graphbolt._types import EdgeType
+from graphbolt.pyg._caller import current_caller
+from graphbolt.pyg._graph import SamplingGraph
+from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_times
 from graphbolt.pyg._links import link_seeds
-from graphbolt.pyg._negatives import Candidates
-from graphbolt.pyg._random import Stream, draw_key, here
-from graphbolt.pyg._source import EDGE, NODE, Source, read
-from graphbolt.pyg._subgraphs import bidirectional, induced
-from graphbolt.pyg._times import Clock
+from graphbolt.pyg._random import draw_key, here
+from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
+from graphbolt.pyg._targets import Targets
+
+_CHOICES = {
+    "subgraph_type": ("directional", "bidirectional", "induced"),
+    "temporal_strategy": ("uniform", "last"),
+    "sample_direction": ("forward", "backward"),
+}
+_COLUMNS = ("node_time", "edge_time", "edge_weight")
 
 
-class NeighborSampler(BaseSampler):  # type: ignore[misc]
-    """Its edge ids are positions in the data's own edges, so it has no ``edge_permutation``."""
+class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
+    """``torch_geometric.sampler.NeighborSampler``. A setting takes effect with the next sample.
+
+    Its edge ids are positions in the data's own edges. So ``edge_time`` and ``edge_weight`` are in
+    that order, and ``edge_permutation`` is ``None``. ``is_sorted`` and ``share_memory`` have no
+    effect.
+    """
+
+    perm = None
 
     def __init__(
         self,
         data: Any,
         num_neighbors: Any,
-        *,
-        replace: bool,
-        subgraph_type: Any,
-        disjoint: bool,
-        temporal_strategy: str,
-        time_attr: str | None,
-        weight_attr: str | None,
-        directed: bool,
+        subgraph_type: Any = "directional",
+        replace: bool = False,
+        disjoint: bool = False,
+        temporal_strategy: str = "uniform",
+        time_attr: str | None = None,
+        weight_attr: str | None = None,
+        is_sorted: bool = False,
+        share_memory: bool = False,
+        directed: bool = True,
+        sample_direction: str = "forward",
     ) -> None:
+        # PyG's constructor would sort a copy of the graph that nothing here reads.
         if not directed:
             warnings.warn(
                 "directed=False is deprecated in PyG: write subgraph_type='induced'", stacklevel=4
             )
             subgraph_type = "induced"
-        self._is_temporal = time_attr is not None
-        self._set_shape(subgraph_type, disjoint)
-        _check_choice("temporal_strategy", temporal_strategy, ("uniform", "last"))
-        if temporal_strategy == "last" and None not in (time_attr, weight_attr):
-            raise ValueError("temporal_strategy='last' picks by time, so it takes no weight_attr")
+        self.subgraph_type, self.temporal_strategy = subgraph_type, temporal_strategy
+        self.sample_direction, self.replace, self._disjoint = sample_direction, replace, disjoint
+        self.keep_orig_edges = False
+        _check_shape(self.subgraph_type, disjoint or time_attr is not None)
+        _check_strategy(temporal_strategy, None not in (time_attr, weight_attr))
 
-        source = read(data, time_attr, weight_attr)
-        self._typed, self._edge_types = source.typed, list(source.edges)
+        in_memory = as_data(data, (time_attr, weight_attr))
+        self.data_type = DataType.from_data(data)
+        structure = Structure.of(in_memory)
+        self.attributes = Attributes(in_memory, structure, time_attr, weight_attr)
+        self._found = self.attributes.find()
+        if in_memory is not data:
+            self.attributes.data = None  # It is our own copy, which nobody can change.
+        backward = sample_direction == "backward"
+        self._graph = SamplingGraph(structure, self._found, self.attributes, backward)
+        self.node_time = self.edge_time = self.edge_weight = None
+        self._set_columns(self._found)
         self.num_neighbors = num_neighbors
-        self.replace = replace
-        self.stream: Stream | None = None
-        self._node_times = source.node_times
-        self._clock = None if time_attr is None else Clock(source.node_times or source.edge_times)
-        self._graph = _build(source, self._clock)
-        self._counts = self._graph.node_types if source.typed else source.counts
-        self._candidates: dict[str, Candidates] = {}
+        self._warm_up()
 
-        self._options: dict[str, Any] = {}
-        if source.weights:
-            self._options["weight"] = "weight"
-        if source.edge_times or any(key[0] in source.node_times for key in source.edges):
-            self._options |= {"time": "time", "latest": temporal_strategy == "last"}
+    # Settings
 
-        # An empty batch reports bad options now, and builds the indexes that forked workers share.
-        none = {next(iter(self._counts)): torch.empty(0, dtype=torch.long)}
-        self._sample(none, none, key=0)
-
-    def _set_shape(self, subgraph_type: Any, disjoint: bool) -> None:
-        kind = getattr(subgraph_type, "value", subgraph_type)
-        _check_choice("subgraph_type", kind, ("directional", "bidirectional", "induced"))
-        disjoint = bool(disjoint) or self._is_temporal
-        if disjoint and kind == "induced":
-            raise ValueError("subgraph_type='induced' works with neither disjoint nor time_attr")
-        self._kind, self._disjoint = kind, disjoint
-
-    @property
-    def disjoint(self) -> bool:
-        return self._disjoint
-
-    @disjoint.setter
-    def disjoint(self, value: bool) -> None:
-        self._set_shape(self._kind, value)
-
-    @property
-    def subgraph_type(self) -> Any:
-        return SubgraphType(self._kind)
-
-    @subgraph_type.setter
-    def subgraph_type(self, value: Any) -> None:
-        self._set_shape(value, self._disjoint)
-
-    @property
-    def is_temporal(self) -> bool:
-        return self._is_temporal
-
-    @property
-    def is_hetero(self) -> bool:
-        return self._typed
-
-    @property
-    def num_nodes(self) -> int | dict[str, int]:
-        return dict(self._counts) if self._typed else self._counts[NODE]
-
-    @property
-    def node_types(self) -> list[str] | list[None]:
-        return list(self._counts) if self._typed else [None]
-
-    @property
-    def edge_types(self) -> list[EdgeType] | list[None]:
-        return list(self._edge_types) if self._typed else [None]
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuses a bad setting at once."""
+        if name in _CHOICES and getattr(value, "value", value) not in _CHOICES[name]:
+            raise ValueError(f"{name} must be one of {_CHOICES[name]}, not {value!r}")
+        if name == "subgraph_type":
+            value = SubgraphType(value)
+            _check_shape(value, hasattr(self, "_graph") and self.disjoint)
+        elif name == "disjoint":
+            _check_shape(self.subgraph_type, value)
+        super().__setattr__(name, value)
 
     @property
     def num_neighbors(self) -> Any:
@@ -118,160 +97,246 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
 
     @num_neighbors.setter
     def num_neighbors(self, value: Any) -> None:
-        if not isinstance(value, NumNeighbors | dict | list | tuple):
-            raise TypeError(f"num_neighbors must be a list or a dict of lists, not {value!r}")
-        # A NumNeighbors remembers its answer for the first graph that asks, so make our own.
-        parts = (value.values, value.default) if isinstance(value, NumNeighbors) else (value,)
-        counts = NumNeighbors(*parts)
-        if self._typed:
-            lists = counts.get_values(self._edge_types)
+        counts = as_num_neighbors(value)
+        if self.is_hetero:
+            lists = counts.get_values(self._graph.edge_types)
         elif isinstance(counts.values, dict):
             raise ValueError("num_neighbors is a dict by edge type, but the graph has no types")
         else:
             lists = {EDGE: counts.values}
         self._fanouts = [
-            {key: as_int(hops[hop], "each of num_neighbors") for key, hops in lists.items()}
+            {key: hops[hop] for key, hops in lists.items()}
             for hop in range(min(map(len, lists.values()), default=counts.num_hops))
         ]
         self._num_neighbors = counts
 
-    def sample_from_nodes(self, index: Any) -> Any:
-        node_type = self._node_type(index.input_type, "input_nodes")
-        seeds, times = plain(index.node), index.time
-        if self._clock is not None and times is None:
-            if node_type not in self._node_times:
+    def settings(self) -> list[Any]:
+        """All that a sample depends on, to compare with an earlier list."""
+        names = (*_CHOICES, "replace", "disjoint", "keep_orig_edges", "_fanouts", "_graph")
+        return [getattr(self, name) for name in names]
+
+    # What PyG's sampler tells of its graph
+
+    @property
+    def is_hetero(self) -> bool:
+        return self._graph.typed
+
+    @property
+    def num_nodes(self) -> int | dict[str, int]:
+        return dict(self._graph.counts) if self.is_hetero else self._graph.counts[NODE]
+
+    @property
+    def node_types(self) -> list[str] | list[None]:
+        return list(self._graph.counts) if self.is_hetero else [None]
+
+    @property
+    def edge_types(self) -> list[Any]:
+        step = -1 if self.sample_direction == "backward" else 1
+        return [key[::step] for key in self._graph.edge_types] if self.is_hetero else [None]
+
+    @property
+    def to_rel_type(self) -> dict[EdgeType, str]:
+        return {key: "__".join(key) for key in self.edge_types if key is not None}
+
+    @property
+    def to_edge_type(self) -> dict[str, EdgeType]:
+        return {name: key for key, name in self.to_rel_type.items()}
+
+    @property
+    def colptr(self) -> Tensor:
+        return self._csc(0, typed=False)[None]
+
+    @property
+    def row(self) -> Tensor:
+        return self._csc(1, typed=False)[None]
+
+    @property
+    def colptr_dict(self) -> dict[str, Tensor]:
+        return self._csc(0, typed=True)
+
+    @property
+    def row_dict(self) -> dict[str, Tensor]:
+        return self._csc(1, typed=True)
+
+    def _csc(self, part: int, typed: bool) -> dict[Any, Tensor]:
+        if typed != self.is_hetero:
+            raise AttributeError(
+                "colptr and row are for a Data; a HeteroData has their _dict forms"
+            )
+        graph, names = self.current_graph(), self.to_edge_type or [None]
+        return {name: graph.csc(key)[part] for name, key in zip(names, graph.edge_types)}  # noqa: B905
+
+    # Keeping up with the times and weights
+
+    def current_graph(self, thorough: bool = False) -> SamplingGraph:
+        """Built again if a time or a weight has changed, here or in the data.
+
+        Only a ``thorough`` check, which reads them in full, sees a write to a NumPy array.
+        """
+        found = self.attributes.find()
+        if assigned := {key: it for key, it in found.items() if it is not self._found.get(key)}:
+            self._ensure_same_edges()
+            self._set_columns(assigned)
+            self._found = found
+        columns, backward = self._columns(), self.sample_direction == "backward"
+        if not self._graph.is_built_from(columns, backward, thorough):
+            self._graph = SamplingGraph(self._graph.structure(), columns, self.attributes, backward)
+            self._warm_up()
+        return self._graph
+
+    def _ensure_same_edges(self) -> None:
+        now = Structure.of(self.attributes.data).edges
+        for key in self._graph.edge_types:
+            ends = zip(now.get(key, ()), self._graph.edges(key))  # noqa: B905
+            if [torch.equal(new.long(), old.long()) for new, old in ends] != [True, True]:
                 raise ValueError(
-                    "give input_time: time_attr is not an attribute of the input nodes"
+                    "data has new times or weights and other edges than when its sampler was "
+                    "built. Build a new loader, or give the first one `copy.copy(data)`."
                 )
-            times = self._node_times[node_type][seeds]
-        key = draw_key(here(self.stream))
-        out = self._sample({node_type: seeds}, {node_type: times}, key)
-        out.metadata = index.input_id, index.time
+
+    def _set_columns(self, columns: Columns) -> None:
+        """As in PyG, a typed graph has dicts, in which an edge type's parts are joined by "__"."""
+        for (field, key), values in columns.items():
+            name = key if isinstance(key, str) else "__".join(key)
+            by_type = {**(getattr(self, field) or {}), name: values} if self.is_hetero else values
+            setattr(self, field, by_type)
+
+    def _columns(self) -> Columns:
+        columns: Columns = {}
+        for field in _COLUMNS:
+            if (given := getattr(self, field)) is None:
+                continue
+            if not self.is_hetero:
+                columns[field, NODE if field == "node_time" else EDGE] = given
+                continue
+            keys: dict[Any, Any] = {key: key for key in self._graph.counts}
+            if field != "node_time":
+                keys = {it: key for key in self._graph.edge_types for it in (key, "__".join(key))}
+            if not isinstance(given, Mapping) or given.keys() - keys.keys():
+                raise ValueError(f"the sampler's {field} must be a dict with keys in {list(keys)}")
+            columns |= {(field, keys[name]): values for name, values in given.items()}
+        return columns
+
+    def _warm_up(self) -> None:
+        """An empty batch reports bad weights now, and builds the indexes that workers share."""
+        none = {next(iter(self._graph.counts)): torch.empty(0, dtype=torch.long)}
+        self._sample_by_type(self._graph, none, none, key=0)
+
+    # Sampling
+
+    def sample_from_nodes(self, inputs: Any) -> Any:
+        node_type = self.node_type(inputs.input_type, "input_nodes")
+        seeds = node_ids(inputs.node, "input_nodes", self._graph.counts[node_type])
+        times = seed_times(inputs.time, "input_time", len(seeds))
+        if times is not None and not current_caller().has_checked_times:
+            self.check_seed_times()
+        out = self._sample(self._bare({node_type: seeds}), self._bare({node_type: times}))
+        out.metadata = inputs.input_id, inputs.time
         return self._finish(out)
 
-    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
-        edge_type = index.input_type or (None, "to", None)
-        source, target = (self._node_type(key, "edge_label_index") for key in edge_type[::2])
-        clock, generator = self._clock, here(self.stream)
-        if (clock is None) != (index.time is None):
+    def sample_from_edges(self, inputs: Any, neg_sampling: Any = None) -> Any:
+        graph, caller = self.current_graph(), current_caller()
+        edge_type = self.edge_type(inputs.input_type)
+        src, dst = link_ends(inputs, (graph.counts[edge_type[0]], graph.counts[edge_type[2]]))
+        times = seed_times(inputs.time, "edge_label_time", len(src))
+        if self.is_temporal != (times is not None):
             raise ValueError("edge_label_time and the sampler's time_attr must be given together")
+        if times is not None and not caller.has_checked_times:
+            self.check_seed_times()
 
-        def draw(node_type: str, end: str, owners: Tensor) -> Tensor:
-            bounds = None if clock is None else clock.bound(index.time[owners])
-            candidates = self._candidates_of(node_type)
-            return candidates.draw(neg_sampling, end, len(owners), bounds, generator)
+        def draw(owners: Tensor) -> tuple[Tensor, Tensor]:
+            targets = caller.targets or Targets(inputs, whole_epoch=False)
+            negatives = targets.negatives(graph, edge_type, neg_sampling)
+            now = None if times is None else times[owners]
+            return negatives.draw(src[owners], now, here(caller.stream))
 
-        seeds = link_seeds(index, (source, "to", target), neg_sampling, draw, self._disjoint)
-        times = {} if clock is None else {key: index.time[at] for key, at in seeds.owners.items()}
-        out = self._sample(seeds.nodes, times, draw_key(generator))
-        if self._disjoint:
-            owners = torch.cat([seeds.owners[key] for key in self._counts if key in seeds.owners])
-            out.batch = {key: owners.to(at.dtype)[at] for key, at in out.batch.items()}
+        seeds = link_seeds(inputs, (src, dst), edge_type, neg_sampling, draw, self.disjoint)
+        by_type = {key: None if times is None else times[at] for key, at in seeds.owners.items()}
+        out = self._sample(self._bare(seeds.nodes), self._bare(by_type))
+        if self.disjoint:
+            owners = torch.cat([seeds.owners[key] for key in graph.counts if key in seeds.owners])
+            batch = out.batch if self.is_hetero else {NODE: out.batch}
+            out.batch = self._bare({key: owners[at] for key, at in batch.items()})
         out.metadata = seeds.metadata
         return self._finish(out)
 
-    def _node_type(self, name: str | None, argument: str) -> str:
-        if name is None and not self._typed:
+    def check_seed_times(self) -> None:
+        """Seeds without times need those of the nodes. Seeds with times could use either kind."""
+        if self.attributes.is_time_ambiguous and self.node_time is self._found.get(
+            ("node_time", NODE)
+        ):
+            raise ambiguity([str(self.attributes.time_attr)], self._graph.counts[NODE])
+
+    def node_type(self, name: str | None, argument: str) -> str:
+        if name is None and not self.is_hetero:
             return NODE
-        if name is None or name not in self._counts or not self._typed:
-            known = list(self._counts) if self._typed else "no types"
+        if name is None or name not in self._graph.counts or not self.is_hetero:
+            known = self.node_types if self.is_hetero else "no types"
             raise ValueError(f"{argument} has the node type {name!r}, but the graph has {known}")
         return name
 
-    def _candidates_of(self, node_type: str) -> Candidates:
-        if node_type not in self._candidates:
-            times = self._node_times.get(node_type)
-            codes = None if times is None or self._clock is None else self._clock.code(times)
-            self._candidates[node_type] = Candidates(self._counts[node_type], codes)
-        return self._candidates[node_type]
+    def edge_type(self, name: EdgeType | None) -> EdgeType:
+        """That of some targets. The graph need only have the node types at its ends."""
+        source, relation, target = name or (None, EDGE[1], None)
+        source, target = (self.node_type(key, "edge_label_index") for key in (source, target))
+        return source, relation, target
 
-    def _sample(self, seeds: dict[str, Tensor], times: dict[str, Tensor], key: int) -> Any:
-        """A directional or induced ``HeteroSamplerOutput``, whatever the kind of graph."""
-        graph: Any = self._graph
-        options, hops = self._options | {"seed": key, "replace": self.replace}, len(self._fanouts)
-        if self._disjoint:
-            options["disjoint"] = True
-        if self._clock is not None and "time" in options:
-            bounds = {name: self._clock.bound(values) for name, values in times.items()}
-            options["times"] = bounds if self._typed else bounds[NODE]
+    def _bare(self, by_type: dict[str, Any]) -> Any:
+        return by_type if self.is_hetero else by_type[NODE]
 
-        # The graph wants at least one hop and one edge type, and PyG does not.
-        if self._typed:
-            fanouts = [hop or 0 for hop in self._fanouts] or [0]
-            sample = graph.sample_subgraph(seeds, fanouts, **options)
-        else:
-            counts = [hop[EDGE] for hop in self._fanouts] or [0]
-            sample = graph.sample_subgraph(seeds[NODE], counts, **options)
-
-        nodes, ends = self._by_node(sample.nodes), self._by_edge(sample.edge_index)
-        if self._kind == "induced":
-            around = self._by_edge(graph.in_subgraph(sample.nodes))
-            kept = {name: induced(edges, nodes[name[0]]) for name, edges in around.items()}
-            row, col, edge = ({name: it[at] for name, it in kept.items()} for at in range(3))
-            return HeteroSamplerOutput(node=nodes, row=row, col=col, edge=edge)
-        new_nodes = self._by_node(sample.num_sampled_nodes)
-        new_edges = self._by_edge(sample.num_sampled_edges)
-        return HeteroSamplerOutput(
-            node=nodes,
-            row={name: pair[0] for name, pair in ends.items()},
-            col={name: pair[1] for name, pair in ends.items()},
-            edge=self._by_edge(sample.edge_ids),
-            batch=self._by_node(sample.seed_index) if self._disjoint else None,
-            num_sampled_nodes={name: sizes[: hops + 1] for name, sizes in new_nodes.items()},
-            num_sampled_edges={name: sizes[:hops] for name, sizes in new_edges.items()},
+    def _sample(self, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
+        """PyG's step from seeds to a directional or induced sample, which subclasses override."""
+        graph = self.current_graph()
+        seeds = seed if graph.typed else {NODE: seed}
+        given = (seed_time or {}) if graph.typed else {NODE: seed_time}
+        times = {}
+        for key, ids in seeds.items() if self.is_temporal else ():
+            if given.get(key) is None and key not in graph.node_times:
+                raise ValueError(
+                    "give input_time: time_attr is not an attribute of the input nodes"
+                )
+            times[key] = graph.node_times[key][ids] if given.get(key) is None else given[key]
+        out = self._sample_by_type(graph, seeds, times, draw_key(here(current_caller().stream)))
+        if graph.typed:
+            return out
+        return pyg.SamplerOutput(
+            node=out.node[NODE],
+            row=out.row[EDGE],
+            col=out.col[EDGE],
+            edge=out.edge[EDGE].long(),
+            batch=out.batch and out.batch[NODE],
+            num_sampled_nodes=out.num_sampled_nodes and out.num_sampled_nodes[NODE],
+            num_sampled_edges=out.num_sampled_edges and out.num_sampled_edges[EDGE],
         )
 
-    def _by_node(self, field: Any) -> dict[str, Any]:
-        return field if self._typed else {NODE: field}
-
-    def _by_edge(self, field: Any) -> dict[EdgeType, Any]:
-        return {key: field[key] for key in self._edge_types} if self._typed else {EDGE: field}
+    def _sample_by_type(
+        self, graph: SamplingGraph, seeds: dict[str, Tensor], times: dict[str, Tensor], key: int
+    ) -> Any:
+        _check_shape(self.subgraph_type, self.disjoint)
+        _check_strategy(self.temporal_strategy, self.is_temporal and self.edge_weight is not None)
+        return graph.sample(
+            seeds,
+            times,
+            self._fanouts,
+            is_induced=self.subgraph_type == SubgraphType.induced,
+            latest=self.temporal_strategy == "last",
+            seed=key,
+            replace=self.replace,
+            disjoint=self.disjoint,
+        )
 
     def _finish(self, out: Any) -> Any:
-        width = next(iter(out.node.values())).dtype
-        if not self._typed:
-            out = SamplerOutput(
-                node=out.node[NODE],
-                row=out.row[EDGE],
-                col=out.col[EDGE],
-                edge=out.edge[EDGE].long(),
-                batch=out.batch and out.batch[NODE],
-                num_sampled_nodes=out.num_sampled_nodes and out.num_sampled_nodes[NODE],
-                num_sampled_edges=out.num_sampled_edges and out.num_sampled_edges[EDGE],
-                metadata=out.metadata,
-            )
-        return bidirectional(out, width) if self._kind == "bidirectional" else out
+        if self.subgraph_type != SubgraphType.bidirectional:
+            return out
+        # PyG 2.6 has no such argument.
+        return out.to_bidirectional(**({"keep_orig_edges": True} if self.keep_orig_edges else {}))
 
 
-def _check_choice(argument: str, value: Any, allowed: tuple[str, ...]) -> None:
-    if value not in allowed:
-        raise ValueError(f"{argument} must be one of {allowed}, not {value!r}")
+def _check_shape(subgraph_type: Any, disjoint: bool) -> None:
+    if disjoint and subgraph_type == SubgraphType.induced:
+        raise ValueError("subgraph_type='induced' works with neither disjoint nor time_attr")
 
 
-def _build(source: Source, clock: Clock | None) -> Graph:
-    """The graph with only what sampling reads, under the names "weight" and "time"."""
-    on_nodes: dict[str, dict[str, Tensor]] = {key: {} for key in source.counts}
-    on_edges: dict[EdgeType, dict[str, Tensor]] = {key: {} for key in source.edges}
-    for edge_type, weights in source.weights.items():
-        on_edges[edge_type]["weight"] = weights
-    if clock is not None:
-        for node_type, times in source.node_times.items():
-            on_nodes[node_type]["time"] = clock.code(times)
-        for edge_type, times in source.edge_times.items():
-            on_edges[edge_type]["time"] = clock.code(times)
-    if not source.typed:
-        return Graph.from_edges(
-            *source.edges[EDGE],
-            num_nodes=source.counts[NODE],
-            edge_attributes=on_edges[EDGE],
-            node_attributes=on_nodes[NODE],
-        )
-    if not source.counts:
-        raise ValueError("data has no node types")
-    first, none = next(iter(source.counts)), torch.empty(0, dtype=torch.long)
-    return Graph.from_typed_edges(
-        source.edges or {(first, "to", first): (none, none)},
-        num_nodes=source.counts,
-        edge_attributes=on_edges,
-        node_attributes=on_nodes,
-    )
+def _check_strategy(strategy: str, has_times_and_weights: bool) -> None:
+    if strategy == "last" and has_times_and_weights:
+        raise ValueError("temporal_strategy='last' picks by time, so it takes no weight_attr")

@@ -8,86 +8,107 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, FeatureStore, GraphStore, HeteroData
 
-from graphbolt._convert import as_tensor
-from graphbolt._pyg_stores import edges_of, node_counts, plain
+from graphbolt._pyg_stores import edges_of, level_of, node_counts, plain
 from graphbolt._types import EdgeType
 
 # The types that a homogeneous graph goes by, so that one code path serves both kinds.
 NODE = "node"
 EDGE = (NODE, "to", NODE)
 
+# The user's own times and weights. A key is the sampler's attribute that holds one ("node_time",
+# "edge_time" or "edge_weight"), and the node or edge type.
+Columns = dict[tuple[str, Any], Any]
+
 
 @dataclass
-class Source:
-    """A graph's parts by type, on the CPU."""
+class Structure:
+    """A graph's nodes and edges by type, on the CPU."""
 
     typed: bool
     counts: dict[str, int]
     edges: dict[EdgeType, tuple[Tensor, Tensor]]
-    weights: dict[EdgeType, Tensor]
-    node_times: dict[str, Tensor]
-    edge_times: dict[EdgeType, Tensor]
+
+    @classmethod
+    def of(cls, data: Any) -> "Structure":
+        typed = isinstance(data, HeteroData)
+        counts = node_counts(data) if typed else {NODE: data.num_nodes or 0}
+        ends = {key: edges_of(store) for key, store in _edge_stores(data).items()}
+        return cls(typed, counts, {key: (src.cpu(), dst.cpu()) for key, (src, dst) in ends.items()})
 
 
-def read(data: Any, time_attr: str | None, weight_attr: str | None) -> Source:
-    if not isinstance(data, Data | HeteroData):
-        data = _from_stores(data, (time_attr, weight_attr))
-    if typed := isinstance(data, HeteroData):
-        nodes, edges, counts = dict(data.node_items()), dict(data.edge_items()), node_counts(data)
-    else:
-        (store,) = data.stores
-        nodes, edges, counts = {NODE: store}, {EDGE: store}, {NODE: data.num_nodes or 0}
+class Attributes:
+    """Finds the attributes of ``data`` that ``time_attr`` and ``weight_attr`` name."""
 
-    ends = {}
-    for key, store in edges.items():
-        src, dst = edges_of(store)
-        ends[key] = src.cpu(), dst.cpu()
-    sizes = {key: len(src) for key, (src, _) in ends.items()}
+    def __init__(
+        self, data: Any, structure: Structure, time_attr: str | None, weight_attr: str | None
+    ) -> None:
+        for argument, name in (("time_attr", time_attr), ("weight_attr", weight_attr)):
+            if not (name is None or isinstance(name, str)):
+                raise TypeError(
+                    f"{argument} must be an attribute's name, not a {type(name).__name__}"
+                )
+        self.time_attr, self.weight_attr = time_attr, weight_attr
+        self.data = None if time_attr is weight_attr is None else data
+        self._time_level: str | None = None
+        if not structure.typed and time_attr is not None and time_attr in data:
+            sizes = structure.counts[NODE], len(structure.edges[EDGE][0])
+            values = data[time_attr]
+            rows = len(values) if getattr(values, "ndim", hasattr(values, "__len__")) else -1
+            self._time_level = level_of(time_attr, rows, *sizes)
+            if self._time_level is None:
+                raise ValueError(
+                    f"time_attr = {time_attr!r} does not have one value for each of the "
+                    f"{sizes[0]} nodes, nor for each of the {sizes[1]} edges"
+                )
 
-    weights = _columns(edges, sizes, "weight_attr", weight_attr)
-    if weight_attr is not None and not weights:
-        raise ValueError(f"weight_attr = {weight_attr!r} is not an edge attribute of data")
-    weights = {key: it if it.is_floating_point() else it.double() for key, it in weights.items()}
-
-    if not typed and time_attr is not None and time_attr in data:
-        nodes, edges = (nodes, {}) if data.is_node_attr(time_attr) else ({}, edges)
-    node_times = _columns(nodes, counts, "time_attr", time_attr)
-    edge_times = _columns(edges, sizes, "time_attr", time_attr)
-    if time_attr is not None and bool(node_times) == bool(edge_times):
-        raise ValueError(
-            f"time_attr = {time_attr!r} must be an attribute either of nodes or of edges, "
-            f"but {'both have' if node_times else 'neither has'} it"
-        )
-    return Source(typed, counts, ends, weights, node_times, edge_times)
-
-
-def _columns(
-    stores: dict[Any, Any], sizes: dict[Any, int], argument: str, name: str | None
-) -> dict[Any, Tensor]:
-    """The attribute ``name`` of each store that has it, as one number for each node or edge."""
-    if name is None:
-        return {}
-    if not isinstance(name, str):
-        raise TypeError(f"{argument} must be an attribute's name, not a {type(name).__name__}")
-    columns = {}
-    for key, store in stores.items():
-        if name not in store:
-            continue
-        values = plain(as_tensor(store[name], f"{argument} = {name!r}")).detach().cpu()
-        if values.shape not in ((sizes[key],), (sizes[key], 1)):
-            where = "" if key in (NODE, EDGE) else f" of {key!r}"
+        fields = {field for field, _ in self.find()}
+        if weight_attr is not None and "edge_weight" not in fields:
+            raise ValueError(f"weight_attr = {weight_attr!r} is not an edge attribute of data")
+        if time_attr is not None and ("node_time" in fields) == ("edge_time" in fields):
             raise ValueError(
-                f"{argument} = {name!r}{where} has shape {tuple(values.shape)}, not one number "
-                f"for each of the {sizes[key]} {'nodes' if isinstance(key, str) else 'edges'}"
+                f"time_attr = {time_attr!r} must be an attribute either of nodes or of edges, "
+                f"but {'both have' if 'node_time' in fields else 'neither has'} it"
             )
-        if values.is_floating_point() and bool(values.isnan().any()):
-            raise ValueError(f"{argument} = {name!r} holds NaN")
-        columns[key] = values.reshape(-1)
-    return columns
+
+    @property
+    def is_time_ambiguous(self) -> bool:
+        """Whether the times, which :meth:`find` gives as the nodes', could be the edges'."""
+        return self._time_level == "either"
+
+    def find(self) -> Columns:
+        """Those that the data has now."""
+        if (data := self.data) is None:
+            return {}
+        nodes = dict(data.node_items()) if isinstance(data, HeteroData) else {NODE: data.stores[0]}
+        edges = _edge_stores(data)
+        places = [
+            ("node_time", self.time_attr, {} if self._time_level == "edge" else nodes),
+            ("edge_time", self.time_attr, edges if self._time_level in (None, "edge") else {}),
+            ("edge_weight", self.weight_attr, edges),
+        ]
+        return {
+            (field, key): store[name]
+            for field, name, stores in places
+            for key, store in stores.items()
+            if name is not None and name in store
+        }
+
+    def describe(self, field: str, key: Any) -> str:
+        """How an error names one of the columns."""
+        argument = "weight_attr" if field == "edge_weight" else "time_attr"
+        name = getattr(self, argument)
+        subject = f"the sampler's {field}" if name is None else f"{argument} = {name!r}"
+        return subject if key in (NODE, EDGE) else f"{subject} of {key!r}"
 
 
-def _from_stores(pair: Any, names: tuple[str | None, ...]) -> Any:
-    """A ``Data`` or ``HeteroData`` with the stores' edges, and only the attributes in ``names``."""
+def _edge_stores(data: Any) -> dict[EdgeType, Any]:
+    return dict(data.edge_items()) if isinstance(data, HeteroData) else {EDGE: data.stores[0]}
+
+
+def as_data(pair: Any, names: tuple[str | None, ...]) -> Any:
+    """A ``Data`` or ``HeteroData``. One made from stores has only the attributes in ``names``."""
+    if isinstance(pair, Data | HeteroData):
+        return pair
     is_pair = isinstance(pair, tuple | list) and len(pair) == 2
     if not (is_pair and isinstance(pair[0], FeatureStore) and isinstance(pair[1], GraphStore)):
         raise TypeError(

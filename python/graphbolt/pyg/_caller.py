@@ -1,0 +1,32 @@
+"""What a loader tells its sampler. Loaders can share one, and PyG's methods have no room for it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from graphbolt.pyg._random import Stream
+from graphbolt.pyg._targets import Targets
+
+
+@dataclass
+class Caller:
+    stream: Stream | None = None
+    """The generator for the loader's ``seed``."""
+    targets: Targets | None = None
+    has_checked_times: bool = False
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        token = _CURRENT.set(self)
+        try:
+            yield
+        finally:
+            _CURRENT.reset(token)
+
+
+_CURRENT: ContextVar[Caller | None] = ContextVar("caller", default=None)
+
+
+def current_caller() -> Caller:
+    return _CURRENT.get() or Caller()
