@@ -4,7 +4,9 @@ import sys
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from graphbolt._dates import as_dates
 from graphbolt._graph import Graph
 from graphbolt._pyg_stores import (
     ambiguity,
@@ -65,11 +67,11 @@ def from_pyg(data: Any) -> Graph:
         edges,
         num_nodes=counts,
         edge_attributes={
-            key: _matrix_values(store) | _with_rows(data, store, len(edges[key][0]))
+            key: _matrix_values(store) | _columns(data, store, len(edges[key][0]))
             for key, store in data.edge_items()
         },
         node_attributes={
-            key: _with_rows(data, store, counts[key]) for key, store in data.node_items()
+            key: _columns(data, store, counts[key]) for key, store in data.node_items()
         },
     )
 
@@ -77,8 +79,8 @@ def from_pyg(data: Any) -> Graph:
 def _from_data(data: Any) -> Graph:
     (store,) = data.stores
     (src, dst), count = edges_of(store), data.num_nodes or 0
-    levels: dict[str | None, dict[str, Any]] = {"node": {}, "edge": {}, "either": {}, None: {}}
-    for name, values in _columns(data, store).items():
+    levels: dict[str | None, dict[str, Any]] = {"node": {}, "edge": {}, "either": {}}
+    for name, values in _columns(data, store, count, len(src)).items():
         levels[level_of(name, len(values), count, len(src))][name] = values
     if levels["either"]:
         raise ambiguity(list(levels["either"]), count)
@@ -91,18 +93,29 @@ def _from_data(data: Any) -> Graph:
     )
 
 
-def _columns(data: Any, store: Any) -> dict[str, Any]:
-    """The tensors and arrays that could have a row for each node or edge."""
-    columns: dict[str, Any] = {name: plain(it) for name, it in row_tensors(data, store).items()}
+def _columns(data: Any, store: Any, *sizes: int) -> dict[str, Any]:
+    """The tensors, numeric arrays and dates whose number of rows is one of ``sizes``."""
+    tensors = row_tensors(data, store)
+    columns: dict[str, Any] = {}
     for name, values in store.items():
-        is_numeric = isinstance(values, np.ndarray) and values.ndim and values.dtype.kind in "biuf"
-        if is_numeric and data.__cat_dim__(name, values, store) in (0, -values.ndim):
-            columns[name] = values
+        has_rows = getattr(values, "ndim", 1) > 0 and hasattr(values, "__len__")
+        if name in tensors:
+            if len(values) in sizes:
+                columns[name] = plain(values)
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            by_row = data.__cat_dim__(name, values, store) in (0, -values.ndim)
+            if has_rows and by_row and len(values) in sizes:
+                columns[name] = values
+        elif has_rows and _are_dates(values, name, sizes):
+            columns[name] = values  # As they are, so that the graph knows them for dates.
     return columns
 
 
-def _with_rows(data: Any, store: Any, count: int) -> dict[str, Any]:
-    return {name: values for name, values in _columns(data, store).items() if len(values) == count}
+def _are_dates(values: Any, name: str, sizes: tuple[int, ...]) -> bool:
+    is_array = isinstance(values, list | tuple) or hasattr(values, "__array__")
+    if isinstance(values, Tensor) or not is_array or len(values) not in sizes:
+        return False
+    return as_dates(values, f"data's {name!r}") is not None
 
 
 def _matrix_values(store: Any) -> dict[str, Any]:

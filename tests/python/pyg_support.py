@@ -58,3 +58,20 @@ def pairs(store, source=None, target=None):
     row, col = store.edge_index
     src, dst = (source or store).n_id[row], (target or store).n_id[col]
     return list(zip(src.tolist(), dst.tolist(), strict=True))
+
+
+def as_stores(data, layout):
+    from torch_geometric.testing import MyFeatureStore, MyGraphStore
+
+    features, graph = MyFeatureStore(), MyGraphStore()
+    is_typed = isinstance(data, HeteroData)
+    for key, store in data.node_items() if is_typed else [(None, data)]:
+        for name in ("x", "time"):
+            features.put_tensor(store[name], group_name=key, attr_name=name, index=None)
+    for key, store in data.edge_items() if is_typed else [(None, data)]:
+        size = store.size()
+        row, col = pyg.utils.sort_edge_index(store.edge_index, sort_by_row=layout == "csr")
+        row = pyg.index.index2ptr(row, size[0]) if layout == "csr" else row
+        col = pyg.index.index2ptr(col, size[1]) if layout == "csc" else col
+        graph.put_edge_index((row, col), edge_type=key, layout=layout, size=size)
+    return features, graph

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 from chi_square import assert_outcomes_fit
-from pyg_support import WRITES, WRITTEN, Data, HeteroData, pyg
+from pyg_support import WRITES, WRITTEN, Data, HeteroData, as_stores, pyg
 
 from graphbolt.pyg import LinkNeighborLoader, _negatives
 
@@ -180,6 +180,32 @@ def test_only_edges_of_the_targets_type_count():
     data[WRITTEN].edge_index = torch.tensor([[0], [0]])
     drawn = draw(data, data[WRITES].edge_index, "triplet", 99, WRITES)
     assert as_set(drawn[:, :, 0]) == {(0, 1), (0, 2)}
+
+
+def test_an_undated_mirror_rules_out_only_what_its_twin_has_by_then():
+    data = HeteroData(author={"num_nodes": 3}, paper={"num_nodes": 1})
+    data[WRITES].edge_index, data[WRITES].time = (
+        torch.tensor([[0, 1], [0, 0]]),
+        torch.tensor([1, 9]),
+    )
+    data[WRITTEN].edge_index = torch.tensor([[0, 0], [1, 0]])
+    options = {"time_attr": "time", "edge_label_time": [5]}
+    drawn = draw(data, torch.tensor([[0], [2]]), "triplet", 99, WRITTEN, **options)
+    assert as_set(drawn[:, :, 0]) == {(0, 1)}
+
+
+@MODES
+@pytest.mark.parametrize("key", [None, WRITES])
+def test_the_edges_of_a_graph_store(mode, key):
+    nodes = {"x": torch.arange(5), "time": NODE_TIMES}
+    data = Data(edge_index=EDGES, **nodes)
+    if key:
+        data = HeteroData({key: {"edge_index": EDGES}}, author=nodes, paper=nodes)
+    sampling = {"mode": mode, "amount": 200}
+    loader = LinkNeighborLoader(as_stores(data, "csr"), [], key, neg_sampling=sampling)
+    drawn = as_set(negatives_of(loader(range(8)), mode, key).flatten(1))
+    free = as_set(complete(5)) - as_set(EDGES)
+    assert drawn == {pair for pair in free if mode == "binary" or pair[0] in EDGES[0]}
 
 
 def test_a_subclass_is_asked_again():

@@ -12,6 +12,7 @@ from pyg_support import (
     WRITTEN,
     Data,
     HeteroData,
+    as_stores,
     assert_is_part_of,
     pairs,
     plain_data,
@@ -317,23 +318,6 @@ def test_a_sampler_is_shared():
     first = NeighborLoader(data, [-1])
     second = NeighborLoader(data, [0], neighbor_sampler=first.node_sampler, seed=3)
     assert second([4]).e_id.tolist() == first([4]).e_id.tolist() != []
-
-
-def as_stores(data, layout):
-    from torch_geometric.testing import MyFeatureStore, MyGraphStore
-
-    features, graph = MyFeatureStore(), MyGraphStore()
-    is_typed = isinstance(data, HeteroData)
-    for key, store in data.node_items() if is_typed else [(None, data)]:
-        for name in ("x", "time"):
-            features.put_tensor(store[name], group_name=key, attr_name=name, index=None)
-    for key, store in data.edge_items() if is_typed else [(None, data)]:
-        size = store.size()
-        row, col = pyg.utils.sort_edge_index(store.edge_index, sort_by_row=layout == "csr")
-        row = pyg.index.index2ptr(row, size[0]) if layout == "csr" else row
-        col = pyg.index.index2ptr(col, size[1]) if layout == "csc" else col
-        graph.put_edge_index((row, col), edge_type=key, layout=layout, size=size)
-    return features, graph
 
 
 @pytest.mark.parametrize("layout", ["coo", "csr", "csc"])

@@ -11,9 +11,21 @@ from graphbolt._pyg_stores import edges_of, plain
 from graphbolt.pyg._inputs import flat, node_ids, seed_times
 from graphbolt.pyg._sampler import NeighborSampler
 from graphbolt.pyg._source import EDGE
+from graphbolt.pyg._times import as_times
 
 
-def node_arguments(sampler: NeighborSampler, nodes: Any, time: Any) -> tuple[Any, Tensor | None]:
+def time_argument(sampler: NeighborSampler, values: Any, name: str) -> tuple[Tensor | None, bool]:
+    """``input_time`` or ``edge_label_time`` as numbers, and whether it held dates."""
+    if values is None:
+        return None, False
+    times, are_dates = as_times(values, name)
+    sampler.check_seed_times(times, are_dates, name)
+    return times, are_dates
+
+
+def node_arguments(
+    sampler: NeighborSampler, nodes: Any, time: Tensor | None
+) -> tuple[Any, Tensor | None]:
     """``input_nodes`` with ids or a bool mask, and ``input_time`` with a time for each of them."""
     name = None
     if isinstance(nodes, str):
@@ -21,7 +33,6 @@ def node_arguments(sampler: NeighborSampler, nodes: Any, time: Any) -> tuple[Any
     elif isinstance(nodes, list | tuple) and len(nodes) == 2 and isinstance(nodes[0], str):
         name, nodes = nodes
     num_nodes = sampler.current_graph().counts[sampler.node_type(name, "input_nodes")]
-    time = _as_times(sampler, time, "input_time")
 
     nodes = torch.arange(num_nodes) if nodes is None else flat(nodes, "input_nodes")
     has_a_time_each = time is not None and time.shape[:1] == nodes.shape
@@ -45,9 +56,9 @@ def node_arguments(sampler: NeighborSampler, nodes: Any, time: Any) -> tuple[Any
 
 
 def link_arguments(
-    sampler: NeighborSampler, data: Any, links: Any, label: Any, time: Any
-) -> tuple[Any, Tensor | None, Tensor | None]:
-    """``edge_label_index``, ``edge_label`` and ``edge_label_time``, with tensors in them."""
+    sampler: NeighborSampler, data: Any, links: Any, label: Any, time: Tensor | None
+) -> tuple[Any, Tensor | None]:
+    """``edge_label_index`` and ``edge_label``, with tensors in them."""
     name = None
     is_listed = isinstance(links, list | tuple) and len(links) in (2, 3)
     if sampler.is_hetero:
@@ -62,16 +73,8 @@ def link_arguments(
 
     index = _own_edges(sampler, data, name) if links is None else _as_two_rows(links)
     label = None if label is None else as_tensor(label, "edge_label")
-    time = _as_times(sampler, time, "edge_label_time")
     seed_times(time, "edge_label_time", index.shape[1])
-    return index if isinstance(data, Data) else (name, index), label, time
-
-
-def _as_times(sampler: NeighborSampler, values: Any, name: str) -> Tensor | None:
-    if values is None:
-        return None
-    sampler.check_seed_times()
-    return as_tensor(values, name)
+    return index if isinstance(data, Data) else (name, index), label
 
 
 def _own_edges(sampler: NeighborSampler, data: Any, name: Any) -> Tensor:

@@ -14,7 +14,8 @@ class Caller:
     stream: Stream | None = None
     """The generator for the loader's ``seed``."""
     targets: Targets | None = None
-    has_checked_times: bool = False
+    has_dates: bool = False
+    """Whether the seeds' times, which are seconds by now, were given as dates."""
 
     @contextmanager
     def calling(self) -> Iterator[None]:

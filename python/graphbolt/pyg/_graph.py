@@ -14,7 +14,7 @@ from graphbolt.pyg._pairs import Pairs
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure
 from graphbolt.pyg._stamps import Stamp
 from graphbolt.pyg._subgraphs import induced
-from graphbolt.pyg._times import Clock
+from graphbolt.pyg._times import Clock, as_times
 from graphbolt.sparse import CSR
 
 # The native graph's name for times. Weights keep the user's name, which its errors then show.
@@ -37,9 +37,20 @@ class SamplingGraph:
             "edge_time": {},
             "edge_weight": {},
         }
+        examples: dict[bool, str] = {}  # A column of times that has dates, and one that has none.
         for (field, key), values in columns.items():
+            name, column = attributes.describe(field, key), values
+            if field != "edge_weight":
+                column, are_dates = as_times(values, name)
+                examples[are_dates] = name
             size = structure.counts[key] if field == "node_time" else len(structure.edges[key][0])
-            checked[field][key] = _as_column(values, attributes.describe(field, key), size, field)
+            checked[field][key] = _as_column(column, name, size, field)
+        if len(examples) == 2:
+            raise ValueError(
+                f"{examples[True]} holds dates, but {examples[False]} holds plain numbers, whose "
+                "unit is unknown. Make both dates, or both numbers in one unit."
+            )
+        self.has_dates = True in examples
         self.node_times, self._edge_times, weights = checked.values()
         times = self.node_times | self._edge_times
         if backward and times:
@@ -124,13 +135,29 @@ class SamplingGraph:
             shape = self.counts[edge_type[0]], self.counts[edge_type[2]]
             times = self._edge_times.get(edge_type)
             if self.typed or self.backward:
-                self._pairs[edge_type] = Pairs.of(*self.edges(edge_type), shape, times)
+                src, dst = self.edges(edge_type)
+                if times is None and (twin := self._dated_twin(edge_type, src, dst)):
+                    (dst, src), times = self.edges(twin), self._edge_times[twin]
+                self._pairs[edge_type] = Pairs.of(src, dst, shape, times)
             else:
                 indptr, *rest, _ = self._native.csc()
                 indices, ids = (None if it is None else it.to(indptr.dtype) for it in rest)
                 assert indices is not None
                 self._pairs[edge_type] = Pairs(CSR(indptr, indices, ids, shape=shape), times, True)
         return self._pairs[edge_type]
+
+    def _dated_twin(self, edge_type: EdgeType, src: Tensor, dst: Tensor) -> EdgeType | None:
+        """The edge type with times that has just these edges, reversed."""
+
+        def cells(rows: Tensor, columns: Tensor) -> Tensor:
+            distinct: Tensor = torch.unique(rows.long() * self.counts[edge_type[2]] + columns)
+            return distinct
+
+        for key in self.edge_types:
+            could_be = key in self._edge_times and (key[2], key[0]) == (edge_type[0], edge_type[2])
+            if could_be and torch.equal(cells(src, dst), cells(*self.edges(key)[::-1])):
+                return key
+        return None
 
     def sample(
         self,

@@ -7,8 +7,9 @@ from typing import Any
 from torch_geometric import loader as pyg
 from torch_geometric.data import Data, HeteroData
 
-from graphbolt.pyg._arguments import link_arguments, node_arguments
+from graphbolt.pyg._arguments import link_arguments, node_arguments, time_argument
 from graphbolt.pyg._caller import Caller
+from graphbolt.pyg._date_columns import DateColumns
 from graphbolt.pyg._features import build_batch, gather_weights
 from graphbolt.pyg._random import seeded
 from graphbolt.pyg._sampler import NeighborSampler
@@ -33,7 +34,8 @@ class _Loading:
         self, given: Any, seed: int | None, kwargs: dict[str, Any], **options: Any
     ) -> Any:
         # Loaders that share a sampler share its graph and its settings, but not its draws.
-        self._caller = Caller(seeded(seed, kwargs), has_checked_times=True)
+        self._caller = Caller(seeded(seed, kwargs))
+        self._dates = DateColumns()
         sampler = NeighborSampler(**options) if given is None else given
         if self._caller.stream is not None and not isinstance(sampler, NeighborSampler):
             raise ValueError("seed cannot fix the draws of a neighbor_sampler that is not ours")
@@ -51,6 +53,7 @@ class _Loading:
     def __iter__(self) -> Any:
         if (sampler := self._own_sampler) is not None:
             self._prepare(sampler)
+            self._dates.as_seconds(self.data, sampler.attributes.time_attr, thorough=True)
             # Persistent workers have copies from when they started, so a change needs new ones.
             if (
                 self.persistent_workers
@@ -75,7 +78,8 @@ class _Loading:
             return super().filter_fn(out)  # type: ignore[misc]
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
-        batch = build_batch(self.data, out, self._untransformed)
+        data = self._dates.as_seconds(self.data, sampler.attributes.time_attr)
+        batch = build_batch(data, out, self._untransformed)
         gather_weights(self.data, out, batch, sampler.attributes.weight_attr)
         return batch if self.transform is None else self.transform(batch)
 
@@ -131,6 +135,7 @@ class NeighborLoader(_Loading, pyg.NeighborLoader):  # type: ignore[misc]
         )
         given = input_nodes, input_time
         if isinstance(sampler, NeighborSampler):
+            input_time, self._caller.has_dates = time_argument(sampler, input_time, "input_time")
             input_nodes, input_time = node_arguments(sampler, input_nodes, input_time)
         super().__init__(
             data,
@@ -196,7 +201,10 @@ class LinkNeighborLoader(_Loading, pyg.LinkNeighborLoader):  # type: ignore[misc
         )
         given = edge_label_index
         if isinstance(sampler, NeighborSampler):
-            edge_label_index, edge_label, edge_label_time = link_arguments(
+            edge_label_time, self._caller.has_dates = time_argument(
+                sampler, edge_label_time, "edge_label_time"
+            )
+            edge_label_index, edge_label = link_arguments(
                 sampler, data, edge_label_index, edge_label, edge_label_time
             )
         super().__init__(

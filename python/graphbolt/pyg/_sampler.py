@@ -18,6 +18,7 @@ from graphbolt.pyg._links import link_seeds
 from graphbolt.pyg._random import draw_key, here
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
 from graphbolt.pyg._targets import Targets
+from graphbolt.pyg._times import check_units
 
 _CHOICES = {
     "subgraph_type": ("directional", "bidirectional", "induced"),
@@ -228,8 +229,8 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         node_type = self.node_type(inputs.input_type, "input_nodes")
         seeds = node_ids(inputs.node, "input_nodes", self._graph.counts[node_type])
         times = seed_times(inputs.time, "input_time", len(seeds))
-        if times is not None and not current_caller().has_checked_times:
-            self.check_seed_times()
+        if times is not None:
+            self.check_seed_times(times, current_caller().has_dates, "input_time")
         out = self._sample(self._bare({node_type: seeds}), self._bare({node_type: times}))
         out.metadata = inputs.input_id, inputs.time
         return self._finish(out)
@@ -241,8 +242,8 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         times = seed_times(inputs.time, "edge_label_time", len(src))
         if self.is_temporal != (times is not None):
             raise ValueError("edge_label_time and the sampler's time_attr must be given together")
-        if times is not None and not caller.has_checked_times:
-            self.check_seed_times()
+        if times is not None:
+            self.check_seed_times(times, caller.has_dates, "edge_label_time")
 
         def draw(owners: Tensor) -> tuple[Tensor, Tensor]:
             targets = caller.targets or Targets(inputs, whole_epoch=False)
@@ -260,12 +261,15 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         out.metadata = seeds.metadata
         return self._finish(out)
 
-    def check_seed_times(self) -> None:
-        """Seeds without times need those of the nodes. Seeds with times could use either kind."""
-        if self.attributes.is_time_ambiguous and self.node_time is self._found.get(
-            ("node_time", NODE)
-        ):
-            raise ambiguity([str(self.attributes.time_attr)], self._graph.counts[NODE])
+    def check_seed_times(self, times: Tensor, are_dates: bool, name: str) -> None:
+        """Refuses times whose meaning on this graph would be a guess."""
+        graph, attributes = self.current_graph(), self.attributes
+        # Seeds without times need those of the nodes, but seeds with times could use either kind.
+        if attributes.is_time_ambiguous and self.node_time is self._found.get(("node_time", NODE)):
+            raise ambiguity([str(attributes.time_attr)], graph.counts[NODE])
+        if self.is_temporal:
+            subject = attributes.describe("node_time" if graph.node_times else "edge_time", NODE)
+            check_units(times, are_dates, name, subject, graph.has_dates)
 
     def node_type(self, name: str | None, argument: str) -> str:
         if name is None and not self.is_hetero:
