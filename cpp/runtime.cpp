@@ -44,6 +44,8 @@ at::TensorOptions beside(const at::Tensor& like, int8_t dtype) {
   return at::TensorOptions(like.device()).dtype(static_cast<at::ScalarType>(dtype));
 }
 
+void release(void* owner) { rust::Box<Owner>::from_raw(static_cast<Owner*>(owner)); }
+
 }  // namespace
 
 Layout layout_of(const at::Tensor& tensor) {
@@ -91,7 +93,6 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
   }
   TORCH_CHECK(needed == bytes, "a tensor of ", needed, " bytes has ", bytes, " bytes of data");
 
-  const auto release = [](void* raw) { rust::Box<Owner>::from_raw(static_cast<Owner*>(raw)); };
   at::DataPtr pointer(data, owner.into_raw(), release, at::kCPU);
   // With an allocator the tensor can be resized like any other, which from_blob's cannot.
   c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
@@ -101,6 +102,10 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
       std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), meta);
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous({shape.data(), shape.size()});
   return new at::Tensor(std::move(tensor));
+}
+
+const Owner* owner_of(const at::Tensor& tensor) {
+  return tensor.storage().data_ptr().cast_context<Owner>(release);
 }
 
 bool needs_grad(const at::Tensor& tensor) {

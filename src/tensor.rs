@@ -16,6 +16,7 @@ use crate::cpu::column::{Column, Strided};
 use crate::cpu::id::{Id, Ids};
 use crate::cpu::rows::Taken;
 use crate::error::{ensure, error};
+use crate::file::{self, Reading};
 use crate::memory::{self, Buffer};
 use crate::torch::{self, Layout};
 use crate::{Error, Result};
@@ -168,6 +169,8 @@ pub(crate) struct Array<'a> {
     described: Described<'a>,
     /// Stands in for an argument that cannot be read where it lies.
     copy: Option<Tensor>,
+    /// Present if the values lie in a saved file.
+    _reading: Option<Reading>,
     argument: PhantomData<&'a Tensor>,
 }
 
@@ -198,8 +201,9 @@ impl<'a> Array<'a> {
     }
 
     fn with_layout(name: &'a str, tensor: &Tensor, layout: Layout, usable: bool) -> Result<Self> {
-        let mut array =
-            Self { described: Described { name, layout }, copy: None, argument: PhantomData };
+        let described = Described { name, layout };
+        let _reading = torch::mapped_from(tensor, &layout).map(Reading::begin).transpose()?;
+        let mut array = Self { described, copy: None, _reading, argument: PhantomData };
         if !usable || layout.deferred || !layout.address.is_multiple_of(layout.item_size) {
             memory::ensure_available(layout.len.saturating_mul(layout.item_size))?;
             let source = tensor.f_detach()?.f_resolve_conj()?.f_resolve_neg()?;
@@ -345,6 +349,7 @@ impl TensorId for i64 {
 impl<T: Pod> Buffer<T> {
     /// Hands the memory to torch, as a tensor of any dtype and shape of the same size in bytes.
     pub(crate) fn into_tensor_of(self, dtype: i8, shape: &[i64]) -> Result<Tensor> {
+        file::ensure_reads_were_sound()?;
         let (block, bytes) = self.into_block()?;
         torch::adopt_block(block, bytes, shape, dtype)
     }

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 use tch::{Kind, Tensor};
 
 use crate::Result;
 use crate::error::ensure;
+use crate::file::MappedTensor;
 use crate::memory::Block;
 use crate::tensor::code_of_kind;
 
@@ -61,6 +62,8 @@ mod ffi {
         type AtTensor;
 
         fn layout_of(tensor: &AtTensor) -> Result<Layout>;
+        /// Null unless its memory came through `adopt`. The tensor has an `address`.
+        fn owner_of(tensor: &AtTensor) -> *const Owner;
         fn needs_grad(tensor: &AtTensor) -> Result<bool>;
         fn same_device(a: &AtTensor, b: &AtTensor) -> bool;
         fn dtype_name(dtype: i8) -> Result<String>;
@@ -109,7 +112,10 @@ mod ffi {
 }
 
 /// Keeps a tensor's memory alive until torch drops its storage.
-struct Owner(#[expect(dead_code, reason = "held for its drop")] Box<dyn Send>);
+enum Owner {
+    Memory(#[expect(dead_code, reason = "held for its drop")] Box<dyn Send>),
+    File(MappedTensor),
+}
 
 /// Names a tensor's storage without keeping its memory, and is never equal to a later one.
 pub(crate) struct WeakStorage(cxx::UniquePtr<ffi::WeakStorageImpl>);
@@ -159,8 +165,28 @@ pub(crate) fn from_native(tensor: &AtTensor) -> Tensor {
     unsafe { Tensor::clone_from_ptr(std::ptr::from_ref(tensor).cast_mut().cast()) }
 }
 
+/// Fails for a tensor in a file that has been overwritten. Everything that reads one asks this first.
 pub(crate) fn layout_of(tensor: &Tensor) -> Result<Layout> {
-    Ok(ffi::layout_of(as_native(tensor))?)
+    let layout = ffi::layout_of(as_native(tensor))?;
+    mapped_from(tensor, &layout).map_or(Ok(()), MappedTensor::ensure_intact)?;
+    Ok(layout)
+}
+
+/// The saved tensor that this is, or is a view of.
+pub(crate) fn mapped_from<'a>(tensor: &'a Tensor, layout: &Layout) -> Option<&'a MappedTensor> {
+    if !layout.on_cpu || layout.address == 0 {
+        return None;
+    }
+    // SAFETY: the tensor's storage keeps its owner alive.
+    match unsafe { ffi::owner_of(as_native(tensor)).as_ref() }? {
+        Owner::File(mapped) => Some(mapped),
+        Owner::Memory(_) => None,
+    }
+}
+
+/// Compares a saved tensor with its checksum, unless that has been done. Others always pass.
+pub(crate) fn verify(tensor: &Tensor) -> Result<()> {
+    mapped_from(tensor, &layout_of(tensor)?).map_or(Ok(()), MappedTensor::verify)
 }
 
 /// Knows devices, such as meta, that tch does not.
@@ -193,11 +219,15 @@ pub(crate) fn range_beside(
 
 /// The tensor on the device of `like`: itself, if it is there.
 pub(crate) fn moved_beside(tensor: &Tensor, like: &Tensor, non_blocking: bool) -> Result<Tensor> {
+    if !same_device(tensor, like) {
+        verify(tensor)?;
+    }
     Ok(from_native(&*ffi::moved_beside(as_native(tensor), as_native(like), non_blocking)?))
 }
 
 /// The tensor in pinned memory: itself, if it is there.
 pub(crate) fn pinned(tensor: &Tensor) -> Result<Tensor> {
+    verify(tensor)?;
     Ok(from_native(&*ffi::pinned(as_native(tensor))?))
 }
 
@@ -222,15 +252,14 @@ pub(crate) fn adopt_block(block: Block, bytes: usize, shape: &[i64], dtype: i8) 
     let mut block = Box::new(block);
     let data = block.bytes_mut()[..bytes].as_mut_ptr();
     // SAFETY: the range was just checked, and a block's memory does not move with it.
-    unsafe { adopt(data, bytes, shape, dtype, block) }
+    unsafe { adopt(data, bytes, shape, dtype, Owner::Memory(block)) }
 }
 
-/// Maps a file so that processes share its pages, and a write copies the page instead of changing
-/// the file. No swap is reserved for such copies, or a file larger than memory would be refused.
-pub(crate) fn map_privately(file: &std::fs::File) -> Result<MmapMut> {
-    // SAFETY: we never write to a saved file in place, and every value read from a tensor is
-    // treated as untrusted. Only another program that truncates the file can fault a read.
-    Ok(unsafe { MmapOptions::new().no_reserve_swap().map_copy(file) }?)
+/// A tensor on the mapping of a saved file, which it keeps alive.
+pub(crate) fn adopt_saved(tensor: MappedTensor, shape: &[i64], dtype: i8) -> Result<Tensor> {
+    let (data, bytes) = tensor.memory();
+    // SAFETY: that memory is writable, and stays mapped for as long as `tensor` lives.
+    unsafe { adopt(data, bytes, shape, dtype, Owner::File(tensor)) }
 }
 
 /// A tensor on part of a writable mapping, which it keeps alive.
@@ -248,7 +277,7 @@ pub(crate) fn adopt_mapped(
     );
     let data = mapping.as_mut_ptr().wrapping_add(offset);
     // SAFETY: the range was just checked to lie in the mapping.
-    unsafe { adopt(data, bytes, shape, dtype, Box::new(Arc::clone(mapping))) }
+    unsafe { adopt(data, bytes, shape, dtype, Owner::Memory(Box::new(Arc::clone(mapping)))) }
 }
 
 /// # Safety
@@ -258,11 +287,11 @@ unsafe fn adopt(
     bytes: usize,
     shape: &[i64],
     dtype: i8,
-    owner: Box<dyn Send>,
+    owner: Owner,
 ) -> Result<Tensor> {
     // SAFETY: the caller vouches for the memory. C++ returns the tensor from `new`, as tch expects.
     unsafe {
-        let tensor = ffi::adopt(data, bytes, shape, dtype, Box::new(Owner(owner)))?;
+        let tensor = ffi::adopt(data, bytes, shape, dtype, Box::new(owner))?;
         Ok(Tensor::from_ptr(tensor.cast()))
     }
 }

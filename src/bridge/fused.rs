@@ -102,7 +102,7 @@ fn field<T: FromValue + IntoValue + 'static>(
     set: fn(&mut Fused, T),
 ) {
     registry.method(CLASS, &format!("{name}() -> {schema_type}"), move |graph: Arc<Fused>| {
-        Ok(get(&graph))
+        graph.ensure_files_intact().map(|()| get(&graph))
     });
     let setter = move |cell: Arc<ArcSwap<Fused>>, value: T| {
         let mut changed = Fused::clone(&cell.load());

@@ -33,7 +33,9 @@ pub(super) fn register(registry: &mut Registry) {
          (int, str, Tensor)[] features, int? callback=None) -> NoneType",
         partition,
     );
-    registry.op("load_part(str path) -> $GraphPart", |path: PathBuf| Part::load(path));
+    registry.op("load_part(str path, bool verify=False) -> $GraphPart", |path: PathBuf, verify| {
+        if verify { Part::load_verified(path) } else { Part::load(path) }
+    });
     properties(registry);
 
     let arguments = format!("int callback, Tensor?[] seeds, int[][] fanouts, {OPTIONS}, {FILTERS}");

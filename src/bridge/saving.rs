@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tch::Tensor;
+
 use super::ffi::Class;
 use super::registry::Registry;
-use crate::Graph;
+use crate::{Graph, torch};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.method(
@@ -13,5 +15,9 @@ pub(super) fn register(registry: &mut Registry) {
         "save(str path) -> NoneType",
         |graph: Arc<Graph>, path: PathBuf| graph.save(path),
     );
-    registry.op("load_graph(str path) -> $Graph", |path: PathBuf| Graph::load(path));
+    registry.op("load_graph(str path, bool verify=False) -> $Graph", |path: PathBuf, verify| {
+        if verify { Graph::load_verified(path) } else { Graph::load(path) }
+    });
+    // For Python, before it copies a tensor that may lie in a file.
+    registry.op("_verify(Tensor values) -> ()", |values: Tensor| torch::verify(&values));
 }

@@ -1,5 +1,6 @@
 //! DGL's `FusedCSCSamplingGraph`: the fields and the constructor's checks.
 
+mod name;
 mod negative;
 mod on_gpu;
 mod pickle;
@@ -62,7 +63,7 @@ pub struct FusedCscSamplingGraph {
     node_attributes: Option<SharedAttributes>,
     edge_attributes: Option<SharedAttributes>,
     /// The shared-memory name that goes when this graph and its clones do.
-    _name: Option<Arc<shared_memory::Name>>,
+    _name: Option<Arc<name::Name>>,
 }
 
 impl FusedCscSamplingGraph {
@@ -114,6 +115,15 @@ impl FusedCscSamplingGraph {
             state::ensure_rows(name, tensor, num_edges, "edge")?;
         }
         Ok(())
+    }
+
+    /// Fails if one of its tensors lies in a file that has been overwritten.
+    pub(crate) fn ensure_files_intact(&self) -> Result<()> {
+        let attributes = [&self.node_attributes, &self.edge_attributes].into_iter().flatten();
+        [&self.indptr, &self.indices]
+            .into_iter()
+            .chain(attributes.flat_map(SharedAttributes::values))
+            .try_for_each(|tensor| crate::torch::layout_of(tensor).map(drop))
     }
 
     /// One less than the length of `indptr`.

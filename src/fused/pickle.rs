@@ -19,13 +19,16 @@ impl FusedCscSamplingGraph {
             ("node_type_offset", self.node_type_offset()),
             ("type_per_edge", self.type_per_edge()),
         ]);
-        Ok(present([
+        let state: State = present([
             ("independent_tensors", Some(tensors)),
             ("node_type_to_id", self.node_type_to_id.as_ref().map(encode_integers).transpose()?),
             ("edge_type_to_id", self.edge_type_to_id.as_ref().map(encode_integers).transpose()?),
             ("node_attributes", self.node_attributes()),
             ("edge_attributes", self.edge_attributes()),
-        ]))
+        ]);
+        // A copy of a saved tensor could no longer be compared with its checksum.
+        state.values().flat_map(Attributes::values).try_for_each(crate::torch::verify)?;
+        Ok(state)
     }
 
     /// The reverse of [`Self::state`], with the constructor's checks. Unknown keys are ignored.

@@ -5,10 +5,9 @@
 //! filled under another name and renamed, so a reader sees all of it or the one before. It is
 //! filled by `write`, so running out of room is an error and not SIGBUS.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Read, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::MmapRaw;
@@ -16,12 +15,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::FusedCscSamplingGraph;
+use super::name::{FOLDER, Name};
 use crate::error::{ensure, error};
 use crate::state::{Attributes, State};
 use crate::tensor::Array;
-use crate::{Error, Result, torch};
+use crate::{Error, Result, draft, file, torch};
 
-const FOLDER: &str = "/dev/shm";
 const MAGIC: [u8; 8] = *b"gbshm\0\0\x01";
 /// The magic word, the header's length and its digest.
 const PREFIX: usize = 8 + 8 + 32;
@@ -37,39 +36,11 @@ struct Stored {
 
 type Header = Vec<(String, Vec<Stored>)>;
 
-/// Removes a name when dropped, in the process that made it, if it is still the same object.
-#[derive(Debug)]
-pub(super) struct Name {
-    path: PathBuf,
-    /// Open, so that its inode number is not given to another file.
-    file: File,
-    process: u32,
-}
-
-impl Drop for Name {
-    fn drop(&mut self) {
-        let identity = |file: fs::Metadata| (file.dev(), file.ino());
-        let (ours, current) =
-            (self.file.metadata().map(identity), fs::metadata(&self.path).map(identity));
-        if self.process == crate::torch::process_id() && ours.is_ok() && ours.ok() == current.ok() {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-/// Any text is a name. The file shows its harmless characters, and its digest keeps names apart.
-fn path_of(name: &str) -> PathBuf {
-    let harmless = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let shown: String = name.chars().take(64).map(harmless).collect();
-    let digest = format!("{:x}", Sha256::digest(name));
-    [FOLDER, &format!("graphbolt.{shown}.{}", &digest[..32])].iter().collect()
-}
-
 impl FusedCscSamplingGraph {
     /// Copies the graph into shared memory, and returns the copy, which owns `name`.
     ///
-    /// A name in use passes to the new copy; graphs already loaded from it keep the old one.
-    /// The name is removed when the copy is dropped.
+    /// The name ends when the copy is dropped, or its process ends. Until then it is refused to
+    /// other processes. In this one it passes to a new copy, and graphs already loaded keep the old.
     ///
     /// ```
     /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
@@ -82,16 +53,11 @@ impl FusedCscSamplingGraph {
     pub fn copy_to_shared_memory(&self, name: &str) -> Result<Self> {
         let copy = || {
             self.check_shapes()?;
-            let file =
-                tempfile::Builder::new().prefix("graphbolt-unfinished.").tempfile_in(FOLDER)?;
+            Name::ensure_free(name)?;
+            let file = draft::unfinished_file(Path::new(FOLDER), "graphbolt-", 0o600)?;
             write(&self.state()?, file.as_file())?;
             let graph = Self::from_state(read(&file.reopen()?)?)?;
-            let path = path_of(name);
-            let file = file.persist(&path).map_err(|failure| failure.error)?;
-            Ok(Self {
-                _name: Some(Arc::new(Name { path, file, process: crate::torch::process_id() })),
-                ..graph
-            })
+            Ok(Self { _name: Some(Arc::new(Name::give(name, file)?)), ..graph })
         };
         copy().map_err(|error: Error| {
             error.within(format!("cannot copy to shared memory '{name}' in {FOLDER}"))
@@ -100,19 +66,7 @@ impl FusedCscSamplingGraph {
 
     /// Maps the graph that a process of this user copied to `name`. Writes are seen by all.
     pub fn load_from_shared_memory(name: &str) -> Result<Self> {
-        let load = || {
-            let file = File::options().read(true).write(true).open(path_of(name)).map_err(|cause| {
-                match cause.kind() {
-                    std::io::ErrorKind::NotFound => {
-                        error!("no such name; it lasts only as long as the graph that copy_to_shared_memory returned")
-                    }
-                    _ => cause.into(),
-                }
-            })?;
-            let (owner, user) = (file.metadata()?.uid(), rustix::process::geteuid().as_raw());
-            ensure!(owner == user, "it belongs to user {owner}, and this is user {user}");
-            Self::from_state(read(&file)?)
-        };
+        let load = || Self::from_state(read(&Name::open(name)?)?);
         load().map_err(|error| error.within(format!("cannot load shared memory '{name}'")))
     }
 }
@@ -135,10 +89,11 @@ fn write(state: &State, file: &File) -> Result<()> {
     let mut out = BufWriter::new(file);
     let front = [&MAGIC[..], &length, &Sha256::digest(&header), &header].concat();
     for part in std::iter::once(&front[..]).chain(arrays.iter().map(Array::bytes)) {
-        out.write_all(part)?;
+        file::write_in_steps(&mut out, part)?;
         out.write_all(&[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()])?;
     }
-    Ok(out.flush()?)
+    out.flush()?;
+    file::ensure_reads_were_sound()
 }
 
 fn read(mut file: &File) -> Result<State> {

@@ -9,16 +9,23 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use tch::Tensor;
 
-use crate::Result;
 use crate::cuda::{self, Gpu};
 use crate::tensor::Array;
 use crate::torch::{self, Layout};
+use crate::{Result, parallel};
 
 /// For each source: how it lies in memory, and torch's count of in-place writes to it.
 type Stamp = Vec<Layout>;
 
 fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
     sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
+}
+
+/// Builds an index, unless a source comes from a file that is damaged, or is overwritten meanwhile.
+fn verified<T>(sources: &[&Tensor], build: impl FnOnce() -> Result<T>) -> Result<T> {
+    sources.iter().copied().try_for_each(torch::verify)?;
+    let built = build();
+    stamp(sources).and(built)
 }
 
 fn checksum(values: &Tensor) -> Result<u64> {
@@ -53,7 +60,7 @@ impl Cached {
         sources: &[&Tensor],
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.get_for(stamp(sources)?, build)
+        self.get_for(stamp(sources)?, || verified(sources, build))
     }
 
     /// For an index that also comes from `weights`. If torch may not count the writes to
@@ -68,7 +75,7 @@ impl Cached {
         if let Some(Layout { version: version @ ..0, .. }) = stamp.last_mut() {
             *version = checksum(weights)? as i64;
         }
-        self.get_for(stamp, build)
+        self.get_for(stamp, || verified(&[sources, &[weights]].concat(), build))
     }
 
     fn get_for<T: Any + Send + Sync>(
@@ -86,6 +93,7 @@ impl Cached {
 
         let process = torch::process_id();
         while self.builder.swap(process, Ordering::Acquire) == process {
+            parallel::check_interrupt()?;
             std::thread::sleep(Duration::from_millis(1));
         }
         let _building = Building(&self.builder);

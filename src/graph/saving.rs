@@ -7,7 +7,7 @@ use crate::Result;
 use crate::file::{self, Format};
 
 /// A saved graph is its state, in a file.
-const FILE: Format = Format { kind: "graph", version: 1 };
+const FILE: Format = Format { kind: "graph", version: 2 };
 
 impl Graph {
     /// Writes the graph to a safetensors file. If that fails, or the process is killed, `path`
@@ -16,7 +16,8 @@ impl Graph {
         FILE.write(path.as_ref(), file::sections(&self.state()?)?)
     }
 
-    /// Maps a saved graph into memory, and reads its edges once to check them.
+    /// Maps a saved graph into memory, and checks it. Attributes over 64 MB are not read; such
+    /// times and weights are compared with their checksums when they are first used.
     ///
     /// ```
     /// use graphbolt::{Graph, GraphOptions};
@@ -30,6 +31,11 @@ impl Graph {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        FILE.read(path.as_ref(), Self::from_state)
+        FILE.read(path.as_ref(), false, Self::from_state)
+    }
+
+    /// As [`Self::load`], and compares all of the file with its checksums.
+    pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
+        FILE.read(path.as_ref(), true, Self::from_state)
     }
 }

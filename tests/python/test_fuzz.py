@@ -157,11 +157,20 @@ def change_bytes(rng, name, size):
     return rng.choice(forms)
 
 
+AS_FORMAT_1 = (
+    "notes = header['__metadata__']; notes['graphbolt.format'] = '1'; "
+    "del notes['graphbolt.checksums']"
+)
+
+
 def file_scripts(layout, endings):
     """`endings` maps the path of a sound file to the statement that loads its mutant, `raw`."""
     files = {path: world.read(path) for path in endings}
     split = {path: getattr(world, f"split_{layout}")(raw) for path, raw in files.items()}
-    everywhere = {path: list(places(header)) for path, (header, _) in split.items()}
+    everywhere = {
+        path: [it for it in places(header) if "graphbolt.checksums" not in it[0]]
+        for path, (header, _) in split.items()
+    }
 
     def generate(rng):
         path = rng.choice(list(files))
@@ -173,6 +182,8 @@ def file_scripts(layout, endings):
                 script.append(change_bytes(rng, "data", len(split[path][1])))
             else:
                 late.append(change_bytes(rng, "raw", len(files[path])))
+        if layout == "file" and rng.random() < 0.85:  # Or checksums would refuse nearly all.
+            script.insert(1, AS_FORMAT_1)
         return [*script, f"raw = join_{layout}(header, data)", *late, endings[path]]
 
     return generate

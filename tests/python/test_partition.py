@@ -2,11 +2,14 @@
 
 import json
 import os
+import signal
 import sys
+import time
 
 import numpy as np
 import pytest
 import torch
+from files import killed_writing, without_checksums
 from helpers import assert_same, fails, ids, random_csc
 from processes import run_script
 from ranks import small_graph
@@ -128,6 +131,68 @@ def test_an_interrupt_in_the_last_part_keeps_all_the_old_ones(tmp_path, monkeypa
     assert_same(read(tmp_path), before)
 
 
+def test_partitioning_again_leaves_no_old_part_and_all_other_files(tmp_path):
+    partition(small_graph(), tmp_path, 5)
+    others = ["notes.txt", "part-7.safetensors", "part-3.safetensors.bak"]
+    (tmp_path / others[0]).write_text("mine")
+    small_graph().save(tmp_path / others[1])
+    (tmp_path / others[2]).write_bytes((tmp_path / "part-3.safetensors").read_bytes())
+    partition(small_graph(), tmp_path, 2)
+    assert set(os.listdir(tmp_path)) == {"part-0.safetensors", "part-1.safetensors", *others}
+    assert not any(it.is_symlink() for it in tmp_path.iterdir())
+
+
+def runs(folder):
+    """The `(run, number of parts)` of each part that can be opened."""
+    paths = [it for it in folder.glob("part-*") if it.exists()]
+    return [
+        (it.run(), it.num_parts()) for it in map(torch.ops.graphbolt.load_part, map(str, paths))
+    ]
+
+
+def test_a_partition_killed_while_writing_keeps_the_old_parts(tmp_path):
+    partition(small_graph(), tmp_path, 3)
+    before = runs(tmp_path)
+    features = {"z": torch.zeros(60, 500)}
+    killed_writing(lambda: partition(small_graph(), tmp_path, 2, features=features), 30_000)
+    assert runs(tmp_path) == before
+    partition(small_graph(), tmp_path, 2)
+    assert len(read(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("moment", ["linked", "switched"])
+@pytest.mark.parametrize("count", [25, 40])
+def test_a_partition_killed_while_publishing_leaves_one_whole_run(tmp_path, moment, count):
+    graph, first = small_graph(), tmp_path / "part-0.safetensors"
+    partition(graph, tmp_path, 30)
+    old = first.stat().st_ino
+    if (pid := os.fork()) == 0:
+        try:
+            partition(graph, tmp_path, count)
+        finally:
+            os._exit(0)
+    while not (first.stat().st_ino != old or (moment == "linked" and first.is_symlink())):
+        assert os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None or (
+            first.stat().st_ino != old
+        )
+        time.sleep(0)
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+    found = runs(tmp_path)
+    assert found == [found[0]] * found[0][1]
+    graph.save(tmp_path / "graph")  # Any later writer in the folder tidies up.
+    (tmp_path / "graph").unlink()
+    assert runs(tmp_path) == found
+    assert len(read(tmp_path)) == len(found)
+
+
+def test_a_running_partition_is_not_taken_for_litter(tmp_path, monkeypatch):
+    monkeypatch.setattr(tqdm, "update", lambda *_: small_graph().save(tmp_path / "graph"))
+    partition(small_graph(), tmp_path, 2, progress=True)
+    (tmp_path / "graph").unlink()
+    assert len(read(tmp_path)) == 2
+
+
 @pytest.mark.parametrize(
     ("build", "key", "value"),
     [
@@ -146,6 +211,7 @@ def test_a_part_with_impossible_edge_ids_is_refused(tmp_path, build, key, value)
     start += json.loads(data[8:start])[key]["data_offsets"][0]
     data[start : start + 8] = value.to_bytes(8, "little", signed=True)
     path.write_bytes(data)
+    without_checksums(path)
     with fails(RuntimeError, "damaged"):
         torch.ops.graphbolt.load_part(str(path))
 

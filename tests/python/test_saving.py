@@ -51,9 +51,10 @@ def rewrite(path, change):
     path.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def test_format_1_of_a_plain_graph():
-    """This fixture and the next are never written again."""
-    graph = gb.load(FIXTURES / "graph-1-plain.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_of_a_plain_graph(version):
+    """These fixtures and the next are never written again."""
+    graph = gb.load(FIXTURES / f"graph-{version}-plain.safetensors", verify=True)
     assert (graph.num_nodes, graph.num_edges) == (5, 4)
     assert_same(graph.edges(), (ids([2, 0, 1, 2]), ids([0, 2, 0, 3])))
     assert_same(graph.edge_attributes, {"w": torch.tensor([0.5, 1.0, 2.0, 0.0])})
@@ -62,8 +63,9 @@ def test_format_1_of_a_plain_graph():
     assert graph.sample_neighbors([0, 3], -1, weight="w").indices.tolist() == [2, 1]
 
 
-def test_format_1_of_a_typed_graph():
-    graph, narrow = gb.load(FIXTURES / "graph-1-typed.safetensors"), torch.int32
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_of_a_typed_graph(version):
+    graph, narrow = gb.load(FIXTURES / f"graph-{version}-typed.safetensors"), torch.int32
     buys, follows = ("user", "buys", "item"), ("user", "follows", "user")
     tags = ("tag", "tags", "item")
     assert_same(graph.node_types, {"user": 3, "item": 2, "tag": 0})
@@ -149,7 +151,7 @@ def test_the_safetensors_package_reads_the_file(path):
     assert_same(tensors["node_attributes.0/x"], x)
     assert_same(tensors["relation.0/indptr"], ids([0, 2, 2, 3]))
     with safetensors.safe_open(path, "pt") as file:
-        assert file.metadata()["graphbolt.format"] == "1"
+        assert file.metadata()["graphbolt.format"] == "2"
     before = everything(copy.deepcopy(gb.load(path)))
     rewrite(path, lambda *_: None)
     assert_same(everything(gb.load(path)), before)
@@ -231,7 +233,9 @@ def test_a_kill_in_the_middle_leaves_the_old_file(path, limit):
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGXFSZ
     assert path.read_bytes() == before
+    assert len(os.listdir(path.parent)) == 2
     assert_round_trip(graph, path)
+    assert os.listdir(path.parent) == [path.name]
 
 
 def test_readers_see_whole_files_while_writers_race(tmp_path, path):
@@ -297,26 +301,17 @@ def test_truncation_at_every_length(path):
             gb.load(path)
 
 
-def test_a_changed_byte_gives_an_error_or_a_graph_that_works(path):
+def test_any_changed_byte_is_an_error(path):
     small(edge_attributes={"w": [1.0, 2.0, 3.0]}, node_names=["a", "é", "c"]).save(path)
-    whole, refusals = path.read_bytes(), []
+    whole = path.read_bytes()
     with path.open("r+b", buffering=0) as file:
         for at, byte in enumerate(whole):
             for flip in (1, 0x80):
                 os.pwrite(file.fileno(), bytes([byte ^ flip]), at)
-                try:
-                    graph = gb.load(path)
-                except REFUSED as error:
-                    refusals.append(str(error))
-                    continue
-                everything(graph)
-                (batch,) = gb.NodeLoader(graph, None, [-1], batch_size=9, prefetch=0)
-                found = batch.edge_ids
-                (found,) = found.values() if isinstance(found, dict) else [found]
-                assert sorted(found.tolist()) == [0, 1, 2]
+                with fails(RuntimeError, path.name):
+                    gb.load(path)
             os.pwrite(file.fileno(), bytes([byte]), at)
-    assert len(refusals) > len(whole)
-    assert [it for it in refusals if path.name not in it or "panick" in it] == []
+    assert gb.load(path).num_edges == 3
 
 
 @pytest.mark.parametrize(
@@ -341,7 +336,7 @@ def test_foreign_files(path, write, mention):
 @pytest.mark.parametrize(
     ("change", "mention"),
     [
-        (lambda notes, _: notes.update({"graphbolt.format": "2"}), "upgrade"),
+        (lambda notes, _: notes.update({"graphbolt.format": "3"}), "upgrade"),
         (lambda notes, _: notes.update({"graphbolt.kind": "matrix"}), "matrix"),
         (lambda notes, _: notes.update({"graphbolt.sections": "["}), "damaged"),
         (lambda _, tensors: tensors.pop("relation.0/indices"), "indices"),

@@ -1,5 +1,6 @@
 """Graphs in named shared memory, within one process and between several."""
 
+import contextlib
 import os
 import random
 import signal
@@ -7,6 +8,7 @@ import stat
 
 import pytest
 import torch
+from files import killed_writing
 from helpers import (
     FLOATS,
     GETTERS,
@@ -26,7 +28,7 @@ from helpers import (
     sample,
     strided,
 )
-from processes import HANG_SECONDS, copy_and_find, in_fork, needs_dev_shm
+from processes import HANG_SECONDS, SHM, copy_and_find, in_fork, needs_dev_shm
 
 
 @pytest.fixture
@@ -168,24 +170,65 @@ def test_a_forked_process_loads_and_writes(shm_name):
     assert sample(owner, [0], [-1]).indices.tolist() == [99, 2, 3]
 
 
-@needs_dev_shm
-def test_a_name_left_by_a_killed_process_is_read_and_then_reused(shm_name):
-    owner, path = copy_and_find(fused(), shm_name)
-    del owner
+def files_of(name):
+    return list(SHM.glob(f"graphbolt*{os.getpid()}-{name}.*"))
+
+
+@contextlib.contextmanager
+def owned_elsewhere(name):
+    """Another process has the name, and is killed on leaving. A child that it forked lives on."""
+    (ready, tell), (wait, release) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
-            _owner = fused([0, 1], [5]).copy_to_shared_memory(shm_name)
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.close(release)
+            _owner = fused([0, 1], [5]).copy_to_shared_memory(name)
+            if os.fork():
+                os.write(tell, b"!")
+            os.read(wait, 1)
         finally:
             os._exit(0)
+    os.close(tell)
     try:
-        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL
-        left = ops.load_from_shared_memory(shm_name)
-        assert_round_trip(from_fields(all_fields()), shm_name)
-        assert left.indices().tolist() == [5]
-        assert not path.exists()
+        assert os.read(ready, 1) == b"!"
+        yield release
     finally:
-        path.unlink(missing_ok=True)
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        os.close(ready), os.close(wait)
+
+
+@needs_dev_shm
+@pytest.mark.parametrize("then", ["load", "copy", "another name"])
+def test_a_name_is_its_owners_until_that_is_killed(then):
+    name = f"{os.getpid()}-killed"
+    with owned_elsewhere(name) as release:
+        with fails(RuntimeError, "in use by another process"):
+            fused().copy_to_shared_memory(name)
+        reader = ops.load_from_shared_memory(name)
+    assert files_of("killed")
+    if then == "load":
+        with fails(RuntimeError, "no such name"):
+            ops.load_from_shared_memory(name)
+    else:
+        assert_round_trip(fused(), name if then == "copy" else f"{name}-not")
+    assert files_of("killed") == []
+    assert reader.indices().tolist() == [5]
+    os.close(release)
+
+
+@needs_dev_shm
+def test_a_killed_copy_leaves_nothing_after_the_next(shm_name):
+    graph, limit = fused([0, 9000], torch.arange(9000)), 54_321
+
+    def litter():
+        return [it for it in SHM.glob("graphbolt-*.unfinished") if it.stat().st_size == limit]
+
+    killed_writing(lambda: graph.copy_to_shared_memory(shm_name), limit)
+    assert len(litter()) == 1
+    with fails(RuntimeError, "no such name"):
+        ops.load_from_shared_memory(shm_name)
+    assert_round_trip(graph, shm_name)
+    assert litter() == []
 
 
 def write_through_both(name, sent):

@@ -29,6 +29,18 @@ def test_format_1_of_graphs_and_matrices():
     assert_same((csr.indptr, csr.indices, csr.data), (ids([0, 1, 2]), ids([2, 2]), ids([4, 5])))
 
 
+@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize("kind", ["csc", "typed"])
+def test_format_2_of_parts_holds_what_format_1_does(kind, index):
+    def state(version):
+        path = FIXTURES / f"parts-{version}/{kind}/part-{index}.safetensors"
+        state = torch.ops.graphbolt.load_part(str(path), True).__getstate__()[0]
+        del state["part"]["run"]
+        return state
+
+    assert_same(state(2), state(1))
+
+
 @pytest.mark.parametrize("weights_only", [False, True])
 def test_results(weights_only):
     with torch.serialization.safe_globals(RESULTS):

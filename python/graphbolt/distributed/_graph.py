@@ -118,6 +118,7 @@ def load(
     *,
     backend: str | None = None,
     timeout: timedelta | None = None,
+    verify: bool = False,
 ) -> PartitionedGraph:
     """Opens this rank's part, and no other. Every rank calls it, after ``init_process_group``.
 
@@ -125,6 +126,7 @@ def load(
         folder: What :func:`partition` wrote, or a folder with only this rank's file from it.
         backend: Of the process group that the graph makes for itself. By default the world's.
         timeout: How long to wait for a rank that has stopped answering. By default the world's.
+        verify: Whether to check attributes over 64 MB too, as in :func:`graphbolt.load`.
     """
     if not (dist.is_available() and dist.is_initialized()):
         raise RuntimeError("call torch.distributed.init_process_group first, as under torchrun")
@@ -132,7 +134,8 @@ def load(
     native: Any = None
     found: Any
     try:
-        native = ops.load_part(as_path(os.path.join(folder, f"part-{rank}.safetensors")))
+        path = os.path.join(folder, f"part-{rank}.safetensors")
+        native = ops.load_part(as_path(path), bool(verify))
         found = native.index(), native.num_parts(), native.run()
     except (RuntimeError, TypeError) as error:
         found = str(error)

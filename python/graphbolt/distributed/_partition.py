@@ -25,7 +25,7 @@ def partition(
     """Writes ``folder/part-0.safetensors`` and so on. A part has its nodes' in-edges and rows.
 
     One process calls this. Rows stream from the graph to the files, so a saved graph and mapped
-    features may be larger than memory.
+    features may be larger than memory. The new parts replace the folder's old ones in one step.
 
     Args:
         graph: A graph, or the path of a saved one.

@@ -8,6 +8,7 @@ use crate::cpu::gather::gather_into;
 use crate::cpu::id::Ids;
 use crate::error::ensure;
 use crate::memory::Buffer;
+use crate::parallel::Pace;
 use crate::state::no_such_attribute;
 use crate::tensor::Array;
 use crate::{Attributes, Error, Result};
@@ -84,13 +85,14 @@ impl Part {
                 for Table { node_type, name, values, shape, width } in &tables {
                     let (count, width) = (counts[*node_type], *width);
                     let mut buffer = Buffer::<u8>::new(count.saturating_mul(width))?;
-                    let out = &mut buffer[..];
+                    let (out, mut pace) = (&mut buffer[..], Pace::default());
                     for (part, reader) in readers.iter_mut().enumerate() {
                         let places = routes[*node_type].to(part).1;
                         let rows = reader.take::<u8>(places.len() * width)?.chunks(width.max(1));
-                        rows.zip(places).for_each(|(row, &at)| {
-                            out[at as usize * width..][..width].copy_from_slice(row)
-                        });
+                        for (row, &at) in rows.zip(places) {
+                            pace.advance(width)?;
+                            out[at as usize * width..][..width].copy_from_slice(row);
+                        }
                     }
                     let shape = [&[count as i64], &shape[1..]].concat();
                     fetched[*node_type]

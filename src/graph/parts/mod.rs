@@ -1,6 +1,6 @@
 //! A graph in parts. A node's owner has its attributes and its in-edges, and samples for it.
 //!
-//! Format 1 of a part is a graph's state (see `pickle.rs`) with the whole graph's counts and ids, but
+//! A part is a graph's state (see `pickle.rs`) with the whole graph's counts and ids, but
 //! with rows only for the nodes that the part owns, in ascending order. It adds these sections:
 //!
 //! - `part`: `index`, `count` and `run`, a random number that the parts of one partition share.
@@ -28,11 +28,18 @@ use crate::tensor::{Array, Shared};
 use crate::{Result, State, ids};
 use owners::Owners;
 
-const FILE: Format = Format { kind: "part of a graph", version: 1 };
+const FILE: Format = Format { kind: "part of a graph", version: 2 };
 
 /// Where [`Graph::partition`] writes a part.
 pub fn part_path(folder: impl AsRef<Path>, index: usize) -> PathBuf {
     folder.as_ref().join(format!("part-{index}.safetensors"))
+}
+
+/// Whether [`Graph::partition`] wrote this file, and it still has such a name.
+fn is_part(path: &Path) -> bool {
+    let index =
+        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("part-")?.parse().ok());
+    index.is_some_and(|index| path.ends_with(part_path("", index))) && FILE.is_kind_of(path)
 }
 
 /// One process's share of a partitioned graph.
@@ -72,9 +79,14 @@ pub struct Part {
 }
 
 impl Part {
-    /// Maps one part's file into memory, and checks it.
+    /// Maps one part's file into memory, and checks it as [`Graph::load`] does.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        FILE.read(path.as_ref(), Self::from_state)
+        FILE.read(path.as_ref(), false, Self::from_state)
+    }
+
+    /// As [`Self::load`], and compares all of the file with its checksums.
+    pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
+        FILE.read(path.as_ref(), true, Self::from_state)
     }
 
     pub(crate) fn state(&self) -> State {

@@ -9,7 +9,8 @@ use crate::cpu::csr;
 use crate::cpu::group::{Grouped, group_by_row};
 use crate::cpu::id::{self, Ids};
 use crate::error::{ensure, error};
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
+use crate::parallel::Pace;
 use crate::state::{Attributes, take};
 use crate::tensor::Array;
 
@@ -75,8 +76,11 @@ impl Owners {
         if array.kind() != Some(Kind::Int16) {
             return Err(array.wrong_dtype("int16"));
         }
-        let (mut ours, mut before) = (Vec::with_capacity(total / 64 + 2), 0);
+        let (mut ours, mut before) = (Vec::new(), 0);
+        memory::reserve(&mut ours, total / 64 + 2)?;
+        let mut pace = Pace::default();
         for block in listed(&array).chunks(64) {
+            pace.advance(block.len())?;
             ensure!(block.iter().all(|&part| (part as usize) < count), "a node has no part");
             let bits = (0..)
                 .zip(block)
@@ -117,7 +121,11 @@ impl Owners {
 
     pub(super) fn nodes(&self) -> Result<Buffer<i64>> {
         let mut nodes = Buffer::new(self.owned())?;
-        nodes.iter_mut().zip(self.runs().flatten()).for_each(|(out, node)| *out = node as i64);
+        let mut pace = Pace::default();
+        for (out, node) in nodes.iter_mut().zip(self.runs().flatten()) {
+            pace.advance(1)?;
+            *out = node as i64;
+        }
         Ok(nodes)
     }
 

@@ -10,11 +10,12 @@ use std::path::Path;
 use tch::{Kind, Tensor};
 
 use super::owners::{MAX_PARTS, Owners};
-use super::{FILE, part_path};
+use super::{FILE, is_part, part_path};
 use crate::cpu::id::{Ids, with_ids};
-use crate::draft::Draft;
+use crate::draft::{FileSet, cannot_save};
 use crate::error::ensure;
 use crate::file::{self, Entry, Sections};
+use crate::parallel::Pace;
 use crate::state::{self, TypeIds, encode_integers};
 use crate::tensor::{Array, Described, Shared};
 use crate::{Attributes, Graph, Result, State, ids};
@@ -64,7 +65,7 @@ struct Meter<'a> {
 impl Meter<'_> {
     fn write(&self, out: &mut dyn Write, bytes: &[u8]) -> Result<()> {
         for bytes in bytes.chunks(STEP) {
-            out.write_all(bytes)?;
+            file::write_in_steps(out, bytes)?;
             let before = self.done.replace(self.done.get() + bytes.len());
             if self.done.get() / STEP > before / STEP {
                 self.tell()?;
@@ -80,8 +81,8 @@ impl Meter<'_> {
 
 impl Graph {
     /// Writes the graph and its attributes into `folder`, as a file for each
-    /// [`Part`](crate::distributed::Part). The nodes' names are left out. Until all the parts are
-    /// written, the folder keeps those that it held.
+    /// [`Part`](crate::distributed::Part). The nodes' names are left out. The new parts replace
+    /// all those that the folder held, in one step.
     pub fn partition(&self, folder: impl AsRef<Path>, options: PartitionOptions<'_>) -> Result<()> {
         let count = options.num_parts;
         ensure!(
@@ -115,7 +116,7 @@ impl Graph {
         std::fs::create_dir_all(folder).map_err(|error| {
             crate::Error::from(error).within(format!("cannot make '{}'", folder.display()))
         })?;
-        let mut drafts = Vec::new();
+        let mut files = FileSet::new(folder).map_err(|error| cannot_save(folder, error))?;
         for index in 0..count {
             let header = [("index", index as i64), ("count", count as i64), ("run", run)];
             let mut added = State::from([(
@@ -135,10 +136,12 @@ impl Graph {
             let mut sections = file::sections(&state)?;
             sections.extend(file::sections(&added)?);
             graph.cut(&mut sections, &owners, &meter)?;
-            drafts.push(FILE.draft(&part_path(folder, index), sections)?);
+            let path = part_path(folder, index);
+            let written = files.add(&path, |file| FILE.write_to(file, sections));
+            written.map_err(|error| cannot_save(&path, error))?;
         }
         meter.tell()?;
-        drafts.into_iter().try_for_each(Draft::publish)
+        files.publish(is_part).map_err(|error| cannot_save(folder, error))
     }
 
     fn with_features(&self, options: &PartitionOptions<'_>) -> Result<Self> {
@@ -241,7 +244,11 @@ fn for_each_run(
     let array = indptr.map(|indptr| Array::vector("indptr", indptr)).transpose()?;
     let offsets: Option<Ids<'_>> = array.as_ref().map(Array::ids).transpose()?;
     let place = |node: usize| offsets.map_or(node, |offsets| offsets.get(node) as usize);
-    owners.runs().try_for_each(|run| visit(place(run.start)..place(run.end)))
+    let mut pace = Pace::default();
+    owners.runs().try_for_each(|run| {
+        pace.advance(1)?;
+        visit(place(run.start)..place(run.end))
+    })
 }
 
 /// The rows of `values` that belong to the owned nodes, or to their edges.
@@ -264,6 +271,7 @@ fn rows<'a>(
         crate::torch::layout_of(values)?.item_size * entry.shape[1..].iter().product::<usize>();
     let step = (STEP / width.max(1)).max(1);
     entry.write = Box::new(move |out| {
+        crate::torch::verify(values)?;
         let (mut start, mut window) = (0, values.f_narrow(0, 0, 0)?);
         let mut len = 0;
         for_each_run(indptr, owners, |mut run| {
@@ -297,8 +305,9 @@ fn offsets<'a>(indptr: &'a Tensor, owners: &'a Owners, is_own: bool) -> Result<E
         is_own: bool,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let mut total = 0;
+        let (mut total, mut pace) = (0, Pace::default());
         for node in owners.runs().flatten() {
+            pace.advance(1)?;
             out.write_all(bytemuck::bytes_of(&if is_own { O::of(total) } else { indptr[node] }))?;
             total += indptr[node + 1].index().saturating_sub(indptr[node].index());
         }
