@@ -34,7 +34,7 @@ def test_sending_a_graph_moves_nothing_that_a_running_call_reads():
     addresses = [tensor.data_ptr() for tensor in before]
     received = ForkingPickler.loads(ForkingPickler.dumps(graph))
     assert [tensor.data_ptr() for tensor in before] == addresses
-    assert all(tensor.is_shared() for tensor in graph.csc(weight="w"))
+    assert [tensor.data_ptr() for tensor in graph.csc(weight="w")] == addresses
     assert received.sample_neighbors([0], 2, weight="w").indices.tolist() == [1]
 
 
