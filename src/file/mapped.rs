@@ -32,6 +32,8 @@ const SMALL: usize = 64 << 20;
 const STEP: usize = 256 << 10;
 /// Linux lets a writer in after 45 seconds, unless it is set otherwise.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Less than it takes to open a file, write to it and close it.
+const CHECK_MICROS: u64 = 5;
 /// A lease does not stop a writer on another machine, so the times are still compared this often.
 const LEASED_CHECK_MICROS: u64 = 1000;
 /// Each takes two file descriptors. Beyond this many, small files are copied as they are loaded.
@@ -152,7 +154,7 @@ impl MappedFile {
             self.detach()?;
             self.lease.store(None);
         }
-        self.ensure_intact()
+        self.ensure_intact_now()
     }
 
     fn verify(&self, extent: usize) -> Result<()> {
@@ -248,15 +250,30 @@ impl MappedFile {
             .ok_or_else(|| error!("there is no room for a copy"))
     }
 
-    /// Fails if the pages may no longer hold what was loaded.
+    /// Fails if the pages may no longer hold what was loaded. One call asks this dozens of times, so
+    /// the file is not looked at again within a moment.
     pub(super) fn ensure_intact(&self) -> Result<()> {
-        let is_due = match self.state.load(SeqCst) {
-            LEASED => {
-                let now = self.opened.elapsed().as_micros() as u64;
-                let is_due = now >= self.last_check.load(SeqCst) + LEASED_CHECK_MICROS;
-                is_due.then(|| self.last_check.store(now, SeqCst)).is_some()
+        self.ensure_intact_within(CHECK_MICROS)
+    }
+
+    /// As [`Self::ensure_intact`], and it misses no write from this machine, however recent.
+    pub(super) fn ensure_intact_now(&self) -> Result<()> {
+        self.ensure_intact_within(0)
+    }
+
+    fn ensure_intact_within(&self, micros: u64) -> Result<()> {
+        let is_over = |micros: u64| {
+            let now = self.opened.elapsed().as_micros() as u64;
+            let is_over = now.saturating_sub(self.last_check.load(SeqCst)) >= micros;
+            if is_over {
+                self.last_check.store(now, SeqCst);
             }
-            state => state == EXPOSED,
+            is_over
+        };
+        let is_due = match self.state.load(SeqCst) {
+            LEASED => is_over(LEASED_CHECK_MICROS),
+            EXPOSED => is_over(micros),
+            _ => false,
         };
         let checked = if is_due { self.look_for_writes() } else { Ok(()) };
         match self.state.load(SeqCst) {
@@ -353,7 +370,7 @@ impl MappedTensor {
             return Ok(());
         }
         self.file.verify(self.extent).or_else(|error| {
-            self.ensure_intact()?;
+            self.file.ensure_intact_now()?;
             Err(self.file.cannot_read(error))
         })
     }

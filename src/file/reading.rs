@@ -24,10 +24,12 @@ impl Reading {
 
 impl Drop for Reading {
     fn drop(&mut self) {
-        if self.0.ensure_intact().is_ok() {
+        let is_ours = |file: &Arc<MappedFile>| Arc::ptr_eq(file, &self.0);
+        // The last reading of the file to end looks for all of them.
+        let is_last = FILES.with_borrow(|files| files.iter().filter(|it| is_ours(it)).count() == 1);
+        if !is_last || self.0.ensure_intact_now().is_ok() {
             FILES.with_borrow_mut(|files| {
-                let at = files.iter().rposition(|file| Arc::ptr_eq(file, &self.0));
-                at.map(|at| files.swap_remove(at))
+                files.iter().rposition(is_ours).map(|at| files.remove(at))
             });
         }
     }
@@ -39,7 +41,7 @@ pub(crate) fn ensure_reads_were_sound() -> Result<()> {
         return Ok(());
     }
     let files = FILES.take();
-    files.iter().try_for_each(|file| file.ensure_intact())?;
+    files.chunk_by(Arc::ptr_eq).try_for_each(|same| same[0].ensure_intact_now())?;
     FILES.set(files);
     Ok(())
 }
