@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use tch::{Kind, Tensor};
 
-use crate::cpu::csr;
 use crate::cpu::id::{self, Id, with_ids};
+use crate::cpu::{csr, order};
 use crate::cuda::{self, Gpu, on_host};
 use crate::tensor::{Array, Described};
-use crate::{Result, torch};
+use crate::{Result, parallel, torch};
 
 /// The least and the greatest id, or `None` if there is none.
 pub(crate) fn bounds(name: &str, ids: &Tensor) -> Result<Option<(i64, i64)>> {
@@ -123,6 +123,27 @@ pub(crate) fn range_beside(like: &Tensor, range: Range<usize>, kind: Kind) -> Re
         Kind::Int => id::tabulate(range.len(), |at| i32::of(range.start + at))?.into_tensor(),
         _ => id::tabulate(range.len(), |at| i64::of(range.start + at))?.into_tensor(),
     }
+}
+
+/// `value` as a tensor that mixes with ids of either width, on any device. If a call that takes a
+/// number instead runs out of memory, tch panics.
+pub(crate) fn scalar(value: i64) -> Result<Tensor> {
+    Ok(Tensor::f_from_slice(&[value])?.f_squeeze()?)
+}
+
+/// `ids + step`, in a new tensor.
+pub(crate) fn shifted(ids: &Tensor, step: i64) -> Result<Tensor> {
+    parallel::check_interrupt()?;
+    Ok(ids.f_add(&scalar(step)?)?)
+}
+
+/// The int64 positions that sort `ids`, which lie in `0..count`, stably.
+pub(crate) fn stable_order(ids: &Tensor, count: usize) -> Result<Tensor> {
+    // ATen's sort cannot be interrupted.
+    if cuda::holds(ids) || ids.numel() <= order::SHORT {
+        return Ok(ids.f_argsort_stable(true, 0, false)?);
+    }
+    order::stable_order(Array::vector("ids", ids)?.ids()?, count)?.into_tensor()
 }
 
 /// ATen's stable sort of valid `rows`: int64 offsets, and the positions in that order.

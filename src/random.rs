@@ -45,6 +45,6 @@ pub(crate) fn next_key(seed: Option<u64>) -> Key {
 /// The numbers `0..count` in uniformly random order, as int64. A `seed` fixes it on every machine.
 pub fn random_permutation(count: usize, seed: Option<u64>) -> Result<tch::Tensor> {
     let mut order = crate::cpu::id::range::<i64>(count)?;
-    next_key(seed).shuffle(&mut order);
+    crate::cpu::order::shuffle(next_key(seed), &mut order)?;
     order.into_tensor()
 }

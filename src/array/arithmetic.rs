@@ -5,7 +5,7 @@ use tch::{Device, Kind, Tensor};
 use super::{ensure_alike, ensure_fits, id_array};
 use crate::error::error;
 use crate::tensor::Array;
-use crate::{Result, parallel};
+use crate::{Result, ids, parallel};
 
 /// One side of an operation. At least one side is an array.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ pub fn div<'a>(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Result<T
 pub fn lt(a: &Tensor, scalar: i64) -> Result<Tensor> {
     let (_, kind) = id_array("a", a)?;
     ensure_fits("the scalar", scalar, kind)?;
-    Ok(a.f_lt(scalar)?.f_to_kind(kind)?)
+    Ok(a.f_lt_tensor(&ids::scalar(scalar)?)?.f_to_kind(kind)?)
 }
 
 /// Both sides as arrays of one length, once `operation` is known to be safe on them.

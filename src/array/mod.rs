@@ -24,10 +24,13 @@ pub use arithmetic::{Operand, add, div, lt, mul, sub};
 pub use pack::{Pad, concat_slices, pack};
 pub use relabel::relabel_;
 
+use crate::Result;
+use crate::cpu::csr;
 use crate::cpu::id::{self, with_ids};
 use crate::error::{ensure, error};
+use crate::memory::{self, Buffer};
+use crate::parallel::Pace;
 use crate::tensor::Array;
-use crate::{Error, Result, memory};
 
 fn kind_of_bits(bits: i64) -> Result<Kind> {
     match bits {
@@ -162,13 +165,16 @@ pub fn repeat(values: &Tensor, repeats: &Tensor) -> Result<Tensor> {
     let array = Array::vector("repeats", repeats)?;
     array.ensure_len(num_values(values)?, "values")?;
     let counts = array.ids()?;
-    let total = (0..counts.len()).try_fold(0_usize, |total, at| {
+    let mut buffer = Buffer::<i64>::new(counts.len() + 1)?;
+    let (offsets, mut pace) = (&mut buffer[..], Pace::default());
+    offsets[0] = 0;
+    for at in 0..counts.len() {
+        pace.advance(1)?;
         let count = counts.get(at);
         ensure!(count >= 0, "repeats[{at}] must be 0 or more, not {count}");
-        Ok::<_, Error>(total.saturating_add(count as usize))
-    })?;
-    // The result, and the index that ATen makes on the way.
-    memory::ensure_available(total.saturating_mul(16))?;
-    let counts = counts.convert::<i64>()?.into_tensor()?;
-    Ok(values.f_repeat_interleave_self_tensor(&counts, 0, total as i64)?)
+        offsets[at + 1] = offsets[at].saturating_add(count);
+    }
+    // The result, and the index that it is taken by.
+    memory::ensure_available((offsets[counts.len()] as usize).saturating_mul(16))?;
+    crate::index_select(values, &csr::expand::<_, i64>(offsets)?.into_tensor()?)
 }

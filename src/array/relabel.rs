@@ -3,7 +3,9 @@
 use tch::{Device, Kind, Tensor};
 
 use super::id_array;
-use crate::error::ensure;
+use crate::error::{ensure, error};
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, carve};
 use crate::torch::{self, Layout};
 use crate::{Result, unique_and_compact};
 
@@ -22,7 +24,12 @@ use crate::{Result, unique_and_compact};
 pub fn relabel_(arrays: &[Tensor]) -> Result<Tensor> {
     let (mut distinct, mut layouts, mut width) = (Vec::new(), Vec::new(), None);
     let mut seen = std::collections::HashSet::new();
+    seen.try_reserve(arrays.len())
+        .map_err(|_| error!(Memory, "too many arrays to allocate for"))?;
+    memory::reserve(&mut distinct, arrays.len())?;
+    memory::reserve(&mut layouts, arrays.len())?;
     for (at, tensor) in arrays.iter().enumerate() {
+        parallel::check_interrupt()?;
         let name = format!("arrays[{at}]");
         let (array, kind) = id_array(&name, tensor)?;
         if *width.get_or_insert(kind) != kind {
@@ -60,7 +67,7 @@ fn overlap(layouts: &mut [Layout]) -> Result<bool> {
     if layouts.iter().any(|layout| layout.stride == 0) {
         return Ok(true);
     }
-    layouts.sort_by_key(|layout| layout.address);
+    layouts.sort_unstable_by_key(|layout| layout.address);
     if layouts
         .windows(2)
         .all(|pair| pair[0].address + (pair[0].len - 1) * step(&pair[0]) < pair[1].address)
@@ -68,10 +75,14 @@ fn overlap(layouts: &mut [Layout]) -> Result<bool> {
         return Ok(false);
     }
     // Interleaved, as the rows of a transposed matrix are.
-    let addresses = layouts
-        .iter()
-        .flat_map(|layout| (layout.address as i64..).step_by(step(layout)).take(layout.len));
-    let addresses = Tensor::f_from_slice(&addresses.collect::<Vec<_>>())?;
+    let mut addresses = Buffer::<i64>::new(layouts.iter().map(|layout| layout.len).sum())?;
+    let mut rest = &mut addresses[..];
+    for layout in &*layouts {
+        parallel::check_interrupt()?;
+        let own = (layout.address as i64..).step_by(step(layout));
+        carve(&mut rest, layout.len).iter_mut().zip(own).for_each(|(out, address)| *out = address);
+    }
+    let addresses = addresses.into_tensor()?;
     let none = addresses.f_narrow(0, 0, 0)?;
     Ok(unique_and_compact(&addresses, &none, &none)?.0.numel() < addresses.numel())
 }

@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::registry::Registry;
 use crate::tensor::Array;
-use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda};
+use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda, memory};
 
 const OPTIONS: &str = "str? weight=None, float? termination_prob=None, \
                        Tensor? stepwise_termination_prob=None, int? seed=None";
@@ -30,7 +30,7 @@ fn options(
             return Err(array.wrong_dtype("floating"));
         }
         let column = array.column()?;
-        Ok((0..array.len()).map(|step| column.real(step)).collect())
+        memory::collect((0..array.len()).map(|step| column.real(step)))
     };
     Ok(WalkOptions {
         weight,

@@ -53,11 +53,17 @@ pub(crate) fn num_rows(indptr_len: usize) -> Result<usize> {
     indptr_len.checked_sub(1).ok_or_else(|| error!("indptr is empty; it needs at least one offset"))
 }
 
+fn ensure_spans<O: Id>(indptr: &[O], rows: usize, entries: usize) -> Result<()> {
+    parallel::in_pieces(0..rows, |mut rows| {
+        rows.try_for_each(|row| Span::of(indptr, row, entries).map(drop))
+    })
+}
+
 /// Checks that `indptr` climbs from 0 to `entries`.
 pub(crate) fn validate<O: Id>(indptr: &[O], entries: usize) -> Result<()> {
     let rows = num_rows(indptr.len())?;
     ensure!(indptr[0].wide() == 0, "indptr must start at 0, not {}", indptr[0]);
-    (0..rows).try_for_each(|row| Span::of(indptr, row, entries).map(drop))?;
+    ensure_spans(indptr, rows, entries)?;
     let last = indptr[rows];
     ensure!(last.index() == entries, "indptr ends at {last}, but indices has {entries} elements");
     Ok(())
@@ -66,7 +72,7 @@ pub(crate) fn validate<O: Id>(indptr: &[O], entries: usize) -> Result<()> {
 /// How many entries the rows of `indptr` have together. It need not start at 0.
 pub(crate) fn total<O: Id>(indptr: &[O]) -> Result<usize> {
     let rows = num_rows(indptr.len())?;
-    (0..rows).try_for_each(|row| Span::of(indptr, row, i64::MAX as usize).map(drop))?;
+    ensure_spans(indptr, rows, i64::MAX as usize)?;
     Ok(indptr[rows].index().saturating_sub(indptr[0].index()))
 }
 

@@ -10,7 +10,7 @@ use super::id::{self, Id};
 use super::simd::prefetch_run;
 use crate::error::error;
 use crate::memory::{self, Buffer};
-use crate::parallel::{self, carve};
+use crate::parallel::{self, carve, in_pieces};
 use crate::{Error, Result};
 
 const MAX_BANDS: usize = 256;
@@ -100,6 +100,7 @@ pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
     }
     let tasks = rows.chunks(step).zip(streams).enumerate();
     parallel::for_each_with(tasks, |held, (task, (rows, mut streams))| {
+        memory::resize(held, bands, [(0, A::zeroed(), B::zeroed()); HELD])?;
         spread(rows, |at| entry(task * step + at), shift, &mut streams, held)
             .ok_or_else(|| changed(name))
     })?;
@@ -112,7 +113,7 @@ pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
         (before - len, starts, rest.carve(len))
     });
     parallel::for_each_with(tasks, |scratch, (offset, starts, band)| {
-        sort_band(offset, starts, band, scratch)?.ok_or_else(|| changed(name))
+        sort_band(name, offset, starts, band, scratch)
     })?;
     indptr[num_rows] = O::of(len);
     Ok(Grouped { indptr, first, second })
@@ -128,10 +129,9 @@ fn spread<R: Id, A: Pod, B: Pod>(
     entry: impl Fn(usize) -> (A, B),
     shift: u32,
     streams: &mut [Stream<'_, A, B>],
-    held: &mut Vec<[(u32, A, B); HELD]>,
+    held: &mut [[(u32, A, B); HELD]],
 ) -> Option<()> {
-    held.resize(streams.len(), [(0, A::zeroed(), B::zeroed()); HELD]);
-    let (held, mut counts) = (&mut held[..], [0_u8; MAX_BANDS]);
+    let mut counts = [0_u8; MAX_BANDS];
     for (at, row) in rows.iter().map(|row| row.index()).enumerate() {
         let (band, (a, b)) = (row >> shift, entry(at));
         let (held, count) = (held.get_mut(band)?, usize::from(*counts.get(band)?) % HELD);
@@ -147,35 +147,43 @@ fn spread<R: Id, A: Pod, B: Pod>(
 
 /// Sorts a band whose entries start at `offset`, and writes where each of its rows starts.
 fn sort_band<O: Id, A: Pod, B: Pod>(
+    name: &str,
     offset: usize,
     starts: &mut [O],
     band: Stream<'_, A, B>,
     (next, sorted): &mut (Vec<O>, Vec<(A, B)>),
-) -> Result<Option<()>> {
+) -> Result<()> {
     next.clear();
-    next.resize(starts.len(), O::of(0));
-    let next = &mut next[..];
-    for &row in &*band.rows {
-        let Some(count) = next.get_mut(row as usize) else { return Ok(None) };
-        *count = O::of(count.index() + 1);
-    }
+    memory::resize(next, starts.len(), O::of(0))?;
+    let (next, len) = (&mut next[..], band.rows.len());
+    in_pieces(0..len, |piece| {
+        for &row in &band.rows[piece] {
+            let count = next.get_mut(row as usize).ok_or_else(|| changed(name))?;
+            *count = O::of(count.index() + 1);
+        }
+        Ok(())
+    })?;
     let mut total = 0;
     for (start, next) in starts.iter_mut().zip(next.iter_mut()) {
         *start = O::of(offset + total);
         total += std::mem::replace(next, O::of(total)).index();
     }
-    if let Some(more) = total.checked_sub(sorted.len()) {
-        memory::reserve(sorted, more)?;
-        sorted.resize(total, (A::zeroed(), B::zeroed()));
-    }
-    let sorted = &mut sorted[..total];
-    for ((&row, &a), &b) in band.rows.iter().zip(&*band.first).zip(&*band.second) {
-        let at = next[row as usize].index();
-        (sorted[at], next[row as usize]) = ((a, b), O::of(at + 1));
-    }
-    band.first.iter_mut().zip(&*sorted).for_each(|(out, entry)| *out = entry.0);
-    band.second.iter_mut().zip(&*sorted).for_each(|(out, entry)| *out = entry.1);
-    Ok(Some(()))
+    memory::resize(sorted, len.max(sorted.len()), (A::zeroed(), B::zeroed()))?;
+    let sorted = &mut sorted[..len];
+    in_pieces(0..len, |piece| {
+        let entries = band.first[piece.clone()].iter().zip(&band.second[piece.clone()]);
+        for (&row, (&a, &b)) in band.rows[piece].iter().zip(entries) {
+            let at = next[row as usize].index();
+            (sorted[at], next[row as usize]) = ((a, b), O::of(at + 1));
+        }
+        Ok(())
+    })?;
+    in_pieces(0..len, |piece| {
+        let sorted = &sorted[piece.clone()];
+        band.first[piece.clone()].iter_mut().zip(sorted).for_each(|(out, entry)| *out = entry.0);
+        band.second[piece].iter_mut().zip(sorted).for_each(|(out, entry)| *out = entry.1);
+        Ok(())
+    })
 }
 
 #[cfg(test)]

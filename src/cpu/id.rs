@@ -177,7 +177,9 @@ pub(crate) fn range<I: Id>(len: usize) -> Result<Buffer<I>> {
 pub(crate) fn ensure_permutation<I: Id>(name: &str, ids: &[I]) -> Result<()> {
     let mut buffer = Buffer::<u64>::zeroed(ids.len().div_ceil(64))?;
     let seen = &mut buffer[..];
+    let mut pace = parallel::Pace::default();
     for (at, id) in ids.iter().enumerate() {
+        pace.advance(1)?;
         ids.get(at + 32).inspect(|later| super::simd::prefetch(seen, later.index() / 64));
         if id.index() >= ids.len() {
             return Err(out_of_range(name, at, id.wide(), ids.len(), "positions"));
@@ -201,8 +203,10 @@ pub(crate) fn invert<I: Id>(name: &str, permutation: &[I]) -> Result<Buffer<I>> 
     let (len, unset) = (permutation.len(), I::of(usize::MAX));
     let mut buffer = Buffer::new(len)?;
     let inverse = &mut buffer[..];
-    inverse.fill(unset);
+    parallel::fill_in_pieces(inverse, unset)?;
+    let mut pace = parallel::Pace::default();
     for (at, &id) in permutation.iter().enumerate() {
+        pace.advance(1)?;
         permutation.get(at + 32).inspect(|later| super::simd::prefetch(inverse, later.index()));
         let slot = inverse.get_mut(id.index());
         let slot = slot.ok_or_else(|| out_of_range(name, at, id.wide(), len, "positions"))?;

@@ -1,5 +1,7 @@
 //! Set membership: a bitmap where the set's range allows one, else a hash table.
 
+use std::ops::Range;
+
 use super::id::{self, Id};
 use super::id_table::{Slots, Table, Word, with_slots};
 use crate::memory::Buffer;
@@ -11,7 +13,7 @@ pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {
     let reach = high.abs_diff(low);
     let offset = move |id: &I| id.wide().wrapping_sub(low) as u64;
     // The filter matters only if another thread writes to `members`.
-    let offsets = members.iter().map(offset).filter(|&offset| offset <= reach);
+    let offsets = |piece: Range<usize>| members[piece].iter().map(offset).filter(|&it| it <= reach);
     let mut found = Buffer::new(elements.len())?;
 
     // Worth it while clearing the bitmap costs less than hashing would.
@@ -19,7 +21,10 @@ pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {
         // A last word of zeros answers for everything out of range.
         let mut bitmap = Buffer::<u64>::zeroed(reach as usize / 64 + 2)?;
         let words = &mut bitmap[..];
-        offsets.for_each(|offset| words[offset as usize / 64] |= 1 << (offset % 64));
+        parallel::in_pieces(0..members.len(), |piece| {
+            offsets(piece).for_each(|offset| words[offset as usize / 64] |= 1 << (offset % 64));
+            Ok(())
+        })?;
         let (words, last) = (&*words, words.len() - 1);
         parallel::zip_chunks(elements, &mut found, move |_, elements, found| {
             for (found, offset) in found.iter_mut().zip(elements.iter().map(offset)) {
@@ -32,7 +37,10 @@ pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {
 
     with_slots!(&mut Table::new(reach, members.len())?, |slots| {
         let slots = &mut slots[..];
-        offsets.for_each(|offset| *slots.entry(offset) = Word::of(1));
+        parallel::in_pieces(0..members.len(), |piece| {
+            offsets(piece).for_each(|offset| *slots.entry(offset) = Word::of(1));
+            Ok(())
+        })?;
         let slots = &*slots;
         parallel::zip_chunks(elements, &mut found, |_, elements, found| {
             for (at, (found, id)) in found.iter_mut().zip(elements).enumerate() {

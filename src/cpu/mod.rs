@@ -12,6 +12,7 @@ mod id_table;
 pub(crate) mod isin;
 pub(crate) mod met;
 pub(crate) mod negative;
+pub(crate) mod order;
 pub(crate) mod out_edges;
 pub(crate) mod pack;
 pub(crate) mod pairs;

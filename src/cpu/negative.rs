@@ -8,8 +8,9 @@ use super::out_edges::Rows;
 use super::pairs::{Census, Pairs, Query, Search};
 use super::relabel::Relabeler;
 use super::rng::{Key, Rng};
+use crate::Result;
 use crate::memory::{self, Buffer};
-use crate::{Result, parallel};
+use crate::parallel::{self, Pace, in_pieces};
 
 /// Slots that are searched for together.
 const LANES: usize = 256;
@@ -130,7 +131,9 @@ impl<W: Id> NonEdges<'_, W> {
                 (0..pairs.len())
                     .map(|at| (at, self.pool.key.stream((first + task * LANES + at) as u64))),
             );
+            let mut pace = Pace::default();
             for _ in 0..trials {
+                pace.advance(slots.len())?;
                 queries.clear();
                 for (at, rng) in slots.iter_mut() {
                     let (source, destination) =
@@ -158,32 +161,40 @@ impl<W: Id> NonEdges<'_, W> {
             Ok(())
         })?;
         let mut filled = 0;
-        for at in 0..pairs.len() {
-            pairs[filled] = pairs[at];
-            filled += usize::from(pairs[at] != UNFILLED);
-        }
+        in_pieces(0..pairs.len(), |piece| {
+            for at in piece {
+                pairs[filled] = pairs[at];
+                filled += usize::from(pairs[at] != UNFILLED);
+            }
+            Ok(())
+        })?;
         Ok(filled)
     }
 
     fn draw_from_list(&self, count: usize) -> Result<Buffer<i64>> {
         let mut list = Buffer::new(self.pool.admissible())?;
-        let mut places = list.iter_mut();
+        let (mut places, mut pace) = (list.iter_mut(), Pace::default());
         for source in 0..self.pool.num_sources {
+            pace.advance(self.pool.num_destinations)?;
             let taken =
                 self.rows.edges[self.rows.span(source).range()].iter().map(|edge| edge[0].index());
             let mut from = 0;
             for to in taken.chain([self.pool.num_destinations]) {
-                let free = (from..to)
-                    .filter(|&destination| !(self.pool.exclude_loops && destination == source));
-                for (destination, place) in free.zip(&mut places) {
-                    *place = (source * self.pool.num_destinations + destination) as i64;
-                }
+                in_pieces(from..to, |piece| {
+                    let free = piece
+                        .filter(|&destination| !(self.pool.exclude_loops && destination == source));
+                    for (destination, place) in free.zip(&mut places) {
+                        *place = (source * self.pool.num_destinations + destination) as i64;
+                    }
+                    Ok(())
+                })?;
                 from = to + 1;
             }
         }
 
         let (mut pairs, list) = (Buffer::new(count)?, &mut list[..]);
         for (at, pair) in pairs.iter_mut().enumerate() {
+            pace.advance(1)?;
             let used = if self.pool.replace { 0 } else { at };
             let drawn = used + self.pool.key.stream(at as u64).below(list.len() - used);
             *pair = list[drawn];

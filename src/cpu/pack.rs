@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::Buffer;
-use crate::parallel::{self, carve};
+use crate::parallel::{self, Pace, carve};
 
 /// Rows per task.
 const ROWS: usize = 1024;
@@ -17,7 +17,9 @@ pub(crate) fn lengths<T: Sync>(
 ) -> Result<Buffer<i64>> {
     let mut lengths = Buffer::new(rows)?;
     parallel::for_each(lengths.chunks_mut(ROWS).enumerate(), |(task, lengths)| {
+        let mut pace = Pace::default();
         for (row, length) in (task * ROWS..).zip(lengths) {
+            pace.advance(width)?;
             let values = &table[row * width..][..width];
             *length = values.iter().position(&is_pad).unwrap_or(width) as i64;
         }
@@ -29,7 +31,9 @@ pub(crate) fn lengths<T: Sync>(
 /// Where each prefix starts in the result, and their total. None may be longer than `width`.
 pub(crate) fn offsets(lengths: &[i64], width: usize) -> Result<(Buffer<i64>, usize)> {
     let (mut offsets, mut total) = (Buffer::new(lengths.len())?, 0_usize);
+    let mut pace = Pace::default();
     for (row, (offset, &length)) in offsets.iter_mut().zip(lengths).enumerate() {
+        pace.advance(1)?;
         ensure!(
             length as usize <= width,
             "lengths[{row}] = {length}, but a row has {width} values to take from"
@@ -54,7 +58,9 @@ pub(crate) fn concat(
         (task * ROWS, lengths, carve(&mut rest, lengths.iter().sum::<i64>() as usize * size))
     });
     parallel::for_each(tasks, |(first, lengths, mut out)| {
+        let mut pace = Pace::default();
         for (row, &length) in (first..).zip(lengths) {
+            pace.advance(length as usize)?;
             let bytes = length as usize * size;
             carve(&mut out, bytes).copy_from_slice(&table[row * stride * size..][..bytes]);
         }

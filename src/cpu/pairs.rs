@@ -11,8 +11,8 @@ use super::id::Id;
 use super::out_edges::Rows;
 use super::simd::prefetch;
 use crate::Result;
-use crate::memory::Buffer;
-use crate::parallel::{self, carve};
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, Pace, carve};
 
 /// Rows per task of the build. Each such block has a spare word, so that no two share one.
 const BLOCK: usize = 4096;
@@ -75,7 +75,7 @@ impl Pairs {
         let num_rows = rows.indptr.len() - 1;
         let first_word =
             |block: usize| rows.indptr[num_rows.min(block * BLOCK)].index() / 8 + block;
-        let mut parts = vec![Census::default(); num_rows.div_ceil(BLOCK)];
+        let mut parts = memory::filled(num_rows.div_ceil(BLOCK), Census::default())?;
         let mut filter = Buffer::<u64>::new(first_word(parts.len()))?;
         let mut rest = &mut filter[..];
         let tasks = parts.iter_mut().enumerate().map(|(block, census)| {
@@ -84,9 +84,11 @@ impl Pairs {
         parallel::for_each(tasks, |(block, part, words)| {
             let (mut census, first) = (Census::default(), first_word(block));
             words.fill(0);
+            let mut pace = Pace::default();
             for source in block * BLOCK..num_rows.min((block + 1) * BLOCK) {
                 let row = rows.span(source);
                 for run in rows.edges[row.range()].chunk_by(|a, b| a[0] == b[0]) {
+                    pace.advance(1)?;
                     let (word, bits) = place(source, row, run[0][0].index());
                     words[word - first] |= bits;
                     census.pairs += 1;

@@ -102,7 +102,9 @@ impl<I: Id> Relabeler<I> {
     fn enter_known<S: Slots + ?Sized>(&self, slots: &mut S) -> Result<()> {
         let (ids, low) = (&self.unique[..], self.low);
         // Backwards, so that a repeated id ends up with its first position.
+        let mut pace = parallel::Pace::default();
         for (at, &id) in ids.iter().enumerate().rev() {
+            pace.advance(1)?;
             slots.prefetch(Self::offset(low, ids[at.saturating_sub(AHEAD)]));
             if Self::offset(low, id) > self.reach {
                 return Err(out_of_range(id.wide()));
@@ -129,8 +131,11 @@ impl<I: Id> Relabeler<I> {
         // One spare, since every id is written to the next place, whether it stays or not.
         self.unique.resize(count + at_most + 1)?;
         let result = work(&mut |ids| {
-            count = with_slots!(&mut table, |slots| self.number(&mut slots[..], count, ids))?;
-            Ok(())
+            parallel::in_pieces(0..ids.len(), |piece| {
+                let ids = &mut ids[piece];
+                count = with_slots!(&mut table, |slots| self.number(&mut slots[..], count, ids))?;
+                Ok(())
+            })
         })?;
         self.unique.resize(count)?;
         (self.table, self.used) = (Some(table), self.base + count as u64);

@@ -12,7 +12,7 @@ use super::simd::{Prefetcher, prefetch, prefetch_run, vectorized};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::{self, Buffer};
-use crate::parallel::{self, InOrder, carve};
+use crate::parallel::{self, InOrder, PIECE, Pace, carve, in_pieces};
 
 /// Rows per task. What a task prefetches has to stay in the second-level cache.
 const CHUNK: usize = 256;
@@ -20,6 +20,8 @@ const CHUNK: usize = 256;
 const ROWS_AHEAD: usize = 6;
 /// How many rows have their pages looked up together.
 const PAGES_AT_ONCE: usize = 128;
+/// A task that takes more entries than this checks for an interrupt as it goes.
+const LONG_TASK: usize = 16 * PIECE;
 
 /// Decides which entries of a row are taken. `column` is the row's place in the list.
 pub(crate) trait Picker: Sync {
@@ -76,8 +78,7 @@ impl Picker for Everything {
     }
 
     fn pick(&self, _: usize, span: Span, _: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
-        out.positions.extend(span.range());
-        Ok(())
+        memory::extend(out.positions, span.range(), |position| position)
     }
 
     fn limit(&self) -> Option<usize> {
@@ -134,7 +135,7 @@ impl<'a> Plan<'a> {
     ) -> Result<Self> {
         csr::num_rows(indptr.len())?;
         let mut rows = Buffer::<Row>::new(listed.len())?;
-        let mut totals = vec![0; listed.len().div_ceil(CHUNK)];
+        let mut totals = memory::filled(listed.len().div_ceil(CHUNK), 0)?;
         // Counting is light, so a task is several chunks.
         let tasks = rows.chunks_mut(8 * CHUNK).zip(totals.chunks_mut(8)).enumerate();
         parallel::for_each(tasks, |(task, (rows, totals))| {
@@ -220,7 +221,9 @@ impl<'a> Plan<'a> {
             }
             let Part { indices: filled, ids: out } = part;
             let part = Part { indices: &mut *filled, ids: out };
-            if whole_rows {
+            if whole_rows && part.ids.len() > LONG_TASK {
+                copy_long_rows(rows, indices, ids, part)?;
+            } else if whole_rows {
                 vectorized(
                     #[inline(always)]
                     || copy_rows(rows, indices, ids, part),
@@ -267,7 +270,9 @@ fn count(picker: &dyn Picker, first: usize, rows: &mut [Row]) -> Result<()> {
         rows.iter_mut().for_each(|row| row.count = row.span.len().min(limit));
         return Ok(());
     }
+    let mut pace = Pace::default();
     for at in 0..rows.len() {
+        pace.advance(rows[at].span.len())?;
         if let Some(later) = rows.get(at + 2 * ROWS_AHEAD) {
             picker.prefetch(later.span, 1);
         }
@@ -299,6 +304,27 @@ fn copy_rows<O: Id, I: Id>(
     }
 }
 
+#[inline(never)]
+fn copy_long_rows<O: Id, I: Id>(
+    rows: &[Row],
+    indices: Option<&[I]>,
+    ids: Option<&[O]>,
+    mut part: Part<'_, O, I>,
+) -> Result<()> {
+    rows.iter().try_for_each(|row| {
+        parallel::check_interrupt()?;
+        in_pieces(row.span.range(), |piece| {
+            let (count, span) = (piece.len(), Span { start: piece.start, end: piece.end });
+            let part = Part {
+                indices: carve(&mut part.indices, indices.map_or(0, |_| count)),
+                ids: carve(&mut part.ids, count),
+            };
+            copy_rows(&[Row { span, count }], indices, ids, part);
+            Ok(())
+        })
+    })
+}
+
 fn pick_rows<O: Id, I: Id>(
     picker: &dyn Picker,
     first: usize,
@@ -317,19 +343,21 @@ fn pick_rows<O: Id, I: Id>(
         // The first read of a row also waits for its page to be looked up. Asked for back to back,
         // several of those lookups run at once.
         rows.iter().for_each(|Row { span, .. }| arrays.prefetch(span.start + span.len() / 2));
-        if !picker.pick_many(first, rows, scratch, &mut out) {
+        if part.ids.len() > LONG_TASK || !picker.pick_many(first, rows, scratch, &mut out) {
             pick_each(picker, first, rows, scratch, &mut out)?;
         }
     }
-    let picks = picks.iter();
-    match ids {
-        Some(ids) => part.ids.iter_mut().zip(picks.clone()).for_each(|(out, &at)| *out = ids[at]),
-        None => part.ids.iter_mut().zip(picks.clone()).for_each(|(out, &at)| *out = O::of(at)),
-    }
-    if let Some(indices) = indices {
-        part.indices.iter_mut().zip(picks).for_each(|(out, &at)| *out = indices[at]);
-    }
-    Ok(())
+    in_pieces(0..picks.len(), |piece| {
+        let (out, picks) = (part.ids[piece.clone()].iter_mut(), &picks[piece.clone()]);
+        match ids {
+            Some(ids) => out.zip(picks).for_each(|(out, &at)| *out = ids[at]),
+            None => out.zip(picks).for_each(|(out, &at)| *out = O::of(at)),
+        }
+        if let Some(indices) = indices {
+            part.indices[piece].iter_mut().zip(picks).for_each(|(out, &at)| *out = indices[at]);
+        }
+        Ok(())
+    })
 }
 
 fn pick_each(
@@ -345,7 +373,9 @@ fn pick_each(
     }
     let ask = |later: &Row| (later.count > 0).then(|| picker.prefetch(later.span, 16));
     rows.iter().take(ROWS_AHEAD).for_each(|row| _ = ask(row));
+    let mut pace = Pace::default();
     for (at, row) in rows.iter().enumerate() {
+        pace.advance(row.span.len() + row.count)?;
         rows.get(at + ROWS_AHEAD).and_then(ask);
         if row.count == 0 && !checks_rows {
             continue;
@@ -354,7 +384,8 @@ fn pick_each(
         let expected = out.positions.len() + row.count;
         picker.pick(first + at, row.span, scratch, out)?;
         ensure!(out.positions.len() == expected, "the graph's attributes changed during the call");
-        out.positions[out.prefetched..].iter().for_each(|&position| arrays.prefetch(position));
+        let later = out.positions[out.prefetched..].iter().take(PIECE); // No cache holds more.
+        later.for_each(|&position| arrays.prefetch(position));
     }
     Ok(())
 }

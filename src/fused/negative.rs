@@ -57,7 +57,11 @@ fn corrupt<I: TensorId>(
     let len = src.len().saturating_mul(ratio);
     memory::ensure_available(len.saturating_mul(2 * size_of::<I>()))?;
     let (mut tiled, mut drawn) = (Buffer::<I>::new(len)?, Buffer::<I>::new(len)?);
-    tiled.chunks_mut(src.len().max(1)).for_each(|tile| tile.copy_from_slice(src));
+    let mut pace = parallel::Pace::default();
+    for tile in tiled.chunks_mut(src.len().max(1)) {
+        pace.advance(tile.len())?;
+        tile.copy_from_slice(src);
+    }
     parallel::zip_chunks(&tiled, &mut drawn, |first, _, drawn| {
         for (position, dst) in (first as u64..).zip(drawn) {
             *dst = I::of(key.stream(position).below(bound));

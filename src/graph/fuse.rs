@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::select::index_select;
 use crate::state::{self, Attributes, TypeIds};
 use crate::tensor::{Array, dense_layout};
-use crate::{FusedCscSamplingGraph, FusedFields, Result};
+use crate::{FusedCscSamplingGraph, FusedFields, Result, ids};
 
 /// DGL's name for the attribute that maps a position to the user's edge id.
 const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
@@ -49,18 +49,18 @@ impl Graph {
         let type_kind = if self.relations.len() <= 256 { Kind::Uint8 } else { Kind::Int };
         for (at, edges) in self.relations.iter().enumerate() {
             edges.ensure_valid()?;
-            let (len, device) = (edges.num_edges as i64, tch::Device::Cpu);
-            src.push(edges.indices.f_to_kind(Kind::Int64)?.f_add_scalar(offsets[edges.source])?);
-            dst.push(
-                edges
-                    .destinations()?
-                    .f_to_kind(Kind::Int64)?
-                    .f_add_scalar(offsets[edges.destination])?,
-            );
-            types.push(Tensor::f_full([len], at as i64, (type_kind, device))?);
+            let joined = |ends: &Tensor, node_type: usize| {
+                ids::shifted(&ends.f_to_kind(Kind::Int64)?, offsets[node_type])
+            };
+            src.push(joined(&edges.indices, edges.source)?);
+            dst.push(joined(&edges.destinations()?, edges.destination)?);
+            let edge_type = ids::scalar(at as i64)?.f_to_kind(type_kind)?;
+            types.push(edge_type.f_expand([edges.num_edges as i64], false)?);
             let ids = match &edges.edge_ids {
                 Some(ids) => ids.shallow_clone(),
-                None => Tensor::f_arange(len, (edges.indptr.f_kind()?, device))?,
+                None => {
+                    ids::range_beside(&edges.indptr, 0..edges.num_edges, edges.indptr.f_kind()?)?
+                }
             };
             attributes.push(edges.attributes_by_position());
             attributes[at].entry(EDGE_IDS.into()).or_insert(ids);

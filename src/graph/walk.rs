@@ -10,9 +10,9 @@ use crate::cpu::walk::node2vec::Node2Vec;
 use crate::cpu::walk::{self, Edges, Metapath, Termination, Walker};
 use crate::cuda::{self, Gpu, on_host};
 use crate::error::ensure;
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
 use crate::tensor::{Array, Described, TensorId};
-use crate::{Error, Result, random, torch};
+use crate::{Error, Result, parallel, random, torch};
 
 /// How walks choose their steps. The default is uniformly, to the full length or a dead end.
 #[derive(Clone, Debug)]
@@ -209,8 +209,11 @@ impl Graph {
         let Route { cycle, length, options, .. } = *route;
         let mut types = Buffer::<I>::new(length.saturating_add(1))?;
         let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
-        let ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
-        types.iter_mut().zip(ends).for_each(|(out, node_type)| *out = I::of(node_type));
+        let mut ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
+        parallel::in_pieces(0..types.len(), |piece| {
+            types[piece].iter_mut().zip(&mut ends).for_each(|(out, end)| *out = I::of(end));
+            Ok(())
+        })?;
         let node_types = types.into_tensor()?;
 
         if self.is_for_gpu([starts]) {
@@ -303,7 +306,8 @@ impl Graph {
             Edges { rows: edges.rows(), slots: slots.as_ref().map(|slots| &slots[..]) }
         };
         if (p, q) == (1.0, 1.0) {
-            return run(&Metapath { cycle: cycle.iter().map(step).collect(), length, termination });
+            let cycle = memory::collect(cycle.iter().map(step))?;
+            return run(&Metapath { cycle, length, termination });
         }
         let (relation, edges) = (&self.relations[0], step(&0));
         let weights = relation.out_weights(weight)?;

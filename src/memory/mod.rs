@@ -174,11 +174,7 @@ impl<T: Pod> Buffer<T> {
 
     pub(crate) fn zeroed(len: usize) -> Result<Self> {
         let mut buffer = Self::new(len)?;
-        parallel::in_pieces(0..len, |piece| {
-            bytemuck::fill_zeroes(&mut buffer[piece]);
-            Ok(())
-        })?;
-        Ok(buffer)
+        parallel::fill_in_pieces(&mut buffer, T::zeroed()).map(|()| buffer)
     }
 
     pub(crate) fn copy_of(values: &[T]) -> Result<Self> {

@@ -69,6 +69,14 @@ pub(crate) fn copy<T: Copy + Send + Sync>(from: &[T], to: &mut [T]) -> Result<()
     })
 }
 
+/// As the slice's own `fill`, on this thread, for one that may be very long.
+pub(crate) fn fill_in_pieces<T: Copy>(values: &mut [T], value: T) -> Result<()> {
+    in_pieces(0..values.len(), |piece| {
+        values[piece].fill(value);
+        Ok(())
+    })
+}
+
 /// Elements per task, where an element costs a nanosecond or so.
 pub(crate) const LIGHT_CHUNK: usize = 1 << 15;
 

@@ -197,9 +197,10 @@ impl Coo {
         // Counting needs memory for every row, so a matrix of mostly empty rows is sorted instead.
         let sorted = if self.frame.gpu.is_some() || self.frame.num_rows / 4 > self.frame.nnz {
             let by =
-                |matrix: &Self, key: &Tensor| matrix.select(&key.f_argsort_stable(true, 0, false)?);
-            let matrix = if sort_column { by(self, &self.col)? } else { self.clone() };
-            by(&matrix, &matrix.row)?
+                |matrix: &Self, key: &Tensor, count| matrix.select(&ids::stable_order(key, count)?);
+            let matrix =
+                if sort_column { by(self, &self.col, self.frame.num_cols)? } else { self.clone() };
+            by(&matrix, &matrix.row, self.frame.num_rows)?
         } else {
             let csr = self.group()?;
             let csr = if sort_column && !csr.sorted {
@@ -249,7 +250,7 @@ impl Coo {
         let row = row.ids()?;
         let kept = positions::<i64>(row.len(), |at| (start..end).contains(&row.get(at)))?;
         let mut sliced = self.select(&kept.into_tensor()?)?;
-        (sliced.row, sliced.frame.num_rows) = (sliced.row.f_sub_scalar(start)?.into(), count);
+        (sliced.row, sliced.frame.num_rows) = (ids::shifted(&sliced.row, -start)?.into(), count);
         Ok(sliced)
     }
 

@@ -11,7 +11,7 @@ use crate::cpu::sparse::sort::sort_rows;
 use crate::error::{ensure, error};
 use crate::select::index_select;
 use crate::tensor::{Array, Described, Shared, TensorId};
-use crate::{Error, Result, ids};
+use crate::{Error, Result, ids, parallel};
 
 /// A matrix whose row `r` has the entries `indptr[r]..indptr[r + 1]`. A clone shares the tensors.
 ///
@@ -81,8 +81,10 @@ impl Csr {
             let (indptr, indices) =
                 (Array::vector("indptr", &self.indptr)?, Array::vector("indices", &self.indices)?);
             let (indptr, indices) = (indptr.ids()?, indices.ids()?);
+            let mut pace = parallel::Pace::default();
             with_ids!(|indptr, indices| for row in 0..self.frame.num_rows {
                 let columns = &indices[Span::of(indptr, row, indices.len())?.range()];
+                pace.advance(columns.len() + 1)?;
                 ensure!(
                     columns.is_sorted(),
                     "sorted is set, but the columns of row {row} decrease"
@@ -205,9 +207,7 @@ impl Csr {
         self.frame.ensure_columns("the slice's indices", &indices)?;
         let data = match self.data() {
             Some(data) => data.f_narrow(0, first, len)?,
-            None => {
-                Tensor::f_arange_start(first, first + len, (self.frame.kind, tch::Device::Cpu))?
-            }
+            None => ids::range_beside(&indices, span.range(), self.frame.kind)?,
         };
         Ok(self.with_rows((indptr, indices, data), self.sorted))
     }
@@ -246,17 +246,20 @@ impl Csr {
         let (rows, cols) = (Listing::new(&*self.frame.rows(rows)?)?, self.frame.cols(cols)?);
         let sliced = self.slice_rows(&rows.unique()?)?;
         let (indices, positions) = Listing::new(&cols)?.renumber(&sliced.indices)?;
-        let indptr = sliced.indptr.f_searchsorted(
-            &positions,
-            self.frame.kind == tch::Kind::Int,
-            false,
-            "left",
-            None::<Tensor>,
-        )?;
+        let indptr = with_width!(self.frame.kind, sliced.offsets_among(&positions))?;
         let data = index_select(sliced.slice_ids()?, &positions)?;
         let mut matrix = self.with_rows((indptr, indices, data), false);
         matrix.frame.num_cols = cols.numel();
         if rows.has_repeats() { matrix.slice_rows(&rows.labels()?) } else { Ok(matrix) }
+    }
+
+    /// Where each row starts in a list of entries, which has their ascending `positions`.
+    fn offsets_among<I: TensorId>(&self, positions: &Tensor) -> Result<Tensor> {
+        let (indptr, positions) =
+            (Array::vector("indptr", &self.indptr)?, Array::vector("positions", positions)?);
+        let (indptr, positions) = (indptr.ids_as::<I>()?, positions.ids_as::<I>()?);
+        let start = |row: usize| I::of(positions.partition_point(|&at| at < indptr[row]));
+        tabulate(indptr.len(), start)?.into_tensor()
     }
 
     pub(super) fn with_rows(

@@ -4,6 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::Csr;
 use crate::error::ensure;
+use crate::ids::shifted;
 use crate::tensor::{Array, Described, vector_len};
 use crate::{Blocks, Result};
 
@@ -71,8 +72,8 @@ impl NodeFlow {
             let matrix = Csr::new((block.num_dst, size), &offsets, &sources, Some(&ids))
                 .map_err(|error| error.within(format!("block {at}")))?;
             size = block.num_dst;
-            indptr.push(offsets.f_narrow(0, 1, size)?.f_add_scalar(blocks[at])?);
-            indices.push(sources.f_add_scalar(layers[at])?);
+            indptr.push(shifted(&offsets.f_narrow(0, 1, size)?, blocks[at])?);
+            indices.push(shifted(&sources, layers[at])?);
             nodes.push(nodes[0].f_narrow(0, 0, size)?);
             edges.push(ids);
             layers.push(layers[at + 1] + size);
@@ -136,13 +137,13 @@ pub fn nodeflow_slice(
                 "source {source} is not in the layer from {first} up to {start}"
             );
         }
-        sources = sources.f_sub_scalar(start - size)?;
+        sources = shifted(&sources, size - start)?;
         ids = ids.f_sub(&ids.f_min()?)?;
     }
     Ok(match format {
         SliceFormat::Csr => vec![block.indptr.shallow_clone(), sources, ids],
         SliceFormat::Coo => {
-            let destinations = block.to_coo()?.row.f_add_scalar(if remap { 0 } else { start })?;
+            let destinations = shifted(&block.to_coo()?.row, if remap { 0 } else { start })?;
             vec![Tensor::f_cat(&[destinations, sources], 0)?, ids]
         }
     })

@@ -8,8 +8,9 @@ use std::ops::{BitOr, Shl, Shr};
 use crate::Result;
 use crate::cpu::csr::Span;
 use crate::cpu::id::Id;
+use crate::cpu::order;
 use crate::error::ensure;
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
 use crate::parallel::{self, LIGHT_CHUNK, carve};
 
 /// The columns and ids of a valid matrix, sorted. An entry's id is its position, or `ids` there.
@@ -28,7 +29,8 @@ pub(crate) fn sort_rows<I: Id>(
         let last = (first + rows + 1).min(indptr.len() - 1);
         let len = indptr[last].index().wrapping_sub(done);
         ensure!(len <= columns_left.len(), "indptr changed during the call");
-        tasks.push((first..last, done, carve(&mut columns_left, len), carve(&mut ids_left, len)));
+        let task = (first..last, done, carve(&mut columns_left, len), carve(&mut ids_left, len));
+        memory::push(&mut tasks, task)?;
         (first, done) = (last, done + len);
     }
 
@@ -49,9 +51,9 @@ pub(crate) fn sort_rows<I: Id>(
                         |key| key as u32 as usize,
                         id,
                         out,
-                    );
+                    )?;
                 } else {
-                    sort_row(&indices[span.range()], &mut keys.1, |key| key as usize, id, out);
+                    sort_row(&indices[span.range()], &mut keys.1, |key| key as usize, id, out)?;
                 }
             }
             Ok(())
@@ -68,16 +70,20 @@ fn sort_row<I: Id, K>(
     low: impl Fn(K) -> usize,
     id: impl Fn(usize) -> I,
     (columns, ids): (&mut [I], &mut [I]),
-) where
+) -> Result<()>
+where
     K: Copy + Ord + From<u64> + Shl<usize, Output = K> + Shr<usize, Output = K> + BitOr<Output = K>,
 {
     let half = size_of::<K>() * 4;
     keys.clear();
-    keys.extend(
-        (0..).zip(row).map(|(at, column)| K::from(column.index() as u64) << half | K::from(at)),
-    );
-    keys.sort_unstable();
-    for ((&key, column), out) in keys.iter().zip(columns).zip(ids) {
-        (*column, *out) = (I::of(low(key >> half)), id(low(key)));
-    }
+    let key = |at: usize| K::from(row[at].index() as u64) << half | K::from(at as u64);
+    memory::extend(keys, 0..row.len(), key)?;
+    order::sort(keys)?;
+    parallel::in_pieces(0..row.len(), |piece| {
+        let out = columns[piece.clone()].iter_mut().zip(&mut ids[piece.clone()]);
+        for (&key, (column, out)) in keys[piece].iter().zip(out) {
+            (*column, *out) = (I::of(low(key >> half)), id(low(key)));
+        }
+        Ok(())
+    })
 }

@@ -1,13 +1,15 @@
 //! Picks the best entries of a row, best first. A tie goes to the earlier entry.
 
-use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
 use crate::cpu::id::{Ids, with_ids};
+use crate::cpu::order;
 use crate::cpu::rows::{Picker, Picks};
 use crate::cpu::sample::Scratch;
 use crate::cpu::simd::prefetch_run;
 use crate::error::{ensure, error};
+use crate::parallel::Pace;
+use crate::{Result, memory};
 
 pub(crate) struct TopK<'a> {
     pub(crate) k: usize,
@@ -26,7 +28,10 @@ impl Picker for TopK<'_> {
     fn pick(&self, _: usize, span: Span, scratch: &mut Scratch, out: &mut Picks<'_>) -> Result<()> {
         let ((weights, count), ranks) = (self.weights, &mut scratch.ranks);
         ranks.clear();
+        memory::reserve(ranks, span.len())?;
+        let mut pace = Pace::default();
         for position in span.range() {
+            pace.advance(1)?;
             let id = self.ids.map_or(position, |ids| ids.get(position) as usize);
             ensure!(
                 id < count,
@@ -40,13 +45,10 @@ impl Picker for TopK<'_> {
             ranks
                 .push(i128::from(if self.ascending { key } else { !key }) << 64 | position as i128);
         }
-        if self.k < ranks.len() {
-            ranks.select_nth_unstable(self.k);
-            ranks.truncate(self.k);
-        }
-        ranks.sort_unstable();
-        out.positions.extend(ranks.iter().map(|&rank| rank as usize));
-        Ok(())
+        order::least_first(ranks, self.k)?;
+        ranks.truncate(self.k);
+        order::sort(ranks)?;
+        memory::extend(out.positions, 0..ranks.len(), |at| ranks[at] as usize)
     }
 
     fn prefetch(&self, span: Span, lines: usize) {

@@ -11,8 +11,8 @@ use crate::cpu::id::{Id, Ids, with_ids};
 use crate::cpu::out_edges::Rows;
 use crate::cpu::rng::Rng;
 use crate::error::ensure;
-use crate::memory::Buffer;
-use crate::parallel::{self, carve};
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, Pace, carve};
 
 /// The alias of every slot in a row whose weights are all 0.
 const DEAD_END: u32 = u32::MAX;
@@ -43,36 +43,39 @@ pub(crate) fn build<W: Id>(rows: Rows<'_, W>, weights: Buffer<f64>) -> Result<Bu
         (offsets, carve(&mut rest, offsets[offsets.len() - 1].index() - offsets[0].index()))
     });
     parallel::for_each_with(tasks, |scratch, (offsets, mut slots)| {
+        let mut pace = Pace::default();
         offsets.windows(2).try_for_each(|ends| {
             let len = ends[1].index() - ends[0].index();
             ensure!(
                 len < DEAD_END as usize,
                 "a node has {len} out-edges, too many for a weighted walk"
             );
-            build_row(carve(&mut slots, len), scratch);
-            Ok(())
+            pace.advance(len)?;
+            build_row(carve(&mut slots, len), scratch)
         })
     })?;
     Ok(slots)
 }
 
-fn build_row(slots: &mut [Slot], (shares, order): &mut (Vec<f64>, Vec<u32>)) {
+fn build_row(slots: &mut [Slot], (shares, order): &mut (Vec<f64>, Vec<u32>)) -> Result<()> {
     let len = slots.len();
     shares.clear();
-    shares.extend(slots.iter().map(|&bits| bytemuck::cast::<Slot, f64>(bits)));
+    memory::extend(shares, 0..len, |at| bytemuck::cast::<Slot, f64>(slots[at]))?;
     let largest =
         shares.iter().fold(0.0, |largest, &weight| if weight > largest { weight } else { largest });
     if largest == 0.0 {
-        return slots.fill([0, DEAD_END]);
+        return parallel::fill_in_pieces(slots, [0, DEAD_END]);
     }
     // Divided first, since the sum of the weights, or its inverse, may overflow.
     shares.iter_mut().for_each(|share| *share /= largest);
     let scale = len as f64 / shares.iter().sum::<f64>();
 
     // The edges that fill less than a slot go to the front, and the others to the back.
-    order.resize(len, 0);
+    memory::resize(order, len, 0)?;
+    let mut pace = Pace::default();
     let (mut light, mut heavy) = (0, len);
     for (edge, share) in (0..).zip(shares.iter_mut()) {
+        pace.advance(1)?;
         *share *= scale;
         (order[light], order[heavy - 1]) = (edge, edge);
         light += usize::from(*share < 1.0);
@@ -88,7 +91,9 @@ fn build_row(slots: &mut [Slot], (shares, order): &mut (Vec<f64>, Vec<u32>)) {
         shares[donor as usize] = left;
         heavy += usize::from(left < 1.0);
         next += 1;
+        pace.advance(1)?;
     }
+    Ok(())
 }
 
 /// The edge that a draw of `slot` in `row` stands for, unless the row is a dead end.
@@ -120,7 +125,7 @@ mod tests {
             let scale = [1.0, 1e308, 1e-300][rng.below(3)];
             let mut slots: Vec<Slot> =
                 weights.iter().map(|weight| bytemuck::cast(weight * scale)).collect();
-            build_row(&mut slots, &mut scratch);
+            build_row(&mut slots, &mut scratch).unwrap();
 
             let mut chances = vec![0.0; len];
             for (edge, [keep, alias]) in slots.into_iter().enumerate() {

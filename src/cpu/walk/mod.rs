@@ -124,7 +124,7 @@ pub(crate) trait Walker: Sync {
     fn length(&self) -> usize;
 
     /// Runs the walks to their ends, and shows `moved` those that have just made a move.
-    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane]));
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) -> Result<()>;
 }
 
 /// Walks in which step `i` follows `cycle[i % cycle.len()]`.
@@ -139,10 +139,11 @@ impl<W: Id> Walker for Metapath<'_, W> {
         self.length
     }
 
-    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) -> Result<()> {
         let edges_of = |step: usize| &self.cycle[step % self.cycle.len()];
-        let mut has_drawn = false;
+        let (mut has_drawn, mut pace) = (false, parallel::Pace::default());
         for step in 0..self.length {
+            pace.advance(lanes.len())?;
             let edges = edges_of(step);
             if !has_drawn {
                 draw_all(lanes, edges, self.termination.before(step));
@@ -165,6 +166,7 @@ impl<W: Id> Walker for Metapath<'_, W> {
                 moved(lanes);
             }
         }
+        Ok(())
     }
 }
 
@@ -231,8 +233,8 @@ pub(crate) fn traces<O: Id, I: Id>(
         (task * LANES, starts, nodes, parallel::carve(&mut ids_left, starts.len() * length))
     });
     parallel::for_each_with(tasks, |lanes: &mut Vec<Lane>, (first, starts, nodes, ids)| {
-        nodes.fill(I::of(usize::MAX));
-        ids.fill(O::of(usize::MAX));
+        parallel::fill_in_pieces(nodes, I::of(usize::MAX))?;
+        parallel::fill_in_pieces(ids, O::of(usize::MAX))?;
         lanes.clear();
         for (walk, &start) in starts.iter().enumerate() {
             nodes[walk * (length + 1)] = start;
@@ -243,8 +245,7 @@ pub(crate) fn traces<O: Id, I: Id>(
                 let step = lane.walk * length + lane.moves - 1;
                 (nodes[step + lane.walk + 1], ids[step]) = (I::of(lane.node), O::of(lane.crossed));
             }
-        });
-        Ok(())
+        })
     })?;
     Ok((nodes, ids))
 }

@@ -7,8 +7,10 @@
 //! Trials are independent, so a walk that has failed too often can draw exactly from the row.
 
 use super::{Edges, Lane, Termination, Walker, keep};
+use crate::Result;
 use crate::cpu::id::Id;
 use crate::cpu::pairs::{Pairs, Query};
+use crate::parallel::{self, Pace};
 
 /// A height that any factor is above.
 const CERTAIN: f64 = -1.0;
@@ -48,7 +50,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
         self.length
     }
 
-    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) {
+    fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) -> Result<()> {
         let (edges, least) = (self.edges, self.p.min(self.q).min(1.0));
         let factors = Factors { back: least / self.p, near: least, far: least / self.q };
         let (low, high) = (factors.near.min(factors.far), factors.near.max(factors.far));
@@ -63,7 +65,9 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
         let mut walks: Vec<_> = lanes.drain(..).map(start).collect();
         let (mut queries, mut chosen, mut open) = (Vec::new(), Vec::new(), Vec::new());
 
+        let mut pace = Pace::default();
         while !walks.is_empty() {
+            pace.advance(walks.len())?;
             keep(&mut walks, |walk| self.propose(walk, factors));
             if let Some(slots) = edges.slots {
                 keep(&mut walks, |walk| walk.is_drawn || walk.lane.weigh(&edges, slots));
@@ -99,6 +103,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             }));
             moved(lanes);
         }
+        parallel::check_interrupt() // An exact draw that was interrupted has ended its walk.
     }
 }
 
@@ -122,7 +127,8 @@ impl<W: Id> Node2Vec<'_, W> {
         // By now the trials have cost about as much as the exact draw will.
         let degree = lane.row.len();
         if walk.failures > 32 + degree {
-            (lane.edge, walk.is_drawn) = (self.draw_exactly(lane, walk.previous), true);
+            let Ok(edge) = self.draw_exactly(lane, walk.previous) else { return false };
+            (lane.edge, walk.is_drawn) = (edge, true);
             return true;
         }
 
@@ -151,10 +157,13 @@ impl<W: Id> Node2Vec<'_, W> {
     /// The edge of least `E / (weight * factor)` for exponential `E`, in logarithms since the
     /// product can overflow. The row has some weight, or its first trial would have ended the walk.
     #[cold]
-    fn draw_exactly(&self, lane: &mut Lane, previous: usize) -> usize {
+    fn draw_exactly(&self, lane: &mut Lane, previous: usize) -> Result<usize> {
+        parallel::check_interrupt()?;
         let (rows, back, far) = (self.edges.rows, -self.p.ln(), -self.q.ln());
         let mut best = (f64::INFINITY, lane.row.start);
+        let mut pace = Pace::default();
         for edge in lane.row.range() {
+            pace.advance(1)?;
             let log_factor = match rows.edges[edge][0].index() {
                 node if node == previous => back,
                 node if rows.between(node, previous).len() > 0 => 0.0,
@@ -166,6 +175,6 @@ impl<W: Id> Node2Vec<'_, W> {
                 best = (score, edge);
             }
         }
-        best.1
+        Ok(best.1)
     }
 }

@@ -5,9 +5,10 @@ use std::hint::select_unpredictable;
 use super::{Lane, Walker};
 use crate::cpu::id::{self, Id};
 use crate::cpu::id_table::{Slots, Table, Word, with_slots};
+use crate::cpu::order;
 use crate::cpu::rng::Key;
 use crate::error::ensure;
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
 use crate::{Result, parallel};
 
 /// About how many visits one task counts.
@@ -66,13 +67,13 @@ impl Tally {
     }
 
     /// Appends the `k` most visited, a tie going to the larger id, and starts afresh.
-    fn finish<I: Id>(&mut self, seed: I, k: usize, kept: &mut Kept<I>) {
+    fn finish<I: Id>(&mut self, seed: I, k: usize, kept: &mut Kept<I>) -> Result<()> {
         let len = std::mem::take(&mut self.len);
         let (counts, ranked) = (&mut self.counts[..len], &mut self.ranked);
         // Most nodes are visited once or twice, and counting is much faster than selecting.
         let are_enough = |&least: &u32| counts.iter().filter(|&&count| count >= least).count() >= k;
         let least = (2..=4).take_while(are_enough).last().unwrap_or(1);
-        ranked.resize(len, 0);
+        memory::resize(ranked, len, 0)?;
         let mut left = 0;
         for (count, &offset) in counts.iter().zip(&self.visited[..len]) {
             ranked[left] = !(u128::from(*count) << 64 | u128::from(offset));
@@ -80,15 +81,14 @@ impl Tally {
         }
         counts.fill(0);
         self.table.clear();
-        if k < left {
-            ranked[..left].select_nth_unstable(k);
-        }
+        order::least_first(&mut ranked[..left], k)?;
         let best = &mut ranked[..left.min(k)];
-        best.sort_unstable();
-        kept.extend(best.iter().map(|rank| {
+        order::sort(best)?;
+        memory::extend(kept, 0..best.len(), |at| {
+            let rank = best[at];
             let node = self.low.wrapping_add(!rank as i64);
             [I::of(node as usize), seed, I::of((!rank >> 64) as usize)]
-        }));
+        })
     }
 }
 
@@ -108,13 +108,18 @@ fn collect<I: Id>(
 ) -> Result<[Buffer<I>; 3]> {
     ensure_countable(visits)?;
     let step = (TASK_VISITS / visits.max(1)).max(1);
-    let mut parts = vec![Vec::new(); seeds.div_ceil(step)];
+    let mut parts = memory::filled(seeds.div_ceil(step), Vec::new())?;
     parallel::for_each(parts.iter_mut().enumerate(), |(part, kept)| {
         work(part * step..seeds.min((part + 1) * step), kept)
     })?;
     let column = |field: usize| {
         let mut column = Buffer::new(parts.iter().map(Vec::len).sum())?;
-        column.iter_mut().zip(parts.iter().flatten()).for_each(|(out, kept)| *out = kept[field]);
+        let (mut rest, mut pace) = (&mut column[..], parallel::Pace::default());
+        for part in &parts {
+            pace.advance(part.len())?;
+            let out = parallel::carve(&mut rest, part.len());
+            out.iter_mut().zip(part).for_each(|(out, kept)| *out = kept[field]);
+        }
         Ok::<_, crate::Error>(column)
     };
     Ok([column(0)?, column(1)?, column(2)?])
@@ -133,8 +138,11 @@ pub(crate) fn select<I: Id>(
         let visits = Buffer::copy_of(&src[chunks.start * chunk..chunks.end * chunk])?;
         let mut tally = Tally::new(id::bounds(&visits).unwrap_or_default(), chunk)?;
         for (at, visits) in chunks.zip(visits.chunks(chunk)) {
-            tally.add(visits.iter().map(|node| node.wide()).filter(|&node| node != -1));
-            tally.finish(dst[at * chunk], k, kept);
+            parallel::in_pieces(0..chunk, |piece| {
+                tally.add(visits[piece].iter().map(|node| node.wide()).filter(|&node| node != -1));
+                Ok(())
+            })?;
+            tally.finish(dst[at * chunk], k, kept)?;
         }
         Ok(())
     })
@@ -158,6 +166,7 @@ pub(crate) fn neighbors<I: Id>(
         let mut ends: Vec<_> = (0..range.len()).map(|at| at * visits).collect();
         let (waiting, mut next, last) = (&mut waiting[..], range.start * walks, range.end * walks);
         while next < last {
+            parallel::check_interrupt()?;
             lanes.clear();
             while next < last && lanes.len() < STARTED {
                 let at = next / walks;
@@ -178,11 +187,11 @@ pub(crate) fn neighbors<I: Id>(
                         *end += lanes.len();
                     }
                 }
-            });
+            })?;
         }
         for (at, (&seed, end)) in seeds[range].iter().zip(ends).enumerate() {
             tally.add(waiting[at * visits..end].iter().copied());
-            tally.finish(seed, k, kept);
+            tally.finish(seed, k, kept)?;
         }
         Ok(())
     })

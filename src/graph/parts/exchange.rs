@@ -3,6 +3,7 @@
 //! A call is a series of rounds, and a round is two all-to-alls: headers of a fixed size, and then
 //! the bytes that they announce. A part that fails says so in its next header, whichever round the
 //! others are in, so all leave the call together. Each call ends with a round that carries nothing.
+//! If some part is near its limit on memory, all say between the two whether the bytes will fit.
 
 use std::cell::Cell;
 
@@ -12,7 +13,7 @@ use tch::{Kind, Tensor};
 use super::Part;
 use crate::cpu::id::{Id, Ids, with_ids};
 use crate::error::{ensure, error};
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
 use crate::parallel::{self, carve};
 use crate::tensor::Array;
 use crate::{Error, ErrorKind, Result};
@@ -35,6 +36,9 @@ type Header = [i64; 5];
 const FINE: i64 = 0;
 const FAILED: i64 = 1;
 const FAILED_ON_INDEX: i64 = 2;
+/// Fine, but with less than `PLENTY` bytes left under its limit on memory.
+const SHORT_OF_MEMORY: i64 = 3;
+const PLENTY: usize = 4 << 30;
 
 /// One call's use of the exchange.
 pub(super) struct Link<'a> {
@@ -51,6 +55,13 @@ pub(super) struct Outbox {
     bytes: Buffer<u8>,
     lens: Vec<usize>,
     own: usize,
+}
+
+/// An [`Outbox`] that takes no more memory to send.
+struct Sealed {
+    /// To the others, and to ourselves.
+    bytes: [Tensor; 2],
+    lens: Vec<usize>,
 }
 
 pub(super) struct Inbox {
@@ -104,7 +115,8 @@ impl Link<'_> {
     }
 
     pub(super) fn round(&self, outbox: Outbox) -> Result<Inbox> {
-        self.send(FINE, outbox)
+        parallel::check_interrupt()?;
+        self.send(if memory::has_room(PLENTY) { FINE } else { SHORT_OF_MEMORY }, outbox)
     }
 
     fn send(&self, state: i64, outbox: Outbox) -> Result<Inbox> {
@@ -113,6 +125,7 @@ impl Link<'_> {
         for (mut writer, &len) in headers.writers().zip(&outbox.lens) {
             writer.put(&[state, len as i64, self.call, run, index as i64]);
         }
+        let (headers, outbox) = (headers.seal()?, outbox.seal()?);
         self.is_over.set(true);
         let headers = self.swap(headers, vec![size_of::<Header>(); count])?;
         let read = |readers: Vec<Reader<'_>>| -> Result<Vec<Header>> {
@@ -124,7 +137,8 @@ impl Link<'_> {
             ensure!(header[3] == headers[0][3], "parts 0 and {part} are from different partitions");
             ensure!(header[4] == part as i64, "rank {part} has part {}, not its own", header[4]);
         }
-        let failed = headers.iter().position(|header| header[0] != FINE);
+        let failed =
+            headers.iter().position(|header| ![FINE, SHORT_OF_MEMORY].contains(&header[0]));
         if let Some(part) = headers.iter().position(|it| failed.is_none() && it[2] != headers[0][2])
         {
             return Err(error!(
@@ -132,7 +146,11 @@ impl Link<'_> {
                  same order, with the same fanouts, options and names"
             ));
         }
-        let inbox = self.swap(outbox, headers.iter().map(|header| header[1] as usize).collect())?;
+        let lens: Vec<_> = headers.iter().map(|header| header[1] as usize).collect();
+        if failed.is_none() && headers.iter().any(|header| header[0] == SHORT_OF_MEMORY) {
+            self.ensure_all_have_room(&lens)?;
+        }
+        let inbox = self.swap(outbox, lens)?;
         if let Some(part) = failed {
             let text =
                 inbox.read(|readers| Ok(String::from_utf8_lossy(readers[part].0).into_owned()))?;
@@ -147,17 +165,39 @@ impl Link<'_> {
         Ok(inbox)
     }
 
-    fn swap(&self, Outbox { bytes, lens: sent, own }: Outbox, lens: Vec<usize>) -> Result<Inbox> {
+    /// A part that could not receive what it is sent would leave the others waiting.
+    fn ensure_all_have_room(&self, lens: &[usize]) -> Result<()> {
+        let Part { index, count, .. } = *self.part;
+        let others = lens.iter().enumerate().filter(|&(part, _)| part != index);
+        let bytes = others.fold(0, |sum, (_, len)| len.saturating_add(sum));
+        let refused = if memory::has_room(bytes) { 0 } else { bytes.max(1) };
+        let told = Tensor::f_from_slice(&vec![refused as i64; count])?.f_view_dtype(Kind::Uint8)?;
+        let sealed = Sealed::of(&told, vec![8; count], index)?;
+        self.swap(sealed, vec![8; count])?.read(|readers| {
+            readers.into_iter().enumerate().try_for_each(|(part, mut reader)| {
+                let refused = reader.number()?;
+                ensure!(
+                    refused == 0,
+                    Memory,
+                    "rank {part}: cannot allocate {refused} bytes to receive"
+                );
+                Ok(())
+            })
+        })
+    }
+
+    fn swap(
+        &self,
+        Sealed { bytes: [theirs, ours], lens: sent }: Sealed,
+        lens: Vec<usize>,
+    ) -> Result<Inbox> {
+        let own = self.part.index;
         let counts = |lens: &[usize]| -> Vec<i64> {
             lens.iter()
                 .enumerate()
                 .map(|(part, &len)| if part == own { 0 } else { len as i64 })
                 .collect()
         };
-        let (total, kept) = (bytes.len() as i64, sent[own] as i64);
-        let bytes = bytes.into_shaped(Kind::Uint8, &[total])?;
-        let (theirs, ours) =
-            (bytes.f_narrow(0, 0, total - kept)?, bytes.f_narrow(0, total - kept, kept)?);
         let theirs = match sent.len() {
             1 => theirs,
             _ => self.exchange.all_to_all(&theirs, &counts(&sent), &counts(&lens))?,
@@ -168,7 +208,20 @@ impl Link<'_> {
     }
 }
 
+impl Sealed {
+    fn of(bytes: &Tensor, lens: Vec<usize>, own: usize) -> Result<Self> {
+        let (total, kept) = (bytes.numel() as i64, lens[own] as i64);
+        let bytes = [bytes.f_narrow(0, 0, total - kept)?, bytes.f_narrow(0, total - kept, kept)?];
+        Ok(Self { bytes, lens })
+    }
+}
+
 impl Outbox {
+    fn seal(self) -> Result<Sealed> {
+        let len = self.bytes.len() as i64;
+        Sealed::of(&self.bytes.into_shaped(Kind::Uint8, &[len])?, self.lens, self.own)
+    }
+
     /// One for each part, in order.
     pub(super) fn writers(&mut self) -> impl Iterator<Item = Writer<'_>> {
         let (own, others) = (self.own, self.bytes.len() - self.lens[self.own]);

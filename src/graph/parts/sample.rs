@@ -262,6 +262,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
                 O::ensure_holds(total, "sampled edges")?;
                 let (mut indices, mut ids) = (Buffer::new(total)?, Buffer::new(total)?);
                 for (places, sources, edge_ids) in lists {
+                    crate::parallel::check_interrupt()?;
                     with_ids!(|sources| scatter(sources, places, offsets, &mut indices));
                     with_ids!(|edge_ids| scatter(edge_ids, places, offsets, &mut ids));
                 }
