@@ -118,7 +118,7 @@ pub fn isin(elements: &Tensor, test_elements: &Tensor) -> Result<Tensor> {
 }
 
 fn widen(ids: &Tensor) -> Result<Tensor> {
-    Ok(ids.f_to_kind(Kind::Int64)?)
+    crate::ids::converted(ids, Kind::Int64)
 }
 
 /// The one dtype of some vectors, and whether their one device is a GPU.

@@ -33,7 +33,7 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
         return Err(error!(Index, "input is 0-dimensional, so it has no rows to select"));
     };
     if !matches!(tensor::kind_of_code(ids.dtype.into()), Some(Kind::Int | Kind::Int64)) {
-        return index_select(input, &index.f_to_kind(Kind::Int64)?);
+        return index_select(input, &ids::converted(index, Kind::Int64)?);
     }
     let width =
         row_shape.iter().fold(table.item_size, |width, &size| width.saturating_mul(size as usize));
@@ -211,10 +211,10 @@ pub fn expand_indptr(
             node_ids.shallow_clone()
         }
     };
-    let converted = labels.f_to_kind(dtype)?;
+    let converted = ids::converted(&labels, dtype)?;
     let is_integer = |ids| Described::vector("node_ids", ids).map(|ids| ids.is_integer());
     if is_integer(&labels)? || is_integer(&converted)? {
-        let restored = converted.f_to_kind(labels.f_kind()?)?;
+        let restored = ids::converted(&converted, labels.f_kind()?)?;
         ensure!(restored.f_equal(&labels)?, "the node ids do not fit in dtype {dtype:?}");
     }
     index_select(&converted, &ids::expand(indptr, Kind::Int64)?)

@@ -31,32 +31,33 @@ impl From<i64> for Operand<'_> {
 /// `a + b`.
 pub fn add<'a>(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Result<Tensor> {
     let (a, b) = checked(a.into(), b.into(), '+', i64::checked_add)?;
-    Ok(a.f_add(&b)?)
+    ids::elementwise([&a, &b], |[a, b]| Ok(a.f_add(b)?))
 }
 
 /// `a - b`.
 pub fn sub<'a>(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Result<Tensor> {
     let (a, b) = checked(a.into(), b.into(), '-', i64::checked_sub)?;
-    Ok(a.f_sub(&b)?)
+    ids::elementwise([&a, &b], |[a, b]| Ok(a.f_sub(b)?))
 }
 
 /// `a * b`.
 pub fn mul<'a>(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Result<Tensor> {
     let (a, b) = checked(a.into(), b.into(), '*', i64::checked_mul)?;
-    Ok(a.f_mul(&b)?)
+    ids::elementwise([&a, &b], |[a, b]| Ok(a.f_mul(b)?))
 }
 
 /// `a / b`, rounded toward zero.
 pub fn div<'a>(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Result<Tensor> {
     let (a, b) = checked(a.into(), b.into(), '/', i64::checked_div)?;
-    Ok(a.f_div_tensor_mode(&b, "trunc")?)
+    ids::elementwise([&a, &b], |[a, b]| Ok(a.f_div_tensor_mode(b, "trunc")?))
 }
 
 /// 1 where `a` is below `scalar` and 0 elsewhere, in the width of `a`.
 pub fn lt(a: &Tensor, scalar: i64) -> Result<Tensor> {
     let (_, kind) = id_array("a", a)?;
     ensure_fits("the scalar", scalar, kind)?;
-    Ok(a.f_lt_tensor(&ids::scalar(scalar)?)?.f_to_kind(kind)?)
+    let scalar = ids::scalar(scalar)?;
+    ids::elementwise([a], |[a]| Ok(a.f_lt_tensor(&scalar)?.f_to_kind(kind)?))
 }
 
 /// Both sides as arrays of one length, once `operation` is known to be safe on them.

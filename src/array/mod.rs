@@ -28,6 +28,7 @@ use crate::Result;
 use crate::cpu::csr;
 use crate::cpu::id::{self, with_ids};
 use crate::error::{ensure, error};
+use crate::ids::{converted, joined};
 use crate::memory::{self, Buffer};
 use crate::parallel::Pace;
 use crate::tensor::Array;
@@ -111,9 +112,7 @@ fn counted(len: usize, kind: Kind, value: impl Fn(usize) -> i64 + Sync) -> Resul
 /// An independent copy.
 pub fn clone(a: &Tensor) -> Result<Tensor> {
     num_values(a)?;
-    let mut copy = a.f_empty_like()?;
-    copy.f_copy_(a)?;
-    Ok(copy)
+    joined(&[a])
 }
 
 /// The same ids at another width, or `a` itself if it has that one.
@@ -123,13 +122,13 @@ pub fn as_bits(a: &Tensor, bits: i64) -> Result<Tensor> {
     let (least, greatest) = with_ids!(|ids| id::bounds(ids)).unwrap_or_default();
     ensure_fits("the least value", least, kind)?;
     ensure_fits("the greatest value", greatest, kind)?;
-    Ok(a.f_to_kind(kind)?)
+    converted(a, kind)
 }
 
 /// `a` followed by `b`, which has the same length.
 pub fn hstack(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     ensure_alike(a, b)?;
-    Ok(Tensor::f_cat(&[a, b], 0)?)
+    joined(&[a, b])
 }
 
 /// `values[index[i]]` for each `i`. A negative index is an error.

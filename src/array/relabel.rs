@@ -51,7 +51,7 @@ pub fn relabel_(arrays: &[Tensor]) -> Result<Tensor> {
         "the arrays overlap in memory, so some ids would be renumbered twice"
     );
 
-    let (unique, numbers, _) = unique_and_compact(&Tensor::f_cat(&distinct, 0)?, &none, &none)?;
+    let (unique, numbers, _) = unique_and_compact(&crate::ids::joined(&distinct)?, &none, &none)?;
     let mut done = 0;
     for mut array in distinct {
         let len = array.numel() as i64;

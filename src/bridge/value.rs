@@ -9,8 +9,12 @@ use indexmap::IndexMap;
 use tch::{Kind, Tensor};
 
 use super::ffi::{self, Item, Stack, Value};
-use crate::error::error;
+use crate::error::{ensure, error};
 use crate::{Attributes, Result, memory, tensor, torch};
+
+/// About what a call allocates in small pieces, which cannot fail, for each tensor, name or list in
+/// a list.
+const ITEM_BYTES: usize = 512;
 
 pub(super) trait FromValue: Sized {
     fn from_value(value: &Value) -> Result<Self>;
@@ -99,6 +103,10 @@ fn item<T: FromValue>(items: &Stack, position: usize) -> Result<T> {
 impl<T: FromValue> FromValue for Vec<T> {
     fn from_value(value: &Value) -> Result<Self> {
         let items = ffi::to_items(value)?;
+        if std::mem::needs_drop::<T>() && ffi::depth(&items) > 1024 {
+            let bytes = ffi::depth(&items) * ITEM_BYTES;
+            ensure!(memory::has_room(bytes), Memory, "a list is too long to allocate for");
+        }
         let mut values = Vec::new();
         memory::reserve(&mut values, ffi::depth(&items))?;
         for at in 0..ffi::depth(&items) {

@@ -102,7 +102,7 @@ pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
     parallel::for_each_with(tasks, |held, (task, (rows, mut streams))| {
         memory::resize(held, bands, [(0, A::zeroed(), B::zeroed()); HELD])?;
         spread(rows, |at| entry(task * step + at), shift, &mut streams, held)
-            .ok_or_else(|| changed(name))
+            .map_or_else(|| parallel::check_interrupt().and(Err(changed(name))), Ok)
     })?;
 
     let mut rest = Stream { rows: &mut band_rows, first: &mut first, second: &mut second };
@@ -123,7 +123,7 @@ fn changed(name: &str) -> Error {
     error!("{name} changed during the call")
 }
 
-/// Appends each entry to its band's stream.
+/// Appends each entry to its band's stream, unless the rows have changed or the call is interrupted.
 fn spread<R: Id, A: Pod, B: Pod>(
     rows: &[R],
     entry: impl Fn(usize) -> (A, B),
@@ -131,13 +131,15 @@ fn spread<R: Id, A: Pod, B: Pod>(
     streams: &mut [Stream<'_, A, B>],
     held: &mut [[(u32, A, B); HELD]],
 ) -> Option<()> {
-    let mut counts = [0_u8; MAX_BANDS];
+    let (mut counts, mut pace) = ([0_u8; MAX_BANDS], parallel::Pace::default());
     for (at, row) in rows.iter().map(|row| row.index()).enumerate() {
         let (band, (a, b)) = (row >> shift, entry(at));
         let (held, count) = (held.get_mut(band)?, usize::from(*counts.get(band)?) % HELD);
         held[count] = ((row & ((1 << shift) - 1)) as u32, a, b);
         counts[band] = ((count + 1) % HELD) as u8;
         if count + 1 == HELD {
+            // Each of the first writes to a band can wait for a huge page to be cleared.
+            pace.advance(parallel::PIECE / 64).ok()?;
             streams[band].write(held)?;
         }
     }

@@ -53,7 +53,7 @@ impl Csc {
             state::ensure_rows(name, tensor, indices.numel() as i64, "edge")?;
         }
         let kind = indptr.f_kind()?;
-        let edge_ids = edge_ids.map(|ids| ids.f_to_kind(kind)).transpose()?;
+        let edge_ids = edge_ids.map(|ids| ids::converted(&ids, kind)).transpose()?;
         let indices = match Described::vector("indices", &indices)?.kind() {
             Some(Kind::Int | Kind::Int64) => indices,
             _ => indices.f_to_kind(kind)?, // Empty.

@@ -49,11 +49,11 @@ impl Graph {
         let type_kind = if self.relations.len() <= 256 { Kind::Uint8 } else { Kind::Int };
         for (at, edges) in self.relations.iter().enumerate() {
             edges.ensure_valid()?;
-            let joined = |ends: &Tensor, node_type: usize| {
-                ids::shifted(&ends.f_to_kind(Kind::Int64)?, offsets[node_type])
+            let renumbered = |ends: &Tensor, node_type: usize| {
+                ids::shifted(&ids::converted(ends, Kind::Int64)?, offsets[node_type])
             };
-            src.push(joined(&edges.indices, edges.source)?);
-            dst.push(joined(&edges.destinations()?, edges.destination)?);
+            src.push(renumbered(&edges.indices, edges.source)?);
+            dst.push(renumbered(&edges.destinations()?, edges.destination)?);
             let edge_type = ids::scalar(at as i64)?.f_to_kind(type_kind)?;
             types.push(edge_type.f_expand([edges.num_edges as i64], false)?);
             let ids = match &edges.edge_ids {
@@ -65,7 +65,7 @@ impl Graph {
             attributes.push(edges.attributes_by_position());
             attributes[at].entry(EDGE_IDS.into()).or_insert(ids);
         }
-        let (src, dst) = (Tensor::f_cat(&src, 0)?, Tensor::f_cat(&dst, 0)?);
+        let (src, dst) = (ids::joined(&src)?, ids::joined(&dst)?);
         let (src, dst) = (Array::vector("indices", &src)?, Array::vector("indptr", &dst)?);
         // The sort is stable, so each node's edges stay in the order of their types.
         let nodes = (self.num_nodes() as usize, "nodes");
@@ -94,7 +94,7 @@ impl Graph {
         let id_kind = kind(wide_ids, self.num_nodes());
         let fields = FusedFields {
             node_type_offset: Some(Tensor::f_from_slice(&offsets)?.f_to_kind(id_kind)?),
-            type_per_edge: Some(index_select(&Tensor::f_cat(&types, 0)?, &order)?),
+            type_per_edge: Some(index_select(&ids::joined(&types)?, &order)?),
             node_type_to_id: Some(self.node_types().into_iter().zip(0..).collect::<TypeIds>()),
             edge_type_to_id: Some(edge_type_to_id),
             node_attributes: unless_empty(join(&node_attributes)?),
@@ -102,7 +102,11 @@ impl Graph {
         };
         let indptr =
             grouped.indptr.into_tensor()?.f_to_kind(kind(wide_offsets, self.num_edges()))?;
-        FusedCscSamplingGraph::new(indptr, grouped.first.into_tensor()?.f_to_kind(id_kind)?, fields)
+        FusedCscSamplingGraph::new(
+            indptr,
+            ids::converted(&grouped.first.into_tensor()?, id_kind)?,
+            fields,
+        )
     }
 }
 
@@ -125,7 +129,7 @@ fn join(types: &[Attributes]) -> Result<Attributes> {
         };
         let forms: Vec<_> = parts.iter().map(|part| form(part)).collect::<Result<_>>()?;
         if forms.iter().all(|form| *form == forms[0]) {
-            joined.insert(name.clone(), Tensor::f_cat(&parts, 0)?);
+            joined.insert(name.clone(), ids::joined(&parts)?);
         }
     }
     Ok(joined)

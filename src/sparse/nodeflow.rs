@@ -4,7 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::Csr;
 use crate::error::ensure;
-use crate::ids::shifted;
+use crate::ids::{converted, joined, shifted};
 use crate::tensor::{Array, Described, vector_len};
 use crate::{Blocks, Result};
 
@@ -55,7 +55,7 @@ impl NodeFlow {
         let (mut layers, mut blocks) = (vec![0, size], vec![0]);
         let wide = |ids: &Tensor| -> Result<Tensor> {
             Array::strided("each tensor of the batch", ids)?;
-            Ok(ids.f_to_kind(Kind::Int64)?)
+            converted(ids, Kind::Int64)
         };
         let zeros = |len| Tensor::f_zeros([len], (Kind::Int64, Device::Cpu));
         let (mut indptr, mut indices) = (vec![zeros(size + 1)?], vec![zeros(0)?]);
@@ -80,12 +80,12 @@ impl NodeFlow {
             blocks.push(blocks[at] + matrix.nnz());
         }
         Ok(Self {
-            indptr: Tensor::f_cat(&indptr, 0)?,
-            indices: Tensor::f_cat(&indices, 0)?,
+            indptr: joined(&indptr)?,
+            indices: joined(&indices)?,
             layer_offsets: Tensor::f_from_slice(&layers)?,
             block_offsets: Tensor::f_from_slice(&blocks)?,
-            node_mapping: Tensor::f_cat(&nodes, 0)?,
-            edge_mapping: Tensor::f_cat(&edges, 0)?,
+            node_mapping: joined(&nodes)?,
+            edge_mapping: joined(&edges)?,
         })
     }
 
@@ -138,13 +138,13 @@ pub fn nodeflow_slice(
             );
         }
         sources = shifted(&sources, size - start)?;
-        ids = ids.f_sub(&ids.f_min()?)?;
+        ids = shifted(&ids, ids.f_min()?.f_int64_value(&[])?.wrapping_neg())?;
     }
     Ok(match format {
         SliceFormat::Csr => vec![block.indptr.shallow_clone(), sources, ids],
         SliceFormat::Coo => {
             let destinations = shifted(&block.to_coo()?.row, if remap { 0 } else { start })?;
-            vec![Tensor::f_cat(&[destinations, sources], 0)?, ids]
+            vec![joined(&[destinations, sources])?, ids]
         }
     })
 }

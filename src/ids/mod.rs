@@ -2,15 +2,19 @@
 //!
 //! A GPU only finds out whether a check fails. If it does, the CPU's check of a copy says how.
 
+mod pieces;
+
 use std::ops::Range;
 
 use tch::{Kind, Tensor};
+
+pub(crate) use pieces::{converted, elementwise, joined, scalar, shifted};
 
 use crate::cpu::id::{self, Id, with_ids};
 use crate::cpu::{csr, order};
 use crate::cuda::{self, Gpu, on_host};
 use crate::tensor::{Array, Described};
-use crate::{Result, parallel, torch};
+use crate::{Result, torch};
 
 /// The least and the greatest id, or `None` if there is none.
 pub(crate) fn bounds(name: &str, ids: &Tensor) -> Result<Option<(i64, i64)>> {
@@ -123,18 +127,6 @@ pub(crate) fn range_beside(like: &Tensor, range: Range<usize>, kind: Kind) -> Re
         Kind::Int => id::tabulate(range.len(), |at| i32::of(range.start + at))?.into_tensor(),
         _ => id::tabulate(range.len(), |at| i64::of(range.start + at))?.into_tensor(),
     }
-}
-
-/// `value` as a tensor that mixes with ids of either width, on any device. If a call that takes a
-/// number instead runs out of memory, tch panics.
-pub(crate) fn scalar(value: i64) -> Result<Tensor> {
-    Ok(Tensor::f_from_slice(&[value])?.f_squeeze()?)
-}
-
-/// `ids + step`, in a new tensor.
-pub(crate) fn shifted(ids: &Tensor, step: i64) -> Result<Tensor> {
-    parallel::check_interrupt()?;
-    Ok(ids.f_add(&scalar(step)?)?)
 }
 
 /// The int64 positions that sort `ids`, which lie in `0..count`, stably.
