@@ -15,7 +15,7 @@ T = TypeVar("T")
 # Python sees a signal that comes just before a wait, or goes to another thread, when the wait ends.
 WAKE_SECONDS = 0.1
 
-_unfinished: set["Job[Any]"] = set()
+_running: set["Worker"] = set()
 _is_exiting = False
 
 
@@ -49,7 +49,7 @@ class Job(futures.Future[T]):
         finally:
             del self  # An error's traceback would otherwise be in a cycle with it.
 
-    def ends_within(self, seconds: float | None) -> bool:
+    def ends_within(self, seconds: float) -> bool:
         try:
             self.exception(seconds)
         except futures.TimeoutError:
@@ -88,8 +88,11 @@ class Worker:
     def __init__(self, name: str) -> None:
         self._process = os.getpid()
         self._jobs: SimpleQueue[Job[Any] | None] = SimpleQueue()
-        self.thread = Thread(target=_serve, args=(self._jobs,), name=name, daemon=True)
+        self._unfinished: set[Job[Any]] = set()
+        self._is_closed = False
+        self.thread = Thread(target=self._serve, name=name, daemon=True)
         self.thread.start()
+        _running.add(self)
 
     @property
     def is_inherited(self) -> bool:
@@ -97,21 +100,24 @@ class Worker:
         return os.getpid() != self._process
 
     def submit(self, work: Callable[[], T]) -> Job[T]:
+        if self._is_closed:
+            raise RuntimeError(f"the thread {self.thread.name} has ended, as the program is ending")
         job = Job(work)
-        _unfinished.add(job)
+        self._unfinished.add(job)
         self._jobs.put(job)
         return job
 
     def close(self) -> None:
         """The thread ends after the jobs that it has."""
+        self._is_closed = True
         self._jobs.put(None)
 
-
-def _serve(jobs: SimpleQueue[Job[Any] | None]) -> None:
-    while job := jobs.get():
-        job._run()
-        _unfinished.discard(job)
-        del job
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job._run()
+            self._unfinished.discard(job)
+            del job
+        _running.discard(self)
 
 
 def drop(jobs: Iterable[Job[Any]]) -> None:
@@ -126,16 +132,16 @@ def is_exiting() -> bool:
 
 
 @atexit.register
-def _end_jobs() -> None:
+def _end_workers() -> None:
     """A thread that came back from a native call after Python has shut down would abort."""
     global _is_exiting
-    jobs, _is_exiting = _unfinished.copy(), True
-    try:
-        drop(jobs)
-        for job in jobs:
-            job.ends_within(None)
-    finally:
-        _is_exiting = False
+    workers, _is_exiting = _running.copy(), True
+    for worker in workers:
+        worker.close()
+        drop(worker._unfinished.copy())
+    for worker in workers:
+        worker.thread.join()
+    _is_exiting = False
 
 
-os.register_at_fork(after_in_child=_unfinished.clear)
+os.register_at_fork(after_in_child=_running.clear)
