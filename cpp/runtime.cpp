@@ -46,6 +46,9 @@ at::TensorOptions beside(const at::Tensor& like, int8_t dtype) {
 
 void release(void* owner) { rust::Box<Owner>::from_raw(static_cast<Owner*>(owner)); }
 
+// A storage with this deleter stands for another, whose bytes are written to behind torch's back.
+void release_uncounted(void* storage) { delete static_cast<c10::Storage*>(storage); }
+
 }  // namespace
 
 Layout layout_of(const at::Tensor& tensor) {
@@ -65,6 +68,11 @@ Layout layout_of(const at::Tensor& tensor) {
   const bool is_ordinary = !tensor.is_quantized() && tensor.has_storage() &&
                            !tensor.key_set().has(c10::DispatchKey::Python);
   layout.on_cpu = is_ordinary && tensor.is_cpu();
+  layout.is_uncounted =
+      layout.on_cpu && tensor.storage().data_ptr().get_deleter() == release_uncounted;
+  if (layout.is_uncounted) {
+    layout.version = -1;
+  }
   layout.on_gpu = is_ordinary && is_gpu(tensor);
   layout.device_index = tensor.device().index();
   if ((layout.on_cpu || layout.on_gpu) && layout.len > 0) {
@@ -106,6 +114,20 @@ at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape,
 
 const Owner* owner_of(const at::Tensor& tensor) {
   return tensor.storage().data_ptr().cast_context<Owner>(release);
+}
+
+std::unique_ptr<at::Tensor> as_uncounted(const at::Tensor& tensor) {
+  const c10::Storage& bytes = tensor.storage();
+  at::DataPtr pointer(const_cast<void*>(bytes.data()), new c10::Storage(bytes), release_uncounted,
+                      at::kCPU);
+  c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes.nbytes()),
+                       std::move(pointer));
+  const CountingWrites counting;
+  auto alias = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  alias.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(),
+                                                     tensor.storage_offset());
+  return std::make_unique<at::Tensor>(std::move(alias));
 }
 
 bool needs_grad(const at::Tensor& tensor) {

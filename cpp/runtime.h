@@ -20,6 +20,7 @@ Layout layout_of(const at::Tensor& tensor);
 at::Tensor* adopt(uint8_t* data, size_t bytes, rust::Slice<const int64_t> shape, int8_t dtype,
                   rust::Box<Owner> owner);
 const Owner* owner_of(const at::Tensor& tensor);
+std::unique_ptr<at::Tensor> as_uncounted(const at::Tensor& tensor);
 bool needs_grad(const at::Tensor& tensor);
 bool same_device(const at::Tensor& a, const at::Tensor& b);
 rust::String dtype_name(int8_t dtype);

@@ -17,8 +17,17 @@ pub struct SampleOptions {
     pub(crate) seed: Option<u64>,
     pub(crate) disjoint: bool,
     pub(crate) time: Option<TimeOptions>,
-    /// An edge type, sources and destinations.
-    pub(crate) excluded: Vec<(usize, Shared, Shared)>,
+    pub(crate) excluded: Vec<Excluded>,
+}
+
+/// Pairs of nodes whose edges of one type are not sampled.
+#[derive(Clone, Debug)]
+pub(crate) struct Excluded {
+    pub(crate) edge_type: usize,
+    pub(crate) src: Shared,
+    pub(crate) dst: Shared,
+    /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
+    pub(crate) seeds: Option<Shared>,
 }
 
 impl SampleOptions {
@@ -52,19 +61,36 @@ impl SampleOptions {
         Self { disjoint, ..self }
     }
 
-    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint.
+    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint, unless
+    /// one cut-off serves all seeds.
     pub fn time(self, time: TimeOptions) -> Self {
         Self { time: Some(time), ..self }
     }
 
     /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
     pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
-        self.excluded.push((edge_type, Shared::of(src), Shared::of(dst)));
+        let (src, dst) = (Shared::of(src), Shared::of(dst));
+        self.excluded.push(Excluded { edge_type, src, dst, seeds: None });
+        self
+    }
+
+    /// As [`Self::exclude`], but pair `i` is hidden only from the subgraph of the seed at position
+    /// `seeds[i]`. The seeds are counted through their types. Implies disjoint.
+    pub fn exclude_for(
+        mut self,
+        edge_type: usize,
+        (src, dst): (&Tensor, &Tensor),
+        seeds: &Tensor,
+    ) -> Self {
+        let (src, dst) = (Shared::of(src), Shared::of(dst));
+        self.excluded.push(Excluded { edge_type, src, dst, seeds: Some(Shared::of(seeds)) });
         self
     }
 
     pub(crate) fn is_disjoint(&self) -> bool {
-        self.disjoint || self.time.is_some()
+        self.disjoint
+            || self.time.as_ref().is_some_and(|time| time.cutoff.is_none())
+            || self.excluded.iter().any(|pairs| pairs.seeds.is_some())
     }
 
     /// Whether a hop draws uniformly from all edges, without replacement.
@@ -93,6 +119,8 @@ pub struct TimeOptions {
     pub(crate) attribute: String,
     /// For each node type, or for none.
     pub(crate) seeds: Vec<Option<Shared>>,
+    /// One time for all seeds, in place of `seeds`.
+    pub(crate) cutoff: Option<Shared>,
     pub(crate) latest: bool,
     pub(crate) window: Option<Window>,
 }
@@ -121,20 +149,29 @@ impl Window {
 }
 
 impl TimeOptions {
-    /// An edge's time is its `attribute`, or else its source's. An edge type with neither is always
-    /// seen. A seed's time is its own `attribute`, unless times are given.
+    /// An edge is seen once both its `attribute` and its source's are past. An edge type that lacks
+    /// the attribute takes it from a dated type that it mirrors, if there is one. A seed's time is
+    /// its own `attribute`, unless times are given.
     pub fn new(attribute: impl Into<String>) -> Self {
-        Self { attribute: attribute.into(), seeds: Vec::new(), latest: false, window: None }
+        let attribute = attribute.into();
+        Self { attribute, seeds: Vec::new(), cutoff: None, latest: false, window: None }
     }
 
-    /// A time for each seed of a plain graph.
+    /// A time for each seed of a plain graph; or, on any graph, a 0-D cut-off for all seeds.
     pub fn times(self, times: &Tensor) -> Self {
         self.typed_times(&[Some(times)])
     }
 
-    /// For each node type, a time for each seed.
+    /// For each node type, a time for each seed or a 0-D one for all of them. If all that are given
+    /// are 0-D and equal, they are a cut-off for the seeds of every type.
     pub fn typed_times(self, times: &[Option<&Tensor>]) -> Self {
-        Self { seeds: times.iter().map(|times| times.map(Shared::of)).collect(), ..self }
+        match common_cutoff(times.iter().flatten().copied()) {
+            Some(cutoff) => Self { seeds: Vec::new(), cutoff: Some(Shared::of(cutoff)), ..self },
+            None => {
+                let seeds = times.iter().map(|times| times.map(Shared::of)).collect();
+                Self { seeds, cutoff: None, ..self }
+            }
+        }
     }
 
     /// Whether a hop takes the latest edges instead of random ones. A higher id breaks a tie.
@@ -151,6 +188,16 @@ impl TimeOptions {
     pub fn integer_window(self, window: u64) -> Self {
         Self { window: Some(Window::Whole(window)), ..self }
     }
+}
+
+pub(crate) fn is_scalar(tensor: &Tensor) -> bool {
+    crate::torch::layout_of(tensor).is_ok_and(|layout| layout.dense && layout.rank == 0)
+}
+
+/// The value of `times`, if there are some and all are 0-D and equal.
+pub(crate) fn common_cutoff<'a>(mut times: impl Iterator<Item = &'a Tensor>) -> Option<&'a Tensor> {
+    let first = times.next().filter(|first| is_scalar(first))?;
+    times.all(|other| is_scalar(other) && first.f_equal(other).unwrap_or(false)).then_some(first)
 }
 
 pub(crate) fn parse_fanout(fanout: i64) -> Result<usize> {

@@ -43,9 +43,11 @@ mod ffi {
         readable: usize,
         /// Its storage is too small for it, as after `untyped_storage().resize_(0)`.
         freed: bool,
-        /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor, and
-        /// for a parameter, since fused optimisers skip the count.
+        /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor, for a
+        /// parameter, since fused optimisers skip the count, and for what `is_uncounted`.
         version: i64,
+        /// It is from `as_uncounted`, or is a view of such a tensor.
+        is_uncounted: bool,
     }
 
     extern "Rust" {
@@ -64,6 +66,7 @@ mod ffi {
         fn layout_of(tensor: &AtTensor) -> Result<Layout>;
         /// Null unless its memory came through `adopt`. The tensor has an `address`.
         fn owner_of(tensor: &AtTensor) -> *const Owner;
+        fn as_uncounted(tensor: &AtTensor) -> Result<UniquePtr<AtTensor>>;
         fn needs_grad(tensor: &AtTensor) -> Result<bool>;
         fn same_device(a: &AtTensor, b: &AtTensor) -> bool;
         fn dtype_name(dtype: i8) -> Result<String>;
@@ -226,6 +229,13 @@ pub(crate) fn moved_beside(tensor: &Tensor, like: &Tensor, non_blocking: bool) -
 }
 
 /// The tensor in pinned memory: itself, if it is there.
+/// The same memory, marked as open to writes that torch does not count, such as NumPy's.
+pub(crate) fn as_uncounted(tensor: &Tensor) -> Result<Tensor> {
+    let layout = crate::tensor::dense_layout("tensor", tensor)?;
+    ensure!(layout.on_cpu && !layout.deferred, "tensor must be an ordinary one on the CPU");
+    Ok(from_native(&*ffi::as_uncounted(as_native(tensor))?))
+}
+
 pub(crate) fn pinned(tensor: &Tensor) -> Result<Tensor> {
     verify(tensor)?;
     Ok(from_native(&*ffi::pinned(as_native(tensor))?))

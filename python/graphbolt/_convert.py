@@ -7,24 +7,32 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from graphbolt._native import ops
+
 Ids: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[int]
 Values: TypeAlias = Tensor | npt.NDArray[Any] | Sequence[Any]
-Attributes: TypeAlias = Mapping[str, Values]
 
 WIDTHS = (torch.int64, torch.int32)
+
+_MOST_REPEATS = 16
+_TO_SECONDS = {
+    "M": '; .astype("datetime64[s]").astype("int64") gives Unix seconds',
+    "m": '; dividing by np.timedelta64(1, "s") gives seconds',
+}
 
 
 def as_tensor(values: Values, name: str) -> Tensor:
     """Shares memory with a NumPy array where torch can."""
     if isinstance(values, Tensor):
-        return values
+        # PyG's EdgeIndex and its rows are wrappers with no memory of their own.
+        return values.as_tensor() if hasattr(values, "as_tensor") else values
     try:
         array = np.asarray(values)
         odd_strides = any(step < 0 or step % array.itemsize for step in array.strides)
@@ -38,7 +46,7 @@ def as_tensor(values: Values, name: str) -> Tensor:
             return torch.from_numpy(array)
     except (TypeError, ValueError):
         if isinstance(values, np.ndarray):
-            hint = '; convert dates with .astype("int64")' if values.dtype.kind in "mM" else ""
+            hint = _TO_SECONDS.get(values.dtype.kind, "")
             raise TypeError(f"{name} must hold numbers, not {values.dtype}{hint}") from None
         raise TypeError(
             f"{name} must be a tensor, a NumPy array or a sequence of numbers; "
@@ -46,9 +54,33 @@ def as_tensor(values: Values, name: str) -> Tensor:
         ) from None
 
 
+def as_shared(values: Values, name: str) -> Tensor:
+    """As :func:`as_tensor`, for a tensor that is kept.
+
+    Torch does not count a write through NumPy. So if the array can still be written to, the library
+    is told to read its values again before it relies on anything that it has made from them.
+    """
+    tensor = as_tensor(values, name)
+    if isinstance(values, Tensor | Sequence) or not _is_writable(np.asarray(values)):
+        return tensor
+    marked: Tensor = ops._as_uncounted(tensor)
+    return marked
+
+
+def _is_writable(array: Any) -> bool:
+    """A read-only view, such as pandas hands out, can still change with the array beneath it."""
+    return isinstance(array, np.ndarray) and (array.flags.writeable or _is_writable(array.base))
+
+
+def flattened(values: Tensor) -> Tensor:
+    """A column of shape ``(N, 1)`` as a vector, and any other tensor as it is."""
+    is_column = values.dim() == 2 and not values.is_nested and values.shape[1] == 1
+    return values[:, 0] if is_column and values.layout == torch.strided else values
+
+
 def as_ids(values: Ids, name: str) -> Tensor:
     """int32 stays int32, and every other integer type becomes int64."""
-    ids = as_tensor(values, name)
+    ids = flattened(as_tensor(values, name))
     if ids.dtype in WIDTHS:
         return ids
     if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
@@ -87,13 +119,25 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0
 
 
+def are_ids(values: Any, num_nodes: int) -> TypeGuard[Tensor]:
+    """Whether seeds need no conversion, and cannot be a mask."""
+    is_vector = type(values) is Tensor and values.dtype in WIDTHS and values.ndim == 1
+    return is_vector and values.numel() != num_nodes
+
+
 def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     """Ids, or a bool mask with a value for each node."""
-    if isinstance(values, Tensor) and values.dtype in WIDTHS:
+    if are_ids(values, num_nodes):
         return values
-    seeds = as_tensor(values, name)
+    seeds = flattened(as_tensor(values, name))
     if seeds.dtype != torch.bool:
-        return as_ids(seeds, name)
+        ids = as_ids(seeds, name)
+        if _looks_like_a_mask(ids, num_nodes, seeds.dtype == torch.uint8):
+            raise ValueError(
+                f"{name} has a 0 or a 1 for each of the {num_nodes} nodes, as a mask does. If it "
+                "is one, make it bool. If those are ids, pass them in two parts."
+            )
+        return ids
     if seeds.shape != (num_nodes,):
         raise ValueError(
             f"{name} is a mask of shape {tuple(seeds.shape)}, but there are {num_nodes} nodes"
@@ -101,12 +145,16 @@ def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     return seeds.nonzero().view(-1)
 
 
-def as_attributes(attributes: Attributes | None, name: str) -> dict[str, Tensor]:
-    if attributes is None:
-        return {}
-    if not isinstance(attributes, Mapping) or not all(isinstance(key, str) for key in attributes):
-        raise TypeError(f"{name} must be a dict from names to tensors")
-    return {key: as_tensor(values, f"{name}[{key!r}]") for key, values in attributes.items()}
+def _looks_like_a_mask(ids: Tensor, num_nodes: int, was_uint8: bool) -> bool:
+    """Repeated ids are likelier on the smallest graphs, and so are a few repeats of one node."""
+    is_readable = type(ids) is Tensor and ids.layout == torch.strided
+    if not is_readable or ids.is_meta or ids.is_nested or ids.shape != (num_nodes,):
+        return False
+    if num_nodes < (3 if was_uint8 else 4):
+        return False
+    low, high = torch.stack(ids.aminmax()).tolist()
+    is_mixed: bool = low < high or was_uint8 or num_nodes > _MOST_REPEATS
+    return bool(low >= 0 and high <= 1) and is_mixed
 
 
 def as_int(value: Any, name: str) -> int:

@@ -1,5 +1,6 @@
 """Dates and durations as seconds. A date counts from 1970, and one with no zone is in UTC."""
 
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from typing import Any
 
@@ -11,6 +12,13 @@ from torch import Tensor
 _TICKS_PER_SECOND = {
     unit: 1000**power for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
 }
+
+
+@dataclass(frozen=True)
+class Seconds:
+    """Dates that have been converted already."""
+
+    values: Tensor
 
 
 def seconds(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
@@ -27,6 +35,8 @@ def seconds(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 def as_dates(values: Any, name: str) -> Tensor | None:
     """The Unix seconds of one date or of an array of them, or ``None`` if they are no dates."""
+    if isinstance(values, Seconds):
+        return values.values
     if isinstance(values, Tensor) or not (hasattr(values, "__array__") or _starts_as_date(values)):
         return None
     # pandas would make an object of each date that has a zone.

@@ -8,15 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import (
+from graphbolt._attributes import (
     Attributes,
-    Ids,
+    ReadOnlyDict,
     as_attributes,
+    as_node_attributes,
+    with_dates,
+)
+from graphbolt._convert import (
+    Ids,
     as_ids,
     as_int,
     as_name,
     as_path,
     as_seed,
+    as_shared,
     os_errors,
 )
 from graphbolt._names import Names, decode_names, encode_names
@@ -80,7 +86,7 @@ class Graph(Counted, NeighborSampling, Walking):
         Args:
             num_nodes: By default the greatest id plus one.
             undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
-            edge_attributes: A row for each edge given. They are copied.
+            edge_attributes: A row for each edge given. They are copied. Dates become Unix seconds.
             node_attributes: A row for each node. They are shared.
             node_names: A string or an integer for each node. They also give ``num_nodes``.
 
@@ -90,14 +96,14 @@ class Graph(Counted, NeighborSampling, Walking):
         names = None if node_names is None else encode_names(node_names)
         if num_nodes is None and node_names is not None:
             num_nodes = len(node_names)
+        ends = as_ids(src, "src"), as_ids(dst, "dst")
+        count = None if num_nodes is None else as_int(num_nodes, "num_nodes")
+        on_edges = as_attributes(edge_attributes, "edge_attributes")
+        on_nodes = as_node_attributes(node_attributes, "node_attributes")
         native = ops.graph_from_edges(
-            as_ids(src, "src"),
-            as_ids(dst, "dst"),
-            None if num_nodes is None else as_int(num_nodes, "num_nodes"),
-            bool(undirected),
-            as_attributes(edge_attributes, "edge_attributes"),
-            as_attributes(node_attributes, "node_attributes"),
+            *ends, count, bool(undirected), on_edges.tensors, on_nodes.tensors
         )
+        native = with_dates(native, [on_edges], [on_nodes])
         return cls(native if names is None else native.with_node_names(0, *names))
 
     @classmethod
@@ -112,18 +118,17 @@ class Graph(Counted, NeighborSampling, Walking):
         """Wraps CSC arrays with no copy. An edge's id is its position in ``indices``.
 
         The sources of the edges into ``v`` are ``indices[indptr[v]:indptr[v + 1]]``. A later
-        in-place torch write to a weight takes effect; one through NumPy may go unnoticed.
+        in-place write to any of the arrays takes effect.
 
         >>> Graph.from_csc([0, 2, 2, 3], [1, 2, 0]).edges()
         (tensor([1, 2, 0]), tensor([0, 0, 2]))
         """
-        native = ops.graph_from_csc(
-            as_ids(indptr, "indptr"),
-            as_ids(indices, "indices"),
-            as_attributes(edge_attributes, "edge_attributes"),
-            as_attributes(node_attributes, "node_attributes"),
-        )
-        return cls(native)
+        offsets = as_ids(as_shared(indptr, "indptr"), "indptr")
+        sources = as_ids(as_shared(indices, "indices"), "indices")
+        on_edges = as_attributes(edge_attributes, "edge_attributes")
+        on_nodes = as_node_attributes(node_attributes, "node_attributes")
+        native = ops.graph_from_csc(offsets, sources, on_edges.tensors, on_nodes.tensors)
+        return cls(with_dates(native, [on_edges], [on_nodes]))
 
     @classmethod
     def from_typed_edges(
@@ -164,16 +169,23 @@ class Graph(Counted, NeighborSampling, Walking):
                 f"attributes are given for {unknown}, but edges and num_nodes have no such key"
             )
 
+        sources = [as_ids(src, f"src of {key}") for key, (src, _) in edges.items()]
+        destinations = [as_ids(dst, f"dst of {key}") for key, (_, dst) in edges.items()]
+        of_edges = [as_attributes(on_edges.get(it), f"edge_attributes[{it}]") for it in edges]
+        sizes = [as_int(counts[it], "num_nodes") if it in counts else None for it in node_types]
+        of_nodes = [
+            as_node_attributes(on_nodes.get(it), f"node_attributes[{it!r}]") for it in node_types
+        ]
         native = ops.graph_from_typed_edges(
             list(edges),
-            [as_ids(src, f"src of {key}") for key, (src, _) in edges.items()],
-            [as_ids(dst, f"dst of {key}") for key, (_, dst) in edges.items()],
-            [as_attributes(on_edges.get(key), f"edge_attributes[{key}]") for key in edges],
+            sources,
+            destinations,
+            [it.tensors for it in of_edges],
             node_types,
-            [as_int(counts[key], "num_nodes") if key in counts else None for key in node_types],
-            [as_attributes(on_nodes.get(key), f"node_attributes[{key!r}]") for key in node_types],
+            sizes,
+            [it.tensors for it in of_nodes],
         )
-        return cls(native)
+        return cls(with_dates(native, of_edges, of_nodes))
 
     @classmethod
     def from_dgl(cls, graph: Any) -> "Graph":
@@ -223,25 +235,42 @@ class Graph(Counted, NeighborSampling, Walking):
         return bool(self._native.is_pinned())
 
     @cached_property
+    def _names(self) -> list[Any]:
+        return [decode_names(*self._native.node_names(at)) for at in range(len(self._types.nodes))]
+
+    @property
     def node_names(self) -> Any:
         """A read-only NumPy array of each node's name, or ``None``; on a typed graph, a dict."""
         types = self._types
-        each = [decode_names(*self._native.node_names(at)) for at in range(len(types.nodes))]
-        return types.by_node(each) if types.typed else each[0]
+        return ReadOnlyDict(types.by_node(self._names)) if types.typed else self._names[0]
 
     @property
     def node_attributes(self) -> dict[str, Any]:
-        """The node attributes by name; on a typed graph, by node type and then by name."""
+        """The node attributes by name; on a typed graph, by node type and then by name.
+
+        A tensor may be written to in place. The dict is read-only.
+        """
         types = self._types
-        each = [self._native.node_attributes(at) for at in range(len(types.nodes))]
-        return types.by_node(each) if types.typed else dict(each[0])
+        each = [ReadOnlyDict(self._native.node_attributes(at)) for at in range(len(types.nodes))]
+        return ReadOnlyDict(types.by_node(each)) if types.typed else each[0]
 
     @property
     def edge_attributes(self) -> dict[Any, Any]:
-        """As :attr:`node_attributes`, in edge-id order. Each read copies, except on a CSC graph."""
+        """As :attr:`node_attributes`, in edge-id order.
+
+        Unless the graph is from :meth:`from_csc`, the first read makes copies in that order, which
+        the graph keeps so that a write to one takes effect.
+        """
         types = self._types
-        each = [self._native.edge_attributes(at) for at in range(len(types.edges))]
-        return types.by_edge(each) if types.typed else dict(each[0])
+        each = [ReadOnlyDict(self._native.edge_attributes(at)) for at in range(len(types.edges))]
+        return ReadOnlyDict(types.by_edge(each)) if types.typed else each[0]
+
+    def _edge_attribute(self, name: str) -> Any:
+        """One of :attr:`edge_attributes`, with no copy of the others; if typed, by edge type."""
+        types, native = self._types, self._native
+        having = [at for at in range(len(types.edges)) if name in native.edge_attribute_names(at)]
+        each = {types.edges[at]: native.edge_attribute(name, at) for at in having}
+        return each if types.typed else each[types.edges[0]]
 
     @property
     def native(self) -> Any:

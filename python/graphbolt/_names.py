@@ -9,7 +9,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from graphbolt._convert import Ids, as_ids
+from graphbolt._convert import Ids, as_ids, as_tensor
 
 Names: TypeAlias = Sequence[str] | Ids
 
@@ -21,6 +21,8 @@ def encode_names(names: Names) -> tuple[Tensor, ...]:
         raise TypeError(f"node_names must be a sequence with a name for each node, not a {kind}")
     given: Any = names if isinstance(names, Tensor | np.ndarray | Sequence) else list(names)
     if not isinstance(next(iter(given[:1]), None), str):
+        if as_tensor(given[:1], "node_names").dim() > 1:
+            raise ValueError("node_names must be a flat sequence, with a name for each node")
         return (as_ids(given, "node_names").to("cpu", torch.int64, copy=True),)
     text, offsets = bytearray(), np.zeros(len(names) + 1, np.int64)
     for at, name in enumerate(names):
@@ -37,7 +39,7 @@ def decode_names(
     if values is None:
         return None
     if offsets is None:
-        # Not a view: sending the graph to another process moves its tensors.
+        # Not a view, or making it writable again would reach the graph.
         names = values.numpy().copy()
     else:
         text = values.numpy().tobytes()

@@ -1,14 +1,14 @@
 """The neighbour-sampling methods of :class:`graphbolt.Graph`."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from torch import Tensor
 
 from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-from graphbolt._convert import WIDTHS, Ids, as_float, as_int, as_name, as_seed
+from graphbolt._convert import Ids, are_ids, as_int, as_name, as_seed
 from graphbolt._native import direct, ops
+from graphbolt._times import Window, as_window, seed_times
 from graphbolt._types import EdgeType, Fanout, Fanouts, Types
 
 if TYPE_CHECKING:
@@ -26,17 +26,11 @@ class Options(TypedDict, total=False):
     time: str | None
     times: Any
     latest: bool
-    window: float | None
+    window: Window | None
 
 
 class HopOptions(Options, total=False):
     disjoint: bool
-
-
-def _window(length: Any) -> int | float:
-    """An integer stays one, since a float would round years of nanoseconds."""
-    is_exact = isinstance(length, numbers.Integral) and abs(int(length)) < 2**63
-    return int(length) if is_exact else as_float(length, "window")
 
 
 class NeighborSampling:
@@ -53,22 +47,22 @@ class NeighborSampling:
         time: str | None,
         times: Any,
         latest: bool,
-        window: float | None,
+        window: Window | None,
         exclude: Any,
     ) -> tuple[Any, ...]:
         """The arguments of the native ``filtered_`` methods, after the seeds and the fanouts."""
         options = bool(replace), bool(labor), as_name(weight, "weight"), as_seed(seed)
         if not (disjoint or latest) and time is times is window is exclude is None:
             return options
-        pairs = {} if exclude is None else self._types.pairs(exclude, "exclude")
+        types, time = self._types, as_name(time, "time", "an edge or node attribute")
         return (
             *options,
             bool(disjoint),
-            as_name(time, "time", "an edge or node attribute"),
-            None if times is None else self._types.times(times),
+            time,
+            None if times is None else seed_times(types, time, times),
             bool(latest),
-            None if window is None else _window(window),
-            [(at, *ends) for at, ends in pairs.items()],
+            None if window is None else as_window(types, time, window),
+            [] if exclude is None else types.excluded(exclude),
         )
 
     def _keyed(self, columns: tuple[list[Tensor], ...]) -> dict[EdgeType, Neighbors]:
@@ -116,7 +110,7 @@ class NeighborSampling:
         time: str | None = None,
         times: Any = None,
         latest: bool = False,
-        window: float | None = None,
+        window: Window | None = None,
     ) -> Neighbors | dict[EdgeType, Neighbors]:
         """Up to ``fanout`` in-edges of each seed, or all of them for -1.
 
@@ -128,11 +122,13 @@ class NeighborSampling:
             weight: The edge attribute to draw in proportion to. Weight 0 is never drawn.
             seed: Fixes the result. Otherwise ``torch.manual_seed`` does.
             exclude: ``(src, dst)``, by edge type if typed. No edge between those pairs is taken.
-            time: The attribute of the edges, or else of their sources, that holds their times. A
-                seed then sees only what is strictly earlier than its own time.
-            times: A time for each seed. By default, the seeds' own attribute ``time``.
+            time: The attribute that holds the times of edges, of nodes or of both. A seed then sees
+                only what is strictly earlier than its own time.
+            times: A number or a date for each seed, or one cut-off for all. By default, the seeds'
+                own attribute ``time``.
             latest: Takes the latest edges instead of random ones.
-            window: Hides what is more than this long before the seed's time.
+            window: Hides what is more than this long before the seed's time: a number or a
+                duration.
 
         >>> g = Graph.from_edges([1, 2, 0], [0, 0, 2], edge_attributes={"w": [0.0, 1.0, 1.0]})
         >>> g.sample_neighbors([0], 1, weight="w").indices
@@ -140,7 +136,7 @@ class NeighborSampling:
         """
         types = self._types
         # A small batch spends as long on converting and checking arguments as on sampling.
-        is_ready = type(seeds) is Tensor and seeds.dtype in WIDTHS and type(fanout) is int
+        is_ready = are_ids(seeds, types.node_counts[0]) and type(fanout) is int
         is_default = not (replace or labor) and weight is None and seed is None
         is_plain = not (latest or types.typed) and time is times is window is exclude is None
         if is_ready and is_default and is_plain and -1 <= fanout < 2**63:
@@ -184,13 +180,13 @@ class NeighborSampling:
         time: str | None = None,
         times: Any = None,
         latest: bool = False,
-        window: float | None = None,
+        window: Window | None = None,
         disjoint: bool = False,
     ) -> Blocks | TypedBlocks:
         """A block for each hop, in DGL's scheme: each hop samples for every node met so far.
 
         ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
-        ``disjoint``, which gives each seed a subgraph of its own. ``time`` implies it.
+        ``disjoint``, which gives each seed a subgraph of its own. A time for each implies it.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_blocks([0], [5, 5])
         >>> batch.nodes, [(block.num_src, block.num_dst) for block in batch.blocks]
@@ -237,13 +233,13 @@ class NeighborSampling:
         time: str | None = None,
         times: Any = None,
         latest: bool = False,
-        window: float | None = None,
+        window: Window | None = None,
         disjoint: bool = False,
     ) -> Subgraph | TypedSubgraph:
         """One edge list for all hops, in PyG's scheme: each hop samples only for the new nodes.
 
         ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
-        ``disjoint``, which gives each seed a subgraph of its own. ``time`` implies it.
+        ``disjoint``, which gives each seed a subgraph of its own. A time for each implies it.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_subgraph([0], [5, 5])
         >>> batch.nodes, batch.edge_index.tolist()

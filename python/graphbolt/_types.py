@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_ids, as_int, as_list, as_seeds, as_tensor, placed
+from graphbolt._convert import as_ids, as_int, as_list, as_seeds, placed
 
 EdgeType: TypeAlias = tuple[str, str, str]
 # An edge type, or its middle name where no other has it.
@@ -20,10 +20,19 @@ Fanouts: TypeAlias = Sequence[Fanout] | Mapping[Any, Sequence[int]]
 T = TypeVar("T")
 
 
+class Checked(dict[str, Tensor]):
+    """Ids by node type that the package has made itself, and so need no conversion."""
+
+
+class Prepared(list[Any]):
+    """An argument that one native method has made for another, and so needs no conversion."""
+
+
 class Types:
     """The types of one native graph, and its device."""
 
     def __init__(self, native: Any) -> None:
+        self._native = native
         self.typed: bool = native.is_typed()
         self.device = torch.device(native.device())
         self.nodes: list[str] = native.node_types()
@@ -87,11 +96,9 @@ class Types:
             raise TypeError(f"the graph is typed, so {name} must be a dict with keys in {keys}")
         raise TypeError(f"the graph has no types, so {name} must not be a dict")
 
-    def times(self, times: Any) -> list[Tensor | None]:
-        listed: list[Tensor | None] = [None] * len(self.nodes)
-        for at, given in self.nodes_in(times, "times").items():
-            listed[at] = placed(as_tensor(given, "times"), given, self.device)
-        return listed
+    def holds_plain_numbers(self, time: str) -> bool:
+        """Whether a time attribute is known to hold no dates. A part has no times to know of."""
+        return self._native._has_method("holds_dates") and not self._native.holds_dates(time)
 
     def ids(self, ids: Any, name: str) -> Tensor:
         return placed(as_ids(ids, name), ids, self.device)
@@ -109,7 +116,15 @@ class Types:
             for at, (src, dst) in listed.items()
         }
 
+    def excluded(self, edges: Any) -> list[Any]:
+        """Each edge type's position, sources and destinations."""
+        if isinstance(edges, Prepared):
+            return edges
+        return [(at, *ends) for at, ends in self.pairs(edges, "exclude").items()]
+
     def seeds(self, seeds: Any) -> list[Tensor | None]:
+        if isinstance(seeds, Checked):
+            return [seeds.get(name) for name in self.nodes]
         if not self.typed:
             return [self.seeds_of(0, seeds)]
         listed: list[Tensor | None] = [None] * len(self.nodes)

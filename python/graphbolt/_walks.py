@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from graphbolt._convert import (
-    WIDTHS,
     Ids,
     Values,
+    are_ids,
     as_float,
     as_int,
     as_list,
@@ -105,7 +105,7 @@ class Walking:
         tensor([[ 0,  1,  2, -1]])
         """
         # A single walk takes less time than converting and checking its arguments.
-        is_ready = type(starts) is Tensor and starts.dtype in WIDTHS and not self._types.typed
+        is_ready = are_ids(starts, self._types.node_counts[0]) and not self._types.typed
         is_plain = (
             metapath is weight is termination_prob is seed is None and type(p) is type(q) is float
         )

@@ -43,9 +43,8 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, str]]:
     if not inspect.isclass(value):
         yield _call(name, value), _summary(value)
         return
-    fields = (
-        [it.name for it in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-    )
+    declared = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    fields = [it.name for it in declared if not it.name.startswith("_")]
     is_built = not fields and "native" not in inspect.signature(value).parameters
     listed = f" Fields: `{'`, `'.join(fields)}`." if fields else ""
     yield f"**{_call(name, value) if is_built else f'`{name}`'}**", _summary(value) + listed

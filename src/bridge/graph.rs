@@ -20,6 +20,7 @@ pub(super) fn register(registry: &mut Registry) {
     constructors(registry);
     properties(registry);
     storage(registry);
+    dates(registry);
 }
 
 fn constructors(registry: &mut Registry) {
@@ -60,6 +61,12 @@ fn constructors(registry: &mut Registry) {
          Dict(str, Tensor)[] node_attributes) -> $Graph",
         from_typed_edges,
     );
+    registry.op("_as_uncounted(Tensor values) -> Tensor", |values: Tensor| {
+        torch::as_uncounted(&values)
+    });
+    registry.op("_is_uncounted(Tensor values) -> bool", |values: Tensor| {
+        Ok(torch::layout_of(&values)?.version < 0)
+    });
     registry
         .op("graph_from_state(Dict(str, Dict(str, Tensor)) state) -> $Graph", Graph::from_state);
 }
@@ -117,6 +124,11 @@ fn properties(registry: &mut Registry) {
     );
     registry.method(
         CLASS,
+        "edge_attribute(str name, int edge_type=0) -> Tensor",
+        |graph: Arc<Graph>, name: String, at| graph.edge_attribute(at, &name),
+    );
+    registry.method(
+        CLASS,
         "csc(str? weight=None) -> ((Tensor, Tensor, Tensor?, Tensor?))",
         |graph: Arc<Graph>, weight: Option<String>| {
             graph
@@ -161,6 +173,27 @@ fn storage(registry: &mut Registry) {
         CLASS,
         "edge_attribute_names(int edge_type=0) -> str[]",
         |graph: Arc<Graph>, at| graph.edge_attribute_names(at),
+    );
+}
+
+fn dates(registry: &mut Registry) {
+    registry.method(
+        CLASS,
+        "with_node_dates(str name, int node_type=0) -> $Graph",
+        |graph: Arc<Graph>, name: String, at| Graph::clone(&graph).with_node_dates(at, &name),
+    );
+    registry.method(
+        CLASS,
+        "with_edge_dates(str name, int edge_type=0) -> $Graph",
+        |graph: Arc<Graph>, name: String, at| Graph::clone(&graph).with_edge_dates(at, &name),
+    );
+    registry.method(CLASS, "holds_dates(str name) -> bool", |graph: Arc<Graph>, name: String| {
+        graph.holds_dates(&name)
+    });
+    registry.method(
+        CLASS,
+        "check_times(str name, Tensor times) -> NoneType",
+        |graph: Arc<Graph>, name: String, times: Tensor| graph.check_times(&name, &times),
     );
 }
 

@@ -7,10 +7,11 @@ use tch::Tensor;
 use super::ffi::Class;
 use super::registry::Registry;
 use crate::error::ensure;
-use crate::{Graph, Result, SampleOptions, SplitOptions, Targets, TimeOptions};
+use crate::{BatchOptions, Graph, Result, SampleOptions, SplitOptions, Targets, TimeOptions};
 
 /// An edge type, sources, destinations, times, reverse edge types and known pairs.
 type Listed = (usize, Tensor, Tensor, Option<Tensor>, Option<Vec<usize>>, Option<Arc<Graph>>);
+const TARGETS: &str = "(int, Tensor, Tensor, Tensor?, int[]?, $Graph?)[] targets";
 type Tensors = Vec<Tensor>;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -20,10 +21,31 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.method(
         Class::Graph,
-        "links((int, Tensor, Tensor, Tensor?, int[]?, $Graph?)[] targets, int negatives=1, \
-         bool disjoint=False, str? time=None, int? seed=None) \
-         -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], Tensor[], Tensor[]))",
+        &format!(
+            "links({TARGETS}, int negatives=1, bool disjoint=False, str? time=None, int? seed=None) \
+             -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], Tensor[], Tensor[]))"
+        ),
         links,
+    );
+    registry.method(
+        Class::Graph,
+        &format!(
+            "check_link_batches({TARGETS}, int[] fanouts, int batch_size, bool shuffle=False, \
+             str? weight=None, str? time=None) -> NoneType"
+        ),
+        |graph: Arc<Graph>,
+         listed: Vec<Listed>,
+         fanouts: Vec<i64>,
+         size: i64,
+         shuffle,
+         weight,
+         time: Option<String>| {
+            ensure!(size > 0, "batch_size must be positive, not {size}");
+            let sampling =
+                SampleOptions { weight, time: time.map(TimeOptions::new), ..Default::default() };
+            let options = BatchOptions::new(size as usize).shuffle(shuffle).sampling(sampling);
+            graph.check_link_batches(&targets(&listed), &fanouts, &options)
+        },
     );
     registry.method(
         Class::Graph,
@@ -37,8 +59,17 @@ pub(super) fn register(registry: &mut Registry) {
     );
 }
 
+fn targets(listed: &[Listed]) -> Vec<Targets<'_>> {
+    let targets = listed.iter().map(|(edge_type, src, dst, times, reverse_types, known)| {
+        let targets = times.iter().fold(Targets::new(*edge_type, src, dst), Targets::times);
+        let targets = reverse_types.as_deref().into_iter().fold(targets, Targets::reverse_types);
+        known.as_deref().into_iter().fold(targets, Targets::known)
+    });
+    targets.collect()
+}
+
 /// The seeds, `edge_label_index` and `edge_label`; each node type's seed times, if there is a time;
-/// and the edge types, sources and destinations to exclude.
+/// and the edge types, sources and destinations to exclude, as the `filtered_` methods take them.
 type Results = (Tensors, Tensors, Tensors, Tensors, Vec<i64>, Tensors, Tensors);
 
 fn links(
@@ -50,21 +81,24 @@ fn links(
     seed: Option<u64>,
 ) -> Result<Results> {
     ensure!(negatives >= 0, "negatives must be 0 or more, not {negatives}");
-    let targets = listed.iter().map(|(edge_type, src, dst, times, reverse_types, known)| {
-        let targets = times.iter().fold(Targets::new(*edge_type, src, dst), Targets::times);
-        let targets = reverse_types.as_deref().into_iter().fold(targets, Targets::reverse_types);
-        known.as_deref().into_iter().fold(targets, Targets::known)
-    });
     let options =
         SampleOptions { disjoint, time: time.map(TimeOptions::new), seed, ..Default::default() };
-    let links = graph.links(&targets.collect::<Vec<_>>(), negatives as usize, &options)?;
+    let links = graph.links(&targets(&listed), negatives as usize, &options)?;
 
-    let times = links.options.time.iter().flat_map(|time| &time.seeds).zip(&links.seeds);
-    let times = times.map(|(times, seeds)| times.as_deref().unwrap_or(seeds).shallow_clone());
+    let times = links.options.time.iter().flat_map(|time| {
+        links.seeds.iter().enumerate().map(|(at, seeds)| {
+            let times = time.cutoff.as_ref().or_else(|| time.seeds[at].as_ref());
+            times.map_or(seeds, |times| times).shallow_clone()
+        })
+    });
     let times = times.collect();
-    let excluded = links.options.excluded.iter();
-    let (types, src, dst) = excluded
-        .map(|(at, src, dst)| (*at as i64, src.shallow_clone(), dst.shallow_clone()))
-        .collect();
+    let excluded = links.options.excluded.iter().map(|pairs| {
+        let src = match &pairs.seeds {
+            Some(seeds) => Tensor::f_stack(&[&*pairs.src, seeds], 0)?,
+            None => pairs.src.shallow_clone(),
+        };
+        Ok((pairs.edge_type as i64, src, pairs.dst.shallow_clone()))
+    });
+    let (types, src, dst) = excluded.collect::<Result<_>>()?;
     Ok((links.seeds, links.edge_label_index, links.edge_label, times, types, src, dst))
 }

@@ -12,7 +12,7 @@ use super::registry::{Arguments, FromArguments, Registry};
 use super::value::FromValue;
 use crate::error::ensure;
 use crate::options::Window;
-use crate::tensor::Shared;
+use crate::tensor::matrix_shape;
 use crate::{
     Block, Graph, Neighbors, Result, SampleOptions, TimeOptions, TypedBlocks, TypedSubgraph,
 };
@@ -20,7 +20,8 @@ use crate::{
 const CLASS: Class = Class::Graph;
 pub(super) const OPTIONS: &str =
     "bool replace=False, bool labor=False, str? weight=None, int? seed=None";
-/// What a [`Filtered`] reads after the options. `exclude` has an edge type, sources and destinations.
+/// What a [`Filtered`] reads after the options. `exclude` has an edge type, sources and
+/// destinations. Sources may have a second row: the one seed that each pair is hidden from.
 pub(super) const FILTERS: &str = "bool disjoint=False, str? time=None, Tensor?[]? times=None, bool latest=False, \
                        Scalar? window=None, (int, Tensor, Tensor)[]? exclude=None";
 
@@ -62,11 +63,17 @@ impl FromArguments for Filtered {
             time.is_some() || !(times.is_some() || latest || window.is_some()),
             "times, latest and window need time, the name of the attribute that holds the times"
         );
-        let seeds = times.into_iter().flatten().map(|times| times.map(Shared::from)).collect();
-        options.time = time.map(|attribute| TimeOptions { attribute, seeds, latest, window });
+        let time =
+            time.map(|attribute| TimeOptions { latest, window, ..TimeOptions::new(attribute) });
+        options.time = time.map(|time| time.typed_times(&borrow(&times.unwrap_or_default())));
         let excluded: Option<Vec<(usize, Tensor, Tensor)>> = arguments.next()?;
-        let exclude = |options: SampleOptions, (at, src, dst)| options.exclude(at, &src, &dst);
-        Ok(Self(excluded.into_iter().flatten().fold(options, exclude)))
+        for (at, src, dst) in excluded.into_iter().flatten() {
+            options = match matrix_shape("src", &src) {
+                Ok((2, _)) => options.exclude_for(at, (&src.f_get(0)?, &dst), &src.f_get(1)?),
+                _ => options.exclude(at, &src, &dst),
+            };
+        }
+        Ok(Self(options))
     }
 }
 

@@ -3,31 +3,56 @@
 //! A candidate is checked by reading its in-edges. Candidates are uniform, so that costs the mean
 //! degree however large the hubs are, and needs no index. A source that nearly every candidate
 //! fails for gets one from the list of those that pass; either way the draw is uniform.
+//!
+//! With times, the candidates are the first nodes in order of time and the edges that count are the
+//! first of their row. So nothing that is later than a target changes a bit of its draw.
 
 use super::csr::Span;
 use super::id::{Id, Ids, with_ids};
-use super::rng::Key;
+use super::rng::{Key, Rng};
 use super::simd::vectorized;
-use crate::error::error;
-use crate::memory::Buffer;
-use crate::{Error, Result, parallel};
+use crate::memory::{self, Buffer};
+use crate::{Result, parallel};
 
 const CHUNK: usize = 128;
+/// After so many failed candidates, a draw is made from a list that the source's other draws share.
+pub(crate) const MOST_TRIALS: usize = 1024;
+
+/// Numbers that order as some times do, and for each target the last of them that it knows of.
+#[derive(Clone, Copy)]
+pub(crate) struct Known<'a> {
+    pub(crate) times: &'a [i64],
+    pub(crate) by: &'a [i64],
+}
+
+impl Known<'_> {
+    /// The start of `span`, within which the times ascend, that `target` knows of.
+    fn part_of(self, span: Span, target: usize) -> Span {
+        let len = self.times[span.range()].partition_point(|&time| time <= self.by[target]);
+        Span { start: span.start, end: span.start + len }
+    }
+}
 
 /// A CSC matrix of the pairs that are ruled out.
 #[derive(Clone, Copy)]
 pub(crate) struct Linked<'a> {
     pub(crate) indptr: Ids<'a>,
     pub(crate) indices: Ids<'a>,
+    /// The times of the entries, if they have any.
+    pub(crate) known: Option<Known<'a>>,
 }
 
 impl Linked<'_> {
-    fn contains(self, source: usize, destination: usize) -> Result<bool> {
-        let Self { indptr, indices } = self;
+    fn contains(self, target: usize, source: usize, destination: usize) -> Result<bool> {
+        let Self { indptr, indices, known } = self;
         if destination + 1 >= indptr.len() {
             return Ok(false);
         }
         let span = with_ids!(|indptr| Span::of(indptr, destination, indices.len()))?;
+        if span.len() > parallel::PIECE {
+            parallel::check_interrupt()?;
+        }
+        let span = known.map_or(span, |known| known.part_of(span, target));
         Ok(with_ids!(|indices| vectorized(
             #[inline(always)]
             || indices[span.range()].iter().fold(false, |any, id| any | (id.index() == source))
@@ -37,56 +62,132 @@ impl Linked<'_> {
 
 pub(crate) struct Corruption<'a> {
     pub(crate) linked: &'a [Linked<'a>],
+    /// Pairs that are ruled out only for the targets that are among them.
+    pub(crate) held_out: Option<Linked<'a>>,
+    /// If the destinations have times: those, ascending.
+    pub(crate) existing: Option<Known<'a>>,
+    /// The destinations in that order, unless it is their own.
+    pub(crate) order: Option<&'a [i64]>,
     pub(crate) num_destinations: usize,
     pub(crate) exclude_loops: bool,
     pub(crate) key: Key,
 }
 
+/// One target edge, and what its negatives are drawn from.
+#[derive(Clone, Copy)]
+struct Target {
+    position: usize,
+    source: usize,
+    destination: usize,
+    is_held_out: bool,
+    /// How many destinations exist by its time.
+    candidates: usize,
+}
+
 impl Corruption<'_> {
-    /// `count` destinations for each edge `src[i]`, `dst[i]`, none of them its own.
+    /// `count` destinations for each edge `src[i]`, `dst[i]`, none of them its own. They are -1
+    /// where there is none to draw.
     pub(crate) fn draw<I: Id>(&self, src: &[I], dst: &[I], count: usize) -> Result<Buffer<I>> {
         let mut drawn = Buffer::new(src.len().saturating_mul(count))?;
-        parallel::for_each(drawn.chunks_mut(CHUNK).enumerate(), |(task, drawn)| {
+        let mut unlucky = memory::collect(drawn.chunks(CHUNK).map(|_| Vec::new()))?;
+        let tasks = drawn.chunks_mut(CHUNK).zip(&mut unlucky).enumerate();
+        parallel::for_each(tasks, |(task, (drawn, unlucky))| {
+            let mut last: Option<Target> = None;
             for (slot, out) in (task * CHUNK..).zip(drawn) {
-                *out =
-                    I::of(self.one(slot, src[slot / count].index(), dst[slot / count].index())?);
+                let at = slot / count;
+                let target = match last.filter(|target| target.position == at) {
+                    Some(target) => target,
+                    None => *last.insert(self.target(at, src[at].index(), dst[at].index())?),
+                };
+                let mut rng = self.key.stream(slot as u64);
+                match self.try_candidates(target, &mut rng)? {
+                    Some(node) => *out = I::of(node),
+                    None => memory::push(unlucky, (target, slot, rng))?,
+                }
             }
             Ok(())
         })?;
+
+        let mut left = Vec::new();
+        memory::reserve(&mut left, unlucky.iter().map(Vec::len).sum())?;
+        left.extend(unlucky.into_iter().flatten());
+        left.sort_unstable_by_key(|(target, ..)| self.choices(target));
+        let mut pace = parallel::Pace::default();
+        for alike in left.chunk_by_mut(|a, b| self.choices(&a.0) == self.choices(&b.0)) {
+            let free = self.free(alike[0].0)?;
+            for (target, slot, rng) in alike {
+                pace.advance(free.len() + 1)?;
+                let own = free.iter().position(|&node| node == target.destination);
+                let rank = (free.len() > own.iter().len())
+                    .then(|| rng.below(free.len() - own.iter().len()))
+                    .map(|rank| rank + usize::from(own.is_some_and(|own| own <= rank)));
+                drawn[*slot] = I::of(rank.map_or(usize::MAX, |rank| free[rank]));
+            }
+        }
         Ok(drawn)
     }
 
-    fn one(&self, slot: usize, source: usize, own: usize) -> Result<usize> {
-        let passes = |candidate: usize| -> Result<bool> {
-            let fails = candidate == own || (self.exclude_loops && candidate == source);
-            let fails = self.linked.iter().try_fold(fails, |fails, linked| -> Result<bool> {
-                Ok(fails || linked.contains(source, candidate)?)
-            });
-            Ok(!fails?)
-        };
-        let mut rng = self.key.stream(slot as u64);
-        // So many attempts cost as much as the list does.
-        for _ in 0..self.num_destinations {
-            let candidate = rng.below(self.num_destinations);
-            if passes(candidate)? {
-                return Ok(candidate);
+    fn target(&self, position: usize, source: usize, destination: usize) -> Result<Target> {
+        let is_held_out = self.held_out.map_or(Ok(false), |held_out| {
+            Linked { known: None, ..held_out }.contains(position, source, destination)
+        })?;
+        let all = Span { start: 0, end: self.num_destinations };
+        let candidates = self.existing.map_or(all, |known| known.part_of(all, position)).len();
+        Ok(Target { position, source, destination, is_held_out, candidates })
+    }
+
+    /// It is equal for two targets only if the same nodes are free for them.
+    fn choices(&self, target: &Target) -> (usize, bool, usize, [Option<i64>; 3]) {
+        let mut lists = self.linked.iter().chain(&self.held_out);
+        let times = std::array::from_fn(|_| Some(lists.next()?.known?.by[target.position]));
+        (target.source, target.is_held_out, target.candidates, times)
+    }
+
+    fn candidate(&self, rank: usize) -> usize {
+        self.order.map_or(rank, |order| order[rank] as usize)
+    }
+
+    /// Whether nothing rules the node out, unless it is the target's own destination.
+    fn is_free(&self, target: Target, node: usize) -> Result<bool> {
+        if self.exclude_loops && node == target.source {
+            return Ok(false);
+        }
+        for linked in self.linked.iter().chain(self.held_out.iter().filter(|_| target.is_held_out))
+        {
+            if linked.contains(target.position, target.source, node)? {
+                return Ok(false);
             }
         }
-        let mut free = Vec::new();
-        for candidate in 0..self.num_destinations {
-            free.extend(passes(candidate)?.then_some(candidate));
-        }
-        if free.is_empty() {
-            Err(no_negative(source as i64))
-        } else {
-            Ok(free[rng.below(free.len())])
-        }
+        Ok(true)
     }
-}
 
-pub(crate) fn no_negative(source: i64) -> Error {
-    error!(
-        "node {source} is linked to every possible destination, so its edges have no negatives; \
-         leave them out of the targets, or ask for no negatives"
-    )
+    fn try_candidates(&self, target: Target, rng: &mut Rng) -> Result<Option<usize>> {
+        for _ in 0..target.candidates.min(MOST_TRIALS) {
+            let node = self.candidate(rng.below(target.candidates));
+            if node != target.destination && self.is_free(target, node)? {
+                return Ok(Some(node));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every candidate that is free, in their order.
+    fn free(&self, target: Target) -> Result<Vec<usize>> {
+        const STEP: usize = 4096;
+
+        let mut parts = memory::filled(target.candidates.div_ceil(STEP), Vec::new())?;
+        parallel::for_each(parts.iter_mut().enumerate(), |(part, free)| {
+            for rank in part * STEP..target.candidates.min((part + 1) * STEP) {
+                let node = self.candidate(rank);
+                if self.is_free(target, node)? {
+                    memory::push(free, node)?;
+                }
+            }
+            Ok(())
+        })?;
+        let mut free = Vec::new();
+        memory::reserve(&mut free, parts.iter().map(Vec::len).sum())?;
+        free.extend(parts.into_iter().flatten());
+        Ok(free)
+    }
 }

@@ -6,13 +6,13 @@ use std::mem::take;
 
 use super::column::Column;
 use super::csr;
-use super::holes::Holes;
-use super::id::{Id, Ids};
+use super::holes::{Holes, RowHoles};
+use super::id::{self, Id, Ids};
 use super::met::Met;
-use super::period::Period;
+use super::period::{self, Period};
 use super::rng::Key;
 use super::rows::{Plan, Taken};
-use super::sample::{ALL, HubWeights, Sampler};
+use super::sample::{ALL, HubWeights, Sampler, TimeFilter};
 use crate::Result;
 use crate::memory::Buffer;
 use crate::parallel::{self, carve};
@@ -32,9 +32,21 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) holes: Option<Holes>,
 }
 
+/// The times of a relation's sources, where they hide edges that the edges' own times show.
+#[derive(Clone, Copy)]
+pub(crate) struct SourceTimes<'a> {
+    /// For each source, a number that orders as its time does.
+    pub(crate) times: Column<'a>,
+    pub(crate) num_sources: usize,
+    /// For each seed, or for all: the first such number that it does not see.
+    pub(crate) ends: &'a [i64],
+}
+
 /// What all the hops of one call share.
 pub(crate) struct Sampling<'a, O, I> {
     pub(crate) relations: Vec<InEdges<'a, O, I>>,
+    /// For each relation, or for none.
+    pub(crate) source_times: Vec<Option<SourceTimes<'a>>>,
     /// For each node type.
     pub(crate) num_nodes: Vec<usize>,
     pub(crate) replace: bool,
@@ -48,7 +60,7 @@ pub(crate) struct Sampling<'a, O, I> {
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<'a> {
     pub(crate) nodes: Ids<'a>,
-    /// With times, the seed that each stands for.
+    /// In a disjoint batch, the seed that each stands for.
     pub(crate) owners: Ids<'a>,
     /// Where each stands in the hop's list, if this is only a part of that.
     pub(crate) places: Option<Ids<'a>>,
@@ -97,6 +109,10 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
+        let sources = self.source_times.get(relation).copied().flatten();
+        let ends = sources
+            .map(|it| id::tabulate(seeds.len(), |row| period::of_row(it.ends, owners, row)))
+            .transpose()?;
         let sampler = Sampler {
             fanouts: &[fanout],
             replace: self.replace,
@@ -106,14 +122,18 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             types: None,
             weights: edges.weights.map(|(weights, _)| weights),
             hubs: edges.weights.and_then(|(_, hubs)| hubs),
-            time: None,
+            time: sources.zip(ends.as_deref()).map(|(sources, columns)| TimeFilter {
+                columns,
+                nodes: Some((sources.times, sources.num_sources)),
+                edges: None,
+            }),
             period: edges.times.map(|(times, bounds)| Period {
                 times,
                 bounds,
                 seeds: owners,
                 latest: if self.latest { fanout } else { ALL },
             }),
-            holes: edges.holes.as_ref(),
+            holes: edges.holes.as_ref().map(|holes| RowHoles { holes, seeds: owners }),
             places,
         };
         let mut plan =

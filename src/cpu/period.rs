@@ -4,7 +4,7 @@
 use std::hint::select_unpredictable;
 
 use super::csr::{self, Span};
-use super::holes::Holes;
+use super::holes::RowHoles;
 use super::id::{Id, Ids};
 use super::rows::Row;
 use super::simd::prefetch;
@@ -20,7 +20,8 @@ const LANES: usize = 64;
 pub(crate) struct Period<'a> {
     /// For each edge, a number that orders as its time does. They ascend within a row.
     pub(crate) times: &'a [i64],
-    /// For each seed: the first such number that it sees, and the first that it does not.
+    /// For each seed: the first such number that it sees, and the first that it does not. One pair
+    /// serves all seeds.
     pub(crate) bounds: &'a [[i64; 2]],
     /// The seed of each listed row.
     pub(crate) seeds: Ids<'a>,
@@ -30,16 +31,17 @@ pub(crate) struct Period<'a> {
 
 impl Period<'_> {
     /// Cuts down the rows that are listed from `first` on.
-    pub(crate) fn narrow(&self, first: usize, rows: &mut [Row], holes: Option<&Holes>) {
+    pub(crate) fn narrow(&self, first: usize, rows: &mut [Row], holes: Option<RowHoles<'_>>) {
         for (first, rows) in (first..).step_by(LANES).zip(rows.chunks_mut(LANES)) {
-            let bound = |lane, end: usize| self.bounds[self.seeds.get(first + lane) as usize][end];
+            let bound = |lane, end: usize| of_row(self.bounds, self.seeds, first + lane)[end];
             let ends = self.search(rows, |lane| bound(lane, 1));
             rows.iter_mut().zip(ends).for_each(|(row, end)| row.span.end = end);
             if (0..rows.len()).any(|lane| bound(lane, 0) > i64::MIN) {
                 let starts = self.search(rows, |lane| bound(lane, 0));
                 rows.iter_mut().zip(starts).for_each(|(row, start)| row.span.start = start);
             }
-            for row in rows.iter_mut().filter(|row| row.span.len() > self.latest) {
+            for (column, row) in (first..).zip(rows).filter(|it| it.1.span.len() > self.latest) {
+                let holes = holes.map_or(&[][..], |holes| holes.within(column, row.span));
                 row.span = last(row.span, self.latest, holes);
             }
         }
@@ -69,9 +71,17 @@ impl Period<'_> {
     }
 }
 
+/// The value for the listed row `column`: that of its seed, or the one that all seeds share.
+#[inline(always)]
+pub(crate) fn of_row<T: Copy>(by_seed: &[T], seeds: Ids<'_>, column: usize) -> T {
+    match by_seed {
+        [shared] => *shared,
+        _ => by_seed[seeds.get(column) as usize],
+    }
+}
+
 /// The end of `span` that has `count` edges besides its holes, or all of it.
-fn last(span: Span, count: usize, holes: Option<&Holes>) -> Span {
-    let holes = holes.map_or(&[][..], |holes| holes.within(span));
+fn last(span: Span, count: usize, holes: &[usize]) -> Span {
     let len = holes.iter().rev().fold(count, |len, hole| len + usize::from(span.end - hole <= len));
     Span { start: span.end - len.min(span.len()), end: span.end }
 }

@@ -66,34 +66,54 @@ struct Unshuffle {
 };
 KERNEL(unshuffle, Unshuffle)
 
-// A piece for each negative, of which each target has `count`. `known` may be absent.
+// Pairs that are ruled out; it may be absent. With `known_by`, the last time that each target knows
+// of, the edges have their times in place of their ids, and parallel ones ascend in time.
+struct Linked {
+  OutEdges edges;
+  View known_by;
+
+  DEVICE bool contains(i64 target, i64 source, i64 node) const {
+    if (!edges.contains(source, node)) return false;
+    return !known_by || edges.id(edges.first_to(source, node)) <= known_by[target];
+  }
+};
+
+// A piece for each negative, of which each target has `count`. It is -1 if there is none.
 struct Corrupt {
-  View status;
-  OutEdges edges, known;
+  Linked edges, known, held_out;
+  // If the destinations have times: their order by time unless that is their own, the times in that
+  // order, and the last time that each target knows of.
+  View order, node_times, known_by;
   View src, dst;
-  i64 count, num_destinations, exclude_loops;
+  i64 count, num_destinations, exclude_loops, most_trials;
   Key key;
   View out;
 
   DEVICE void run(i64 at) const {
-    const i64 source = src[at / count], own = dst[at / count];
+    const i64 target = at / count, source = src[target], own = dst[target];
+    const bool is_held_out = held_out.edges.contains(source, own);
     const auto passes = [&](i64 node) {
-      return node != own && !(exclude_loops && node == source) && !edges.contains(source, node) &&
-             !known.contains(source, node);
+      return node != own && !(exclude_loops && node == source) &&
+             !edges.contains(target, source, node) && !known.contains(target, source, node) &&
+             !(is_held_out && held_out.contains(target, source, node));
     };
+    const auto candidate = [&](i64 rank) { return order ? order[rank] : rank; };
+    const auto exists = [&](i64 rank) { return node_times[rank] <= known_by[target]; };
+    const i64 candidates = node_times ? search(0, node_times.len, exists) : num_destinations;
+
     Rng rng = key.stream(at);
-    for (i64 trial = 0; trial < num_destinations; ++trial) {
-      const i64 node = rng.below(num_destinations);
+    for (i64 trial = 0; trial < least(candidates, most_trials); ++trial) {
+      const i64 node = candidate(rng.below(candidates));
       if (passes(node)) return out.set(at, node);
     }
-    i64 free = 0, node = 0;
-    for (; node < num_destinations; ++node) free += passes(node);
-    if (free == 0) return status.fail(), out.set(at, -1);
+    i64 free = 0, rank = 0;
+    for (; rank < candidates; ++rank) free += passes(candidate(rank));
+    if (free == 0) return out.set(at, -1);
     i64 left = rng.below(free);
-    for (node = 0; node < num_destinations - 1; ++node) {
-      if (passes(node) && left-- == 0) break;
+    for (rank = 0; rank < candidates - 1; ++rank) {
+      if (passes(candidate(rank)) && left-- == 0) break;
     }
-    out.set(at, node);
+    out.set(at, candidate(rank));
   }
 };
 KERNEL(corrupt, Corrupt)

@@ -7,7 +7,7 @@ use super::out_edges::OutEdges;
 use super::relabel::{Fresh, Numbered};
 use super::{ABSENT, Argument, Gpu, first};
 use crate::Result;
-use crate::cpu::corrupt::no_negative;
+use crate::cpu::corrupt::MOST_TRIALS;
 use crate::cpu::negative::{Draw, Pool, next_wave};
 use crate::cpu::rng::Key;
 use crate::select::index_select;
@@ -70,10 +70,25 @@ pub(crate) fn draw_below(
     Ok(out)
 }
 
+/// `Linked` in `negative.cu`: the edges and `known_by`.
+pub(crate) struct Linked<'a>(pub(crate) Option<(&'a OutEdges, Option<&'a Tensor>)>);
+
+impl Argument for Linked<'_> {
+    fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
+        words.extend(match self.0 {
+            Some((edges, known_by)) => gpu.words(&[edges, &known_by])?,
+            None => gpu.words(&[&ABSENT, &ABSENT, &ABSENT])?,
+        });
+        Ok(())
+    }
+}
+
 /// See [`crate::cpu::corrupt::Corruption`].
 pub(crate) struct Corruption<'a> {
-    pub(crate) edges: &'a OutEdges,
-    pub(crate) known: Option<&'a OutEdges>,
+    /// `edges`, `known` and `held_out`.
+    pub(crate) linked: [Linked<'a>; 3],
+    /// `order`, `node_times` and `known_by`.
+    pub(crate) existing: [Option<&'a Tensor>; 3],
     pub(crate) num_destinations: usize,
     pub(crate) exclude_loops: bool,
     pub(crate) key: Key,
@@ -87,20 +102,13 @@ impl Corruption<'_> {
         dst: &Tensor,
         count: usize,
     ) -> Result<Tensor> {
-        let (out, nothing) = (
-            gpu.empty(src.numel().saturating_mul(count), src.f_kind()?)?,
-            gpu.words(&[&ABSENT, &ABSENT])?,
-        );
-        let known = self.known.map_or(&nothing as &dyn Argument, |known| known);
+        let out = gpu.empty(src.numel().saturating_mul(count), src.f_kind()?)?;
+        let ([edges, known, held_out], [order, times, known_by]) = (&self.linked, &self.existing);
         #[rustfmt::skip]
         gpu.launch((FAMILY, "corrupt"), out.numel(), &[
-            &gpu.status, self.edges, known, src, dst,
-            &count, &self.num_destinations, &self.exclude_loops, &self.key, &out,
+            edges, known, held_out, order, times, known_by, src, dst,
+            &count, &self.num_destinations, &self.exclude_loops, &MOST_TRIALS, &self.key, &out,
         ])?;
-        if let Err(error) = gpu.wait(&[]) {
-            let failed = out.f_lt(0)?.f_nonzero()?.f_int64_value(&[0, 0]).map_err(|_| error)?;
-            return Err(no_negative(src.f_int64_value(&[failed / count as i64])?));
-        }
         Ok(out)
     }
 }

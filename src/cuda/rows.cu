@@ -17,6 +17,8 @@ struct Group {
   Key key;
   // Some of its edges may not be eligible.
   bool is_filtered;
+  // Its seed's part of `own_excluded`.
+  i64 own_start, own_end;
   i64 first_segment, end_segment;
   // How many edges may be taken, and how many eligible ones before them are too old to be.
   i64 eligible, skipped;
@@ -46,11 +48,14 @@ struct Rows {
   View weights;
   // Each listed row's time, and those of the sources and of the edges, in any order.
   View now, node_times, edge_times;
-  // Or else times that ascend within a row, and two bounds for each seed.
+  // Or times that ascend within a row, and two bounds for each seed or for all. `now` then goes by
+  // seed too.
   View sorted_times, bounds, owners;
   i64 latest;
   // `destination * num_sources + source`, ascending.
   View excluded;
+  // The same for pairs that are hidden from one seed, and that seed: by seed and then ascending.
+  View own_excluded, own_seeds;
   i64 num_sources;
 
   // For each group: its span; and the edges to read, and to take, before it.
@@ -67,10 +72,17 @@ struct Rows {
 
   DEVICE i64 first_segment(i64 group, i64 len) const { return read[group] / len + group; }
 
-  DEVICE bool is_excluded(i64 low, i64 high) const {
-    const i64 at = search(0, excluded.len, [&](i64 at) { return excluded[at] < low; });
-    return at < excluded.len && excluded[at] < high;
+  // Whether a pair from `low` up to `high` is hidden from the group's seed.
+  DEVICE bool is_excluded(const Group& group, i64 low, i64 high) const {
+    const auto has = [&](const View& pairs, i64 start, i64 end) {
+      const i64 at = search(start, end, [&](i64 at) { return pairs[at] < low; });
+      return at < end && pairs[at] < high;
+    };
+    return has(excluded, 0, excluded.len) || has(own_excluded, group.own_start, group.own_end);
   }
+
+  // Which pair of `bounds` a listed row has.
+  DEVICE i64 period_of(i64 column) const { return bounds.len == 2 ? 0 : owners[column]; }
 
   // All but how many edges are eligible.
   DEVICE Group outline(i64 at, i64 start, i64 end) const {
@@ -81,9 +93,15 @@ struct Rows {
     group.key = fanouts && !labor ? key.child(at % fanouts.len) : key;
     if (start == end) return group;
     group.is_filtered = weights || now;
-    if (excluded) {
+    if (own_seeds) {
+      const i64 seed = owners[group.column];
+      group.own_start = search(0, own_seeds.len, [&](i64 it) { return own_seeds[it] < seed; });
+      group.own_end = search(0, own_seeds.len, [&](i64 it) { return own_seeds[it] <= seed; });
+    }
+    if (excluded || own_seeds) {
       group.node = nodes[group.column];
-      group.is_filtered |= is_excluded(group.node * num_sources, (group.node + 1) * num_sources);
+      const i64 first = group.node * num_sources;
+      group.is_filtered |= is_excluded(group, first, first + num_sources);
     }
     return group;
   }
@@ -127,11 +145,12 @@ struct Rows {
     if (edge_times && edge_times.floored(edge) >= now[group.column]) return 0;
     if (node_times) {
       if (u64(indices[edge]) >= u64(node_times.len)) return status.fail(), 0;
-      if (node_times.floored(indices[edge]) >= now[group.column]) return 0;
+      const i64 end = now[sorted_times ? period_of(group.column) : group.column];
+      if (node_times.floored(indices[edge]) >= end) return 0;
     }
-    if (excluded) {
+    if (excluded || own_seeds) {
       const i64 pair = group.node * num_sources + indices[edge];
-      if (is_excluded(pair, pair + 1)) return 0;
+      if (is_excluded(group, pair, pair + 1)) return 0;
     }
     return value;
   }
@@ -194,7 +213,7 @@ struct Locate : Rows {
       end = search(start, end, [&](i64 at) { return types.floored(at) <= type; });
     }
     if (sorted_times) {
-      const i64 low = bounds[2 * owners[column]], high = bounds[2 * owners[column] + 1];
+      const i64 low = bounds[2 * period_of(column)], high = bounds[2 * period_of(column) + 1];
       end = search(start, end, [&](i64 at) { return sorted_times[at] < high; });
       start = search(start, end, [&](i64 at) { return sorted_times[at] < low; });
     }

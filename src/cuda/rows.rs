@@ -35,8 +35,10 @@ pub(crate) struct Selection<'a> {
     /// `sorted_times` and `bounds`.
     pub(crate) period: Option<(&'a Tensor, &'a Tensor)>,
     pub(crate) latest: bool,
-    /// With the number of sources.
-    pub(crate) excluded: Option<(&'a Tensor, usize)>,
+    pub(crate) excluded: Option<&'a Tensor>,
+    /// `own_excluded` and `own_seeds`.
+    pub(crate) own_excluded: Option<(&'a Tensor, &'a Tensor)>,
+    pub(crate) num_sources: usize,
 }
 
 /// The rows to take from.
@@ -97,6 +99,8 @@ impl<'a> Selection<'a> {
             period: None,
             latest: false,
             excluded: None,
+            own_excluded: None,
+            num_sources: 0,
         }
     }
 
@@ -109,7 +113,8 @@ impl<'a> Selection<'a> {
             Memory,
             "the result is too large to allocate on any machine"
         );
-        let is_filtered = self.weights.or(self.times[0]).is_some() || self.excluded.is_some();
+        let (own_excluded, own_seeds) = self.own_excluded.unzip();
+        let is_filtered = self.weights.or(self.times[0]).or(self.excluded).or(own_seeds).is_some();
         let reads = groups > 0 && (is_filtered || self.labor);
         let budget =
             (16 * groups).clamp(1 << 12, 1 << 20).min(self.indices.numel().max(1) * groups.max(1));
@@ -124,7 +129,6 @@ impl<'a> Selection<'a> {
         let ranks = reads.then(|| words(segments + 1)).transpose()?;
         let ([now, node_times, edge_times], (sorted_times, bounds)) =
             (self.times, self.period.unzip());
-        let (excluded, num_sources) = self.excluded.unzip();
         #[rustfmt::skip]
         let fields = gpu.words(&[
             &gpu.status, self.indptr, self.indices, &self.edge_ids,
@@ -133,7 +137,7 @@ impl<'a> Selection<'a> {
             &self.weights,
             &now, &node_times, &edge_times,
             &sorted_times, &bounds, &listed.owners, &(self.latest && self.period.is_some()),
-            &excluded, &num_sources.unwrap_or(0),
+            &self.excluded, &own_excluded, &own_seeds, &self.num_sources,
             &starts, &ends, &read.as_ref(), &offsets, &ranks.as_ref(), &budget,
         ])?;
 

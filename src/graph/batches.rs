@@ -11,10 +11,10 @@ use crate::{Result, SampleOptions, cuda, random, torch};
 /// How seeds are split into batches.
 #[derive(Clone, Debug)]
 pub struct BatchOptions {
-    batch_size: usize,
-    shuffle: bool,
+    pub(super) batch_size: usize,
+    pub(super) shuffle: bool,
     drop_last: bool,
-    sampling: SampleOptions,
+    pub(super) sampling: SampleOptions,
 }
 
 impl BatchOptions {
@@ -76,7 +76,7 @@ impl Graph {
         ensure!(options.batch_size > 0, "batch_size must be positive, not 0");
         ensure!(
             options.sampling.time.as_ref().is_none_or(|time| time.seeds.is_empty()),
-            "batches take their seeds' times from a node attribute; sample others batch by batch"
+            "batches take their seeds' times from a node attribute, or one cut-off; sample others batch by batch"
         );
         parse_fanouts(fanouts)?;
         let given = seeds;

@@ -63,6 +63,7 @@ impl Graph {
     /// The graph's own tensors, which the `csc_` ops of `torch.ops.graphbolt` take.
     pub fn csc(&self, weight: Option<&str>) -> Result<CscTensors> {
         self.ensure_plain("only a plain graph is one CSC matrix")?;
+        self.ensure_intact()?;
         self.ensure_edge_attribute(weight)?;
         let edges = &self.relations[0];
         Ok(CscTensors {
@@ -101,10 +102,9 @@ impl Graph {
             indexes: kept_for(&sources_of)?,
         };
         if let Some(weights) = &csc.weights {
-            Described::vector("weights", weights)?;
             sources_of.push(weights);
-            let attribute =
-                Attribute { values: Shared::of(weights), indexes: kept_for(&sources_of)? };
+            let attribute = Attribute::new(weights.shallow_clone(), kept_for(&sources_of)?)?;
+            Described::vector("weights", &attribute.values)?;
             edges.attributes.insert(Self::BORROWED_WEIGHTS.into(), attribute);
         }
         Self::of(

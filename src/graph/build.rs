@@ -147,7 +147,7 @@ impl Graph {
                 "{count} nodes overflow int32; use int64 ids"
             );
         }
-        Ok(Self { typed, nodes, relations })
+        Ok(Self { typed, nodes, relations, dates: Default::default(), held_out: Vec::new() })
     }
 
     pub(super) fn build(
@@ -226,6 +226,7 @@ impl NodeSet {
             count: count as usize,
             attributes: state::share(attributes),
             names: Default::default(),
+            times: Default::default(),
         })
     }
 }

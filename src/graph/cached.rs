@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use foldhash::quality::FixedState;
 use tch::Tensor;
 
 use crate::cuda::{self, Gpu};
@@ -19,6 +20,26 @@ type Stamp = Vec<Layout>;
 
 fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
     sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
+}
+
+/// Where torch may not count the writes to a tensor, a checksum of its values stands for the count.
+fn stamp_by_value(tensor: &Tensor) -> Result<Layout> {
+    let layout = torch::layout_of(tensor)?;
+    // Any other shape is refused by name when the index is built.
+    Ok(if layout.version < 0 && layout.rank == 1 {
+        Layout { version: checksum(tensor)? as i64, ..layout }
+    } else {
+        layout
+    })
+}
+
+/// As [`stamp`], by value for the sources that are shared with NumPy.
+fn full_stamp(sources: &[&Tensor]) -> Result<Stamp> {
+    let each = sources.iter().map(|tensor| match torch::layout_of(tensor)? {
+        layout if layout.is_uncounted => stamp_by_value(tensor),
+        layout => Ok(layout),
+    });
+    each.collect()
 }
 
 /// Builds an index, unless a source comes from a file that is damaged, or is overwritten meanwhile.
@@ -34,8 +55,13 @@ fn checksum(values: &Tensor) -> Result<u64> {
             Gpu::run_valid(("weights", values), &[], |gpu| cuda::select::checksum(gpu, values));
         return Ok(sum? as u64);
     }
-    Ok(foldhash::quality::FixedState::default()
-        .hash_one(Array::strided("weights", values)?.bytes()))
+    let (values, hasher) = (Array::strided("weights", values)?, FixedState::default());
+    let sum = AtomicU64::new(0);
+    parallel::for_each(values.bytes().chunks(1 << 20).enumerate(), |piece| {
+        sum.fetch_add(hasher.hash_one(piece), Ordering::Relaxed);
+        Ok(())
+    })?;
+    Ok(sum.into_inner())
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +86,16 @@ impl Cached {
         sources: &[&Tensor],
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.get_for(stamp(sources)?, || verified(sources, build))
+        self.get_for(full_stamp(sources)?, || verified(sources, build))
+    }
+
+    /// For a check that kernels do not rely on, so that it need not follow a write through NumPy.
+    pub(super) fn check_once(
+        &self,
+        sources: &[&Tensor],
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.get_for(stamp(sources)?, || verified(sources, check)).map(drop)
     }
 
     /// For an index that also comes from `weights`. If torch may not count the writes to
@@ -71,10 +106,8 @@ impl Cached {
         weights: &Tensor,
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let mut stamp = stamp(&[sources, &[weights]].concat())?;
-        if let Some(Layout { version: version @ ..0, .. }) = stamp.last_mut() {
-            *version = checksum(weights)? as i64;
-        }
+        let mut stamp = full_stamp(sources)?;
+        stamp.push(stamp_by_value(weights)?);
         self.get_for(stamp, || verified(&[sources, &[weights]].concat(), build))
     }
 

@@ -44,11 +44,13 @@ impl Graph {
 
     fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let map = |tensor: &Tensor| dense_layout("an attribute", tensor).and_then(|_| map(tensor));
+        self.apply_writes()?;
         let mut graph = self.clone();
+        graph.nodes.iter_mut().for_each(|nodes| nodes.times = Default::default());
         for values in graph.nodes.iter_mut().flat_map(|nodes| nodes.attributes.values_mut()) {
             *values = map(values)?.into();
         }
-        for edges in &mut graph.relations {
+        for edges in graph.relations.iter_mut().chain(&mut graph.held_out) {
             *edges = edges.map_tensors(map)?;
         }
         Ok(graph)

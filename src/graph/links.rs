@@ -4,12 +4,11 @@
 use tch::{Kind, Tensor};
 
 use super::Graph;
-use crate::cpu::corrupt::{Corruption, Linked};
-use crate::cpu::rng::Key;
-use crate::cuda::{self, Gpu};
 use crate::error::{ensure, error};
-use crate::tensor::{self, Array, Shared, TensorId};
-use crate::{Result, SampleOptions, ids, memory, random, torch, unique_and_compact};
+use crate::options::{common_cutoff, is_scalar};
+use crate::select::select_valid;
+use crate::tensor::{self, Shared};
+use crate::{Result, SampleOptions, cuda, ids, memory, random, torch, unique_and_compact};
 
 /// The child of a call's key that draws negatives. Hops take the first few.
 const NEGATIVES: u64 = u64::MAX / 2;
@@ -17,12 +16,12 @@ const NEGATIVES: u64 = u64::MAX / 2;
 /// Edges of one type to be predicted. They need not be in the graph.
 #[derive(Clone, Debug)]
 pub struct Targets<'a> {
-    edge_type: usize,
-    src: Shared,
-    dst: Shared,
-    times: Option<Shared>,
-    reverse_types: Option<Vec<usize>>,
-    known: Option<&'a Graph>,
+    pub(super) edge_type: usize,
+    pub(super) src: Shared,
+    pub(super) dst: Shared,
+    pub(super) times: Option<Shared>,
+    pub(super) reverse_types: Option<Vec<usize>>,
+    pub(super) known: Option<&'a Graph>,
 }
 
 impl<'a> Targets<'a> {
@@ -32,7 +31,7 @@ impl<'a> Targets<'a> {
         Self { edge_type, src, dst, times: None, reverse_types: None, known: None }
     }
 
-    /// When each edge is asked about, for temporal sampling.
+    /// When each edge is asked about, for temporal sampling; or a 0-D cut-off for all.
     pub fn times(self, times: &Tensor) -> Self {
         Self { times: Some(Shared::of(times)), ..self }
     }
@@ -42,7 +41,8 @@ impl<'a> Targets<'a> {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
 
-    /// A plain graph of more pairs that must not be negatives, such as the held-out edges.
+    /// A plain graph of more pairs that must not be negatives, such as the other batches' targets.
+    /// If its edges have the time attribute, each counts only from its time on.
     pub fn known(self, pairs: &'a Graph) -> Self {
         Self { known: Some(pairs), ..self }
     }
@@ -54,22 +54,27 @@ impl<'a> Targets<'a> {
 pub struct Links {
     /// For each node type: the ends of the targets and of their negatives.
     pub seeds: Vec<Tensor>,
-    /// The options given, with the targets excluded and the seeds' times filled in.
+    /// The options given, with the scored pairs excluded and the seeds' times filled in.
     pub options: SampleOptions,
     /// For each of the targets' lists, two rows of positions in the seeds, and so in the batch's
-    /// nodes. The targets come first, then the negatives of the first target, and so on.
+    /// nodes. The targets come first, then the negatives of the first target, and so on. A target
+    /// that can have no negative has none.
     pub edge_label_index: Vec<Tensor>,
     /// Likewise: float 1 for a target and 0 for a negative.
     pub edge_label: Vec<Tensor>,
 }
 
 impl Graph {
-    /// Draws `negatives` for each target, and hides the targets from the sampler.
+    /// Draws `negatives` for each target, and hides both from the sampler.
     ///
     /// A negative keeps its target's source. Its destination is uniform among the other nodes that
-    /// the source has no edge of that type to. Every edge between a target's two nodes is hidden,
-    /// in its own type and in the reverse types, except in a type whose edges have times: there
-    /// the target's time hides it, and the pair's earlier edges stay.
+    /// the source has no edge of that type to. If a split held the target out, the other held-out
+    /// edges count too. With times, it is a node that exists by the target's time, and only the
+    /// edges up to that time count.
+    ///
+    /// Every edge between the two nodes of a target or a negative is hidden, in its own type and in
+    /// the reverse types: from the whole batch or, if that is disjoint, from the subgraphs of those
+    /// two nodes. If each target has a time, that hides the dated edges, and earlier ones stay.
     ///
     /// ```
     /// use graphbolt::{Graph, GraphOptions, SampleOptions, Targets};
@@ -89,179 +94,124 @@ impl Graph {
         negatives: usize,
         options: &SampleOptions,
     ) -> Result<Links> {
-        let (mut options, key) = (options.clone(), random::next_key(options.seed).child(NEGATIVES));
+        let key = random::next_key(options.seed).child(NEGATIVES);
+        let mut options = self.with_cutoff(targets, options)?;
         let kind = self.relations[0].indices.f_kind()?;
         let like = targets.first().map_or(self.indices(), |targets| &targets.src);
         let mut ends = Ends::new(self.nodes.len(), torch::empty_beside(like, 0, kind)?);
-        let mut places = Vec::new();
+        let mut scored = Vec::new();
         for (at, targets) in targets.iter().enumerate() {
-            self.ensure_pairs("the target edges", targets.edge_type, &targets.src, &targets.dst)?;
-            for ids in [&targets.src, &targets.dst].into_iter().chain(&targets.times) {
-                cuda::ensure_same_device(
-                    ("the targets' sources", like),
-                    ("their other tensors", ids),
-                )?;
-            }
-            let (src, dst) = (targets.src.f_to_kind(kind)?, targets.dst.f_to_kind(kind)?);
-            memory::ensure_available(src.numel().saturating_mul(negatives).saturating_mul(64))?;
-            targets
-                .known
-                .map_or(Ok(()), |known| known.ensure_plain("the known pairs need a plain one"))?;
-            let key = key.child(at as u64);
-            let drawn = match kind {
-                _ if self.is_for_gpu([like]) => {
-                    self.corrupt_on_gpu(targets, (&src, &dst), negatives, key)?
-                }
-                Kind::Int => self.corrupt::<i32>(targets, (&src, &dst), negatives, key)?,
-                _ => self.corrupt::<i64>(targets, (&src, &dst), negatives, key)?,
-            };
-            options = self.hide(targets, options)?;
-
-            let (edges, times) =
-                (&self.relations[targets.edge_type], targets.checked_times(&options)?);
-            let repeated = times.map(|times| repeat(times, negatives)).transpose()?;
-            let first = ends.push(edges.source, src, times.map(Tensor::shallow_clone));
-            let second = ends.push(edges.destination, dst, times.map(Tensor::shallow_clone));
-            ends.push(edges.destination, drawn, repeated);
-            places.push((edges, first as i64, second as i64, targets.src.numel() as i64));
+            let checked = self.checked_targets(targets, like, &options)?;
+            let (edges, count) = (&self.relations[targets.edge_type], checked.src.numel());
+            memory::ensure_available(count.saturating_mul(negatives).saturating_mul(64))?;
+            let drawn = self.corrupt(&checked, &options, negatives, key.child(at as u64))?;
+            let slots = drawn.f_ge(0)?.f_nonzero()?.f_reshape([-1])?;
+            // For each target and then each negative: the target that it belongs to.
+            let origins = Tensor::f_cat(
+                &[
+                    ids::range_beside(like, 0..count, Kind::Int64)?,
+                    slots.f_floor_divide_scalar(negatives.max(1) as i64)?,
+                ],
+                0,
+            )?;
+            let dst = Tensor::f_cat(&[&*checked.dst, &pick(&drawn, &slots)?], 0)?;
+            let dst_times = checked.times.as_deref().map(|it| pick(it, &origins)).transpose()?;
+            let src_times = checked.times.as_deref().map(Tensor::shallow_clone);
+            let first_src = ends.push(edges.source, checked.src.shallow_clone(), src_times);
+            let first_dst = ends.push(edges.destination, dst.shallow_clone(), dst_times);
+            let src = pick(&checked.src, &origins)?;
+            scored.push((edges, (src, dst), origins, (first_src, first_dst)));
         }
 
-        let (seeds, positions) = ends.seeds(options.is_disjoint())?;
-        if let Some(time) = &mut options.time {
+        let is_disjoint = options.is_disjoint();
+        let (seeds, positions) = ends.seeds(is_disjoint)?;
+        if let Some(time) = options.time.as_mut().filter(|time| time.cutoff.is_none()) {
             time.seeds = ends.times()?;
         }
         let (mut edge_label_index, mut edge_label) = (Vec::new(), Vec::new());
-        for (edges, first, second, count) in places {
-            let sources = positions[edges.source].f_narrow(0, first, count)?;
-            let sources = Tensor::f_cat(&[&sources, &repeat(&sources, negatives)?], 0)?;
-            let total = sources.numel() as i64;
-            let destinations = positions[edges.destination].f_narrow(0, second, total)?;
-            let order = ids::range_beside(&sources, 0..total as usize, Kind::Int64)?;
+        for (targets, (edges, (src, dst), origins, firsts)) in targets.iter().zip(scored) {
+            let (count, total) = (targets.src.numel() as i64, origins.numel());
+            let sources = pick(&positions[edges.source].f_narrow(0, firsts.0, count)?, &origins)?;
+            let destinations = positions[edges.destination].f_narrow(0, firsts.1, total as i64)?;
+            options = if is_disjoint {
+                // Each pair is listed twice, once for the seed at either end.
+                let through_types = |positions: &Tensor, node_type: usize| {
+                    let before: usize = seeds[..node_type].iter().map(Tensor::numel).sum();
+                    positions.f_add_scalar(before as i64)
+                };
+                let from = through_types(&sources, edges.source)?;
+                let to = through_types(&destinations, edges.destination)?;
+                let [src, dst, seeds] =
+                    [[&src, &src], [&dst, &dst], [&from, &to]].map(|it| Tensor::f_cat(&it, 0));
+                self.hide(targets, (&src?, &dst?), Some(&seeds?), options)?
+            } else {
+                self.hide(targets, (&src, &dst), None, options)?
+            };
+            let order = ids::range_beside(like, 0..total, Kind::Int64)?;
             edge_label.push(order.f_lt(count)?.f_to_kind(Kind::Float)?);
             edge_label_index.push(Tensor::f_stack(&[sources, destinations], 0)?);
         }
         Ok(Links { seeds, options, edge_label_index, edge_label })
     }
 
-    /// The edge types that lose `edge_type`'s pairs, and those that lose them reversed. Without
-    /// `given` reverse types, that is all that can hold them: in a type that kept one direction, an
-    /// edge with no mirror would mark a target.
-    pub(super) fn hiding_types(
+    /// The options with their time attribute checked, and with the targets' cut-off if they have one.
+    pub(super) fn with_cutoff(
         &self,
-        edge_type: usize,
-        given: Option<&[usize]>,
-    ) -> Result<[Vec<usize>; 2]> {
-        let (edges, ends) = (self.relation(edge_type)?, self.ends());
-        let is_parallel = |&at: &usize| ends[at] == ends[edge_type];
-        let is_opposite = |&at: &usize| ends[at] == (edges.destination, edges.source);
-        let Some(given) = given else {
-            let all = || 0..ends.len();
-            return Ok([all().filter(is_parallel).collect(), all().filter(is_opposite).collect()]);
-        };
-        for at in given {
-            self.relation(*at)?;
-            let names = || self.edge_types();
+        targets: &[Targets<'_>],
+        options: &SampleOptions,
+    ) -> Result<SampleOptions> {
+        let mut options = options.clone();
+        if let Some(time) = &mut options.time {
+            self.ensure_time_attribute(&time.attribute)?;
+            let cutoff = time.cutoff.take();
+            let each: Option<Vec<_>> =
+                targets.iter().map(|it| it.times.as_deref().or(cutoff.as_deref())).collect();
+            let each = each.ok_or_else(|| error!("give times, one for each target edge"))?;
+            time.cutoff = common_cutoff(each.into_iter()).map(Shared::of);
             ensure!(
-                is_opposite(at),
-                "{:?} cannot hold the reverses of {:?}: it does not run the opposite way",
-                names()[*at],
-                names()[edge_type]
+                cutoff.is_none() || targets.iter().all(|targets| targets.times.is_none()),
+                "give the times either with the targets or as a cut-off in the options, not both"
             );
-        }
-        let types = || given.iter().copied().filter(|&at| at != edge_type).chain([edge_type]);
-        Ok([types().filter(is_parallel).collect(), types().filter(is_opposite).collect()])
-    }
-
-    fn hide(&self, targets: &Targets<'_>, mut options: SampleOptions) -> Result<SampleOptions> {
-        let (src, dst) = (&*targets.src, &*targets.dst);
-        let [same, reverses] =
-            self.hiding_types(targets.edge_type, targets.reverse_types.as_deref())?;
-        let reverses = reverses.into_iter().map(|edge_type| (edge_type, dst, src));
-        for (edge_type, src, dst) in reverses.chain(same.into_iter().map(|at| (at, src, dst))) {
-            let attributes = &self.relations[edge_type].attributes;
-            if !options.time.as_ref().is_some_and(|time| attributes.contains_key(&time.attribute)) {
-                options = options.exclude(edge_type, src, dst);
-            }
         }
         Ok(options)
     }
 
-    fn corrupt_on_gpu(
+    /// The targets with ids of the graph's width and, if there are times, a time for each.
+    fn checked_targets<'a>(
         &self,
-        targets: &Targets<'_>,
-        (src, dst): (&Tensor, &Tensor),
-        count: usize,
-        key: Key,
-    ) -> Result<Tensor> {
-        let edges = &self.relations[targets.edge_type];
-        let draw = |gpu: &Gpu| {
-            if count == 0 {
-                return gpu.empty(0, src.f_kind()?);
+        targets: &Targets<'a>,
+        like: &Tensor,
+        options: &SampleOptions,
+    ) -> Result<Targets<'a>> {
+        let Targets { edge_type, src, dst, known, .. } = targets;
+        self.ensure_pairs("the target edges", *edge_type, src, dst)?;
+        known.map_or(Ok(()), |known| known.ensure_plain("the known pairs need a plain one"))?;
+        let (count, cutoff) =
+            (src.numel(), options.time.as_ref().and_then(|it| it.cutoff.as_ref()));
+        let times = match targets.times.as_ref().or(cutoff) {
+            Some(_) if options.time.is_none() => {
+                return Err(error!("times are given, but no attribute is named as time"));
             }
-            let known =
-                targets.known.map(|known| known.relations[0].out_edges_for_gpu()).transpose()?;
-            let corruption = cuda::negative::Corruption {
-                edges: &*edges.out_edges_for_gpu()?,
-                known: known.as_deref(),
-                num_destinations: edges.num_destinations,
-                exclude_loops: edges.source == edges.destination,
-                key,
-            };
-            corruption.draw(gpu, src, dst, count)
+            Some(time) if is_scalar(time) => Some(super::seed_times::repeated(time, count, like)?),
+            times => times.map(|times| times.shallow_clone()),
         };
-        let known = targets.known.map(|known| ("the known pairs", known.indices()));
-        let graphs: Vec<_> = known.into_iter().chain([("the graph", self.indices())]).collect();
-        Gpu::run_valid(("the targets", src), &graphs, draw)
-    }
-
-    fn corrupt<I: TensorId>(
-        &self,
-        targets: &Targets<'_>,
-        (src, dst): (&Tensor, &Tensor),
-        count: usize,
-        key: Key,
-    ) -> Result<Tensor> {
-        let edges = &self.relations[targets.edge_type];
-        let mut views = vec![edges.view(None)?];
-        if let Some(known) = targets.known {
-            views.push(known.relations[0].view(None)?);
+        if let Some(times) = &times {
+            let len = tensor::vector_len("times", times)?;
+            ensure!(len == count, "times has {len} elements, but there are {count} targets");
+            super::time_keys::kind_of_times("times", times)?;
         }
-        let linked = views
-            .iter()
-            .map(|view| Ok(Linked { indptr: view.indptr.ids()?, indices: view.indices.ids()? }));
-        let corruption = Corruption {
-            linked: &linked.collect::<Result<Vec<_>>>()?,
-            num_destinations: edges.num_destinations,
-            exclude_loops: edges.source == edges.destination,
-            key,
-        };
-        let (src, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
-        corruption.draw::<I>(src.ids_as()?, dst.ids_as()?, count)?.into_tensor()
+        for ids in [&**src, &**dst].into_iter().chain(&times) {
+            cuda::ensure_same_device(("the targets' sources", like), ("their other tensors", ids))?;
+        }
+        let kind = self.relations[0].indices.f_kind()?;
+        let (src, dst) = (src.f_to_kind(kind)?.into(), dst.f_to_kind(kind)?.into());
+        Ok(Targets { src, dst, times: times.map(Shared::from), ..targets.clone() })
     }
 }
 
-impl Targets<'_> {
-    fn checked_times(&self, options: &SampleOptions) -> Result<Option<&Tensor>> {
-        match (&self.times, &options.time) {
-            (None, None) => Ok(None),
-            (Some(times), Some(_)) => {
-                let (len, count) = (tensor::vector_len("times", times)?, self.src.numel());
-                ensure!(len == count, "times has {len} elements, but there are {count} targets");
-                Ok(Some(times))
-            }
-            (None, Some(_)) => Err(error!("give times, one for each target edge")),
-            (Some(_), None) => Err(error!("times are given, but no attribute is named as time")),
-        }
-    }
-}
-
-/// Each value `count` times in a row.
-fn repeat(values: &Tensor, count: usize) -> Result<Tensor> {
-    let count = if values.numel() == 0 { 0 } else { count as i64 };
-    Ok(values
-        .f_unsqueeze(1)?
-        .f_expand([-1, count], false)?
-        .f_reshape([values.numel() as i64 * count])?)
+/// `values[index]`, for an index that is known to be in range.
+fn pick(values: &Tensor, index: &Tensor) -> Result<Tensor> {
+    select_valid(&values.f_detach()?, index, true)
 }
 
 /// For each node type, the ends of all the pairs, with their times if they have any.
@@ -278,11 +228,11 @@ impl Ends {
     }
 
     /// Returns where `nodes` start among those of their type.
-    fn push(&mut self, node_type: usize, nodes: Tensor, times: Option<Tensor>) -> usize {
-        let start = self.nodes[node_type].iter().map(Tensor::numel).sum();
+    fn push(&mut self, node_type: usize, nodes: Tensor, times: Option<Tensor>) -> i64 {
+        let start: usize = self.nodes[node_type].iter().map(Tensor::numel).sum();
         self.nodes[node_type].push(nodes);
         self.times[node_type].extend(times);
-        start
+        start as i64
     }
 
     /// For each type: the seeds, and the position of each end among them.

@@ -1,15 +1,21 @@
 //! The checked, immutable graph, with one type of nodes and edges or several.
 
+mod attribute;
 mod batches;
 mod borrowed;
 mod build;
 mod cached;
+mod corrupt;
 mod csc;
+mod dates;
 mod device;
 mod fuse;
+mod hiding;
 mod links;
+mod mirror;
 mod names;
 mod negative;
+mod node_times;
 mod on_cpu;
 mod on_gpu;
 mod outgoing;
@@ -22,11 +28,17 @@ mod request;
 mod results;
 mod sample;
 mod saving;
+mod seed_times;
 mod split;
+mod starvation;
 mod time_keys;
 mod timeline;
+mod twins;
 mod view;
 mod walk;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
@@ -45,6 +57,7 @@ pub use walk::{WalkOptions, Walks};
 use crate::Result;
 use crate::error::{ensure, error};
 use crate::state::{self, Attributes, SharedAttributes};
+use cached::Cached;
 use relation::Relation;
 
 /// The names of a relation's source node type, of the relation, and of its destination node type.
@@ -64,6 +77,10 @@ pub struct Graph {
     nodes: Vec<NodeSet>,
     /// At least one. All have the same two dtypes.
     relations: Vec<Relation>,
+    /// The attributes that hold dates, each by its key in the state: `section/name`.
+    dates: BTreeSet<String>,
+    /// The edges that a split took out, of each type that lost any. They are never sampled.
+    held_out: Vec<Relation>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +90,8 @@ struct NodeSet {
     attributes: SharedAttributes,
     /// The tensors of a [`NodeNames`], or none.
     names: SharedAttributes,
+    /// The keys of the attribute that last served as times.
+    times: Arc<Cached>,
 }
 
 /// Calls `$function::<O, I>` with the graph's types of offsets and of node ids.
@@ -135,18 +154,18 @@ impl Graph {
 
     /// The attributes of one type's nodes.
     pub fn node_attributes(&self, node_type: usize) -> Result<Attributes> {
+        self.ensure_intact()?;
         Ok(state::handles(&typed(&self.nodes, node_type, "node")?.attributes))
-    }
-
-    /// The attributes of one type's edges, in edge-id order: copies, unless the graph came from
-    /// [`Self::from_csc`].
-    pub fn edge_attributes(&self, edge_type: usize) -> Result<Attributes> {
-        self.relation(edge_type)?.attributes_by_id()
     }
 
     /// The names of one type's edge attributes.
     pub fn edge_attribute_names(&self, edge_type: usize) -> Result<Vec<String>> {
         Ok(self.relation(edge_type)?.attributes.keys().cloned().collect())
+    }
+
+    /// Fails if the graph was loaded from a file that has been overwritten since.
+    fn ensure_intact(&self) -> Result<()> {
+        crate::torch::layout_of(self.indices()).map(drop)
     }
 
     /// The node types at the two ends of each edge type.

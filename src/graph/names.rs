@@ -76,6 +76,7 @@ impl Graph {
 
     /// The names of one type's nodes, if they have any.
     pub fn node_names(&self, node_type: usize) -> Result<Option<NodeNames>> {
+        self.ensure_intact()?;
         let names = crate::state::handles(&typed(&self.nodes, node_type, "node")?.names);
         (!names.is_empty()).then(|| NodeNames::from_tensors(names)).transpose()
     }

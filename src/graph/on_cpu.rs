@@ -2,11 +2,11 @@
 
 use tch::Tensor;
 
-use super::request::{Request, Timed};
+use super::request::Request;
 use super::view::View;
 use super::{Graph, Neighbors, TypedBlocks, TypedSubgraph};
-use crate::cpu::holes::Holes;
-use crate::cpu::hops::{Frontier, Hops, InEdges, Rows, Sampling, hop_key};
+use crate::cpu::holes::{Holes, Pairs};
+use crate::cpu::hops::{Frontier, Hops, InEdges, Rows, Sampling, SourceTimes, hop_key};
 use crate::cpu::id::{self, Ids};
 use crate::cpu::rows::Plan;
 use crate::cpu::sample::Sampler;
@@ -45,9 +45,9 @@ impl Request<'_> {
             let sample = |(at, &fanout): (usize, &usize)| {
                 let node_type = self.graph.relations[at].destination;
                 let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
-                let owners = self
-                    .timed(at)
-                    .map(|_| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
+                let owners = sampling
+                    .disjoint
+                    .then(|| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
                 let owners = owners.transpose()?.unwrap_or_default();
                 let rows =
                     Rows { nodes: seeds[node_type], owners: Ids::I64(&owners), places: None };
@@ -106,29 +106,30 @@ impl Request<'_> {
         let view = |at| self.relation(at).view(options.weight.as_deref());
         let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
         let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
-        let mut times = Vec::new();
+        let (mut periods, mut late_sources) = (Vec::new(), Vec::new());
         for (at, timed) in self.timed.iter().enumerate() {
-            if let Some(Timed { timeline, bounds, .. }) = timed {
-                times.push((at, Array::new("time", &timeline.keys)?, Array::new("times", bounds)?));
+            let Some(timed) = timed else { continue };
+            let (keys, bounds) = (&timed.timeline.keys, &timed.bounds);
+            periods.push((at, Array::new("time", keys)?, Array::new("times", bounds)?));
+            if let Some((sources, ends)) = &timed.late_sources {
+                let keys = Array::new("time", &sources.keys)?;
+                late_sources.push((at, keys, Array::new("times", ends)?));
             }
         }
-        for (at, keys, bounds) in &times {
+        for (at, keys, bounds) in &periods {
             relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
         }
+        let mut source_times = vec![None; self.timed.len()];
+        for (at, keys, ends) in &late_sources {
+            let (times, num_sources, ends) = (keys.column()?, keys.len(), ends.ids_as()?);
+            source_times[*at] = Some(SourceTimes { times, num_sources, ends });
+        }
         for (at, edges) in relations.iter_mut().enumerate() {
-            let mut arrays = Vec::new();
-            for (_, src, dst) in options.excluded.iter().filter(|pairs| pairs.0 == at) {
-                arrays.push((Array::vector("src", src)?, Array::vector("dst", dst)?));
-            }
-            if !arrays.is_empty() {
-                let pairs = arrays.iter().map(|(src, dst)| Ok((src.ids()?, dst.ids()?)));
-                let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
-                let holes = Holes::new(edges.indptr, edges.indices, &pairs)?;
-                edges.holes = Some(holes).filter(|holes| !holes.is_empty());
-            }
+            edges.holes = self.holes(at, edges)?;
         }
         let sampling = Sampling {
             relations,
+            source_times,
             num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
             replace: options.replace,
             labor: options.labor,
@@ -138,5 +139,29 @@ impl Request<'_> {
         };
         // A kernel knows neither the name of a bad weight nor the id of its edge.
         run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
+    }
+
+    /// The excluded edges of the relation `at`, if it has any.
+    fn holes<O: TensorId, I: TensorId>(
+        &self,
+        at: usize,
+        edges: &InEdges<'_, O, I>,
+    ) -> Result<Option<Holes>> {
+        let mut arrays = Vec::new();
+        for pairs in self.options.excluded.iter().filter(|pairs| pairs.edge_type == at) {
+            let seeds = pairs.seeds.as_ref().map(|seeds| Array::vector("seeds", seeds));
+            let ends = (Array::vector("src", &pairs.src)?, Array::vector("dst", &pairs.dst)?);
+            arrays.push((ends, seeds.transpose()?));
+        }
+        if arrays.is_empty() {
+            return Ok(None);
+        }
+        let lists = arrays.iter().map(|((src, dst), seeds)| {
+            let seeds = seeds.as_ref().map(Array::ids).transpose()?;
+            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seeds })
+        });
+        let lists: Vec<_> = lists.collect::<Result<_>>()?;
+        let holes = Holes::new(edges.indptr, edges.indices, &lists, self.num_seeds()?)?;
+        Ok(Some(holes).filter(|holes| !holes.is_empty()))
     }
 }

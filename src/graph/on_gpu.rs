@@ -10,28 +10,49 @@ use crate::cpu::hops::Frontier;
 use crate::cuda::hops::{Hops, Sampling};
 use crate::cuda::rows::{Selection, Taken};
 use crate::cuda::{self, Gpu, on_host};
+use crate::options::Excluded;
+use crate::select::select_valid;
 use crate::tensor::Described;
 use crate::{Error, Result, ids, random};
 
-/// `destination * num_sources + source` for each excluded pair, ascending.
-fn pair_numbers(
-    gpu: &Gpu,
-    edges: &Relation,
-    lists: &[(&Tensor, &Tensor)],
-) -> Result<Option<Tensor>> {
-    if lists.iter().all(|(src, _)| src.numel() == 0) {
-        return Ok(None);
+/// A relation's excluded pairs, each as `destination * num_sources + source`.
+#[derive(Default)]
+struct PairNumbers {
+    /// Those hidden from all seeds, ascending.
+    shared: Option<Tensor>,
+    /// Those hidden from one seed, and that seed: by seed and then ascending.
+    own: Option<(Tensor, Tensor)>,
+}
+
+impl PairNumbers {
+    fn new(gpu: &Gpu, edges: &Relation, lists: &[&Excluded], num_seeds: usize) -> Result<Self> {
+        let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
+        let (mut shared, mut own, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+        for Excluded { src, dst, seeds, .. } in lists.iter().filter(|it| it.src.numel() > 0) {
+            edges.num_pairs("exclude any on a GPU")?;
+            let numbers = checked(dst, edges.num_destinations)?
+                .f_mul_scalar(edges.num_sources as i64)?
+                .f_add(&checked(src, edges.num_sources)?)?;
+            match seeds {
+                None => shared.push(numbers),
+                Some(seeds) => {
+                    own.push(numbers);
+                    owners.push(checked(seeds, num_seeds)?);
+                }
+            }
+        }
+        let mut numbers = Self::default();
+        if !shared.is_empty() {
+            numbers.shared = Some(Tensor::f_cat(&shared, 0)?.f_sort(0, false)?.0);
+        }
+        if !own.is_empty() {
+            let (own, order) = Tensor::f_cat(&own, 0)?.f_sort(0, false)?;
+            let owners = select_valid(&Tensor::f_cat(&owners, 0)?, &order, true)?;
+            let (owners, order) = owners.f_sort_stable(true, 0, false)?;
+            numbers.own = Some((select_valid(&own, &order, true)?, owners));
+        }
+        Ok(numbers)
     }
-    let (sources, destinations) = (edges.num_sources, edges.num_destinations);
-    edges.num_pairs("exclude any on a GPU")?;
-    let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
-    let number = |&(src, dst): &(_, _)| {
-        Ok(checked(dst, destinations)?
-            .f_mul_scalar(sources as i64)?
-            .f_add(&checked(src, sources)?)?)
-    };
-    let numbers: Vec<_> = lists.iter().map(number).collect::<Result<_>>()?;
-    Ok(Some(Tensor::f_cat(&numbers, 0)?.f_sort(0, false)?.0))
 }
 
 impl Request<'_> {
@@ -46,34 +67,37 @@ impl Request<'_> {
         given().try_for_each(|(_, seeds)| Described::ids("seeds", seeds).map(drop))?;
         let leader = ("seeds", given().next().map_or(graph.indices(), |(_, seeds)| seeds));
         let others = given().map(|(_, seeds)| ("the other seeds", seeds));
-        let pairs = options.excluded.iter().flat_map(|(_, src, dst)| [src, dst]);
+        let pairs =
+            options.excluded.iter().flat_map(|it| [&it.src, &it.dst].into_iter().chain(&it.seeds));
         for ids in others.chain(pairs.map(|ids| ("the edges to exclude", &**ids))) {
             cuda::ensure_same_device(leader, ids)?;
         }
 
         let sample = |gpu: &Gpu| {
-            self.doubts().try_for_each(|doubt| gpu.flag_if(&doubt.0))?;
+            self.doubts.iter().try_for_each(|doubt| gpu.flag_if(&doubt.0))?;
             let excluded = (0..graph.relations.len()).map(|at| {
-                let lists = options.excluded.iter().filter(|pairs| pairs.0 == at);
-                pair_numbers(
-                    gpu,
-                    self.relation(at),
-                    &lists.map(|it| (&*it.1, &*it.2)).collect::<Vec<_>>(),
-                )
+                let lists = options.excluded.iter().filter(|pairs| pairs.edge_type == at);
+                let lists: Vec<_> = lists.collect();
+                PairNumbers::new(gpu, self.relation(at), &lists, self.num_seeds()?)
             });
             let excluded: Vec<_> = excluded.collect::<Result<_>>()?;
             let mut relations = Vec::new();
             for (at, excluded) in excluded.iter().enumerate() {
                 let edges = self.relation(at);
                 edges.ensure_valid()?;
+                let late_sources = self.timed(at).and_then(|timed| timed.late_sources.as_ref());
+                let (keys, ends) = late_sources.map(|(nodes, ends)| (&*nodes.keys, ends)).unzip();
                 let selection = Selection {
+                    times: [ends, keys, None],
                     edge_ids: edges.edge_ids.as_deref(),
                     replace: options.replace,
                     labor: options.labor,
                     weights: edges.checked_weights(options.weight.as_deref())?,
                     period: self.timed(at).map(|timed| (&*timed.timeline.keys, &timed.bounds)),
                     latest: self.takes_latest(),
-                    excluded: excluded.as_ref().map(|pairs| (pairs, edges.num_sources)),
+                    excluded: excluded.shared.as_ref(),
+                    own_excluded: excluded.own.as_ref().map(|(pairs, seeds)| (pairs, seeds)),
+                    num_sources: edges.num_sources,
                     ..Selection::everything(&edges.indptr, &edges.indices)
                 };
                 relations.push((selection, edges.source, edges.destination));

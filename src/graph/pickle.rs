@@ -7,6 +7,9 @@
 //! - `relation.R`: `name` (UTF-8 bytes), `ends` (the source and destination node types), `indptr`,
 //!   `indices` and, unless they are the positions, `edge_ids`.
 //! - `edge_attributes.R`, in the order of `indices`.
+//! - `dates`, if any attributes hold dates: the integer 1 under each one's `section/name`.
+//! - `held_out.H` and `held_out_attributes.H`, in a graph from a split: the edges that one type lost,
+//!   laid out as a relation is.
 
 use tch::Tensor;
 
@@ -26,6 +29,7 @@ const FORMAT: i64 = 1;
 impl Graph {
     /// The graph as named tensors, which share its memory. Derived indexes are left out.
     pub fn state(&self) -> Result<State> {
+        self.apply_writes()?;
         let header =
             TypeIds::from([("format".into(), FORMAT), ("typed".into(), self.typed.into())]);
         let counts: TypeIds = self.node_types().into_iter().zip(self.node_counts()).collect();
@@ -38,20 +42,18 @@ impl Graph {
                 state.insert(format!("node_names.{at}"), state::handles(&nodes.names));
             }
         }
-        for (at, relation) in self.relations.iter().enumerate() {
-            let ends = [relation.source as i64, relation.destination as i64];
-            let mut tensors = Attributes::from([
-                ("name".into(), Tensor::f_from_slice(relation.name.as_bytes())?),
-                ("ends".into(), Tensor::f_from_slice(&ends)?),
-                ("indptr".into(), relation.indptr.shallow_clone()),
-                ("indices".into(), relation.indices.shallow_clone()),
-            ]);
-            tensors.extend(
-                relation.edge_ids.as_ref().map(|ids| ("edge_ids".into(), ids.shallow_clone())),
-            );
-            state.insert(format!("relation.{at}"), tensors);
-            state.insert(format!("edge_attributes.{at}"), relation.attributes_by_position());
+        for (at, edges) in self.relations.iter().enumerate() {
+            state.insert(format!("relation.{at}"), structure(edges)?);
+            state.insert(format!("edge_attributes.{at}"), edges.attributes_by_position());
         }
+        if !self.dates.is_empty() {
+            state.insert("dates".into(), encode_integers(self.dates.iter().map(|key| (key, &1)))?);
+        }
+        for (at, edges) in self.held_out.iter().enumerate() {
+            state.insert(format!("held_out.{at}"), structure(edges)?);
+            state.insert(format!("held_out_attributes.{at}"), edges.attributes_by_position());
+        }
+        state.values().flat_map(Attributes::values).try_for_each(crate::torch::verify)?;
         Ok(state)
     }
 
@@ -90,6 +92,12 @@ impl Graph {
         }
         let is_typed = take(&mut header, "typed")? != 0;
         let mut graph = Self::of(is_typed, nodes, relations)?;
+        graph.dates = state.swap_remove("dates").unwrap_or_default().into_keys().collect();
+        while let Some(tensors) = state.swap_remove(&format!("held_out.{}", graph.held_out.len())) {
+            let attributes =
+                take(&mut state, &format!("held_out_attributes.{}", graph.held_out.len()))?;
+            graph.held_out.push(relation(tensors, attributes, &graph.nodes, None)?);
+        }
         for at in 0..graph.nodes.len() {
             if let Some(names) = state.swap_remove(&format!("node_names.{at}")) {
                 // `torch.load` may have put them on a GPU with the rest.
@@ -103,6 +111,18 @@ impl Graph {
         }
         Ok(graph)
     }
+}
+
+fn structure(edges: &Relation) -> Result<Attributes> {
+    let ends = [edges.source as i64, edges.destination as i64];
+    let mut tensors = Attributes::from([
+        ("name".into(), Tensor::f_from_slice(edges.name.as_bytes())?),
+        ("ends".into(), Tensor::f_from_slice(&ends)?),
+        ("indptr".into(), edges.indptr.shallow_clone()),
+        ("indices".into(), edges.indices.shallow_clone()),
+    ]);
+    tensors.extend(edges.edge_ids.as_ref().map(|ids| ("edge_ids".into(), ids.shallow_clone())));
+    Ok(tensors)
 }
 
 fn relation(

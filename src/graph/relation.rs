@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use tch::{Kind, Tensor};
 
 use super::NodeSet;
+pub(super) use super::attribute::{Attribute, WeightIndexes};
 use super::cached::Cached;
 use super::csc::{Csc, validate};
 use crate::cuda::{self, on_host};
 use crate::error::ensure;
 use crate::options::Weights;
-use crate::select::{index_select, select_beside};
+use crate::select::index_select;
 use crate::state::Attributes;
 use crate::tensor::{Described, Shared};
 use crate::{Result, ids};
@@ -33,13 +34,6 @@ pub(super) struct Relation {
     pub(super) indexes: Arc<Indexes>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Attribute {
-    /// By position, like `indices`.
-    pub(super) values: Shared,
-    pub(super) indexes: Arc<WeightIndexes>,
-}
-
 /// What is derived from a relation's structure.
 #[derive(Debug, Default)]
 pub(super) struct Indexes {
@@ -51,17 +45,8 @@ pub(super) struct Indexes {
     pub(super) census: Cached,
     /// By an attribute of the sources.
     pub(super) timeline: Cached,
-}
-
-/// What is derived from an attribute in use as weights or times.
-#[derive(Debug, Default)]
-pub(super) struct WeightIndexes {
-    pub(super) hubs: Cached,
-    checked: Cached,
-    pub(super) masses: Cached,
-    pub(super) slots: Cached,
-    pub(super) out_weights: Cached,
-    pub(super) timeline: Cached,
+    /// By an attribute of an edge type that it mirrors.
+    pub(super) mirror_timeline: Cached,
 }
 
 impl Relation {
@@ -77,9 +62,7 @@ impl Relation {
 
     pub(super) fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
         let [(source, num_sources), (destination, num_destinations)] = ends;
-        let attribute = |(name, values): (String, Tensor)| {
-            (name, Attribute { values: values.into(), indexes: Arc::default() })
-        };
+        let attribute = |(name, values)| Ok((name, Attribute::new(values, Arc::default())?));
         let relation = Self {
             name,
             source,
@@ -90,10 +73,10 @@ impl Relation {
             indptr: csc.indptr.into(),
             indices: csc.indices.into(),
             edge_ids: csc.edge_ids.map(Shared::from),
-            attributes: csc.attributes.into_iter().map(attribute).collect(),
+            attributes: csc.attributes.into_iter().map(attribute).collect::<Result<_>>()?,
             indexes: Arc::default(),
         };
-        relation.indexes.validated.get(&relation.structure(), || Ok(()))?;
+        relation.indexes.validated.check_once(&relation.structure(), || Ok(()))?;
         Ok(relation)
     }
 
@@ -155,7 +138,7 @@ impl Relation {
 
     pub(super) fn attributes_by_position(&self) -> Attributes {
         let handle = |(name, attribute): (&String, &Attribute)| {
-            (name.clone(), attribute.values.shallow_clone())
+            (name.clone(), attribute.rows.shallow_clone())
         };
         self.attributes.iter().map(handle).collect()
     }
@@ -169,7 +152,7 @@ impl Relation {
     }
 
     /// The position of each edge id, unless they are the same.
-    fn positions(&self) -> Result<Option<Tensor>> {
+    pub(super) fn positions(&self) -> Result<Option<Tensor>> {
         self.edge_ids.as_ref().map(|ids| ids::invert("edge_ids", ids)).transpose()
     }
 
@@ -184,16 +167,6 @@ impl Relation {
         }
     }
 
-    pub(super) fn attributes_by_id(&self) -> Result<Attributes> {
-        let mut attributes = self.attributes_by_position();
-        if let Some(positions) = if attributes.is_empty() { None } else { self.positions()? } {
-            for values in attributes.values_mut() {
-                *values = select_beside(values, &positions)?;
-            }
-        }
-        Ok(attributes)
-    }
-
     /// Checks the structure again, if torch has written to it.
     pub(super) fn ensure_valid(&self) -> Result<()> {
         let check = || {
@@ -203,7 +176,7 @@ impl Relation {
                 .ensure_len(self.num_edges, "edges in the graph")?;
             validate(&self.indptr, &self.indices, self.edge_ids.as_deref(), self.num_sources)
         };
-        self.indexes.validated.get(&self.structure(), check).map(drop)
+        self.indexes.validated.check_once(&self.structure(), check)
     }
 
     /// The attribute `weight`, if the relation has it, for a GPU. It is checked once for each write.
@@ -215,7 +188,7 @@ impl Relation {
         let values = &*attribute.values;
         Weights::check(name, values, self.num_edges)?;
         // Where a write may leave no trace, kernels check the rows that they read.
-        attribute.indexes.checked.get(&[values], || self.ensure_weights(name))?;
+        attribute.indexes.checked.check_once(&[values], || self.ensure_weights(name))?;
         Ok(Some(values))
     }
 
@@ -235,7 +208,7 @@ impl Relation {
     pub(super) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         self.ensure_valid()?;
         let attributes =
-            self.attributes.iter().map(|(name, it)| Ok((name.clone(), map(&it.values)?)));
+            self.attributes.iter().map(|(name, it)| Ok((name.clone(), map(&it.rows)?)));
         let csc = Csc {
             indptr: map(&self.indptr)?,
             indices: map(&self.indices)?,

@@ -3,14 +3,15 @@
 use indexmap::IndexMap;
 use tch::Tensor;
 
-use super::{Graph, TypedEdges, TypedNodes};
+use super::relation::Relation;
+use super::{EdgeType, Graph, TypedEdges, TypedNodes};
 use crate::cpu::id;
 use crate::cpu::relabel::Relabeler;
 use crate::error::ensure;
 use crate::memory::Buffer;
 use crate::select::index_select;
 use crate::tensor::Array;
-use crate::{Result, random, state};
+use crate::{Result, random};
 
 /// How [`Graph::split_edges`] splits.
 #[derive(Clone, Debug)]
@@ -48,7 +49,8 @@ impl SplitOptions {
 #[non_exhaustive]
 pub struct EdgeSplit {
     /// The graph without the held-out edges and their reverses. Its edge `i` of the type that was
-    /// split is edge `train[i]`.
+    /// split is edge `train[i]`. It remembers the others, so that [`Graph::links`] draws none of
+    /// them as a negative of a held-out target.
     pub graph: Graph,
     /// The ids of the edges to train on.
     pub train: Tensor,
@@ -111,15 +113,15 @@ impl Graph {
         };
 
         let train = select(&groups, held..i64::MAX)?;
-        let mut kept: Vec<_> = ends.iter().map(|_| None).collect();
+        let mut sides: Vec<_> = ends.iter().map(|_| None).collect();
         let others = same.into_iter().map(|at| (at, (&ends[at].0, &ends[at].1)));
         let others = others.chain(reverses.into_iter().map(|at| (at, (&ends[at].1, &ends[at].0))));
         for (other, (src, dst)) in others.filter(|other| other.0 != edge_type) {
             let groups = pairs.numbers(&pair_numbers(src, dst)?)?;
-            kept[other] = Some(select(&groups, held..i64::MAX)?);
+            sides[other] = Some([select(&groups, held..i64::MAX)?, select(&groups, 0..held)?]);
         }
-        kept[edge_type] = Some(train.shallow_clone());
-        let graph = self.keeping(ends, &kept)?;
+        sides[edge_type] = Some([train.shallow_clone(), select(&groups, 0..held)?]);
+        let graph = self.holding_out(ends, &sides)?;
         Ok(EdgeSplit {
             graph,
             train,
@@ -128,24 +130,85 @@ impl Graph {
         })
     }
 
-    /// The graph with only the `kept` ids of each type's `ends`, or with all where none are listed.
-    fn keeping(&self, ends: Vec<(Tensor, Tensor)>, kept: &[Option<Tensor>]) -> Result<Self> {
-        let mut edges = IndexMap::new();
+    /// The graph with some of each type's `ends` held out. `sides` has the ids that are kept and
+    /// those that are not, for the types that are split.
+    fn holding_out(
+        &self,
+        ends: Vec<(Tensor, Tensor)>,
+        sides: &[Option<[Tensor; 2]>],
+    ) -> Result<Self> {
+        self.apply_writes()?;
+        let (mut kept, mut lost) = (IndexMap::new(), IndexMap::new());
         for (at, (names, (src, dst))) in self.edge_types().into_iter().zip(ends).enumerate() {
-            let keep = |values: Tensor| match &kept[at] {
-                Some(ids) => index_select(&values, ids),
-                None => Ok(values),
-            };
-            let attributes = self.edge_attributes(at)?.into_iter();
-            let attributes = attributes.map(|(name, values)| Ok((name, keep(values)?)));
-            let attributes = attributes.collect::<Result<_>>()?;
-            edges.insert(names, TypedEdges { src: keep(src)?, dst: keep(dst)?, attributes });
+            let edges = &self.relations[at];
+            let all = TypedEdges { src, dst, attributes: edges.attributes_by_id()? };
+            let mut held_out: Vec<_> =
+                self.held_out_of(edges).map(listed).into_iter().collect::<Result<_>>()?;
+            match &sides[at] {
+                Some([kept_ids, lost_ids]) => {
+                    kept.insert(names.clone(), all.selected(kept_ids)?);
+                    if lost_ids.numel() > 0 {
+                        held_out.push(all.with_numbers_only().selected(lost_ids)?);
+                    }
+                }
+                None => _ = kept.insert(names.clone(), all),
+            }
+            lost.extend(TypedEdges::joined(held_out)?.map(|edges| (names, edges)));
         }
+        let held_out = if lost.is_empty() { Vec::new() } else { self.relations_of(lost)? };
+        Ok(Self { relations: self.relations_of(kept)?, held_out, ..self.clone() })
+    }
+
+    /// Edges among this graph's nodes.
+    fn relations_of(&self, edges: IndexMap<EdgeType, TypedEdges>) -> Result<Vec<Relation>> {
         let nodes = self.nodes.iter().map(|nodes| {
-            let attributes = state::handles(&nodes.attributes);
-            (nodes.name.clone(), TypedNodes { count: Some(nodes.count as i64), attributes })
+            let count = Some(nodes.count as i64);
+            (nodes.name.clone(), TypedNodes { count, ..Default::default() })
         });
-        let graph = Self::build(edges, nodes.collect(), self.typed, false)?;
-        Ok(Self { nodes: self.nodes.clone(), ..graph })
+        Ok(Self::build(edges, nodes.collect(), self.typed, false)?.relations)
+    }
+
+    /// The edges of the same type that a split took out.
+    pub(super) fn held_out_of(&self, edges: &Relation) -> Option<&Relation> {
+        let ends = (edges.source, edges.destination);
+        self.held_out.iter().find(|it| it.name == edges.name && (it.source, it.destination) == ends)
+    }
+}
+
+fn listed(edges: &Relation) -> Result<TypedEdges> {
+    let (src, dst) = edges.edges()?;
+    Ok(TypedEdges { src, dst, attributes: edges.attributes_by_id()? })
+}
+
+impl TypedEdges {
+    fn selected(&self, ids: &Tensor) -> Result<Self> {
+        let attributes = self.attributes.iter();
+        let attributes = attributes.map(|(name, it)| Ok((name.clone(), index_select(it, ids)?)));
+        let (src, dst) = (index_select(&self.src, ids)?, index_select(&self.dst, ids)?);
+        Ok(Self { src, dst, attributes: attributes.collect::<Result<_>>()? })
+    }
+
+    /// With only the attributes that have one number for each edge, and so could be times.
+    fn with_numbers_only(mut self) -> Self {
+        self.attributes.retain(|_, values| values.numel() == self.src.numel());
+        self
+    }
+
+    /// The edges of all `lists`, with the attributes that all have.
+    fn joined(lists: Vec<Self>) -> Result<Option<Self>> {
+        let join = |all: Self, next: Self| {
+            let both = |a: &Tensor, b: &Tensor| Ok(Tensor::f_cat(&[a, b], 0)?);
+            let attributes = all.attributes.iter().filter_map(|(name, values)| {
+                Some(both(values, next.attributes.get(name)?).map(|values| (name.clone(), values)))
+            });
+            let attributes = attributes.collect::<Result<_>>()?;
+            Ok(Self {
+                src: both(&all.src, &next.src)?,
+                dst: both(&all.dst, &next.dst)?,
+                attributes,
+            })
+        };
+        let mut lists = lists.into_iter();
+        lists.next().map(|first| lists.try_fold(first, join)).transpose()
     }
 }

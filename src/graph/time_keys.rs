@@ -26,12 +26,21 @@ pub(super) fn settle((is_bad, error): &Doubt) -> Result<()> {
     if is_bad.f_int64_value(&[])? == 0 { Ok(()) } else { Err(error.clone()) }
 }
 
-pub(super) fn any_nan(name: &str, times: &Tensor) -> Result<Doubt> {
+fn any_nan(name: &str, times: &Tensor) -> Result<Doubt> {
     let error = error!("{name} holds NaN, which is neither before nor after any time");
     Ok((times.f_isnan()?.f_any()?, error))
 }
 
-pub(super) fn keys_of(times: &Tensor) -> Result<Tensor> {
+/// The dtype and the keys of a graph's times.
+pub(super) fn checked_keys(name: &str, times: &Tensor) -> Result<(Kind, Tensor)> {
+    let kind = kind_of_times(name, times)?;
+    if is_floating(kind) {
+        settle(&any_nan(name, times)?)?;
+    }
+    Ok((kind, keys_of(times)?))
+}
+
+fn keys_of(times: &Tensor) -> Result<Tensor> {
     if !is_floating(times.f_kind()?) {
         return Ok(times.f_to_kind(Kind::Int64)?.f_contiguous()?);
     }
@@ -71,6 +80,28 @@ fn ceiling(times: &Tensor) -> Result<Tensor> {
     let limit = (i64::MAX as f64).next_down();
     let cut = times.f_ceil()?.f_clamp(i64::MIN as f64, limit)?.f_to_kind(Kind::Int64)?;
     Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
+}
+
+/// Numbers that order among the keys of dtype `kind` as `times` do, rounded up.
+pub(super) fn keys_among(kind: Kind, times: &Tensor) -> Result<Tensor> {
+    match (is_floating(kind), is_floating(times.f_kind()?)) {
+        (false, true) => ceiling(&times.f_detach()?.f_to_kind(Kind::Double)?),
+        (true, false) => keys_of(&times.f_to_kind(Kind::Double)?),
+        _ => keys_of(times),
+    }
+}
+
+/// For each of `times`, the last key that is not later, among keys of dtype `kind`.
+pub(super) fn known_by(kind: Kind, times: &Tensor) -> Result<Tensor> {
+    let times = times.f_detach()?;
+    if is_floating(kind) {
+        // Rounded as the others were, so that an event is at its own time.
+        keys_of(&times.f_to_kind(kind)?)
+    } else if is_floating(times.f_kind()?) {
+        ceiling(&times.f_to_kind(Kind::Double)?.f_floor()?)
+    } else {
+        keys_of(&times)
+    }
 }
 
 /// A row for each of `times`: the first key that it sees, and the first that it does not. The edges'

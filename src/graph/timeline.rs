@@ -6,12 +6,14 @@ use tch::{Kind, Tensor};
 
 use super::Graph;
 use super::cached::Cached;
+use super::node_times::NodeTimes;
 use super::relation::{Attribute, Relation};
-use super::time_keys::{any_nan, keys_of, kind_of_times, settle};
+use super::time_keys::{checked_keys, keys_among};
 use crate::cpu::id::with_ids;
 use crate::cpu::period;
+use crate::cuda::out_edges::OutEdges;
 use crate::select::index_select;
-use crate::tensor::{Array, Described, Shared, is_floating};
+use crate::tensor::{Array, Described, Shared};
 use crate::{Result, cuda};
 
 #[derive(Debug)]
@@ -24,6 +26,9 @@ pub(super) struct Timeline {
     sorted: Option<(Shared, Arc<Relation>)>,
     /// The sorted relation with the weights that were last asked for.
     weighted: Cached,
+    /// Whether some edge is earlier than its source.
+    has_late_sources: Cached,
+    out_edges_for_gpu: Cached,
 }
 
 /// The positions that sort each row by `keys`, stably; `None` if all rows are sorted as they are.
@@ -46,31 +51,43 @@ fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
 }
 
 impl Timeline {
-    fn new(edges: &Relation, name: &str, times: &Tensor, of_sources: bool) -> Result<Self> {
-        let thing = if of_sources { "node" } else { "edge" };
-        let name = format!("{thing} attribute '{name}'");
-        let kind = kind_of_times(&name, times)?;
-        if is_floating(kind) {
-            settle(&any_nan(&name, times)?)?;
-        }
-        cuda::ensure_same_device(("the graph", &edges.indices), (&name, times))?;
-        edges.ensure_valid()?;
-        let keys = keys_of(times)?;
-        let keys = if of_sources { index_select(&keys, &edges.indices)? } else { keys };
-        Described::vector(&name, &keys)?.ensure_len(edges.num_edges, "edges")?;
+    /// `keys` are by position, and come from times of dtype `kind`.
+    pub(super) fn new(edges: &Relation, kind: Kind, keys: Tensor) -> Result<Self> {
         let order = order_by_time(edges, &keys)?;
-        let place = |keys| cuda::placed_like(keys, &edges.indptr).map(Shared::from);
-        let Some(order) = order else {
-            return Ok(Self {
-                kind,
-                keys: place(keys)?,
-                sorted: None,
-                weighted: Cached::default(),
-            });
+        let (keys, sorted) = match order {
+            Some(order) => {
+                let (keys, sorted) = (index_select(&keys, &order)?, edges.reordered(&order)?);
+                (keys, Some((order.into(), Arc::new(sorted))))
+            }
+            None => (keys, None),
         };
-        let keys = place(index_select(&keys, &order)?)?;
-        let sorted = Arc::new(edges.reordered(&order)?);
-        Ok(Self { kind, keys, sorted: Some((order.into(), sorted)), weighted: Cached::default() })
+        let keys = cuda::placed_like(keys, &edges.indptr)?.into();
+        let [weighted, has_late_sources, out_edges_for_gpu] = Default::default();
+        Ok(Self { kind, keys, sorted, weighted, has_late_sources, out_edges_for_gpu })
+    }
+
+    /// `edges` in this order, with no attributes unless nothing moves.
+    pub(super) fn relation<'a>(&'a self, edges: &'a Relation) -> &'a Relation {
+        self.sorted.as_ref().map_or(edges, |(_, sorted)| sorted)
+    }
+
+    /// The out-edges of `edges`, each with its key in place of its id.
+    pub(super) fn out_edges_for_gpu(&self, edges: &Relation) -> Result<Arc<OutEdges>> {
+        let Relation { indptr, indices, num_sources, .. } = self.relation(edges);
+        let build =
+            || OutEdges::new((indptr, indices, Some(&self.keys)), *num_sources, Kind::Int64);
+        self.out_edges_for_gpu.get(&[], build)
+    }
+
+    fn has_late_sources(&self, edges: &Relation, sources: &Arc<NodeTimes>) -> Result<bool> {
+        let find = || {
+            let keys = keys_among(self.kind, &sources.values)?;
+            let is_late =
+                index_select(&keys, &self.relation(edges).indices)?.f_gt_tensor(&self.keys)?;
+            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            Ok((is_late.f_any()?.f_int64_value(&[])? != 0, Arc::clone(sources)))
+        };
+        Ok(self.has_late_sources.get(&[&sources.keys], find)?.0)
     }
 
     /// `edges` in this order, with the attribute `weight` if they have it, unless nothing moves.
@@ -86,8 +103,8 @@ impl Timeline {
         };
         let with_weights = || {
             let values = index_select(&weights.values.f_detach()?, order)?;
-            let values = cuda::placed_like(values, &edges.indptr)?.into();
-            let attributes = [(name.clone(), Attribute { values, indexes: Arc::default() })].into();
+            let values = cuda::placed_like(values, &edges.indptr)?;
+            let attributes = [(name.clone(), Attribute::new(values, Arc::default())?)].into();
             Ok(Relation { attributes, ..Relation::clone(sorted) })
         };
         let with_weights = self.weighted.get_weighted(&[], &weights.values, with_weights)?;
@@ -97,26 +114,64 @@ impl Timeline {
     }
 }
 
-impl Graph {
-    /// The relation's edges by their attribute `name`, or else by that of their sources.
-    pub(super) fn timeline(&self, edges: &Relation, name: &str) -> Result<Option<Arc<Timeline>>> {
-        let of_sources = self.nodes[edges.source].attributes.get(name);
-        let (cached, times, of_sources) = match (edges.attributes.get(name), of_sources) {
-            (Some(times), _) => (&times.indexes.timeline, &times.values, false),
-            (None, Some(times)) => (&edges.indexes.timeline, times, true),
-            (None, None) => return Ok(None),
+impl Relation {
+    /// These edges by their attribute `name`, or else by that of one of `siblings` that they mirror.
+    pub(super) fn edge_timeline(
+        &self,
+        siblings: &[Relation],
+        name: &str,
+    ) -> Result<Option<Arc<Timeline>>> {
+        let Some(Attribute { values, indexes, .. }) = self.attributes.get(name) else {
+            return self.mirror_timeline(siblings, name);
         };
-        let build = || Timeline::new(edges, name, times, of_sources);
-        cached.get_weighted(&edges.structure(), times, build).map(Some)
+        let build = || {
+            let name = format!("edge attribute '{name}'");
+            let (kind, keys) = checked_keys(&name, values)?;
+            cuda::ensure_same_device(("the graph", &self.indices), (&name, values))?;
+            self.ensure_valid()?;
+            Described::vector(&name, &keys)?.ensure_len(self.num_edges, "edges")?;
+            Timeline::new(self, kind, keys)
+        };
+        indexes.timeline.get_weighted(&self.structure(), values, build).map(Some)
+    }
+}
+
+/// A relation's times, and those of its sources if they hide edges that the first would show.
+type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
+
+impl Graph {
+    /// The relation's edges by time. Those that have none take their source's.
+    pub(super) fn timeline(
+        &self,
+        edges: &Relation,
+        name: &str,
+        sources: Option<&Arc<NodeTimes>>,
+    ) -> Result<Option<Times>> {
+        let own = edges.edge_timeline(&self.relations, name)?;
+        let Some(sources) = sources else { return Ok(own.map(|own| (own, None))) };
+        let label = format!("node attribute '{name}'");
+        cuda::ensure_same_device(("the graph", &edges.indices), (&label, &sources.keys))?;
+        if let Some(own) = own {
+            let late = own.has_late_sources(edges, sources)?.then(|| Arc::clone(sources));
+            return Ok(Some((own, late)));
+        }
+        let build = || {
+            edges.ensure_valid()?;
+            let keys = index_select(&sources.keys, &edges.indices)?;
+            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), Arc::clone(sources)))
+        };
+        let known_by = [edges.structure(), vec![&sources.keys]].concat();
+        Ok(Some((Arc::clone(&edges.indexes.timeline.get(&known_by, build)?.0), None)))
     }
 
-    /// Fails unless the nodes or the edges of some type have the attribute.
+    /// Fails unless the nodes or the edges of some type have the attribute. It is then up to date.
     pub(super) fn ensure_time_attribute(&self, name: &str) -> Result<()> {
         let of_edges = self.relations.iter().flat_map(|edges| edges.attributes.keys());
         let of_nodes = self.nodes.iter().flat_map(|nodes| nodes.attributes.keys());
         let known: Vec<_> = of_edges.chain(of_nodes).collect();
         if known.iter().any(|known| *known == name) {
-            return Ok(());
+            return self.apply_writes();
         }
         Err(crate::state::no_such_attribute(name, "edge or node", known.into_iter()))
     }

@@ -86,6 +86,9 @@ class Model:
                 continue
             if then is not None and not is_visible(then, now, window):
                 continue
+            born = self._values[key[0]].get(options.get("time"))
+            if born is not None and not born[self._sources[key][edge]] < now:
+                continue
             edges.append(edge)
         return edges
 
@@ -103,12 +106,17 @@ class Model:
                 latest, got = sorted(times.values())[-count:], sorted(times[it] for it in picks)
                 assert got[0] >= latest[0] if repeats else got == latest, f"not latest. {where}"
 
-    def check(self, result, seeds, fanouts, *, times=None, exclude=None, **options):
+    def check(self, result, seeds, fanouts, *, times=None, exclude=None, own=None, **options):
         """Checks any kind of sample, and returns its number of edges.
 
-        `seeds`, `times`, `exclude` and each hop of `fanouts` are dicts by type.
+        `seeds`, `times`, `exclude` and each hop of `fanouts` are dicts by type. `times` may also be
+        one cut-off. `own` has, for each seed's position, the pairs by type that it alone loses.
         """
-        hidden = {key: set(pairs(ends)) for key, ends in (exclude or {}).items()}
+        shared = {key: set(pairs(ends)) for key, ends in (exclude or {}).items()}
+        hidden = collections.defaultdict(lambda: shared, own or {})
+        if is_cutoff := isinstance(times, int | float):
+            times = {name: [times] * len(listed) for name, listed in seeds.items()}
+        options["disjoint"] = options.get("disjoint") or (options.get("time") and not is_cutoff)
         seeds = {name: as_list(seeds.get(name, [])) for name in self.counts}
         owners, nows = {}, []
         for name, listed in seeds.items():
@@ -127,13 +135,13 @@ class Model:
             assert sample.indices.tolist() == sources, f"wrong sources in {key}"
             rows = split(sample.indptr, sample.edge_ids)
             for node, owner, picks in zip(seeds[key[2]], owners[key[2]], rows, strict=True):
-                self.check_row(key, node, nows[owner], picks, fanouts[0][key], hidden, options)
+                self.check_row(key, node, nows[owner], picks, fanouts[0][key], shared, options)
             total += len(sources)
         return total
 
     def _check_hops(self, result, seeds, owners, nows, fanouts, hidden, options):
         nodes = {name: it.tolist() for name, it in self.keyed(result.nodes, NODE).items()}
-        if options.get("disjoint") or options.get("time"):
+        if options["disjoint"]:
             index = {name: it.tolist() for name, it in self.keyed(result.seed_index, NODE).items()}
             assert all(index[it][: len(seeds[it])] == owners[it] for it in seeds), "seed_index"
         else:
@@ -161,8 +169,8 @@ class Model:
                     rows[head].append(edge)
                     total += 1
                 for at, picks in rows.items():
-                    node, now = nodes[destination][at], nows[index[destination][at]]
-                    self.check_row(key, node, now, picks, fanout[key], hidden, options)
+                    node, seed = nodes[destination][at], index[destination][at]
+                    self.check_row(key, node, nows[seed], picks, fanout[key], hidden[seed], options)
             if is_blocks:
                 for key, block in self.keyed(result.blocks[-1 - hop], EDGE).items():
                     sizes = block.num_src, block.num_dst
@@ -195,7 +203,7 @@ class Model:
         result = getattr(self.graph, method)(
             self.given(seeds),
             counts,
-            times=self.given(times),
+            times=times if isinstance(times, int | float) else self.given(times),
             exclude=self.given(exclude),
             **options,
         )

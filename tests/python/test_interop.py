@@ -128,3 +128,10 @@ def test_hetero_data(pyg):
     torch.testing.assert_close(graph.edge_attributes, {key: {"price": data[key].price}})
     assert torch.equal(graph.node_attributes["user"]["x"], data["user"].x)
     assert data.node_types == ["user", "shop"]
+
+
+def test_dates_pass_through(pyg):
+    when = np.array(["2024-01", "2024-12"], "M8[ns]")
+    data = pyg.data.Data(edge_index=torch.tensor([[1, 2], [0, 0]]), t=when, num_nodes=3)
+    june = np.array(["2024-06"], "M8[D]")
+    assert from_pyg(data).sample_neighbors([0], -1, time="t", times=june).edge_ids.tolist() == [0]

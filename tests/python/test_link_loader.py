@@ -40,36 +40,58 @@ def negatives_of(graph, edges, count, key=None):
     return ends_of(batch, batch.edge_label_index, key)[1, size:].view(size, count).numpy()
 
 
+def check_negative(model, key, pair, now, targets, times, time):
+    """It exists by `now`, and no edge or target that is known by then joins its two nodes."""
+    source, _, destination = key
+    assert source != destination or pair[0] != pair[1]
+    if time in model.on_nodes[destination]:
+        assert model.on_nodes[destination][time][pair[1]] <= now
+    for ends, dates in ((model.ends[key], model.on_edges[key].get(time)), (targets[key], times)):
+        joins = (ends[0] == pair[0]) & (ends[1] == pair[1])
+        assert not (joins if dates is None else joins & (dates <= now)).any()
+
+
 def check_batch(model, batch, targets, times, negatives, fanouts, options):
     nodes, index = model.keyed(batch.nodes, NODE), model.keyed(batch.edge_label_index, EDGE)
-    hidden = {key: ([], []) for key in model.ends}
+    time, scored = options.get("time"), []
     nows = {name: {} for name in model.counts}
     for key, rows in model.keyed(batch.input_ids, EDGE).items():
         size, (source, _, destination) = len(rows), key
         assert model.keyed(batch.batch_size, EDGE)[key] == size
-        labels = torch.tensor([1.0] * size + [0.0] * (size * negatives))
-        assert_same(model.keyed(batch.edge_label, EDGE)[key], labels)
         src, dst = nodes[source][index[key][0]], nodes[destination][index[key][1]]
         assert_same(torch.stack([src[:size], dst[:size]]).long(), targets[key][:, rows])
-        assert_same(src[size:], src[:size].repeat_interleave(negatives))
-        drawn = set(pairs((src[size:], dst[size:])))
-        assert not drawn & {*pairs(model.ends[key]), *pairs(targets[key])}
-        assert source != destination or all(u != v for u, v in drawn)
+        # With times, a target that is earlier than all the other nodes has no negative.
+        origins = [at for at in range(size) if index[key][0, at] in index[key][0, size:]]
+        assert time or not negatives or len(origins) == size
+        origins = [*range(size), *(at for at in origins for _ in range(negatives))]
+        assert_same(index[key][0], index[key][0, origins])
+        labels = (torch.arange(len(origins)) < size).float()
+        assert_same(model.keyed(batch.edge_label, EDGE)[key], labels)
 
-        reverses = [it for it in model.ends if (it[2], it[0]) == (source, destination)]
-        for other, ends in [(key, (src, dst)), *((it, (dst, src)) for it in reverses)]:
-            if options.get("time") not in model.on_edges[other]:
-                for listed, end in zip(hidden[other], ends, strict=True):
-                    listed += end[:size].tolist()
-        asked = times[key][rows] if times else torch.zeros(size)
-        asked = torch.cat([asked, asked.repeat_interleave(negatives)]).tolist()
-        for name, places in ((source, index[key][0]), (destination, index[key][1])):
-            for place, now in zip(places.tolist(), asked, strict=True):
-                assert nows[name].setdefault(place, now) == now
+        asked = (times[key][rows] if times else torch.zeros(size))[origins].tolist()
+        for at, (pair, places) in enumerate(zip(pairs((src, dst)), pairs(index[key]), strict=True)):
+            if at >= size:
+                check_negative(model, key, pair, asked[at], targets, times and times[key], time)
+            for name, place in zip((source, destination), places, strict=True):
+                assert nows[name].setdefault(place, asked[at]) == asked[at]
+            scored.append((key, pair, places))
+
+    counts = [len(it) for it in nows.values()]
+    firsts = dict(zip(nows, itertools.accumulate([0, *counts]), strict=False))
+    own = {seed: {key: set() for key in model.ends} for seed in range(sum(counts))}
+    for (source, _, destination), pair, places in scored:
+        seeds = firsts[source] + places[0], firsts[destination] + places[1]
+        for seed, key in itertools.product(
+            seeds if time or options["disjoint"] else own, model.ends
+        ):
+            if time not in model.on_edges[key] and key[::2] == (source, destination):
+                own[seed][key].add(pair)
+            if time not in model.on_edges[key] and key[::2] == (destination, source):
+                own[seed][key].add(pair[::-1])
 
     seeds = {name: nodes[name][: len(it)] for name, it in nows.items()}
     nows = {name: [it[place] for place in range(len(it))] for name, it in nows.items()}
-    return model.check(batch, seeds, fanouts, times=nows, exclude=hidden, **options)
+    return model.check(batch, seeds, fanouts, times=nows, own=own, **options)
 
 
 @pytest.mark.parametrize("blocks", [False, True], ids=["subgraph", "blocks"])
@@ -230,11 +252,21 @@ def test_negatives_of_a_source_that_is_linked_to_nearly_all(free):
     assert_outcomes_fit(drawn.T, {(node,): 1 / len(free) for node in free})
 
 
-def test_a_source_that_is_linked_to_all_is_an_error():
-    graph = gb.Graph.from_edges([2, 2], [0, 1])
-    with fails(RuntimeError, "node 2"):
-        list(gb.LinkLoader(graph, ([2], [0]), [1]))
-    assert first(gb.LinkLoader(graph, ([2], [0]), [1], negatives=0)).edge_label.tolist() == [1]
+def test_a_source_that_is_linked_to_all_gets_no_negative():
+    graph = gb.Graph.from_edges([0, 0, 0, 1], [1, 2, 3, 2], undirected=True)
+    loader = gb.LinkLoader(graph, ([0, 1, 0], [1, 2, 2]), [1], negatives=2, batch_size=2)
+    scored = [(ends_of(it, it.edge_label_index).tolist(), it.edge_label.tolist()) for it in loader]
+    assert scored == [([[0, 1, 1, 1], [1, 2, 3, 3]], [1, 1, 0, 0]), ([[0], [2]], [1])]
+
+
+def test_the_few_negatives_of_a_hub_among_many_nodes_are_uniform():
+    free = [7, 20_000, 49_999]
+    linked = np.setdiff1d(np.arange(1, 50_000), [*free, 30_000])
+    graph = gb.Graph.from_edges(linked * 0, linked, num_nodes=50_000)
+    # Without the loader's list of targets, only the draw itself keeps their destinations out.
+    targets = (0, ids([0]), ids([30_000]), None, None, None)
+    (seeds,), (index,), *_ = graph.native.links([targets], 1500, seed=0)
+    assert_outcomes_fit(seeds[index[1, 1:], None].numpy(), {(node,): 1 / 3 for node in free})
 
 
 @pytest.mark.parametrize(("users", "items"), [(2, 6), (50, 6)])

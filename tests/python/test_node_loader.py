@@ -336,7 +336,7 @@ def test_repr_of_a_loader():
         ({"seeds": [0, -1]}, "seeds[1] = -1"),
         ({"seeds": [0.0]}, "integers"),
         ({"seeds": 3}, "seeds"),
-        ({"seeds": ids([[0], [1]])}, "1-D"),
+        ({"seeds": ids([[0, 1], [1, 2]])}, "1-D"),
         ({"seeds": [True, False]}, "10 nodes"),
         ({"seeds": {"user": [0]}}, "no types"),
         ({"fanouts": 5}, "fanouts"),

@@ -158,13 +158,19 @@ def test_past_batches_are_freed(kind, depth):
 
 @pytest.mark.parametrize("depth", [0, 1, 5])
 def test_an_error_takes_the_place_of_its_batch(depth):
-    graph = gb.Graph.from_edges([0, 0, 1], [1, 2, 2])
-    loader = gb.LinkLoader(graph, ([1, 1, 0, 1], [2, 2, 2, 2]), [1], prefetch=depth)
+    graph = gb.Graph.from_edges([1, 2], [0, 1])
+    loader = gb.NodeLoader(graph, [1, 1, 0, 1], [1], prefetch=depth)
+    sample = graph.sample_subgraph
+
+    def sample_subgraph(seeds, *arguments, **options):
+        return sample(seeds if seeds["_N"].all() else [3], *arguments, **options)
+
+    graph.sample_subgraph = sample_subgraph
     before = threading.active_count()
     for _ in range(2):
         batches = iter(loader)
         assert [next(batches).input_ids.tolist() for _ in range(2)] == [[0], [1]]
-        with fails(RuntimeError, "node 0"):
+        with fails(RuntimeError, "seeds[0] = 3"):
             next(batches)
         assert threading.active_count() == before
 

@@ -55,6 +55,8 @@ def test_random_calls_match_the_model(typed, width, method):
                 for name, listed in seeds.items()
                 if options["time"] == "t" or name == "tag" or rng.random() < 0.5
             }
+            if rng.random() < 0.25:
+                times = float(random_times(rng, 1, torch.float32)) or 3
             edges += model.sample_and_check(
                 method,
                 seeds,
@@ -259,13 +261,13 @@ def test_real_graphs(dataset, name, latest):
         ({"time": "t"}, "give times"),
         ({"time": "when", "times": [5]}, "'when'"),
         ({"time": ids([5])}, "name"),
-        ({"time": "t", "times": 5}, "times"),
+        ({"time": "t", "times": math.nan}, "NaN"),
         ({"time": "t", "times": [5, 6]}, "2 elements"),
-        ({"time": "t", "times": [[5]]}, "times"),
+        ({"time": "t", "times": [[5, 6]]}, "times"),
         ({"time": "t", "times": [math.nan]}, "NaN"),
         ({"time": "t", "times": [True]}, "times"),
         ({"time": "t", "times": ["2020-01-01"]}, "times"),
-        ({"time": "t", "times": np.array(["2020-01-01"], "datetime64[s]")}, "datetime64"),
+        ({"time": "t", "times": np.array(["2020-01-01"], "datetime64[s]")}, "plain numbers"),
         ({"time": "t", "times": {"n": [5]}}, "no types"),
         ({"time": "holed", "times": [5]}, "NaN"),
         ({"time": "wide", "times": [5]}, "'wide'"),

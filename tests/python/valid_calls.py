@@ -82,6 +82,10 @@ BY_OP = {
     "filtered_blocks": {"seeds": [TWO], "fanouts": [[2]], "exclude": [(0, TWO + 1, TWO)]},
     "filtered_subgraph": {"seeds": [TWO], "fanouts": [[2]], "time": "w", "times": [TWO]},
     "links": {"targets": [(0, TWO[:1], TWO[1:], None, None, None)]},
+    "check_link_batches": {
+        "targets": [(0, TWO, TWO + 1, None, None, None)],
+        "batch_size": 2,
+    },
     "partition": {"num_parts": 1, "assignment": [], "features": [(0, "x", EDGES[:4])]},
     "fetch": {"nodes": [TWO], "names": ["x"]},
     "abort": {"message": "no"},
@@ -94,7 +98,9 @@ BY_OP = {
 
 
 def arguments(schema, name, path):
-    plain = gb.Graph.from_csc(INDPTR, INDICES, edge_attributes={"w": torch.ones(7)})
+    plain = gb.Graph.from_csc(
+        INDPTR, INDICES, edge_attributes={"w": torch.ones(7)}, node_attributes={"born": EDGES[:4]}
+    )
     plain.save(path)
     part = path.parent / "parts/part-0.safetensors"
     if not part.exists():
@@ -108,6 +114,10 @@ def arguments(schema, name, path):
         "graph": plain.native,
         "state": plain.__getstate__(),
     }
+    if schema.name in ("edge_attribute", "with_edge_dates", "holds_dates", "check_times"):
+        values |= {"name": "w", "times": TWO}
+    if schema.name == "with_node_dates":
+        values["name"] = "born"
 
     def value(argument):
         kind = argument.type.annotation_str

@@ -2,20 +2,21 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from graphbolt._batches import Block
 from graphbolt._convert import as_int
-from graphbolt._loaders.batch import Batch
+from graphbolt._loaders.batch import Batch, map_tensors, with_features
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
 from graphbolt._loaders.prefetch import prefetched
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._repr import describe
-from graphbolt._types import Fanouts
+from graphbolt._types import Checked, Fanouts
 
 
 class Loader:
@@ -35,11 +36,15 @@ class Loader:
         types = graph._types
         self._graph, self._epochs = graph, epochs
         self._options, self._blocks = options, bool(blocks)
-        self._fanouts = [types.edges_out(hop) for hop in types.fanouts(fanouts)]
+        self._counts = types.fanouts(fanouts)
+        self._fanouts = [types.edges_out(hop) for hop in self._counts]
         self._of_nodes = Features(graph, features)
         self._of_edges = Features(graph, edge_features, of_edges=True)
         if shared := self._of_nodes.names() & self._of_edges.names():
-            raise ValueError(f"features and edge_features both have {sorted(shared)}")
+            raise ValueError(
+                f"features and edge_features both have {sorted(shared)}; give one of them as a "
+                "dict, with another name"
+            )
         self._device = types.device if device is None else torch.empty(0, device=device).device
         # A pinned graph is sampled on the GPU that its batches go to.
         is_pinned = not isinstance(graph, Collective) and graph.is_pinned()
@@ -73,27 +78,40 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Says which epoch of ``seed`` the next loop is, as after resuming. Each loop adds one."""
-        self._epochs.next_epoch = as_int(epoch, "epoch")
+        self._epochs.set_epoch(as_int(epoch, "epoch"))
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._batches(self._epochs.start())
+        return self._epochs.loop(self._batches)
 
     def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
-        # Rows that are being trained are read when they are needed: ahead of time they are stale.
-        graph = self._graph
-        late = self._of_nodes.trained() | self._of_edges.trained()
-        early = (self._of_nodes.names() | self._of_edges.names()) - late
+        graph, types, tables = self._graph, self._graph._types, (self._of_nodes, self._of_edges)
+        names = self._of_nodes.names() | self._of_edges.names()
+        # Rows are gathered ahead while their table is left alone. Once it has been written to, or
+        # if it could be without a trace, they are gathered when their batch is handed over.
+        ahead = names - self._of_nodes.untraceable() - self._of_edges.untraceable()
 
-        def make(position: int) -> tuple[dict[str, Any], Batch]:
-            fields = self._sample(*epoch.batch(position))
+        def versions(names: set[str]) -> dict[str, Any]:
+            return {name: it for each in tables for name, it in each.versions(names).items()}
+
+        def move(tensor: Tensor) -> Tensor:
+            return tensor.to(self._device)
+
+        def make(position: int) -> tuple[Any, ...]:
+            fields = _with_wide_positions(self._sample(*epoch.batch(position)))
+            rows = {}
             if isinstance(graph, Collective) and self._of_nodes.remote:
-                fields |= graph.fetch(fields["nodes"], self._of_nodes.remote)
-            return fields, Batch(**fields, **self._gather(fields, early)).to(self._device)
+                nodes = fields["nodes"] if types.typed else {types.nodes[0]: fields["nodes"]}
+                rows = graph.fetch(Checked(nodes), self._of_nodes.remote)
+            before = versions(ahead)
+            rows |= self._gather(fields, set(before))
+            return fields, map_tensors([fields, rows], move), before
 
-        def finish(made: tuple[dict[str, Any], Batch]) -> Batch:
-            fields, batch = made
-            vars(batch).update(vars(Batch(**self._gather(fields, late)).to(self._device)))
-            return batch
+        def finish(made: tuple[Any, ...]) -> Batch:
+            fields, (moved, rows), before = made
+            current = {name for name, it in versions(set(before)).items() if it == before[name]}
+            ahead.difference_update(before.keys() - current)
+            late = map_tensors(self._gather(fields, names - current), move)
+            return with_features(moved, rows | late)
 
         device = self._device if self._sampled_on.type == "cpu" else self._sampled_on
         queue = graph._submit if isinstance(graph, Collective) else None
@@ -101,8 +119,8 @@ class Loader:
             yield from map(finish, batches)
 
     def _take(self, values: Tensor, rows: Tensor) -> Tensor:
-        """Some of the loader's inputs, where they are sampled."""
-        return values[rows].to(self._sampled_on, non_blocking=True)
+        """Some of the loader's inputs, where they are sampled. A 0-D one stands for them all."""
+        return values[rows].to(self._sampled_on, non_blocking=True) if values.dim() else values
 
     def _gather(self, batch: dict[str, Any], names: set[str]) -> dict[str, Any]:
         if not self._blocks:
@@ -115,7 +133,7 @@ class Loader:
             edge_ids = [block.edge_ids for block in batch["blocks"]]
         return self._of_nodes.gather(batch["nodes"], names) | self._of_edges.gather(edge_ids, names)
 
-    def _hops(self, seeds: Any, seed: int, **options: Any) -> dict[str, Any]:
+    def _hops(self, seeds: Checked, seed: int, **options: Any) -> dict[str, Any]:
         sample: Any = self._graph.sample_blocks if self._blocks else self._graph.sample_subgraph
         hops = sample(seeds, self._fanouts, seed=seed, **self._options, **options)
         return {field.name: getattr(hops, field.name) for field in fields(hops)}
@@ -127,3 +145,17 @@ class Loader:
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
         """The fields of a batch, features aside. ``inputs`` has positions for each type."""
         raise NotImplementedError
+
+
+def _with_wide_positions(batch: dict[str, Any]) -> dict[str, Any]:
+    """Positions index the model's tensors, and torch's scatter ops take only int64 for that."""
+
+    def widen(value: Any) -> Any:
+        if isinstance(value, Block):
+            return replace(value, indptr=value.indptr.long(), indices=value.indices.long())
+        if isinstance(value, dict):
+            return {key: widen(it) for key, it in value.items()}
+        return [*map(widen, value)] if isinstance(value, list) else value.long()
+
+    names = ("edge_index", "edge_label_index", "seed_index", "blocks")
+    return batch | {name: widen(batch[name]) for name in names if batch.get(name) is not None}

@@ -1,7 +1,8 @@
 """What a loader yields."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from types import MethodType
 from typing import Any
 
 import torch
@@ -10,9 +11,8 @@ from torch import Tensor
 from graphbolt._batches import Block
 from graphbolt._repr import describe
 
-# No feature may have one of these names, whichever kind of batch it is for.
-RESERVED = frozenset(
-    {"nodes", "batch_size", "input_ids", "seed_index", "blocks", "edge_index", "edge_ids", "to"}
+_FIELDS = frozenset(
+    {"nodes", "batch_size", "input_ids", "seed_index", "blocks", "edge_index", "edge_ids"}
     | {"num_sampled_nodes", "num_sampled_edges", "edge_label_index", "edge_label"}
 )
 
@@ -30,28 +30,50 @@ def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
     return value
 
 
+@dataclass(init=False, eq=False, repr=False)
 class Batch:
     """One mini-batch. On a typed graph, each field is a dict by node type or edge type.
 
     It has the fields of a :class:`Subgraph` or of :class:`Blocks`, each feature under its own name,
-    and these:
+    and these. A feature named like a field has an underscore added, as in ``batch.edge_ids_``.
 
     Attributes:
         batch_size: How many seeds start ``nodes``; from a link loader, how many target edges.
         input_ids: Where those stand among all the loader's seeds or targets.
         edge_label_index: From a link loader, two rows of positions in ``nodes``: the targets, then
-            the negatives of the first target, of the second, and so on.
+            the negatives of the first target, of the second, and so on. A target that can have no
+            negative has none.
         edge_label: Float 1 for each of those that is a target, and 0 for a negative.
     """
 
-    def __init__(self, **fields: Any) -> None:
+    # Lightning takes a batch's size from the first tensor among a dataclass's fields.
+    _row_for_each_input: Tensor = field(init=False)
+
+    # Without this, Python would iterate by asking for batch[0], batch[1] and so on.
+    __iter__ = None
+
+    def __init__(self, /, **fields: Any) -> None:
         self.__dict__.update(fields)
 
+    def __getattribute__(self, name: str) -> Any:
+        # A feature named like the method would hide it.
+        return MethodType(type(self).to, self) if name == "to" else super().__getattribute__(name)
+
     def __getattr__(self, name: str) -> Any:
+        if name == "_row_for_each_input":
+            size = self.batch_size
+            return torch.empty(sum(size.values()) if isinstance(size, dict) else size, 0)
         raise AttributeError(f"the batch has no {name!r}; it has {list(self.__dict__)}")
 
     def __getitem__(self, name: str) -> Any:
-        """A field, also one whose name is no Python name."""
+        """A field, also one whose name is no Python name, or is ``to``."""
+        if not isinstance(name, str):
+            raise TypeError(f"a batch is indexed by name, not by {name!r}; it has {[*vars(self)]}")
+        if name in _FIELDS and name in self and f"{name}_" in self:
+            raise ValueError(
+                f"the batch has both a field and a feature named {name!r}; read the field as "
+                f"batch.{name}, and the feature as batch.{name}_"
+            )
         return self.__dict__[name]
 
     def __contains__(self, name: str) -> bool:
@@ -63,3 +85,13 @@ class Batch:
     def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Batch":
         """The batch with all its tensors on ``device``."""
         return Batch(**map_tensors(vars(self), lambda it: it.to(device, non_blocking=non_blocking)))
+
+
+def with_features(fields: dict[str, Any], features: dict[str, Any]) -> Batch:
+    batch = Batch(**fields)
+    for name, rows in features.items():
+        key = name
+        while key in fields or (key != name and key in features):
+            key += "_"
+        vars(batch)[key] = rows
+    return batch

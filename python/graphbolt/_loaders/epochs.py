@@ -2,15 +2,21 @@
 
 import hashlib
 import struct
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from graphbolt._convert import as_int, as_seed
+from graphbolt._loaders.looks import MOST_BATCHES, Looks
 from graphbolt._loaders.ranks import Ranks
 from graphbolt._native import ops
+
+T = TypeVar("T")
 
 
 def derive(*numbers: int) -> int:
@@ -78,6 +84,14 @@ class Epoch:
         return by_type, seed
 
 
+@dataclass
+class _Loop:
+    """A loop over an epoch, and how many batches it has taken."""
+
+    epoch: int
+    taken: int = 0
+
+
 class Epochs:
     def __init__(
         self,
@@ -95,7 +109,9 @@ class Epochs:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
         self._shuffle, self.seed, self._ranks = bool(shuffle), as_seed(seed), ranks
         self._cuts = Cuts(sum(self.counts), self.batch_size, ranks.share[1], bool(drop_last))
-        self._len, self.next_epoch = self._cuts.rounds, 0
+        self._len, self._next_epoch = self._cuts.rounds, 0
+        self._looks: Looks | None = None
+        self._unfinished: _Loop | None = None
 
     def _fingerprint(self) -> str:
         digest = hashlib.blake2b(digest_size=6)
@@ -119,23 +135,66 @@ class Epochs:
         if ranks.is_partitioned:  # It decides how many batches have been made at a break.
             terms["prefetch"] = prefetch
         draws = ranks.is_sharded and self.seed is None and ranks.can_meet
-        met = ranks.meet((self._len, terms, _drawn() if draws else None))
+        met = ranks.meet((self._len, terms, _drawn() if draws else None, uuid.uuid4().hex))
         first = met[0][1]
-        for rank, (_, theirs, _) in enumerate(met):
+        for rank, (_, theirs, *_) in enumerate(met):
             for name in first | theirs:
                 if theirs.get(name) != first.get(name):
                     raise ValueError(
                         f"the ranks need the same loader, but rank 0 has {name}="
                         f"{first.get(name)} and rank {rank} has {theirs.get(name)}"
                     )
-        self._len = max(length for length, _, _ in met)
+        self._len = max(length for length, *_ in met)
         self.seed = met[0][2] if draws else self.seed
+        if ranks.is_sharded and self._shuffle and len(met) > 1 and not ranks.is_partitioned:
+            self._looks = Looks(met[0][3])
 
     def __len__(self) -> int:
         return self._len
 
-    def start(self) -> Epoch:
-        seed = _drawn() if self.seed is None else derive(self.seed, self.next_epoch)
-        self.next_epoch += 1
+    def batching(self) -> tuple[int, bool]:
+        """The size of a full batch on this rank, and whether the inputs are shuffled."""
+        share = -(-self._cuts.total // self._cuts.world_size)
+        return max(1, min(self.batch_size, share)), self._shuffle
+
+    def set_epoch(self, epoch: int) -> None:
+        self._next_epoch, self._unfinished = epoch, None
+
+    def loop(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
+        """The ``batches`` of the next epoch."""
+        if self._looks is not None:
+            return self._loop_in_step(batches, self._looks)
+        if self._ranks.is_partitioned:
+            return self._loop_together(batches)
+        return batches(self._start())
+
+    def _loop_in_step(
+        self, batches: Callable[[Epoch], Generator[T, None, None]], looks: Looks
+    ) -> Iterator[T]:
+        """A look at a few batches on this rank alone does not use up an epoch."""
+        if (last := self._unfinished) is not None:
+            looks.leave(last.epoch)
+            if last.taken <= MOST_BATCHES and looks.was_look(last.epoch):
+                self._next_epoch = last.epoch
+        loop = self._unfinished = _Loop(self._next_epoch)
+        try:
+            with closing(batches(self._start())) as made:
+                for batch in made:
+                    loop.taken += 1
+                    yield batch
+            if self._unfinished is loop:
+                self._unfinished = None
+        finally:
+            if self._unfinished is loop:
+                looks.leave(loop.epoch)
+
+    def _loop_together(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
+        """On a partitioned graph, where no rank can make a batch alone."""
+        self._ranks.start_together(self._next_epoch if self._ranks.is_sharded else 0)
+        yield from batches(self._start())
+
+    def _start(self) -> Epoch:
+        seed = _drawn() if self.seed is None else derive(self.seed, self._next_epoch)
+        self._next_epoch += 1
         order = ops.random_permutation(sum(self.counts), seed) if self._shuffle else None
         return Epoch(seed, order, self.counts, self._cuts, self._ranks.share[0])

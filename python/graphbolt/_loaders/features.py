@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_tensor
-from graphbolt._loaders.batch import RESERVED
+from graphbolt._convert import as_shared
+from graphbolt._dates import as_dates
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._native import ops
 from graphbolt._types import Types
@@ -31,11 +31,12 @@ def tables_by_name(
             given = _transposed(given)
     checked: dict[str, dict[int, Tensor]] = {}
     for name, tables in given.items():
-        if not isinstance(name, str) or name in RESERVED:
-            raise ValueError(f"{argument} cannot be named {name!r}; choose another string")
+        if not isinstance(name, str):
+            raise ValueError(f"{argument} cannot be named {name!r}; choose a string")
         where, checked[name] = f"{argument}[{name!r}]", {}
         for at, values in by_type(tables, where).items():
-            table = checked[name][at] = as_tensor(values, where)
+            seconds = as_dates(values, where)
+            table = checked[name][at] = as_shared(values, where) if seconds is None else seconds
             if table.layout != torch.strided:
                 raise TypeError(f"{where} is sparse; make it dense with .to_dense()")
             if table.shape[:1] != (counts[at],):
@@ -47,15 +48,13 @@ def tables_by_name(
 
 
 def _chosen(given: Any, known: Sequence[str], argument: str) -> list[str]:
-    """The graph's own attributes that are asked for: by default, all that can be."""
+    """The graph's own attributes that are asked for: by default, all."""
     if given is None:
-        return [name for name in known if name not in RESERVED]
+        return list(known)
     if not (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
         raise TypeError(f"{argument} must be a dict such as {{'x': x}}, or a list of names")
     if missing := [name for name in given if name not in known]:
         raise ValueError(f"{argument} names {missing}, but the graph has only {list(known)}")
-    if reserved := RESERVED.intersection(given):
-        raise ValueError(f"{argument} cannot be named {min(reserved)!r}; pass it in a dict")
     return list(given)
 
 
@@ -77,9 +76,12 @@ class Features:
                 _chosen(given, [] if of_edges else graph.feature_names, argument),
                 {},
             )
+        elif of_edges:
+            each = map(graph._native.edge_attribute_names, range(len(types.edges)))
+            known = list(dict.fromkeys(name for names in each for name in names))
+            tables = {name: graph._edge_attribute(name) for name in _chosen(given, known, argument)}
         else:
-            own = graph.edge_attributes if of_edges else graph.node_attributes
-            own = _transposed(own) if types.typed else own
+            own = _transposed(graph.node_attributes) if types.typed else graph.node_attributes
             tables = {name: own[name] for name in _chosen(given, list(own), argument)}
         self._tables = {
             name: {self._keys[at]: table for at, table in each.items()}
@@ -89,10 +91,18 @@ class Features:
     def names(self) -> set[str]:
         return {*self._tables, *self.remote}
 
-    def trained(self) -> set[str]:
-        """The names of the tables that an optimiser may be changing."""
+    def untraceable(self) -> set[str]:
+        """The names of the tables that can be written to without torch counting it."""
         tables = self._tables.items()
-        return {name for name, each in tables if any(it.requires_grad for it in each.values())}
+        return {name for name, each in tables if any(map(ops._is_uncounted, each.values()))}
+
+    def versions(self, names: set[str]) -> dict[str, list[tuple[int, bool]]]:
+        """For each of ``names`` that is here, something that changes when its tables do."""
+        return {
+            name: [(it._version, it.requires_grad) for it in each.values()]
+            for name, each in self._tables.items()
+            if name in names
+        }
 
     def gather(self, ids: Any, names: set[str]) -> dict[str, Any]:
         """The rows ``ids`` of the named tables. ``ids`` is by type if typed, or a list of such."""

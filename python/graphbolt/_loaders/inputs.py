@@ -5,16 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_tensor
+from graphbolt._graph import Graph
+from graphbolt._loaders.source import Source
+from graphbolt._times import as_times
 
 
-def as_times(times: Any, name: str, length: int) -> Tensor:
-    checked = as_vector(as_tensor(times, name), name, length)
+def checked_times(graph: Source, time: str | None, times: Any, name: str, length: int) -> Tensor:
+    """A time for each input, or a 0-D one for all."""
+    given = as_times(graph._types, time, times, name)
+    checked = as_vector(given, name, length) if given.dim() else as_vector(given[None], name)
     if checked.dtype == torch.bool or checked.is_complex():
         raise TypeError(f"{name} must hold integers or floats, not {checked.dtype}")
     if (unknown := checked.isnan().nonzero()).numel():
-        raise ValueError(f"{name}[{int(unknown[0])}] is NaN")
-    return checked
+        raise ValueError(f"{name}[{int(unknown[0])}] is NaN" if given.dim() else f"{name} is NaN")
+    if time is not None and isinstance(graph, Graph):
+        graph._native.check_times(time, checked)
+    return checked if given.dim() else checked[0]
 
 
 def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:

@@ -13,10 +13,11 @@ from graphbolt._graph import Graph, as_graph
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, as_times
+from graphbolt._loaders.inputs import as_nodes, checked_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
-from graphbolt._types import EdgeName, Fanouts
+from graphbolt._times import Window, times_by_type
+from graphbolt._types import Checked, EdgeName, Fanouts, Prepared
 
 
 @dataclass(frozen=True)
@@ -46,31 +47,43 @@ def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: st
     return torch.stack([src, dst])
 
 
-def _pairs(graph: Graph, edge_type: int, lists: list[Tensor]) -> Graph:
-    """The pairs as a graph where ``graph`` is, in as little memory as it takes to look them up."""
+def _pairs(graph: Graph, edge_type: int, lists: list[Tensor], dated: dict[str, Tensor]) -> Graph:
+    """The pairs as a graph where ``graph`` is, in as little memory as it takes to look them up.
+
+    ``dated`` may have the first list's times, under the attribute's name. The other lists were
+    always known.
+    """
     source, _, destination = graph._types.edges[edge_type]
     width = torch.int32 if max(graph.node_types.values()) < 2**31 else torch.int64
     src, dst = torch.cat([ends.to(width) for ends in lists], 1)
-    indptr, indices, _, _ = Graph.from_edges(src, dst, undirected=source == destination).csc()
-    pairs = Graph.from_csc(indptr, indices)
+    attributes = {}
+    for name, times in dated.items():
+        always = -torch.inf if times.is_floating_point() else torch.iinfo(times.dtype).min
+        attributes[name] = torch.cat([times, times.new_full([len(src) - len(times)], always)])
+    pairs = Graph.from_edges(src, dst, undirected=source == destination, edge_attributes=attributes)
+    indptr, indices, _, by_position = pairs.csc(weight=next(iter(dated), None))
+    pairs = Graph.from_csc(indptr, indices, edge_attributes=dict.fromkeys(dated, by_position))
     return pairs.pin_memory() if graph.is_pinned() else pairs.to(graph.device)
 
 
 class LinkLoader(Loader):
     """Epochs of batches, each a :class:`Batch` around some target edges and their negatives.
 
-    No batch holds an edge between the two nodes of one of its targets, in either direction. Where
-    edges have times, it holds only those from before the target's time instead.
+    No batch holds an edge between the two nodes of one of its targets or negatives, in either
+    direction. Where targets have times, it holds only the dated edges from before those instead.
+    A loader whose targets would hide most of each other's edges is refused.
 
     Args:
         edges: ``(src, dst)``; on a typed graph, a dict of them by edge type. They need not be in
             the graph.
         negatives: How many for each target. One keeps its target's source, and is neither an edge
             of the graph, nor a self-loop, nor one of ``edges`` or ``avoid`` in either direction.
-        avoid: More pairs that are no negatives, such as the other parts of a split.
-        reverse_edge_types: The only other types that lose the targets. By default, all between
+            That of a target which a split held out is no held-out edge either. With times, it is a
+            node that exists by then, and later edges and targets do not count.
+        avoid: More pairs that are no negatives.
+        reverse_edge_types: The only other types that lose the scored pairs. By default, all between
             the same two node types do.
-        times: A time for each of ``edges``.
+        times: A number or a date for each of ``edges``, or one cut-off for all.
 
     The other arguments are those of :class:`NodeLoader`.
 
@@ -108,7 +121,7 @@ class LinkLoader(Loader):
         time: str | None = None,
         times: Any = None,
         latest: bool = False,
-        window: float | None = None,
+        window: Window | None = None,
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
@@ -118,11 +131,10 @@ class LinkLoader(Loader):
                 )
             types = as_graph(graph)._types
             self._negatives = as_int(negatives, "negatives")
-            self._targets = self._listed(
-                graph, edges, times, avoid, types.reverses(reverse_edge_types)
-            )
-            inputs = [[targets.src, targets.dst] for targets in self._targets]
             time = as_name(time, "time", "an edge or node attribute")
+            reverses = types.reverses(reverse_edge_types)
+            self._targets = self._listed(graph, edges, time, times, avoid, reverses)
+            inputs = [[targets.src, targets.dst] for targets in self._targets]
             options = {
                 "replace": replace,
                 "labor": labor,
@@ -143,13 +155,28 @@ class LinkLoader(Loader):
 
     def _try_options(self) -> None:
         self._sample([torch.arange(0, device="cpu") for _ in self._targets], 0)
+        if not self._options["disjoint"]:
+            self._graph._native.check_link_batches(
+                [targets.batch(lambda every: every) for targets in self._targets],
+                self._counts[0],
+                *self._epochs.batching(),
+                self._options["weight"],
+                self._options["time"],
+            )
 
     def _listed(
-        self, graph: Graph, edges: Any, times: Any, avoid: Any, reverses: list[int] | None
+        self,
+        graph: Graph,
+        edges: Any,
+        time: str | None,
+        times: Any,
+        avoid: Any,
+        reverses: list[int] | None,
     ) -> list[_Targets]:
         types = graph._types
         given = types.pairs(edges, "edges")
-        stamps = {} if times is None else types.edges_in(times, "times")
+        stamps = {} if times is None else times_by_type(types, times, of_edges=True)
+        stamps = dict.fromkeys(given, times) if stamps is None else stamps
         avoided = {} if avoid is None else types.pairs(avoid, "avoid")
         if extra := [types.edges[at] for at in (*stamps, *avoided) if at not in given]:
             raise ValueError(f"times or avoid has {extra}, but edges has not")
@@ -164,9 +191,12 @@ class LinkLoader(Loader):
         for at in sorted(given):
             ends = _checked(graph, at, given[at], "edges")
             more = [_checked(graph, at, avoided[at], "avoid")] if at in avoided else []
-            stamp = as_times(stamps[at], "times", ends.shape[1]) if at in stamps else None
+            stamp = None
+            if at in stamps:
+                stamp = checked_times(graph, time, stamps[at], "times", ends.shape[1])
             own = None if reverses is None else [it for it in reverses if is_opposite(at, it)]
-            known = _pairs(graph, at, [ends, *more]) if self._negatives > 0 else None
+            dated = {} if time is None or stamp is None else {time: stamp.expand(ends.shape[1])}
+            known = _pairs(graph, at, [ends, *more], dated) if self._negatives > 0 else None
             listed.append(_Targets(at, ends[0], ends[1], stamp, own, known))
         return listed
 
@@ -179,15 +209,11 @@ class LinkLoader(Loader):
         seeds, index, labels, times, *excluded = self._graph._native.links(
             listed, self._negatives, options["disjoint"], options["time"], seed
         )
-        pairs: dict[int, list[Tensor]] = {}
-        for at, *ends in zip(*excluded, strict=True):
-            pairs.setdefault(at, []).append(torch.stack([end.long() for end in ends]))
-        exclude = {types.edges[at]: torch.cat(lists, 1) for at, lists in pairs.items()}
         hops = self._hops(
-            types.nodes_out(seeds),
+            Checked(types.by_node(seeds)),
             seed,
-            times=types.nodes_out(times) if times else None,
-            exclude=exclude if types.typed else exclude.get(types.edges[0]),
+            times=Prepared(times) if times else None,
+            exclude=Prepared(zip(*excluded, strict=True)),
         )
 
         def keyed(values: Sequence[Any]) -> Any:

@@ -5,15 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_seeds
+from graphbolt._convert import as_name, as_seeds
 from graphbolt._graph import as_graph
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, as_times
+from graphbolt._loaders.inputs import as_nodes, checked_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._types import Fanouts
+from graphbolt._times import Window, times_by_type
+from graphbolt._types import Checked, Fanouts
 
 
 class NodeLoader(Loader):
@@ -32,7 +33,7 @@ class NodeLoader(Loader):
         device: Where the batches go: by default, the graph's. A pinned graph is sampled there.
         prefetch: How many batches a thread prepares ahead. With 0 there is no thread.
         seed: Fixes every epoch. Otherwise ``torch.manual_seed`` does.
-        times: A time for each of ``seeds``.
+        times: A number or a date for each of ``seeds``, or one cut-off for all.
 
     >>> g = Graph.from_edges([1, 2, 3], [0, 1, 2])
     >>> loader = NodeLoader(g, [0, 1, 2], [5], batch_size=2, features={"x": [5, 6, 7, 8]})
@@ -63,7 +64,7 @@ class NodeLoader(Loader):
         time: str | None = None,
         times: Any = None,
         latest: bool = False,
-        window: float | None = None,
+        window: Window | None = None,
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
@@ -72,12 +73,8 @@ class NodeLoader(Loader):
             if seeds is not None:
                 given = types.nodes_in(seeds, "seeds")
             self._seeds = {at: self._checked(graph, at, given[at]) for at in sorted(given)}
-            self._times: dict[int, Tensor] | None = None
-            if times is not None:
-                self._times = {}
-                for at, each in types.nodes_in(times, "times").items():
-                    name = f"times[{types.nodes[at]!r}]" if types.typed else "times"
-                    self._times[at] = as_times(each, name, len(self._seeds.get(at, ())))
+            time = as_name(time, "time", "an edge or node attribute")
+            self._times = None if times is None else self._checked_times(graph, time, times)
             inputs = [[ids] for ids in self._seeds.values()]
             options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
             super().__init__(
@@ -105,18 +102,25 @@ class NodeLoader(Loader):
             return torch.arange(count, device="cpu")
         return as_nodes(as_seeds(seeds, count, name), name, count)
 
+    def _checked_times(self, graph: Source, time: str | None, times: Any) -> dict[int, Tensor]:
+        types, checked = graph._types, {}
+        by_type = times_by_type(types, times)
+        for at, each in (dict.fromkeys(self._seeds, times) if by_type is None else by_type).items():
+            name = f"times[{types.nodes[at]!r}]" if types.typed and by_type else "times"
+            checked[at] = checked_times(graph, time, each, name, len(self._seeds.get(at, ())))
+        return checked
+
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
         types, listed = self._graph._types, dict(zip(self._seeds, inputs, strict=True))
 
         def keyed(values: dict[int, Any]) -> Any:
             return {types.nodes[at]: it for at, it in values.items()} if types.typed else values[0]
 
-        def taken(values: dict[int, Tensor]) -> Any:
-            return keyed(
-                {at: self._take(values[at], rows) for at, rows in listed.items() if at in values}
-            )
+        def taken(values: dict[int, Tensor]) -> dict[int, Tensor]:
+            return {at: self._take(values[at], rows) for at, rows in listed.items() if at in values}
 
-        times = None if self._times is None else taken(self._times)
+        seeds = Checked({types.nodes[at]: ids for at, ids in taken(self._seeds).items()})
+        times = None if self._times is None else keyed(taken(self._times))
+        hops = self._hops(seeds, seed, times=times)
         sizes = keyed({at: len(rows) for at, rows in listed.items()})
-        hops = self._hops(taken(self._seeds), seed, times=times)
         return {"batch_size": sizes, **hops, "input_ids": keyed(listed)}

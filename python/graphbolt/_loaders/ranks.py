@@ -65,6 +65,17 @@ class Ranks:
                 raise type(each)(f"rank {rank}: {each}")
         return values
 
+    def start_together(self, epoch: int) -> None:
+        """Fails unless every rank is starting a loop over ``epoch``."""
+        assert self._gather is not None
+        rule = "on a partitioned graph, every rank starts each epoch, even to look at one batch"
+        try:
+            epochs = self._gather(epoch)
+        except RuntimeError as error:
+            raise RuntimeError(f"{error} ({rule})") from error
+        if any(theirs != epoch for theirs in epochs):
+            raise RuntimeError(f"the ranks start the epochs {epochs}; give set_epoch one number")
+
     @contextmanager
     def failing_together(self) -> Iterator[None]:
         """An error from before the ranks meet is raised on the others when they do."""

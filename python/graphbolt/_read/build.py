@@ -4,12 +4,15 @@ import itertools
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 
+from graphbolt._dates import Seconds
 from graphbolt._graph import Graph
-from graphbolt._read.batch import Array, Batch, Column
+from graphbolt._read.batch import Batch, Column
 from graphbolt._read.integers import NamesAreText
 from graphbolt._read.matrix_market import BANNER, MatrixMarket
 from graphbolt._read.nodes import Ends, IntegerNodes, TextNodes
@@ -61,7 +64,7 @@ def read(path: str, options: Options) -> Graph:
     )
 
 
-def _parquet(file: ParquetFile, options: Options) -> tuple[Ends, dict[str, Array]]:
+def _parquet(file: ParquetFile, options: Options) -> tuple[Ends, dict[str, Any]]:
     if not _as_text(file, options):
         try:
             return _gather(file.batches(), IntegerNodes(options), options)
@@ -70,9 +73,7 @@ def _parquet(file: ParquetFile, options: Options) -> tuple[Ends, dict[str, Array
     return _gather(file.batches(), TextNodes(options), options)
 
 
-def _text(
-    source: Source, blocks: Iterator[Block], options: Options
-) -> tuple[Ends, dict[str, Array]]:
+def _text(source: Source, blocks: Iterator[Block], options: Options) -> tuple[Ends, dict[str, Any]]:
     file = TextFile(blocks, options)
     if numerals := not _as_text(file, options):
         try:
@@ -92,7 +93,7 @@ def _as_text(file: TextFile | ParquetFile, options: Options) -> bool:
 
 def _gather(
     batches: Iterator[Batch], nodes: IntegerNodes | TextNodes, options: Options
-) -> tuple[Ends, dict[str, Array]]:
+) -> tuple[Ends, dict[str, Any]]:
     weight, times = Column(np.float64), Times(options.decimal)
     for batch in batches:
         nodes.add(batch)
@@ -101,6 +102,10 @@ def _gather(
         if options.time is not None:
             times.add(batch)
     columns = {"weight": weight, "time": times.column}
-    return nodes.finish(), {
+    ends = nodes.finish()
+    attributes: dict[str, Any] = {
         role: it.take() for role, it in columns.items() if role in options.columns
     }
+    if times.are_dates:
+        attributes["time"] = Seconds(torch.from_numpy(attributes["time"]))
+    return ends, attributes

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbolt._dates import seconds
 from graphbolt._read.batch import Array, Batch, Column, is_text, matches, to_numpy
 from graphbolt._read.options import Options
 from graphbolt._read.problem import Problem
@@ -61,7 +62,7 @@ class Times:
     def __init__(self, decimal: str) -> None:
         self.column = Column(np.int64)
         self._decimal = decimal
-        self._dates: bool | None = None
+        self.are_dates: bool | None = None
 
     def add(self, batch: Batch) -> None:
         times = self._read(batch)
@@ -87,6 +88,7 @@ class Times:
         if pa.types.is_date(values.type):
             values = values.cast(pa.timestamp("ms"))
         if pa.types.is_timestamp(values.type):
+            self.are_dates = True
             return _seconds(values)
         if pa.types.is_integer(values.type):
             return to_numpy(batch.cast("time", values, pa.int64(), "does not fit in 64 bits"))
@@ -94,9 +96,9 @@ class Times:
             _check_type("time", values)
             return to_numpy(values.cast(pa.float64(), safe=False))
 
-        if self._dates is None:
-            self._dates = matches(values[:1], DATE.pattern).true_count == 1
-        if self._dates:
+        if self.are_dates is None:
+            self.are_dates = matches(values[:1], DATE.pattern).true_count == 1
+        if self.are_dates:
             return _seconds(_dates(batch, values))
         if matches(values, r"-?\d+").true_count == len(values):
             return to_numpy(batch.cast("time", values, pa.int64(), "does not fit in 64 bits"))
@@ -127,7 +129,4 @@ def _dates(batch: Batch, text: pa.Array) -> pa.Array:
 
 
 def _seconds(stamps: pa.Array) -> Array:
-    ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[stamps.type.unit]
-    whole, part = np.divmod(to_numpy(stamps.cast(pa.int64())), ticks)
-    seconds: Array = whole + part / ticks if part.any() else whole
-    return seconds
+    return seconds(to_numpy(stamps.cast(pa.int64())).view(f"M8[{stamps.type.unit}]"))

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from graphbolt._sending import send_copies
+
 _GRAPH = "__torch__.torch.classes.graphbolt.FusedCSCSamplingGraph"
 _BASE: Any = torch.ScriptObject
 
@@ -33,6 +35,9 @@ class _GraphOnly(torch.ScriptObject):
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return _BASE
+
+
+send_copies(_GraphOnly)
 
 
 def allow_graphs(wrapper: type) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from torch_geometric import loader as pyg
 from torch_geometric.data import Data, HeteroData
 
+from graphbolt._sending import send_copies
 from graphbolt.pyg._arguments import link_arguments, node_arguments, time_argument
 from graphbolt.pyg._caller import Caller
 from graphbolt.pyg._date_columns import DateColumns
@@ -234,3 +235,6 @@ class LinkNeighborLoader(_Loading, pyg.LinkNeighborLoader):  # type: ignore[misc
     def _state(self, sampler: NeighborSampler) -> list[Any]:
         options = vars(self.neg_sampling).values() if self.neg_sampling else ()
         return [*super()._state(sampler), *map(Seen, options)]
+
+
+send_copies(_Loading)

@@ -10,6 +10,7 @@ from torch_geometric import sampler as pyg
 from torch_geometric.sampler.base import DataType, SubgraphType
 
 from graphbolt._pyg_stores import ambiguity
+from graphbolt._sending import send_copies
 from graphbolt._types import EdgeType
 from graphbolt.pyg._caller import current_caller
 from graphbolt.pyg._graph import SamplingGraph
@@ -344,3 +345,6 @@ def _check_shape(subgraph_type: Any, disjoint: bool) -> None:
 def _check_strategy(strategy: str, has_times_and_weights: bool) -> None:
     if strategy == "last" and has_times_and_weights:
         raise ValueError("temporal_strategy='last' picks by time, so it takes no weight_attr")
+
+
+send_copies(NeighborSampler)

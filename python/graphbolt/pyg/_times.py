@@ -10,8 +10,8 @@ from graphbolt._convert import as_tensor
 from graphbolt._dates import as_dates
 
 _GREATEST = torch.iinfo(torch.int64).max
-# As seconds this is past the year 5000. As milliseconds it is in 1973.
-_TOO_LATE_FOR_SECONDS = 1e11
+# The start of the year 10000, which is also the native graph's limit.
+_TOO_LATE_FOR_SECONDS = 253_402_300_800
 
 
 def as_times(values: Any, name: str) -> tuple[Tensor, bool]:

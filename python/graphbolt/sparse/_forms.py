@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -177,10 +178,16 @@ class COO(_RowWise):
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "COO":
-        """The structure of a SciPy matrix. Ids are positions in ``matrix.tocoo().data``."""
+        """The structure of a SciPy matrix. Ids are positions in ``matrix.tocoo().data``.
+
+        The zeros of a BSR or DIA matrix are no entries.
+        """
         if not hasattr(matrix, "tocoo"):
             raise TypeError(f"expected a SciPy sparse matrix, not a {type(matrix).__name__}")
         coo = matrix.tocoo()
+        if matrix.format in ("bsr", "dia"):  # Their zeros only pad the blocks or the diagonals.
+            kept = np.flatnonzero(coo.data)
+            return cls(coo.row[kept], coo.col[kept], kept.astype(coo.row.dtype), shape=coo.shape)
         return cls(coo.row, coo.col, shape=coo.shape)
 
     @classmethod

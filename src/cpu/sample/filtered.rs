@@ -26,12 +26,27 @@ impl Sampler<'_> {
         let mut count = 0;
         for edge in group.span.range() {
             let weighs = self.weights.is_none_or(|weights| weights.real(edge) != 0.0);
-            count += usize::from(weighs && self.is_in_time(group.column, edge)?);
+            let is_shown = weighs && holes.binary_search(&edge).is_err();
+            count += usize::from(is_shown && self.is_in_time(group.column, edge)?);
             if count == limit {
                 break;
             }
         }
         Ok(count)
+    }
+
+    /// The end of the listed row's `span` that has `count` eligible edges, or all of it.
+    pub(super) fn last_eligible(&self, column: usize, span: Span, count: usize) -> Span {
+        if span.len() <= count || count == 0 {
+            return span;
+        }
+        let holes = self.holes.map_or(&[][..], |holes| holes.within(column, span));
+        // An edge whose source is out of range is kept, for the count to report.
+        let is_eligible = |edge: &usize| {
+            holes.binary_search(edge).is_err() && self.is_in_time(column, *edge).unwrap_or(true)
+        };
+        let start = span.range().rev().filter(is_eligible).nth(count - 1);
+        Span { start: start.unwrap_or(span.start), end: span.end }
     }
 
     #[inline]

@@ -14,7 +14,7 @@ pub(crate) use weighted::ensure_weights;
 
 use super::column::Column;
 use super::csr::Span;
-use super::holes::Holes;
+use super::holes::RowHoles;
 use super::id::{Ids, with_ids};
 use super::period::Period;
 use super::rng::{Key, Rng};
@@ -61,10 +61,11 @@ pub(crate) struct Sampler<'a> {
     pub(crate) weights: Option<Column<'a>>,
     /// Saves reading the long rows of `weights`, and changes no result.
     pub(crate) hubs: Option<&'a HubWeights>,
-    /// For rows in any order. Rows that are sorted by time have the faster `period`.
+    /// For rows in any order. Rows that are sorted by time have the faster `period`, and this too
+    /// only if their sources' times hide more.
     pub(crate) time: Option<TimeFilter<'a>>,
     pub(crate) period: Option<Period<'a>>,
-    pub(crate) holes: Option<&'a Holes>,
+    pub(crate) holes: Option<RowHoles<'a>>,
     /// The stream that each listed row draws from, unless that is its place in the list.
     pub(crate) places: Option<Ids<'a>>,
 }
@@ -97,7 +98,16 @@ fn grow(out: &mut Vec<usize>, count: usize) -> &mut [usize] {
 
 impl Picker for Sampler<'_> {
     fn narrow(&self, first: usize, rows: &mut [Row]) {
-        self.period.inspect(|period| period.narrow(first, rows, self.holes));
+        match (self.period, &self.time) {
+            (None, _) => {}
+            (Some(period), None) => period.narrow(first, rows, self.holes),
+            (Some(period), Some(_)) => {
+                Period { latest: ALL, ..period }.narrow(first, rows, None);
+                for (column, row) in (first..).zip(rows) {
+                    row.span = self.last_eligible(column, row.span, period.latest);
+                }
+            }
+        }
     }
 
     fn count(&self, column: usize, span: Span) -> Result<usize> {
@@ -283,7 +293,7 @@ impl<'a> Sampler<'a> {
 
     #[inline(always)]
     fn holes(&self, group: Group) -> &[usize] {
-        self.holes.map_or(&[], |holes| holes.within(group.span))
+        self.holes.map_or(&[], |holes| holes.within(group.column, group.span))
     }
 
     /// Whether a group with so many eligible edges yields each of them once.

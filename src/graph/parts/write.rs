@@ -90,7 +90,8 @@ impl Graph {
             "num_parts must be from 1 to {MAX_PARTS}, not {}",
             count as i64
         );
-        let graph = self.with_features(&options)?;
+        // A part has no use for the edges that a split held out.
+        let graph = Self { held_out: Vec::new(), ..self.with_features(&options)? };
         let maps: Vec<_> = (0..graph.nodes.len())
             .map(|at| graph.owner_map(at, &options))
             .collect::<Result<_>>()?;
@@ -228,7 +229,7 @@ impl Graph {
                 None => set(format!("whole.{at}"), "origins", offsets(indptr, owners, false)?),
             }
             for (name, attribute) in &edges.attributes {
-                set(format!("edge_attributes.{at}"), name, by_edge(name, &attribute.values)?);
+                set(format!("edge_attributes.{at}"), name, by_edge(name, &attribute.rows)?);
             }
         }
         Ok(())

@@ -1,0 +1,101 @@
+//! Which attributes hold dates. A date is kept as Unix seconds, so a number that is asked of one
+//! has to be in seconds too.
+
+use tch::{Kind, Tensor};
+
+use super::time_keys::{Doubt, kind_of_times, settle};
+use super::{Graph, typed};
+use crate::Result;
+use crate::error::{ensure, error};
+use crate::options::Window;
+use crate::state::no_such_attribute;
+
+/// The start of the year 10000. In milliseconds, every date since January 1978 is beyond it.
+const MOST_SECONDS: f64 = 253_402_300_800.0;
+/// From here on a number stands for "for ever", as the greatest int64 and infinity do.
+const FOR_EVER: f64 = i64::MAX as f64;
+
+fn node_key(node_type: usize, name: &str) -> String {
+    format!("node_attributes.{node_type}/{name}")
+}
+
+fn edge_key(edge_type: usize, name: &str) -> String {
+    format!("edge_attributes.{edge_type}/{name}")
+}
+
+impl Graph {
+    /// The same graph, knowing that a node attribute holds dates as Unix seconds. That is saved with
+    /// it, and times that are plainly in a finer unit are then refused.
+    pub fn with_node_dates(mut self, node_type: usize, name: &str) -> Result<Self> {
+        let known = &typed(&self.nodes, node_type, "node")?.attributes;
+        known.get(name).ok_or_else(|| no_such_attribute(name, "node", known.keys()))?;
+        self.dates.insert(node_key(node_type, name));
+        Ok(self)
+    }
+
+    /// As [`Self::with_node_dates`], for an edge attribute.
+    pub fn with_edge_dates(mut self, edge_type: usize, name: &str) -> Result<Self> {
+        let known = &self.relation(edge_type)?.attributes;
+        known.get(name).ok_or_else(|| no_such_attribute(name, "edge", known.keys()))?;
+        self.dates.insert(edge_key(edge_type, name));
+        Ok(self)
+    }
+
+    /// Whether the time attribute `name` holds dates. It is an error if only some types' does.
+    pub fn holds_dates(&self, name: &str) -> Result<bool> {
+        self.ensure_time_attribute(name)?;
+        if self.dates.is_empty() {
+            return Ok(false);
+        }
+        let of_nodes = self.nodes.iter().enumerate().filter_map(|(at, nodes)| {
+            let has = nodes.attributes.contains_key(name);
+            has.then(|| (node_key(at, name), nodes.count, "nodes", &nodes.name))
+        });
+        let of_edges = self.relations.iter().enumerate().filter_map(|(at, edges)| {
+            let has = edges.attributes.contains_key(name);
+            has.then(|| (edge_key(at, name), edges.num_edges, "edges", &edges.name))
+        });
+        let (dates, numbers): (Vec<_>, Vec<_>) =
+            of_nodes.chain(of_edges).partition(|holder| self.dates.contains(&holder.0));
+        if let (Some(dated), Some(plain)) = (dates.first(), numbers.iter().find(|it| it.1 > 0)) {
+            let [dated, plain] = [dated, plain].map(|(_, _, things, kind)| match self.typed {
+                true => format!("the '{kind}' {things}"),
+                false => format!("the {things}"),
+            });
+            return Err(error!(
+                "attribute '{name}' holds dates for {dated}, but numbers of no known unit for \
+                 {plain}; give both as dates when you build the graph"
+            ));
+        }
+        Ok(!dates.is_empty())
+    }
+
+    /// Fails if the attribute `name` holds dates, and some of `times` cannot be seconds.
+    pub fn check_times(&self, name: &str, times: &Tensor) -> Result<()> {
+        if self.holds_dates(name)? { settle(&any_finer(name, times)?) } else { Ok(()) }
+    }
+}
+
+/// Finds times that are plainly not in seconds. Taken as seconds, they would show the whole future.
+pub(super) fn any_finer(name: &str, times: &Tensor) -> Result<Doubt> {
+    kind_of_times("times", times)?;
+    let times = times.f_detach()?.f_to_kind(Kind::Double)?;
+    let is_finer = times.f_abs()?.f_ge(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
+    let error = error!(
+        "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is beyond \
+         the year 9999, as milliseconds, nanoseconds and NaT are; pass the dates themselves, or \
+         seconds"
+    );
+    Ok((is_finer.f_logical_and(&times.f_isfinite()?)?.f_any()?, error))
+}
+
+/// The same for a window.
+pub(super) fn ensure_seconds(name: &str, window: Window) -> Result<()> {
+    ensure!(
+        !(MOST_SECONDS..FOR_EVER).contains(&window.real()),
+        "attribute '{name}' holds dates, so a number as window is seconds, but {} of them are over \
+         8,000 years; pass a duration, or seconds",
+        window.real()
+    );
+    Ok(())
+}
