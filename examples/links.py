@@ -36,8 +36,7 @@ def scores(predict: Predict, batches: Iterable[gb.Batch]) -> tuple[Tensor, Tenso
 def evaluator(
     predict: Predict, loader: Callable[[Any], gb.LinkLoader], edges: Any, non_edges: Any
 ) -> Callable[[], float]:
-    """The AUC of ``edges`` against ``non_edges``. ``loader`` must add no negatives of its own: it
-    knows only the training graph, so they could be held-out edges."""
+    """The AUC of ``edges`` against ``non_edges``. ``loader`` must add no negatives of its own."""
     loaders = [loader(edges), loader(non_edges)]
     return lambda: auc(*(scores(predict, each)[0] for each in loaders))
 

@@ -40,18 +40,15 @@ def main() -> None:
     torch.manual_seed(args.seed)
 
     src, dst, t = read(args.data) if args.data else generate()
-    nodes = int(torch.maximum(src, dst).max()) + 1
+    graph = gb.Graph.from_edges(src, dst, undirected=True, edge_attributes={"t": t})
+    nodes = graph.num_nodes
     # The nodes have no features, so each gets a vector that is trained with the model.
     x = nn.Parameter(0.1 * torch.randn(nodes, WIDTH))
     sage = GraphSage(WIDTH, WIDTH, WIDTH)
     model = nn.ModuleList([sage, nn.ParameterList([x])])
 
     def loader(start: int, end: int, *, shuffle: bool = False) -> gb.LinkLoader:
-        # Each target sees only the latest messages from before its own time. The graph stops at
-        # `end` all the same, because negatives avoid all its edges, which would hint at later ones.
-        graph = gb.Graph.from_edges(
-            src[:end], dst[:end], num_nodes=nodes, undirected=True, edge_attributes={"t": t[:end]}
-        )
+        # Each target sees only the latest messages from before its own time.
         return gb.LinkLoader(
             graph,
             (src[start:end], dst[start:end]),

@@ -17,7 +17,9 @@ class EdgeSplit(Summarized):
     """Three lists of target edges as :class:`LinkLoader` takes them, and the graph to sample."""
 
     graph: Graph
-    """Has no held-out edge in either direction. Its edge ``i`` is edge ``train_ids[i]``."""
+    """Has no held-out edge in either direction. Its edge ``i`` is edge ``train_ids[i]``.
+
+    It remembers the held-out edges, so that none is drawn as a negative of another."""
     train: Any
     """``(src, dst)``; on a typed graph, in a dict with the edge type as its key."""
     val: Any

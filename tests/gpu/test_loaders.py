@@ -6,10 +6,10 @@ import torch
 from devices import GPU, Table, assert_as_on_cpu, both_places, fetched, parts
 from graphs import NODES, hub, seeds, shuffled
 from helpers import WIDTHS, assert_same, ids
-from sampling_model import BUYS, FOLLOWS, random_model
+from sampling_model import BOUGHT_BY, BUYS, FOLLOWS, random_model, random_times
 from walk_models import graph_of
 
-from graphbolt import LinkLoader, NodeLoader
+from graphbolt import Graph, LinkLoader, NodeLoader, split_edges
 
 OPTIONS = [
     {},
@@ -67,6 +67,56 @@ def test_negatives_when_few_nodes_are_free(pinned):
     options = {"negatives": 60, "avoid": (ids([0]), ids([28])), "pinned": pinned}
     (batch,) = assert_as_on_cpu(epoch, LinkLoader, graph, (ids([0]), ids([1])), **options)
     assert set(batch["nodes"][batch["edge_label_index"][1, 1:]].tolist()) == {27, 29}
+
+
+@both_places
+def test_a_source_with_no_negative_and_one_with_few_among_many(pinned):
+    linked = [(0, node) for node in range(1, 3000)] + [(1, node) for node in range(2, 2999)]
+    options = {"negatives": 9, "pinned": pinned}
+    targets = ids([0, 1]), ids([5, 5])
+    (batch,) = assert_as_on_cpu(epoch, LinkLoader, graph_of(linked), targets, **options)
+    assert batch["edge_label"].tolist() == [1] * 2 + [0] * 9
+
+
+@both_places
+@pytest.mark.parametrize("time", ["t", "born", "mixed"])
+@pytest.mark.parametrize("times", ["each", "cut-off"])
+def test_temporal_links_of_a_split_typed_graph(times, time, pinned):
+    rng = np.random.default_rng(0)
+    split = split_edges(random_model(rng, True).graph, 0.3, 0.3, edge_type=BUYS)
+    edges = {BUYS: [end[:40] for end in split.val[BUYS]], FOLLOWS: targets(split.graph, FOLLOWS)}
+    times = {key: random_times(rng, 40, torch.int64) for key in edges} if times == "each" else 9
+    options = {"time": time, "times": times, "negatives": 3, "latest": True, "pinned": pinned}
+    assert_as_on_cpu(epoch, LinkLoader, split.graph, edges, **options)
+
+
+@both_places
+def test_an_undated_mirror(pinned):
+    users, items, t = torch.randint(20, (3, 200))
+    edges = {BUYS: (users, items), BOUGHT_BY: (items, users)}
+    graph = Graph.from_typed_edges(edges, edge_attributes={BUYS: {"t": t}})
+    options = {"time": "t", "times": {BUYS: t}, "pinned": pinned}
+    assert_as_on_cpu(epoch, LinkLoader, graph, {BUYS: edges[BUYS]}, **options)
+
+
+@both_places
+def test_targets_that_starve_each_other_are_refused(pinned):
+    graph = Graph.from_edges(torch.arange(400) // 20, torch.arange(400) + 20, undirected=True)
+    edges = [end[:400] for end in graph.edges()]
+    with pytest.raises(RuntimeError, match="shuffle=True"):
+        epoch(
+            LinkLoader,
+            graph.pin_memory() if pinned else graph.to(GPU),
+            edges,
+            shuffle=False,
+            batch_size=40,
+        )
+
+
+def test_a_write_to_an_edge_attribute():
+    graph = Graph.from_edges([3, 1, 2], [1, 0, 0], edge_attributes={"w": [1.0] * 3}).to(GPU)
+    graph.edge_attributes["w"][1] = 0
+    assert fetched(graph.sample_neighbors([0], -1, weight="w").edge_ids).tolist() == [2]
 
 
 def test_links_beside_a_hub():

@@ -1,6 +1,7 @@
 """Loaders that take one rank's share of each epoch."""
 
 import itertools
+import mmap
 import re
 import sys
 from pathlib import Path
@@ -210,7 +211,10 @@ def test_ranks_share_one_mapped_copy(world):
     for path in (saved, table):
         resident = mapped_kilobytes(path, "Rss")
         assert resident * 1024 >= 0.9 * path.stat().st_size
-        assert mapped_kilobytes(path, "Anonymous") == 0
+        # A loaded graph marks its header's page, by which it notices that the file is overwritten.
+        assert mapped_kilobytes(path, "Anonymous") == (
+            mmap.PAGESIZE // 1024 if path == saved else 0
+        )
         # Each page counts for its share among the processes that map it.
         assert mapped_kilobytes(path, "Pss") <= 1.1 * resident / world.size
     dist.barrier()
