@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphbolt._convert import as_shared
-from graphbolt._dates import as_dates
+from graphbolt._dates import as_array, as_dates
 from graphbolt._native import ops
 
 # Tensors, arrays or sequences, of numbers or of dates.
@@ -23,6 +23,15 @@ class Converted:
     dates: list[str]
 
 
+def as_table(values: Any, name: str) -> tuple[Tensor, bool]:
+    """A row for each node or edge, shared where it can be; and whether it held dates."""
+    # Once only, since that can read a whole file.
+    if hasattr(values, "__array__") and not isinstance(values, Tensor):
+        values = as_array(values)
+    seconds = as_dates(values, name)
+    return (as_shared(values, name), False) if seconds is None else (seconds, True)
+
+
 def as_attributes(attributes: Attributes | None, name: str) -> Converted:
     converted = Converted({}, [])
     if attributes is None:
@@ -30,10 +39,8 @@ def as_attributes(attributes: Attributes | None, name: str) -> Converted:
     if not isinstance(attributes, Mapping) or not all(isinstance(key, str) for key in attributes):
         raise TypeError(f"{name} must be a dict from names to tensors")
     for key, values in attributes.items():
-        if (seconds := as_dates(values, f"{name}[{key!r}]")) is None:
-            converted.tensors[key] = as_shared(values, f"{name}[{key!r}]")
-        else:
-            converted.tensors[key] = seconds
+        converted.tensors[key], are_dates = as_table(values, f"{name}[{key!r}]")
+        if are_dates:
             converted.dates.append(key)
     return converted
 

@@ -61,7 +61,7 @@ def as_shared(values: Values, name: str) -> Tensor:
     is told to read its values again before it relies on anything that it has made from them.
     """
     tensor = as_tensor(values, name)
-    if isinstance(values, Tensor | Sequence) or not _is_writable(np.asarray(values)):
+    if not _is_writable(values):
         return tensor
     marked: Tensor = ops._as_uncounted(tensor)
     return marked

@@ -33,15 +33,19 @@ def seconds(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return np.asarray(whole + part / _TICKS_PER_SECOND[unit] if part.any() else whole)
 
 
+def as_array(values: Any) -> npt.NDArray[Any]:
+    """As ``np.asarray``, which would make an object of each of pandas' dates that has a zone."""
+    is_zoned = getattr(getattr(values, "dtype", None), "tz", None) is not None
+    return np.asarray(values, f"M8[{values.dtype.unit}]" if is_zoned else None)
+
+
 def as_dates(values: Any, name: str) -> Tensor | None:
     """The Unix seconds of one date or of an array of them, or ``None`` if they are no dates."""
     if isinstance(values, Seconds):
         return values.values
     if isinstance(values, Tensor) or not (hasattr(values, "__array__") or _starts_as_date(values)):
         return None
-    # pandas would make an object of each date that has a zone.
-    is_zoned = getattr(getattr(values, "dtype", None), "tz", None) is not None
-    array = np.asarray(values, f"M8[{values.dtype.unit}]" if is_zoned else None)
+    array = as_array(values)
     if array.dtype == object and _starts_as_date(array):
         array = np.array([_instant(it, name) for it in array.flat]).reshape(array.shape)
     if array.dtype.kind != "M":

@@ -1,5 +1,6 @@
 """What a released version stored still opens. The fixtures are never written again."""
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -70,3 +71,13 @@ def test_node2vec(weights_only):
     for model in (old, new):
         assert model().tolist() == [[1, 2], [3, 4]]
         assert model.pos_sample(ids([0])).tolist() == [[0, 1]]
+
+
+def test_dates_and_held_out_edges_in_format_2():
+    """Node 0 points at 1, 2 and 3 on the first three days of 2024. The last two are held out."""
+    graph = gb.load(FIXTURES / "graph-2-split.safetensors", verify=True)
+    assert_same(graph.edges(), (ids([0]), ids([1])))
+    sample = graph.sample_neighbors([1, 1], 5, time="t", times=[date(2024, 1, 1), date(2024, 1, 2)])
+    assert sample.indptr.tolist() == [0, 0, 1]
+    batch = next(iter(gb.LinkLoader(graph, ([0], [2]), [0], negatives=50)))
+    assert batch.nodes.tolist() == [0, 2, 4]

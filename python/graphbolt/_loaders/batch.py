@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from types import MethodType
 from typing import Any
 
 import torch
@@ -35,7 +34,7 @@ class Batch:
     """One mini-batch. On a typed graph, each field is a dict by node type or edge type.
 
     It has the fields of a :class:`Subgraph` or of :class:`Blocks`, each feature under its own name,
-    and these. A feature named like a field has an underscore added, as in ``batch.edge_ids_``.
+    and these. A feature named like a field or a method gets an underscore: ``batch.edge_ids_``.
 
     Attributes:
         batch_size: How many seeds start ``nodes``; from a link loader, how many target edges.
@@ -55,10 +54,6 @@ class Batch:
     def __init__(self, /, **fields: Any) -> None:
         self.__dict__.update(fields)
 
-    def __getattribute__(self, name: str) -> Any:
-        # A feature named like the method would hide it.
-        return MethodType(type(self).to, self) if name == "to" else super().__getattribute__(name)
-
     def __getattr__(self, name: str) -> Any:
         if name == "_row_for_each_input":
             size = self.batch_size
@@ -74,10 +69,10 @@ class Batch:
                 f"the batch has both a field and a feature named {name!r}; read the field as "
                 f"batch.{name}, and the feature as batch.{name}_"
             )
-        return self.__dict__[name]
+        return self.__dict__["to_" if name == "to" else name]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.__dict__
+        return ("to_" if name == "to" else name) in self.__dict__
 
     def __repr__(self) -> str:
         return describe("Batch", self.__dict__)
@@ -91,7 +86,7 @@ def with_features(fields: dict[str, Any], features: dict[str, Any]) -> Batch:
     batch = Batch(**fields)
     for name, rows in features.items():
         key = name
-        while key in fields or (key != name and key in features):
+        while key in fields or key == "to" or (key != name and key in features):
             key += "_"
         vars(batch)[key] = rows
     return batch

@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_shared
-from graphbolt._dates import as_dates
+from graphbolt._attributes import as_table
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._native import ops
 from graphbolt._types import Types
@@ -35,8 +34,7 @@ def tables_by_name(
             raise ValueError(f"{argument} cannot be named {name!r}; choose a string")
         where, checked[name] = f"{argument}[{name!r}]", {}
         for at, values in by_type(tables, where).items():
-            seconds = as_dates(values, where)
-            table = checked[name][at] = as_shared(values, where) if seconds is None else seconds
+            table = checked[name][at] = as_table(values, where)[0]
             if table.layout != torch.strided:
                 raise TypeError(f"{where} is sparse; make it dense with .to_dense()")
             if table.shape[:1] != (counts[at],):
