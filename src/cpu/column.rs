@@ -4,6 +4,7 @@ use half::{bf16, f16};
 
 use super::csr::Span;
 use super::simd::prefetch_run;
+use crate::{Result, memory, parallel};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Strided<'a, T> {
@@ -121,13 +122,21 @@ impl Column<'_> {
 
     /// Replaces `out` with the values in `span`.
     #[inline(always)]
-    pub(crate) fn read(&self, span: Span, out: &mut Vec<f64>) {
+    pub(crate) fn read(&self, span: Span, out: &mut Vec<f64>) -> Result<()> {
         out.clear();
-        each_type!(self, |values| if values.stride == 1 {
-            out.extend(values.data[span.range()].iter().map(|value| value.real()));
-        } else {
-            out.extend(span.range().map(|index| values.get(index).real()));
-        });
+        memory::reserve(out, span.len())?;
+        parallel::in_pieces(
+            span.range(),
+            #[inline(always)]
+            |piece| {
+                each_type!(self, |values| if values.stride == 1 {
+                    out.extend(values.data[piece].iter().map(|value| value.real()));
+                } else {
+                    out.extend(piece.map(|index| values.get(index).real()));
+                });
+                Ok(())
+            },
+        )
     }
 
     /// Counts the values in `span` that are not zero, and stops at `limit`.

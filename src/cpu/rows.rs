@@ -41,8 +41,14 @@ pub(crate) trait Picker: Sync {
 
     /// Does the work of [`Picker::pick`] for the rows listed from `first` on, and prefetches what it
     /// picks, if it has a faster way. Returns whether it has.
-    fn pick_many(&self, _first: usize, _rows: &[Row], _: &mut Scratch, _: &mut Picks<'_>) -> bool {
-        false
+    fn pick_many(
+        &self,
+        _first: usize,
+        _rows: &[Row],
+        _: &mut Scratch,
+        _: &mut Picks<'_>,
+    ) -> Result<bool> {
+        Ok(false)
     }
 
     /// Asks for up to `lines` cache lines of each array that the other two will read.
@@ -343,7 +349,7 @@ fn pick_rows<O: Id, I: Id>(
         // The first read of a row also waits for its page to be looked up. Asked for back to back,
         // several of those lookups run at once.
         rows.iter().for_each(|Row { span, .. }| arrays.prefetch(span.start + span.len() / 2));
-        if part.ids.len() > LONG_TASK || !picker.pick_many(first, rows, scratch, &mut out) {
+        if part.ids.len() > LONG_TASK || !picker.pick_many(first, rows, scratch, &mut out)? {
             pick_each(picker, first, rows, scratch, &mut out)?;
         }
     }

@@ -1,11 +1,21 @@
 //! Groups in which weights, times or holes decide which edges are eligible.
 
 use super::{Group, Sampler, Scratch, grow, hubs, labor, weighted};
-use crate::Result;
 use crate::cpu::csr::Span;
 use crate::cpu::holes;
 use crate::cpu::simd::vectorized;
 use crate::error::ensure;
+use crate::parallel::{Pace, in_pieces};
+use crate::{Result, memory};
+
+/// Appends the edges of `span` that have a positive weight. `out` has room for them.
+fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()> {
+    in_pieces(span.range(), |piece| {
+        let (part, rest) = (Span { start: piece.start, end: piece.end }, piece.start - span.start);
+        out.extend(weighted::eligible(part, &weights[rest..]).map(|(edge, _)| edge));
+        Ok(())
+    })
+}
 
 impl Sampler<'_> {
     /// Stops counting at `limit`.
@@ -23,8 +33,9 @@ impl Sampler<'_> {
                 }
             });
         }
-        let mut count = 0;
+        let (mut count, mut pace) = (0, Pace::default());
         for edge in group.span.range() {
+            pace.advance(1)?;
             let weighs = self.weights.is_none_or(|weights| weights.real(edge) != 0.0);
             let is_shown = weighs && holes.binary_search(&edge).is_err();
             count += usize::from(is_shown && self.is_in_time(group.column, edge)?);
@@ -77,15 +88,20 @@ impl Sampler<'_> {
         group: Group,
         scratch: &mut Scratch,
         out: &mut Vec<usize>,
-    ) {
+    ) -> Result<()> {
         let span = Span { start: group.span.start, end: group.span.end - holes.len() };
         if self.takes_all(group, span.len()) {
-            out.extend(group.span.range().filter(|edge| holes.binary_search(edge).is_err()));
-            return;
+            return in_pieces(group.span.range(), |piece| {
+                out.extend(piece.filter(|edge| holes.binary_search(edge).is_err()));
+                Ok(())
+            });
         }
         let before = out.len();
-        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
-        out[before..].iter_mut().for_each(|pick| *pick = holes::step_over(holes, *pick));
+        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ())?;
+        in_pieces(before..out.len(), |piece| {
+            out[piece].iter_mut().for_each(|pick| *pick = holes::step_over(holes, *pick));
+            Ok(())
+        })
     }
 
     #[inline(never)]
@@ -102,28 +118,25 @@ impl Sampler<'_> {
             None => {
                 let eligible = self.read_weights(group, &mut scratch.weights)?;
                 if self.takes_all(group, eligible) {
-                    out.extend(weighted::eligible(span, &scratch.weights).map(|(edge, _)| edge));
-                    return Ok(());
+                    return list_eligible(span, &scratch.weights, out);
                 } else if self.labor {
                     return self.pick_labor(group, scratch, out);
                 } else if self.weights.is_none() {
-                    self.pick_among_equals(group, scratch, out);
-                    return Ok(());
+                    return self.pick_among_equals(group, scratch, out);
                 }
-                scratch.sums.resize(span.len(), 0.0);
-                weighted::accumulate(&scratch.weights, &mut scratch.sums);
+                memory::resize(&mut scratch.sums, span.len(), 0.0)?;
+                weighted::accumulate(&scratch.weights, &mut scratch.sums)?;
                 &scratch.sums
             }
         };
 
         let mut rng = group.rng();
         if self.replace {
-            weighted::repeated(span, sums, &mut rng, grow(out, fanout));
-            return Ok(());
+            return weighted::repeated(span, sums, &mut rng, grow(out, fanout)?);
         }
         let before = out.len();
         let missing =
-            weighted::redraw_repeats(span, sums, fanout, &mut rng, &mut scratch.taken, out);
+            weighted::redraw_repeats(span, sums, fanout, &mut rng, &mut scratch.taken, out)?;
         if missing > 0 {
             self.read_weights(group, &mut scratch.weights)?;
             out[before..].iter().for_each(|edge| scratch.weights[edge - span.start] = 0.0);
@@ -135,7 +148,7 @@ impl Sampler<'_> {
                 exponential,
                 &mut scratch.scores,
                 out,
-            );
+            )?;
         }
         Ok(())
     }
@@ -150,7 +163,7 @@ impl Sampler<'_> {
             )?,
             None => {
                 weights.clear();
-                weights.resize(span.len(), 1.0);
+                memory::resize(weights, span.len(), 1.0)?;
                 span.len()
             }
         };
@@ -158,7 +171,9 @@ impl Sampler<'_> {
             eligible -= usize::from(std::mem::take(&mut weights[hole - span.start]) != 0.0);
         }
         if self.time.is_some() {
+            let mut pace = Pace::default();
             for (edge, weight) in span.range().zip(weights) {
+                pace.advance(1)?;
                 if *weight != 0.0 && !self.is_in_time(column, edge)? {
                     (*weight, eligible) = (0.0, eligible - 1);
                 }
@@ -168,15 +183,22 @@ impl Sampler<'_> {
     }
 
     /// Draws uniformly, and in integers alone, from the eligible edges in `scratch.weights`.
-    fn pick_among_equals(&self, group: Group, scratch: &mut Scratch, out: &mut Vec<usize>) {
+    fn pick_among_equals(
+        &self,
+        group: Group,
+        scratch: &mut Scratch,
+        out: &mut Vec<usize>,
+    ) -> Result<()> {
         scratch.edges.clear();
-        scratch
-            .edges
-            .extend(weighted::eligible(group.span, &scratch.weights).map(|(edge, _)| edge));
+        memory::reserve(&mut scratch.edges, group.span.len())?;
+        list_eligible(group.span, &scratch.weights, &mut scratch.edges)?;
         let before = out.len();
         let span = Span { start: 0, end: scratch.edges.len() };
-        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ());
-        out[before..].iter_mut().for_each(|pick| *pick = scratch.edges[*pick]);
+        self.pick_uniform(Group { span, ..group }, scratch, out, |_| ())?;
+        in_pieces(before..out.len(), |piece| {
+            out[piece].iter_mut().for_each(|pick| *pick = scratch.edges[*pick]);
+            Ok(())
+        })
     }
 
     /// LABOR over `scratch.weights`. All groups share the call's key.
@@ -196,7 +218,7 @@ impl Sampler<'_> {
                 number,
                 &mut scratch.scores,
                 out,
-            );
+            )?;
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::csr::{self, Span};
 use crate::cpu::id::Id;
-use crate::memory::Buffer;
-use crate::parallel::{self, carve};
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, Pace, carve};
 
 /// The shortest row that is indexed.
 const HUB: usize = 256;
@@ -38,11 +38,12 @@ pub(crate) struct HubWeights {
 impl HubWeights {
     pub(crate) fn new<O: Id>(indptr: &[O], num_edges: usize, weights: &Column<'_>) -> Result<Self> {
         let mut directory = Buffer::zeroed(num_edges.div_ceil(HUB))?;
-        let (mut entries, mut total) = (Vec::new(), 0);
+        let (mut entries, mut total, mut pace) = (Vec::new(), 0, Pace::default());
         for row in 0..csr::num_rows(indptr.len())? {
+            pace.advance(1)?;
             let span = Span::of(indptr, row, num_edges)?;
             if span.len() >= HUB {
-                entries.push(Entry { span, offset: total, eligible: 0 });
+                memory::push(&mut entries, Entry { span, offset: total, eligible: 0 })?;
                 directory[span.start / HUB] = entries.len() as u32;
                 total += span.len();
             }
@@ -52,8 +53,7 @@ impl HubWeights {
         let tasks = entries.iter_mut().map(|entry| (carve(&mut rest, entry.span.len()), entry));
         parallel::for_each_with(tasks, |row, (sums, entry)| {
             entry.eligible = weighted::read(weights, entry.span, row, &|edge| edge as i64)?;
-            weighted::accumulate(row, sums);
-            Ok(())
+            weighted::accumulate(row, sums)
         })?;
         Ok(Self { directory, entries, sums, are_all_positive: false })
     }

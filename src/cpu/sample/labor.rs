@@ -9,8 +9,10 @@ use super::Scratch;
 use super::weighted::Score;
 use crate::cpu::csr::Span;
 use crate::cpu::id::Id;
+use crate::cpu::order;
 use crate::cpu::rng::Key;
 use crate::cpu::simd::vectorized;
+use crate::parallel::{Pace, in_pieces};
 use crate::{Result, memory};
 
 /// Sources that are hashed at once.
@@ -54,13 +56,13 @@ pub(super) fn lowest_hashes<I: Id>(
     key: Key,
     scratch: &mut Scratch,
     out: &mut Vec<usize>,
-) {
+) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
     if super::labor_avx2::try_lowest_hashes(sources, span, count, key, &mut scratch.candidates, out)
     {
-        return;
+        return Ok(());
     }
-    lowest_hashes_of_any_row(sources, span, count, key, scratch, out);
+    lowest_hashes_of_any_row(sources, span, count, key, scratch, out)
 }
 
 fn lowest_hashes_of_any_row<I: Id>(
@@ -70,7 +72,7 @@ fn lowest_hashes_of_any_row<I: Id>(
     key: Key,
     scratch: &mut Scratch,
     out: &mut Vec<usize>,
-) {
+) -> Result<()> {
     let Scratch { edges, hashes, .. } = scratch;
     vectorized(
         #[inline(always)]
@@ -78,21 +80,32 @@ fn lowest_hashes_of_any_row<I: Id>(
             let mut bounds = Bounds::new(count, span);
             edges.clear();
             while edges.len() < count {
-                filter(sources, span, key, bounds.raise(), edges);
+                filter(sources, span, key, bounds.raise(), edges)?;
             }
             hashes.clear();
             // The hash above the candidate's number, so that a tie goes to the lower edge.
-            hashes.extend(edges.iter().enumerate().map(|(at, &edge)| {
-                (i64::from(key.hash32(sources[edge].wide())) - (1 << 31)) << 32 | at as i64
-            }));
-            keep_lowest(hashes, edges, count, out);
+            memory::extend(
+                hashes,
+                0..edges.len(),
+                #[inline(always)]
+                |at| {
+                    (i64::from(key.hash32(sources[edges[at]].wide())) - (1 << 31)) << 32 | at as i64
+                },
+            )?;
+            keep_lowest(hashes, edges, count, out)
         },
-    );
+    )
 }
 
 /// Replaces `edges` with those of `span` whose source's hash is at most `bound`.
 #[inline(always)]
-fn filter<I: Id>(sources: &[I], span: Span, key: Key, bound: u32, edges: &mut Vec<usize>) {
+fn filter<I: Id>(
+    sources: &[I],
+    span: Span,
+    key: Key,
+    bound: u32,
+    edges: &mut Vec<usize>,
+) -> Result<()> {
     #[inline(always)]
     fn passing<I: Id>(block: &[I], key: Key, bound: u32) -> u32 {
         let mut mask = 0;
@@ -103,31 +116,43 @@ fn filter<I: Id>(sources: &[I], span: Span, key: Key, bound: u32, edges: &mut Ve
     }
 
     edges.clear();
-    for start in span.range().step_by(BLOCK) {
-        // A full block reads on into the next row, whose bits are then dropped.
-        let mut mask = match sources[start..].first_chunk::<BLOCK>() {
-            Some(block) => passing(block, key, bound),
-            None => passing(&sources[start..], key, bound),
-        };
-        mask &= u32::MAX >> (BLOCK - BLOCK.min(span.end - start));
-        while mask != 0 {
-            edges.push(start + mask.trailing_zeros() as usize);
-            mask &= mask - 1;
-        }
-    }
+    in_pieces(
+        span.range(),
+        #[inline(always)]
+        |piece| {
+            memory::reserve(edges, piece.len())?;
+            for start in piece.step_by(BLOCK) {
+                // A full block reads on into the next row, whose bits are then dropped.
+                let mut mask = match sources[start..].first_chunk::<BLOCK>() {
+                    Some(block) => passing(block, key, bound),
+                    None => passing(&sources[start..], key, bound),
+                };
+                mask &= u32::MAX >> (BLOCK - BLOCK.min(span.end - start));
+                while mask != 0 {
+                    edges.push(start + mask.trailing_zeros() as usize);
+                    mask &= mask - 1;
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
 #[inline(always)]
-fn keep_lowest(hashes: &mut Vec<i64>, edges: &[usize], count: usize, out: &mut Vec<usize>) {
+fn keep_lowest(
+    hashes: &mut Vec<i64>,
+    edges: &[usize],
+    count: usize,
+    out: &mut Vec<usize>,
+) -> Result<()> {
     let before = out.len();
     if edges.len() > FEW {
-        hashes.select_nth_unstable(count - 1);
-        out.extend(hashes[..count].iter().map(|&hash| edges[hash as u32 as usize]));
-        out[before..].sort_unstable();
-        return;
+        order::least_first(hashes, count)?;
+        memory::extend(out, 0..count, |at| edges[hashes[at] as u32 as usize])?;
+        return order::sort(&mut out[before..]);
     }
     hashes.resize(edges.len().next_multiple_of(8), i64::MAX);
-    let (picks, mut kept) = (super::grow(out, count + 1), 0);
+    let (picks, mut kept) = (super::grow(out, count + 1)?, 0);
     for (&edge, &hash) in edges.iter().zip(hashes.iter()) {
         let mut lower = [0_usize; 8];
         for others in hashes.as_chunks::<8>().0 {
@@ -137,6 +162,7 @@ fn keep_lowest(hashes: &mut Vec<i64>, edges: &[usize], count: usize, out: &mut V
         kept += usize::from(lower.iter().sum::<usize>() < count);
     }
     out.truncate(before + count);
+    Ok(())
 }
 
 /// With replacement: appends an edge once for each of the `count` lowest tickets that it holds.
@@ -153,11 +179,13 @@ pub(super) fn lowest_tickets(
     scores.clear();
     memory::reserve(scores, count)?;
     let mut winners = BinaryHeap::from(std::mem::take(scores));
+    let mut pace = Pace::default();
     for (edge, source, log_weight) in edges {
         let mut rng = key.stream(source as u64);
         // The logarithm of what lies above the latest ticket.
         let mut log_above = 0.0_f64;
         for left in (1..=count).rev() {
+            pace.advance(1)?;
             log_above += rng.unit().ln() / left as f64;
             let ticket = Score::new((-log_above.exp_m1()).ln() - log_weight, edge);
             if winners.len() < count {
@@ -172,9 +200,8 @@ pub(super) fn lowest_tickets(
     }
     *scores = winners.into_vec();
     let before = out.len();
-    out.extend(scores.iter().map(|score| score.edge));
-    out[before..].sort_unstable();
-    Ok(())
+    memory::extend(out, 0..scores.len(), |at| scores[at].edge)?;
+    order::sort(&mut out[before..])
 }
 
 #[cfg(test)]
@@ -203,10 +230,13 @@ mod tests {
             expected.sort_unstable();
             expected.insert(0, usize::MAX); // What earlier rows picked stays.
             let mut found = [(); 3].map(|()| vec![usize::MAX]);
-            lowest_hashes(&sources, span, count, key, &mut scratch, &mut found[0]);
-            lowest_hashes_of_any_row(&sources, span, count, key, &mut scratch, &mut found[1]);
+            lowest_hashes(&sources, span, count, key, &mut scratch, &mut found[0]).unwrap();
+            lowest_hashes_of_any_row(&sources, span, count, key, &mut scratch, &mut found[1])
+                .unwrap();
             match sources.iter().map(|&id| i32::try_from(id)).collect::<Result<Vec<_>, _>>() {
-                Ok(narrow) => lowest_hashes(&narrow, span, count, key, &mut scratch, &mut found[2]),
+                Ok(narrow) => {
+                    lowest_hashes(&narrow, span, count, key, &mut scratch, &mut found[2]).unwrap()
+                }
                 Err(_) => found[2].clone_from(&expected),
             }
             assert_eq!(found, [(); 3].map(|()| expected.clone()), "seed {seed}");

@@ -16,13 +16,14 @@ use super::column::Column;
 use super::csr::Span;
 use super::holes::RowHoles;
 use super::id::{Ids, with_ids};
+use super::order;
 use super::period::Period;
 use super::rng::{Key, Rng};
 use super::rows::{Picker, Picks, Row};
 use super::simd::{prefetch_run, vectorized};
-use crate::Result;
 use crate::error::{ensure, error};
 use crate::parallel::carve;
+use crate::{Result, memory};
 
 /// The fanout that takes each eligible edge once.
 pub(crate) const ALL: usize = usize::MAX;
@@ -90,10 +91,10 @@ impl Group {
 
 /// Appends `count` places, and returns them.
 #[inline(always)]
-fn grow(out: &mut Vec<usize>, count: usize) -> &mut [usize] {
+fn grow(out: &mut Vec<usize>, count: usize) -> Result<&mut [usize]> {
     let before = out.len();
-    out.resize(before + count, 0);
-    &mut out[before..]
+    memory::resize(out, before + count, 0)?;
+    Ok(&mut out[before..])
 }
 
 impl Picker for Sampler<'_> {
@@ -139,18 +140,16 @@ impl Picker for Sampler<'_> {
             |group| match (&self.weights, &self.time, self.holes(group)) {
                 (None, None, []) => self.pick_plain(group, scratch, out),
                 (_, None, []) if self.has_no_zeros() && self.takes_all(group, group.span.len()) => {
-                    out.positions.extend(group.span.range());
-                    Ok(())
+                    memory::extend(out.positions, group.span.range(), |edge| edge)
                 }
                 (None, None, holes) if !self.labor => {
-                    self.pick_around(holes, group, scratch, out.positions);
-                    Ok(())
+                    self.pick_around(holes, group, scratch, out.positions)
                 }
                 _ => self.pick_filtered(group, scratch, out.positions),
             },
         )?;
         if self.types.is_some() && self.fanouts.len() == 1 {
-            out.positions[before..].sort_unstable(); // So that the types ascend.
+            order::sort(&mut out.positions[before..])?; // So that the types ascend.
         }
         Ok(())
     }
@@ -162,13 +161,13 @@ impl Picker for Sampler<'_> {
         rows: &[Row],
         scratch: &mut Scratch,
         out: &mut Picks<'_>,
-    ) -> bool {
+    ) -> Result<bool> {
         let is_plain = !self.labor && self.weights.is_none() && self.types.is_none();
         if !is_plain || self.limit().is_none() {
-            return false;
+            return Ok(false);
         }
         let arrays = out.arrays;
-        let mut left = grow(out.positions, rows.iter().map(|row| row.count).sum());
+        let mut left = grow(out.positions, rows.iter().map(|row| row.count).sum())?;
         vectorized(
             #[inline(always)]
             || {
@@ -177,7 +176,7 @@ impl Picker for Sampler<'_> {
                     if count < span.len() {
                         let rng = self.key.stream(self.stream(column));
                         let drawn = |edge| arrays.prefetch(edge);
-                        uniform::distinct(span, rng, &mut scratch.taken, out, drawn);
+                        uniform::distinct(span, rng, &mut scratch.taken, out, drawn)?;
                         continue;
                     }
                     for (out, edge) in out.iter_mut().zip(span.range()) {
@@ -185,9 +184,9 @@ impl Picker for Sampler<'_> {
                         arrays.prefetch(edge);
                     }
                 }
+                Ok(true)
             },
-        );
-        true
+        )
     }
 
     fn prefetch(&self, span: Span, lines: usize) {
@@ -308,9 +307,9 @@ impl<'a> Sampler<'a> {
         let Group { span, fanout, .. } = group;
         let (sources, key, arrays) = (self.sources, self.key, out.arrays);
         if self.takes_all(group, span.len()) {
-            out.positions.extend(span.range());
+            memory::extend(out.positions, span.range(), |edge| edge)?;
         } else if !self.labor {
-            self.pick_uniform(group, scratch, out.positions, |edge| arrays.prefetch(edge));
+            self.pick_uniform(group, scratch, out.positions, |edge| arrays.prefetch(edge))?;
             if self.fanouts.len() == 1 {
                 out.prefetched = out.positions.len();
             }
@@ -325,7 +324,7 @@ impl<'a> Sampler<'a> {
                 key,
                 scratch,
                 out.positions
-            ));
+            ))?;
         }
         Ok(())
     }
@@ -337,8 +336,8 @@ impl<'a> Sampler<'a> {
         scratch: &mut Scratch,
         out: &mut Vec<usize>,
         drawn: impl Fn(usize),
-    ) {
-        let out = grow(out, group.fanout);
+    ) -> Result<()> {
+        let out = grow(out, group.fanout)?;
         match self.replace {
             true => uniform::repeated(group.span, group.rng(), out, drawn),
             false => uniform::distinct(group.span, group.rng(), &mut scratch.taken, out, drawn),

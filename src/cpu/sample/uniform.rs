@@ -8,6 +8,8 @@ use std::hint::select_unpredictable;
 
 use crate::cpu::csr::Span;
 use crate::cpu::rng::Rng;
+use crate::parallel::in_pieces;
+use crate::{Result, memory};
 
 /// Up to this many draws from a long row are told apart without a set in memory, whose stores would
 /// hold up the loads of the next draws.
@@ -19,10 +21,11 @@ pub(super) struct Bits(Vec<u64>);
 
 impl Bits {
     #[inline(always)]
-    pub(super) fn fit(&mut self, len: usize) {
+    pub(super) fn fit(&mut self, len: usize) -> Result<()> {
         if self.0.len() * 64 < len {
-            self.0 = vec![0; len.div_ceil(64).next_power_of_two()];
+            memory::resize(&mut self.0, len.div_ceil(64), 0)?;
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -50,7 +53,7 @@ pub(super) fn distinct(
     taken: &mut Bits,
     out: &mut [usize],
     drawn: impl Fn(usize),
-) {
+) -> Result<()> {
     let lasts = span.len() - out.len()..span.len();
     if span.len() <= 64 {
         // The set fits in a register.
@@ -62,7 +65,7 @@ pub(super) fn distinct(
             *out = span.start + offset;
             drawn(*out);
         }
-        return;
+        return Ok(());
     }
     if out.len() <= FEW {
         // The register rules out most repeats, and a search settles the rest.
@@ -76,24 +79,44 @@ pub(super) fn distinct(
             out[at] = edge;
             drawn(edge);
         }
-        return;
+        return Ok(());
     }
-    taken.fit(span.len());
-    for (out, last) in out.iter_mut().zip(lasts) {
-        let offset = rng.below(last + 1);
-        let offset = if taken.contains(offset) { last } else { offset };
-        taken.insert(offset);
-        *out = span.start + offset;
-        drawn(*out);
-    }
+    taken.fit(span.len())?;
+    in_pieces(
+        0..out.len(),
+        #[inline(always)]
+        |piece| {
+            for (last, out) in (lasts.start + piece.start..).zip(&mut out[piece]) {
+                let offset = rng.below(last + 1);
+                let offset = if taken.contains(offset) { last } else { offset };
+                taken.insert(offset);
+                *out = span.start + offset;
+                drawn(*out);
+            }
+            Ok(())
+        },
+    )?;
     taken.clear(span.start, out);
+    Ok(())
 }
 
 /// Fills `out` with independent draws.
 #[inline(always)]
-pub(super) fn repeated(span: Span, mut rng: Rng, out: &mut [usize], drawn: impl Fn(usize)) {
-    for out in out {
-        *out = span.start + rng.below(span.len());
-        drawn(*out);
-    }
+pub(super) fn repeated(
+    span: Span,
+    mut rng: Rng,
+    out: &mut [usize],
+    drawn: impl Fn(usize),
+) -> Result<()> {
+    in_pieces(
+        0..out.len(),
+        #[inline(always)]
+        |piece| {
+            for out in &mut out[piece] {
+                *out = span.start + rng.below(span.len());
+                drawn(*out);
+            }
+            Ok(())
+        },
+    )
 }

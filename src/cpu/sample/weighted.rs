@@ -11,10 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::uniform::Bits;
 use crate::cpu::column::{Column, ordered_bits};
 use crate::cpu::csr::Span;
+use crate::cpu::order;
 use crate::cpu::rng::Rng;
 use crate::cpu::simd::vectorized;
 use crate::error::error;
-use crate::{Result, parallel};
+use crate::parallel::{self, Pace, in_pieces};
+use crate::{Result, memory};
 
 /// Sums and quotients of weights in this range neither overflow nor lose precision.
 const ORDINARY: std::ops::RangeInclusive<f64> = 1e-280..=1e280;
@@ -41,7 +43,7 @@ pub(super) fn read(
     weights: &mut Vec<f64>,
     edge_id: &dyn Fn(usize) -> i64,
 ) -> Result<usize> {
-    column.read(span, weights);
+    column.read(span, weights)?;
     let is_valid = |weight: f64| (0.0..f64::INFINITY).contains(&weight);
     let (mut valid, mut positive) = (0, 0);
     for &weight in weights.iter() {
@@ -82,19 +84,26 @@ pub(super) fn eligible(span: Span, weights: &[f64]) -> impl Iterator<Item = (usi
 }
 
 /// Writes the running sums of valid weights, rescaled if their total is extreme.
-pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) {
-    fn run(weights: impl Iterator<Item = f64>, sums: &mut [f64]) -> f64 {
-        sums.iter_mut().zip(weights).fold(0.0, |total, (sum, weight)| {
-            *sum = total + weight;
-            *sum
-        })
+pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) -> Result<()> {
+    fn run(weights: &[f64], scaled: impl Fn(f64) -> f64, sums: &mut [f64]) -> Result<f64> {
+        let mut total = 0.0;
+        in_pieces(0..weights.len(), |piece| {
+            let pairs = sums[piece.clone()].iter_mut().zip(&weights[piece]);
+            total = pairs.fold(total, |total, (sum, &weight)| {
+                *sum = total + scaled(weight);
+                *sum
+            });
+            Ok(())
+        })?;
+        Ok(total)
     }
 
-    let total = run(weights.iter().copied(), sums);
+    let total = run(weights, |weight| weight, sums)?;
     if total > 0.0 && !ORDINARY.contains(&total) {
         let largest = weights.iter().copied().fold(0.0, f64::max);
-        run(weights.iter().map(|weight| weight / largest), sums);
+        run(weights, |weight| weight / largest, sums)?;
     }
+    Ok(())
 }
 
 /// Searches that run side by side, since each step of one waits for the step before.
@@ -119,10 +128,13 @@ fn draw(sums: &[f64], rng: &mut Rng) -> [usize; LANES] {
 }
 
 /// Fills `out` with independent draws.
-pub(super) fn repeated(span: Span, sums: &[f64], rng: &mut Rng, out: &mut [usize]) {
+pub(super) fn repeated(span: Span, sums: &[f64], rng: &mut Rng, out: &mut [usize]) -> Result<()> {
+    let mut pace = Pace::default();
     for out in out.chunks_mut(LANES) {
+        pace.advance(LANES)?;
         out.iter_mut().zip(draw(sums, rng)).for_each(|(out, offset)| *out = span.start + offset);
     }
+    Ok(())
 }
 
 /// Appends up to `count` distinct edges; returns how many are missing if repeats made it give up.
@@ -133,13 +145,14 @@ pub(super) fn redraw_repeats(
     rng: &mut Rng,
     taken: &mut Bits,
     out: &mut Vec<usize>,
-) -> usize {
+) -> Result<usize> {
     let before = out.len();
     // This many draws cost about as much as scoring the whole row.
     let mut patience = count + 16 + span.len() / 2;
     let mut found = 0;
-    taken.fit(span.len());
-    let picks = super::grow(out, count + LANES);
+    taken.fit(span.len())?;
+    let picks = super::grow(out, count + LANES)?;
+    let mut pace = Pace::default();
     while found < count && patience >= LANES {
         for offset in draw(sums, rng) {
             picks[found] = span.start + offset;
@@ -147,11 +160,12 @@ pub(super) fn redraw_repeats(
             taken.insert(offset);
         }
         patience -= LANES;
+        pace.advance(LANES)?;
     }
     taken.clear(span.start, &picks[..found]);
     let found = found.min(count);
     out.truncate(before + found);
-    count - found
+    Ok(count - found)
 }
 
 /// Appends the `count` eligible edges of lowest `number(edge) / weight`, by ascending edge.
@@ -162,17 +176,20 @@ pub(super) fn lowest_scores(
     mut number: impl FnMut(usize) -> f64,
     scores: &mut Vec<Score>,
     out: &mut Vec<usize>,
-) {
+) -> Result<()> {
     let ordinary = weights.iter().all(|weight| *weight == 0.0 || ORDINARY.contains(weight));
     scores.clear();
-    scores.extend(eligible(span, weights).map(|(edge, weight)| {
-        let number = number(edge);
-        Score::new(if ordinary { number / weight } else { number.ln() - weight.ln() }, edge)
-    }));
-    if count < scores.len() {
-        scores.select_nth_unstable(count);
-    }
+    memory::reserve(scores, span.len())?;
+    in_pieces(0..span.len(), |piece| {
+        let part = Span { start: span.start + piece.start, end: span.start + piece.end };
+        scores.extend(eligible(part, &weights[piece]).map(|(edge, weight)| {
+            let number = number(edge);
+            Score::new(if ordinary { number / weight } else { number.ln() - weight.ln() }, edge)
+        }));
+        Ok(())
+    })?;
+    order::least_first(scores, count)?;
     let before = out.len();
-    out.extend(scores.iter().take(count).map(|score| score.edge));
-    out[before..].sort_unstable();
+    memory::extend(out, 0..count.min(scores.len()), |at| scores[at].edge)?;
+    order::sort(&mut out[before..])
 }
