@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 import torch.distributed as dist
 from helpers import assert_same, fails
+from processes import in_fork
 from ranks import TIMEOUT, die, freeze, on_ranks, small_graph
 
 import graphbolt as gb
@@ -235,3 +236,19 @@ def test_the_worlds_timeout_holds_by_default(world):
 
     threading.Thread(target=sample, daemon=True).start()
     assert raised.wait(TIMEOUT.total_seconds()), "it waits past init_process_group's timeout"
+
+
+@on_ranks(2)
+def test_a_forked_child_is_refused_and_the_parent_goes_on(world):
+    parts = world.partitioned(small_graph())
+    batches = iter(gb.NodeLoader(parts, None, [3], batch_size=20))
+    next(batches)
+
+    def child():
+        for call in (lambda: list(batches), lambda: parts.fetch([0])):
+            with fails(RuntimeError, "forked child"):
+                call()
+
+    in_fork(child)
+    assert len(list(batches)) == 2
+    assert_still_works(parts)

@@ -274,6 +274,20 @@ def test_a_forked_child_gets_the_same_batches(kind):
     assert in_fork(lambda: edges_of(loader)) == expected
 
 
+@both_loaders
+@pytest.mark.parametrize("taken", [1, 9])
+def test_a_forked_child_goes_on_with_an_inherited_loop(kind, taken):
+    loader = loader_of(kind, random_graph(), shuffle=True, seed=0)
+    expected = edges_of(loader)[taken:]
+    loader.set_epoch(0)
+    batches = iter(loader)
+    for _ in range(taken):
+        next(batches)
+    assert in_fork(lambda: edges_of(batches)) == expected
+    assert in_fork(batches.close) is None
+    assert edges_of(batches) == expected
+
+
 def test_a_program_can_end_in_the_middle_of_an_epoch():
     code = """
         import graphbolt as gb
