@@ -6,8 +6,10 @@
 
 use super::csr::Span;
 use super::id::{Id, Ids};
+use super::order::sort;
 use super::simd::prefetch_run;
-use crate::{Result, memory, parallel};
+use crate::parallel::{self, Pace, in_pieces};
+use crate::{Result, memory};
 
 /// Rows per task.
 const CHUNK: usize = 128;
@@ -71,30 +73,37 @@ fn find<O: Id, I: Id>(indptr: &[O], indices: &[I], lists: &[Pairs<'_>]) -> Resul
     let mut pairs = Vec::new();
     for &Pairs { sources, destinations, .. } in lists {
         memory::reserve(&mut pairs, sources.len())?;
-        let listed = (0..sources.len().min(destinations.len()))
-            .map(|at| (destinations.get(at) as usize, sources.get(at) as usize));
-        pairs.extend(listed.filter(|pair| pair.0 < indptr.len() - 1));
+        in_pieces(0..sources.len().min(destinations.len()), |piece| {
+            let listed = piece.map(|at| (destinations.get(at) as usize, sources.get(at) as usize));
+            pairs.extend(listed.filter(|pair| pair.0 < indptr.len() - 1));
+            Ok(())
+        })?;
     }
-    pairs.sort_unstable();
-    let mut rows = Vec::new();
+    sort(&mut pairs)?;
+    let (mut rows, mut pace) = (Vec::new(), Pace::default());
     memory::reserve(&mut rows, pairs.chunk_by(|a, b| a.0 == b.0).count())?;
     for pairs in pairs.chunk_by(|a, b| a.0 == b.0) {
+        pace.advance(pairs.len())?;
         rows.push((Span::of(indptr, pairs[0].0, indices.len())?, pairs));
     }
 
-    let mut found = vec![Vec::new(); rows.len().div_ceil(CHUNK)];
+    let mut found = memory::filled(rows.len().div_ceil(CHUNK), Vec::new())?;
     parallel::for_each(rows.chunks(CHUNK).zip(&mut found), |(rows, found)| {
-        let mut filter = [false; FILTER];
+        let (mut filter, mut pace) = ([false; FILTER], Pace::default());
         for (at, &(span, pairs)) in rows.iter().enumerate() {
             rows.get(at + 2).inspect(|row| prefetch_run(indices, row.0.start, row.0.len(), 16));
             pairs.iter().for_each(|pair| filter[pair.1 % FILTER] = true);
-            for (position, source) in span.range().zip(&indices[span.range()]) {
-                if filter[source.index() % FILTER]
-                    && pairs.binary_search_by_key(&source.index(), |pair| pair.1).is_ok()
-                {
-                    memory::push(found, position)?;
+            pace.advance(span.len())?;
+            in_pieces(span.range(), |piece| {
+                for (position, source) in piece.clone().zip(&indices[piece]) {
+                    if filter[source.index() % FILTER]
+                        && pairs.binary_search_by_key(&source.index(), |pair| pair.1).is_ok()
+                    {
+                        memory::push(found, position)?;
+                    }
                 }
-            }
+                Ok(())
+            })?;
             pairs.iter().for_each(|pair| filter[pair.1 % FILTER] = false);
         }
         Ok(())
@@ -143,25 +152,28 @@ impl Holes {
         lists: &[Pairs<'_>],
     ) -> Result<Vec<(usize, usize)>> {
         // Each row is read once, however many seeds name it. A pair's edges are then one run.
-        let mut found = find(indptr, indices, lists)?;
-        let key = |position: &usize| (indices[*position].index(), *position);
-        found.sort_unstable_by_key(key);
-        let mut own = Vec::new();
+        let (positions, mut found) = (find(indptr, indices, lists)?, Vec::new());
+        let with_source = |at: usize| (indices[positions[at]].index(), positions[at]);
+        memory::extend(&mut found, 0..positions.len(), with_source)?;
+        sort(&mut found)?;
+        let (mut own, mut pace) = (Vec::new(), Pace::default());
         for &Pairs { sources, destinations, seeds } in lists {
             let Some(seeds) = seeds else { continue };
             for at in 0..seeds.len() {
                 let span = Span::of(indptr, destinations.get(at) as usize, indices.len())?;
                 let [start, end] = [span.start, span.end].map(|position| {
-                    found.partition_point(|it| key(it) < (sources.get(at) as usize, position))
+                    found.partition_point(|&it| it < (sources.get(at) as usize, position))
                 });
+                pace.advance(1)?;
                 if start < end {
-                    let holes = found[start..end].iter().chain(self.within(span));
+                    let holes = found[start..end].iter().map(|it| &it.1).chain(self.within(span));
+                    pace.advance(holes.size_hint().0)?;
                     memory::reserve(&mut own, holes.size_hint().0)?;
                     own.extend(holes.map(|&position| (seeds.get(at) as usize, position)));
                 }
             }
         }
-        own.sort_unstable();
+        sort(&mut own)?;
         own.dedup();
         Ok(own)
     }

@@ -14,7 +14,7 @@ use super::rng::Key;
 use super::rows::{Plan, Taken};
 use super::sample::{ALL, HubWeights, Sampler, TimeFilter};
 use crate::Result;
-use crate::memory::Buffer;
+use crate::memory::{self, Buffer};
 use crate::parallel::{self, carve};
 
 /// The in-edges of one edge type.
@@ -192,6 +192,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         };
         let (mut met, mut edges) = (vec![counts(&nodes)], Vec::new());
         for hop in 0..count {
+            parallel::check_interrupt()?;
             let range = |node_type: usize| match (frontier, hop) {
                 (Frontier::New, 1..) => met[hop - 1][node_type]..met[hop][node_type],
                 _ => 0..met[hop][node_type],
@@ -204,8 +205,8 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                 places: None,
             });
             let sampled = sample(hop, &rows.collect::<Vec<_>>(), &mut nodes)?;
-            met.push(counts(&nodes));
-            edges.push(sampled);
+            memory::push(&mut met, counts(&nodes))?;
+            memory::push(&mut edges, sampled)?;
         }
         let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(Met::finish).unzip();
         Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), met, edges })

@@ -7,6 +7,7 @@ use super::rows::{Plan, Taken};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::Buffer;
+use crate::parallel::{in_pieces, zip_chunks};
 
 pub(crate) enum Met<I> {
     /// The seeds share their neighbours.
@@ -89,20 +90,28 @@ impl<I: Id> Met<I> {
         };
         let mut labels = Buffer::<i64>::new(taken.indices.len())?;
         csr::expand_into(&taken.indptr, &mut labels, |row| owners.get(row) << bits)?;
-        labels.iter_mut().zip(&*taken.indices).for_each(|(key, node)| *key |= node.wide());
+        zip_chunks(&taken.indices, &mut labels, |_, nodes, keys| {
+            keys.iter_mut().zip(nodes).for_each(|(key, node)| *key |= node.wide());
+            Ok(())
+        })?;
         keys.relabel(&mut labels)?;
         let (known, keys) = (nodes.len(), keys.unique());
         I::ensure_holds(keys.len(), "sampled nodes")?;
-        taken.indices.iter_mut().zip(&*labels).for_each(|(out, at)| *out = I::of(at.index()));
+        zip_chunks(&labels, &mut taken.indices, |_, labels, out| {
+            out.iter_mut().zip(labels).for_each(|(out, at)| *out = I::of(at.index()));
+            Ok(())
+        })?;
 
         nodes.resize(keys.len())?;
         seeds.resize(keys.len())?;
-        for ((key, node), seed) in
-            keys[known..].iter().zip(&mut nodes[known..]).zip(&mut seeds[known..])
-        {
-            (*node, *seed) = (I::of(key.index() & ((1 << bits) - 1)), I::of(key.index() >> bits));
-        }
-        Ok(())
+        in_pieces(known..keys.len(), |piece| {
+            let out = nodes[piece.clone()].iter_mut().zip(&mut seeds[piece.clone()]);
+            for (key, (node, seed)) in keys[piece].iter().zip(out) {
+                (*node, *seed) =
+                    (I::of(key.index() & ((1 << bits) - 1)), I::of(key.index() >> bits));
+            }
+            Ok(())
+        })
     }
 
     /// The nodes and, if they are disjoint, their seeds.

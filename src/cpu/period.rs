@@ -6,11 +6,12 @@ use std::hint::select_unpredictable;
 use super::csr::{self, Span};
 use super::holes::RowHoles;
 use super::id::{Id, Ids};
+use super::order::sort;
 use super::rows::Row;
 use super::simd::prefetch;
 use crate::Result;
-use crate::memory::Buffer;
-use crate::parallel::{self, carve};
+use crate::memory::{self, Buffer};
+use crate::parallel::{self, Pace, carve};
 
 /// Searches that take turns, so that their cache misses overlap.
 const LANES: usize = 64;
@@ -92,7 +93,11 @@ pub(crate) fn order_by_time<O: Id>(indptr: &[O], times: &[i64]) -> Result<Option
 
     csr::validate(indptr, times.len())?;
     let span = |ends: &[O]| ends[0].index()..ends[ends.len() - 1].index();
-    if indptr.windows(2).all(|ends| times[span(ends)].is_sorted()) {
+    let (mut rows, mut pace) = (indptr.windows(2).peekable(), Pace::default());
+    while let Some(ends) = rows.next_if(|ends| times[span(ends)].is_sorted()) {
+        pace.advance(span(ends).len() + 1)?;
+    }
+    if rows.peek().is_none() {
         return Ok(None);
     }
     let mut order = Buffer::<O>::new(times.len())?;
@@ -102,10 +107,12 @@ pub(crate) fn order_by_time<O: Id>(indptr: &[O], times: &[i64]) -> Result<Option
         (offsets, carve(&mut rest, span(offsets).len()))
     });
     parallel::for_each_with(tasks, |row: &mut Vec<(i64, usize)>, (offsets, mut order)| {
+        let mut pace = Pace::default();
         for ends in offsets.windows(2) {
+            pace.advance(span(ends).len())?;
             row.clear();
-            row.extend(span(ends).map(|at| (times[at], at)));
-            row.sort_unstable();
+            memory::extend(row, span(ends), |at| (times[at], at))?;
+            sort(row)?;
             let out = carve(&mut order, row.len());
             out.iter_mut().zip(&*row).for_each(|(out, edge)| *out = O::of(edge.1));
         }

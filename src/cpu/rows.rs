@@ -26,7 +26,9 @@ const LONG_TASK: usize = 16 * PIECE;
 /// Decides which entries of a row are taken. `column` is the row's place in the list.
 pub(crate) trait Picker: Sync {
     /// Cuts down the rows that are listed from `first` on, before anything else sees them.
-    fn narrow(&self, _first: usize, _rows: &mut [Row]) {}
+    fn narrow(&self, _first: usize, _rows: &mut [Row]) -> Result<()> {
+        Ok(())
+    }
 
     fn count(&self, column: usize, span: Span) -> Result<usize>;
 
@@ -147,7 +149,7 @@ impl<'a> Plan<'a> {
         parallel::for_each(tasks, |(task, (rows, totals))| {
             let first = task * 8 * CHUNK;
             with_ids!(|indptr, listed| locate(indptr, entries, name, listed, first, rows))?;
-            picker.narrow(first, rows);
+            picker.narrow(first, rows)?;
             count(picker, first, rows)?;
             for (total, rows) in totals.iter_mut().zip(rows.chunks(CHUNK)) {
                 *total = rows.iter().fold(0, |sum, row| row.count.saturating_add(sum));

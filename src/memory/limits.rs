@@ -20,6 +20,8 @@ const CHECKED_FROM: usize = 1 << 30;
 const HEADROOM: usize = 8 << 20;
 /// How many bytes a thread allocates between two looks at that.
 const LOOK_EVERY: usize = 256 << 10;
+/// About what goes with each allocation in small ones, such as the tensor that it becomes.
+const OVERHEAD: usize = 512;
 
 thread_local!(static SINCE_LOOK: Cell<usize> = const { Cell::new(0) });
 
@@ -41,7 +43,7 @@ pub(super) fn granted<T, E>(mut request: impl FnMut() -> Result<T, E>) -> Option
 /// Follows an allocation of `bytes`, and fails if too little is left.
 pub(super) fn ensure_headroom(bytes: usize) -> Result<()> {
     let total = SINCE_LOOK.with(|since| {
-        let total = since.get().saturating_add(bytes);
+        let total = since.get().saturating_add(bytes).saturating_add(OVERHEAD);
         since.set(if total < LOOK_EVERY { total } else { 0 });
         total
     });

@@ -28,8 +28,6 @@ const MOST_POOL_BYTES: usize = 2 << 30;
 /// Building a graph or an index reuses a size a few times, and a loader for ever.
 const REGRETS_BEFORE_GROWING: usize = 8;
 const POOL_BLOCKS: usize = 64;
-/// About what torch allocates for a tensor besides its values.
-const TENSOR_BYTES: usize = 512;
 
 struct Pool {
     /// Oldest first.
@@ -209,7 +207,7 @@ impl<T: Pod> Buffer<T> {
     /// The memory and how many of its bytes are in use: at least a third, unless it is tiny.
     pub(crate) fn into_block(self) -> Result<(Block, usize)> {
         let bytes = self.len * size_of::<T>();
-        ensure_headroom(TENSOR_BYTES)?;
+        ensure_headroom(0)?; // For the tensor.
         let wasteful = self.block.bytes().len() > 3 * bytes + 1024;
         Ok((if wasteful { Self::copy_of(&self)?.block } else { self.block }, bytes))
     }

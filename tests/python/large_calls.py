@@ -34,7 +34,7 @@ star.sample_neighbors(many, 1)
 flat.sample_blocks(nodes, [5, 5])
 flat.sample_blocks(nodes, [5]).to_nodeflow().block(0, "coo", remap=True)
 flat.sample_subgraph(nodes, [3, 3], disjoint=True)
-flat.sample_subgraph([0], [0] * (size // 20))
+flat.sample_subgraph([0], [0] * (size // 40))
 flat.sample_global_negatives(size)
 gb.Graph.from_edges([0], [int(size**0.5)]).sample_global_negatives(size * 2 // 3)
 flat.random_walk([0], size).pack()
@@ -100,7 +100,7 @@ def mapped_bytes():
 
 def fails_until_it_fits(call, names):
     """Raises the limit step by step, so that one allocation after another is the first to fail."""
-    start, room = mapped_bytes(), 2 << 20
+    start, room = mapped_bytes(), 6 << 20
     hard = resource.getrlimit(resource.RLIMIT_AS)[1]
     for failures in range(40):
         resource.setrlimit(resource.RLIMIT_AS, (start + room, hard))

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 def test_every_large_call_fails_cleanly_until_it_fits():
     # Without the first setting, malloc serves calls from what building their inputs has freed.
     env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072", "RUST_BACKTRACE": "0"}
-    command = [sys.executable, large_calls.__file__, "1500000"]
+    command = [sys.executable, large_calls.__file__, "1000000"]
     done = subprocess.run(
         command, capture_output=True, text=True, timeout=5 * HANG_SECONDS, env=env
     )

@@ -98,9 +98,10 @@ impl Sampler<'_> {
         }
         let before = out.len();
         self.pick_uniform(Group { span, ..group }, scratch, out, |_| ())?;
-        in_pieces(before..out.len(), |piece| {
-            out[piece].iter_mut().for_each(|pick| *pick = holes::step_over(holes, *pick));
-            Ok(())
+        let mut pace = Pace::default();
+        out[before..].iter_mut().try_for_each(|pick| {
+            *pick = holes::step_over(holes, *pick);
+            pace.advance(holes.len())
         })
     }
 

@@ -22,7 +22,7 @@ use super::rng::{Key, Rng};
 use super::rows::{Picker, Picks, Row};
 use super::simd::{prefetch_run, vectorized};
 use crate::error::{ensure, error};
-use crate::parallel::carve;
+use crate::parallel::{Pace, carve};
 use crate::{Result, memory};
 
 /// The fanout that takes each eligible edge once.
@@ -98,17 +98,20 @@ fn grow(out: &mut Vec<usize>, count: usize) -> Result<&mut [usize]> {
 }
 
 impl Picker for Sampler<'_> {
-    fn narrow(&self, first: usize, rows: &mut [Row]) {
+    fn narrow(&self, first: usize, rows: &mut [Row]) -> Result<()> {
         match (self.period, &self.time) {
             (None, _) => {}
             (Some(period), None) => period.narrow(first, rows, self.holes),
             (Some(period), Some(_)) => {
                 Period { latest: ALL, ..period }.narrow(first, rows, None);
+                let mut pace = Pace::default();
                 for (column, row) in (first..).zip(rows) {
+                    pace.advance(row.span.len())?;
                     row.span = self.last_eligible(column, row.span, period.latest);
                 }
             }
         }
+        Ok(())
     }
 
     fn count(&self, column: usize, span: Span) -> Result<usize> {
