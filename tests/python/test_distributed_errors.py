@@ -82,7 +82,7 @@ def test_a_bad_seed_on_one_rank_raises_on_all(world):
         ([0, 60], r"\[1\] = 60 is out of range"),
         ([-1], r"\[0\] = -1 is out of range"),
         ([0.5], "seeds|nodes"),
-        ([[0]], "seeds|nodes"),
+        ([[0, 1]], "seeds|nodes"),
         (["a"], "seeds|nodes"),
     ]
     for call in calls:
