@@ -88,7 +88,7 @@ def test_numpy_fanouts():
 
 
 def test_an_edge_index_object_and_its_rows():
-    pyg = pytest.importorskip("torch_geometric", exc_type=Exception)
+    pyg = pytest.importorskip("pyg_support").pyg
     edges = pyg.EdgeIndex(torch.tensor([[0, 1], [1, 2]]))
     graph = gb.Graph.from_edges(edges[0], edges[1], num_nodes=9)
     assert graph.sample_neighbors(edges[1], 5, exclude=edges[:, :1]).edge_ids.tolist() == [1]
