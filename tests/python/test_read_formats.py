@@ -151,14 +151,18 @@ def test_refused_parquet(table, columns, options, message):
         table({"a": [0, 1, 2, 3], "b": [0, 1, 2, 3]} | columns, **options)
 
 
-def test_missing_weight_without_weights_warns(table):
-    with pytest.warns(UserWarning, match="missing_weight= has no effect"):
-        assert pairs(table({"a": [0], "b": [1]}, missing_weight=1)) == [(0, 1)]
+def test_missing_weight_without_weights_is_refused(table, matrix):
+    with pytest.raises(ValueError, match="missing_weight= has no effect"):
+        table({"a": [0], "b": [1]}, missing_weight=1)
+    with pytest.raises(ValueError, match="missing_weight= does not apply"):
+        matrix("coordinate pattern general", "2 2 1\n2 1\n", missing_weight=1)
 
 
-def test_a_parquet_column_that_may_be_a_label_warns(table):
-    with pytest.warns(UserWarning, match="from 'a' to 'target'"):
-        assert pairs(table({"a": [0], "b": [2], "target": [1]})) == [(0, 1)]
+def test_a_parquet_column_that_may_be_a_label_is_refused(table):
+    columns = {"a": [0], "b": [2], "target": [1]}
+    with pytest.raises(ValueError, match="pass src= and dst="):
+        table(columns)
+    assert pairs(table(columns, src="a", dst="b")) == [(0, 2)]
 
 
 def real(name):

@@ -82,7 +82,7 @@ def test_untidy_files(read, content):
 @pytest.mark.parametrize(
     ("content", "options", "expected"),
     [
-        ("NA,null\nnull,nan\n", {}, [("NA", "null"), ("null", "nan")]),
+        ("NA,null\nnull,nan\n", {"nodes": "text"}, [("NA", "null"), ("null", "nan")]),
         ("source,target\na,b\n", {}, [("a", "b")]),
         ("People\nsource,target\na,b\n", {}, [("a", "b")]),
         ("x,y,w\na,b,1\n", {}, [("a", "b")]),
@@ -172,13 +172,11 @@ def test_against_the_csv_module(read, kind):
     assert graph.node_names.tolist() == (met if kind == "text" else sorted(met))
 
 
-@pytest.mark.parametrize(
-    ("header", "ends", "expected"),
-    [("user,item,target", "'user' to 'target'", (5, 1)), ("u,v,source", "'source' to 'v'", (1, 7))],
-)
-def test_a_lone_name_that_may_be_a_labels_warns(read, header, ends, expected):
-    with pytest.warns(UserWarning, match=f"from {ends}.*pass src= and dst="):
-        assert pairs(read(f"{header}\n5,7,1\n")) == [expected]
+@pytest.mark.parametrize("header", ["user,item,target", "u,v,source"])
+def test_a_lone_name_that_may_be_a_labels_is_refused(read, header):
+    with pytest.raises(ValueError, match="pass src= and dst="):
+        read(f"{header}\n5,7,1\n")
+    assert pairs(read(f"{header}\n5,7,1\n", src=0, dst=1)) == [(5, 7)]
 
 
 @pytest.mark.filterwarnings("error")
@@ -207,10 +205,11 @@ def test_a_field_beyond_the_limit_is_called_too_long(read):
         rows.csv.field_size_limit(rows.LONGEST_FIELD)
 
 
-def test_missing_weight_without_weights_warns(read):
-    with pytest.warns(UserWarning, match="missing_weight= has no effect") as caught:
-        assert read("0,1,5\n", missing_weight=1).edge_attributes == {}
-    assert caught[0].filename == __file__
+def test_missing_weight_without_weights_is_refused(read):
+    with pytest.raises(ValueError, match=r"missing_weight= has no effect.*with weight="):
+        read("0,1,\n1,2,5\n", missing_weight=1)
+    graph = read("0,1,\n1,2,5\n", missing_weight=1, weight=2)
+    assert graph.edge_attributes["weight"].tolist() == [1, 5]
 
 
 @pytest.mark.filterwarnings("error")

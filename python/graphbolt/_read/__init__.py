@@ -2,6 +2,7 @@
 
 ``source`` opens the file. ``text``, ``matrix_market`` and ``parquet`` each cut one format into
 batches of columns, ``nodes`` and ``values`` give those their meaning, and ``build`` joins them.
+``lookalikes``, ``bipartite`` and ``direction`` check that the result is the graph that was meant.
 """
 
 import os
@@ -24,7 +25,7 @@ def read_edges(
     weight: str | int | None = None,
     time: str | int | None = None,
     missing_weight: float | None = None,
-    undirected: bool = False,
+    undirected: bool | None = None,
     nodes: Literal["ids", "numbers", "text"] | None = None,
     num_nodes: int | None = None,
     dtype: torch.dtype = torch.int64,
@@ -47,10 +48,12 @@ def read_edges(
         weight, time: A column to keep as the edge attribute of that name. Weights are float64.
             Times are int64, or float64 if one has a fraction; ISO dates become Unix seconds.
         missing_weight: The weight of a row that has none. By default such a row is an error.
-        undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
+        undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``. By
+            default they are added if the file says that it is undirected, and lacks them.
         nodes: ``"ids"`` keeps the file's integers as ids, ``"numbers"`` renumbers them in
             ascending order, and ``"text"`` numbers names as they first appear. By default integers
             are kept if they start at 0 and at least half of those up to the greatest are used.
+            Giving it also says that the two columns name the same nodes.
         num_nodes: The number of nodes, isolated ones included. It implies ``nodes="ids"``.
         dtype: The width of the ids, ``torch.int64`` or ``torch.int32``.
         header: Whether the first row names the columns. By default the rows decide.
@@ -74,7 +77,7 @@ def read_edges(
         weight=weight,
         time=time,
         missing_weight=missing_weight,
-        undirected=bool(undirected),
+        undirected=None if undirected is None else bool(undirected),
         nodes=nodes,
         num_nodes=num_nodes,
         dtype=dtype,

@@ -1,7 +1,6 @@
 """Picks the format by content, gathers its batches and builds the graph."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -13,6 +12,8 @@ import torch
 from graphbolt._dates import Seconds
 from graphbolt._graph import Graph
 from graphbolt._read.batch import Batch, Column
+from graphbolt._read.bipartite import check_one_kind
+from graphbolt._read.direction import needs_reverses
 from graphbolt._read.integers import NamesAreText
 from graphbolt._read.matrix_market import BANNER, MatrixMarket
 from graphbolt._read.nodes import Ends, IntegerNodes, TextNodes
@@ -25,12 +26,15 @@ from graphbolt._read.values import Times, weights
 
 
 def read(path: str, options: Options) -> Graph:
-    undirected = options.undirected
+    undirected = bool(options.undirected)
     with open_source(path, options.progress) as source:
         # PAR1 is also a gene, so the byte after it must be the start of Parquet's own encoding.
         if source.start.startswith(b"PAR1\x15"):
             with ExitStack() as stack:
-                ends, attributes = _parquet(ParquetFile(source, options, stack), options)
+                table = ParquetFile(source, options, stack)
+                ends, attributes = _parquet(table, options)
+            if options.infers_nodes:
+                check_one_kind(ends, table.end_names, [])
         else:
             blocks = source.blocks(options.encoding)
             first = next(blocks, Block(1, "\n"))
@@ -46,13 +50,10 @@ def read(path: str, options: Options) -> Graph:
                     1,
                 )
             else:
-                ends, attributes = _text(source, blocks, options)
-    if options.missing_weight is not None and "weight" not in attributes:
-        warnings.warn(
-            "missing_weight= has no effect, since no weights are read; name their column with "
-            "weight=",
-            stacklevel=3,
-        )
+                file, ends, attributes = _text(source, blocks, options)
+                file.check_edges(ends)
+                if options.undirected is None:
+                    undirected = needs_reverses(ends, file.remarks)
     pa.default_memory_pool().release_unused()
     return Graph.from_edges(
         ends.src,
@@ -73,20 +74,22 @@ def _parquet(file: ParquetFile, options: Options) -> tuple[Ends, dict[str, Any]]
     return _gather(file.batches(), TextNodes(options), options)
 
 
-def _text(source: Source, blocks: Iterator[Block], options: Options) -> tuple[Ends, dict[str, Any]]:
+def _text(
+    source: Source, blocks: Iterator[Block], options: Options
+) -> tuple[TextFile, Ends, dict[str, Any]]:
     file = TextFile(blocks, options)
     if numerals := not _as_text(file, options):
         try:
-            return _gather(file.batches(), IntegerNodes(options), options)
+            return file, *_gather(file.batches(), IntegerNodes(options), options)
         except NamesAreText:
             file = TextFile(source.blocks(options.encoding), options)
     ends, attributes = _gather(file.batches(), TextNodes(options, numerals), options)
     file.check_first_row(ends.src, ends.dst, ends.names)
-    return ends, attributes
+    return file, ends, attributes
 
 
 def _as_text(file: TextFile | ParquetFile, options: Options) -> bool:
-    if options.nodes is None and options.num_nodes is None:
+    if options.infers_nodes:
         return file.has_text_nodes
     return options.nodes == "text"
 
@@ -94,6 +97,7 @@ def _as_text(file: TextFile | ParquetFile, options: Options) -> bool:
 def _gather(
     batches: Iterator[Batch], nodes: IntegerNodes | TextNodes, options: Options
 ) -> tuple[Ends, dict[str, Any]]:
+    options.refuse_unused_missing_weight()
     weight, times = Column(np.float64), Times(options.decimal)
     for batch in batches:
         nodes.add(batch)

@@ -1,7 +1,6 @@
 """Finds the columns that were asked for, and the two ends of an edge if they were not."""
 
 import re
-import warnings
 
 from graphbolt._read.options import Options
 from graphbolt._read.problem import Problem, shown
@@ -18,26 +17,44 @@ END_WORDS = {
     "dst": {"dst", "dest", "destination", "target", "tgt", "to", "receiver", "recipient"},
 }
 ROW_NUMBER = re.compile(
-    r"|id|idx|index|no|edge|eid|unnamed0|(row|line|record|edge)(id|idx|index|no|nr|num|number)"
+    r"|id|idx|index|no|key|edge|eid|unnamed0|indexlevel\d+"
+    r"|(row|line|record|edge)(id|idx|index|no|nr|num|number)"
 )
 # A name with one of these words describes an edge or an end, as ``from_date`` does.
 ATTRIBUTE = re.compile(
     r"weight|amount|time|timestamp|ts|date|datetime|year|at|created|updated|valid"
     r"|type|port|relation|rel|predicate"
 )
+# These describe an edge only as a whole name: ``label`` does, but ``user_label`` may be a node.
+VALUE = re.compile(r"rating|stars|score|sign|count|value|label|distance|cost|relationship")
 NUMBERED = re.compile(r"(node|vertex|id|nodeid|user|name)1")
 
 
 def _plain(name: str) -> str:
+    # Neo4j's :START_ID(Person) ends in the kind of node.
+    name = re.sub(r".*(:(?:START|END)_ID)\(.*\)", r"\1", name)
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _words(name: str) -> set[str]:
+def words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
-def _is_no_node(name: str) -> bool:
-    return bool(ROW_NUMBER.fullmatch(_plain(name))) or any(map(ATTRIBUTE.fullmatch, _words(name)))
+def is_no_node(name: str) -> bool:
+    """Whether this is the name of a row number, or of something that describes an edge."""
+    if ROW_NUMBER.fullmatch(_plain(name)) or VALUE.fullmatch(_plain(name)):
+        return True
+    return any(map(ATTRIBUTE.fullmatch, words(name)))
+
+
+def _starts_as_triple(names: list[str]) -> bool:
+    """Whether a letter in front stands for a relation or a time, as in ``h,r,t`` and ``t,i,j``."""
+    letters = ",".join(map(_plain, names[:3]))
+    return bool(re.fullmatch(r"[^,]*,[rp],[to]|t,(i,j|u,v)", letters))
+
+
+def _suggests(role: str, name: str) -> bool:
+    return bool(END_WORDS[role] & words(name)) and not is_no_node(name)
 
 
 def _known_ends(names: list[str]) -> dict[str, list[int]]:
@@ -45,12 +62,18 @@ def _known_ends(names: list[str]) -> dict[str, list[int]]:
     known = named_ends(names)
     if all(known.values()):
         return known
-    worded = {
-        role: known[role]
-        or [at for at, name in enumerate(names) if words & _words(name) and not _is_no_node(name)]
-        for role, words in END_WORDS.items()
-    }
+    worded = {}
+    for role, exact in known.items():
+        found = [at for at, name in enumerate(names) if _suggests(role, name)]
+        if exact and min(exact) > 1:
+            # In "from_user,to_user,target" the exact name may be a label's.
+            exact = [at for at in found if at < 2] + exact
+        worded[role] = exact or found
     return numbered_ends(names) or worded
+
+
+def has_named_ends(names: list[str]) -> bool:
+    return all(_known_ends(names).values())
 
 
 def _unclear(names: list[str], width: int, line: int | None) -> Problem:
@@ -102,7 +125,7 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             )
 
     known = _known_ends(names)
-    unsure, may_be_label = width < 2, False
+    unsure = width < 2
     for default, role in enumerate(("src", "dst")):
         if role in chosen:
             continue
@@ -111,27 +134,21 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             # In "user,item,target" the name may be a label's, unless item has another role.
             other = "dst" if role == "src" else "src"
             if other not in options.columns and not known[other] and chosen[role] > 1:
-                may_be_label = default not in chosen.values()
+                unsure |= default not in chosen.values()
             # In "u,v,price_from,price_to" the first two have as good a claim.
             if not named_ends(names)[role] and not numbered_ends(names):
                 taken = {*chosen.values(), *known["src"], *known["dst"]}
-                unsure |= not taken & {0, 1} and not any(map(_is_no_node, names[:2]))
+                unsure |= not taken & {0, 1} and not any(map(is_no_node, names[:2]))
         else:
             chosen[role] = default
             unsure |= bool(known[role]) and default not in known[role]
             if names and width > 2:
-                unsure |= any(map(_is_no_node, names[:2]))
+                unsure |= any(map(is_no_node, names[:2])) or _starts_as_triple(names)
         unsure |= list(chosen.values()).count(chosen[role]) > 1
     if unsure:
         raise _unclear(names, width, line)
     if chosen["src"] == chosen["dst"]:
         raise Problem(f"src and dst are both column {chosen['src']}; pass two columns", line)
-    if may_be_label:
-        warnings.warn(
-            f"of the columns {shown(names)}, the edges are read from {names[chosen['src']]!r} to "
-            f"{names[chosen['dst']]!r}, though one may be a label; pass src= and dst= to be sure",
-            stacklevel=2,
-        )
     return chosen
 
 

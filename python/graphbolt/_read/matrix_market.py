@@ -28,6 +28,8 @@ class MatrixMarket:
         self._valued, self.symmetry = _kind(banner[2], line)
         if options.weight is not None and not (self._valued and options.weight in (2, "weight")):
             raise Problem("a matrix's values, if it has any, are the weights; drop weight=", line)
+        if not self._valued:
+            options.refuse(("missing_weight",), "Matrix Market pattern")
 
         size = next(Records(self._head.sample, iter(()), " ", "%"), Row(line, []))
         if not re.fullmatch(r"\d{1,18} \d{1,18} \d{1,18}", " ".join(size.fields), re.ASCII):

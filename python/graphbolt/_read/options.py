@@ -18,7 +18,7 @@ class Options:
     weight: str | int | None
     time: str | int | None
     missing_weight: float | None
-    undirected: bool
+    undirected: bool | None
     nodes: str | None
     num_nodes: int | None
     dtype: torch.dtype
@@ -91,6 +91,18 @@ class Options:
     @property
     def named(self) -> list[str]:
         return [column for column in self.columns.values() if isinstance(column, str)]
+
+    @property
+    def infers_nodes(self) -> bool:
+        """Whether the caller left it to the file to show what the names mean."""
+        return self.nodes is None and self.num_nodes is None
+
+    def refuse_unused_missing_weight(self) -> None:
+        if self.missing_weight is not None and self.weight is None:
+            raise Problem(
+                "missing_weight= has no effect, since no weights are read; name their column with "
+                "weight=, or drop missing_weight="
+            )
 
     def refuse(self, names: tuple[str, ...], kind: str) -> None:
         """Raises if an option that means nothing to this kind of file was given."""

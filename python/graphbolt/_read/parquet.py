@@ -1,14 +1,16 @@
 """Parquet, whose columns have names and types of their own."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from graphbolt._read.batch import Batch
-from graphbolt._read.columns import check_guess, choose
+from graphbolt._read.columns import check_guess, choose, has_named_ends, is_no_node
 from graphbolt._read.options import TEXT_ONLY, Options
 from graphbolt._read.problem import Problem
 from graphbolt._read.source import Source
@@ -26,15 +28,24 @@ class ParquetFile:
             file.writelines(source.pieces())
         with _reported():
             self._file = pyarrow.parquet.ParquetFile(
-                file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                file,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Spark's timestamps. As nanoseconds, those after 2262 would wrap into the past.
+                coerce_int96_timestamp_unit="us",
             )
             schema = self._file.schema_arrow
+        stored = schema.names
+        schema, options = _index_first(schema, options)
         chosen = choose(options, schema.names, len(schema), None)
         check_guess(options, schema.names, [_kind(it) for it in schema.types], chosen, None)
         self._names = {role: schema.names[at] for role, at in chosen.items()}
         for name in self._names.values():
             if schema.names.count(name) > 1:
                 raise Problem(f"several columns are named {name!r}; rename them")
+        _check_index_end(stored, schema.names, self._names)
+        self.end_names = [self._names["src"], self._names["dst"]]
         self.has_text_nodes = any(
             _plain(schema.types[chosen[role]]) == pa.string() for role in ("src", "dst")
         )
@@ -49,6 +60,39 @@ class ParquetFile:
                     yield Batch(columns, range(done + 1, done + 1 + len(rows)), "row")
                     done += len(rows)
                     self._source.advance(self._source.size * done // total)
+
+
+def _index_first(schema: pa.Schema, options: Options) -> tuple[pa.Schema, Options]:
+    """pandas stores a frame's index last, though it shows it first and it may hold the ends.
+
+    A position that the caller gave still means the column that is stored there.
+    """
+    if "src" in options.columns or "dst" in options.columns:
+        return schema, options
+    listed = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in listed if isinstance(name, str) and not is_no_node(name)]
+    # Two letters, as u and v, are a pair, unless the index is such a letter too.
+    if len(index) == 1 and len(index[0]) > 1 and all(len(name) == 1 for name in schema.names[:2]):
+        return schema, options
+    order = sorted(range(len(schema)), key=lambda at: schema.names[at] not in index)
+    moved: dict[str, Any] = {
+        role: order.index(at)
+        for role, at in options.columns.items()
+        if isinstance(at, int) and at < len(order)
+    }
+    return pa.schema([schema.field(at) for at in order]), dataclasses.replace(options, **moved)
+
+
+def _check_index_end(stored: list[str], ordered: list[str], chosen: dict[str, str]) -> None:
+    """An index may be the source, or may only label rows whose first two columns are the ends."""
+    if ordered[1] != stored[0] or ordered == stored or has_named_ends(ordered):
+        return
+    second = stored[1]
+    if not (second in chosen.values() or second == "n" or is_no_node(second)):
+        raise Problem(
+            f"the ends may be the index {ordered[0]!r} and the column {stored[0]!r}, or the "
+            f"columns {stored[0]!r} and {second!r}; pass src= and dst="
+        )
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Container, Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbolt._read.batch import Array, Batch
+from graphbolt._read.bipartite import check_one_kind
 from graphbolt._read.columns import check_guess, choose
 from graphbolt._read.delimiter import find_delimiter
 from graphbolt._read.header import (
@@ -18,6 +20,8 @@ from graphbolt._read.header import (
     not_an_edge,
     numeric_columns,
 )
+from graphbolt._read.lookalikes import check_counts, check_matrix, check_numbered_header
+from graphbolt._read.nodes import ENDS, Ends
 from graphbolt._read.options import Options
 from graphbolt._read.problem import Problem, shown
 from graphbolt._read.rows import COMMENT_MARKS, NUMBER, Records, Row, Table, batches, split
@@ -25,6 +29,8 @@ from graphbolt._read.source import Block, Head
 
 # Unlike a date or an IP address, which is a text name.
 ONE_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?([eE][-+]\d+)?", re.ASCII)
+# As databases, spreadsheets, R and pandas spell them. In another case, as "Nan", they are names.
+MISSING_NAMES = ("\\N", "#N/A", "N/A", "n/a", "NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 
 
 class TextFile:
@@ -70,6 +76,8 @@ class TextFile:
         self.has_text_nodes = bool(top.body) and any(
             columns[it] not in counted for it in self._ends
         )
+        self.remarks = [comment for comment in records.comments if comment[0] < self._start]
+        """The comments above the table, each with its line."""
         if top.header and not remark:
             self._start += 1 + sum(field.count("\n") for field in model.fields)
 
@@ -89,6 +97,7 @@ class TextFile:
         return Row(last[0], fields) if fits else None
 
     def batches(self) -> Iterator[Batch]:
+        missing = self._missing_names()
         for at, batch in enumerate(batches(self._head.onward(self._start), self._table)):
             if at == 0:
                 # Not sooner, since a fault in the rows themselves explains more.
@@ -103,7 +112,41 @@ class TextFile:
                         pc.invert(pc.and_(*same)),
                         "repeats the header; remove it, or pass nodes='text' if it is an edge",
                     )
+            for role in ENDS if len(missing) else ():
+                batch.require(
+                    role,
+                    pc.invert(pc.is_in(batch.columns[role], missing)),
+                    "may mark a missing value, and all such ends would be one node; fill it in or "
+                    "remove the row, or pass nodes='text' if it is one node's name",
+                )
             yield batch
+
+    def _missing_names(self) -> pa.Array:
+        """The text names to refuse. Integers have a check of their own."""
+        if not (self.has_text_nodes and self._options.infers_nodes):
+            return pa.array([], pa.string())
+        places = [self._columns[role] for role in ENDS]
+        names = {it for row in self._top.body for at, it in enumerate(row.fields) if at in places}
+        # Among two-letter codes, NA is Namibia or North America.
+        are_codes = all(re.fullmatch("[A-Z]{2}", name) for name in names)
+        return pa.array([it for it in MISSING_NAMES if not (are_codes and it == "NA")])
+
+    def check_edges(self, ends: Ends) -> None:
+        """Refuses what only the whole list shows to be in doubt."""
+        options, body, width = self._options, self._top.body, self._table.width
+        if not self._top.header:
+            if options.src is None and options.dst is None:
+                check_matrix(body, width, len(ends.src))
+            if options.header is None:
+                check_numbered_header(body, width, ends)
+                check_counts(body[0], ends)
+        if options.infers_nodes:
+            names = self._names
+            if not names and self.remarks:
+                # A last comment such as "# user item" names the columns too.
+                names = split(self.remarks[-1][1][1:], self._table.delimiter)
+            columns = [names[self._columns[role]] for role in ENDS] if len(names) == width else []
+            check_one_kind(ends, columns, self.remarks)
 
     def check_first_row(self, src: Array, dst: Array, names: Container[str]) -> None:
         """Among text names, a header is told from an edge by whether its words occur as nodes."""
