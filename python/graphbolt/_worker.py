@@ -4,6 +4,7 @@ import atexit
 import os
 from collections.abc import Callable, Iterable
 from concurrent import futures
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import RLock, Thread, get_ident
 from typing import Any, TypeVar
@@ -113,6 +114,9 @@ class Worker:
         self._jobs.put(None)
 
     def _serve(self) -> None:
+        # Any native call makes sure that torch's ops on this thread will have room for their own.
+        with suppress(RuntimeError, MemoryError):
+            ops._stop_calls(get_ident(), False)
         while job := self._jobs.get():
             job._run()
             self._unfinished.discard(job)

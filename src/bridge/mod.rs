@@ -125,8 +125,8 @@ fn from_state(class: Class, state: &Value, out: Pin<&mut Stack>) -> Outcome {
 
 /// Turns an error or a panic into a status. A panic that reached C++ would abort the process.
 fn guard(entry: impl FnOnce() -> Result<()>) -> Outcome {
-    let (result, was_stopped) =
-        parallel::watched(interrupt::should_stop, || catch_unwind(AssertUnwindSafe(entry)));
+    let call = || parallel::with_threads_that_fit(|| catch_unwind(AssertUnwindSafe(entry)));
+    let (result, was_stopped) = parallel::watched(interrupt::should_stop, call);
     if was_stopped {
         return Outcome { status: Status::Interrupted, message: "the call was interrupted".into() };
     }

@@ -16,6 +16,8 @@ use crate::{Error, Result};
 
 /// From this size on, a request is compared with the memory that is free.
 const CHECKED_FROM: usize = 1 << 30;
+/// A process with room for this many bytes is not near its limit.
+pub(crate) const PLENTY: usize = 4 << 30;
 /// What a request has to leave free.
 const HEADROOM: usize = 8 << 20;
 /// How many bytes a thread allocates between two looks at that.

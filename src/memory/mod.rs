@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-pub(crate) use limits::{ensure_available, has_room};
+pub(crate) use limits::{PLENTY, ensure_available, has_room};
 pub(crate) use vecs::{collect, extend, filled, push, reserve, resize};
 
 use crate::{Result, parallel};

@@ -12,7 +12,7 @@ pub(crate) use interrupt::{
     PIECE, Pace, check_interrupt, in_pieces, is_watched, postpone_interrupt, watched,
 };
 pub(crate) use os::{is_main_thread, thread_id};
-pub(crate) use pool::note_loading_process;
+pub(crate) use pool::{note_loading_process, with_threads_that_fit};
 
 use crate::{Error, Result, memory, torch};
 

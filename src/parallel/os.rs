@@ -28,3 +28,12 @@ pub(crate) fn is_main_thread() -> bool {
     // SAFETY: it takes nothing and cannot fail.
     return unsafe { libc::pthread_main_np() } == 1;
 }
+
+/// Sets how many threads the OpenMP loops get that this thread starts, and no other's.
+pub(super) fn set_own_openmp_threads(count: usize) {
+    // SAFETY: this is its signature in the OpenMP standard, and it takes any number.
+    unsafe extern "C" {
+        safe fn omp_set_num_threads(count: libc::c_int);
+    }
+    omp_set_num_threads(count as libc::c_int);
+}

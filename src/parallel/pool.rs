@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use arc_swap::ArcSwapOption;
 use rustix::process::{Resource, getrlimit};
 
+use super::os;
 use crate::{memory, torch};
 
 static LOADED_BY: AtomicU32 = AtomicU32::new(0);
@@ -18,6 +19,8 @@ static LOADED_BY: AtomicU32 = AtomicU32::new(0);
 thread_local! {
     /// OpenMP keeps a pool for each thread that starts loops. This is the size of ours.
     static STARTED: Cell<usize> = const { Cell::new(1) };
+    /// When [`with_threads_that_fit`] next looks at the limits on memory.
+    static NEXT_LOOK: Cell<u64> = const { Cell::new(0) };
     static IS_IN_FORKED_LOOP: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -37,6 +40,36 @@ pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
     } else {
         job();
     }
+}
+
+/// Runs `call`, which does not panic. ATen's loops within it do not look whether their threads fit,
+/// as [`run`] does. So near a limit on memory they are started beforehand, or done without.
+pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
+    const LOOK_EVERY_MS: u64 = 100;
+
+    let now = os::milliseconds();
+    if now < NEXT_LOOK.get() {
+        return call();
+    }
+    let threads = torch::num_threads();
+    let new_threads = threads.saturating_sub(STARTED.get());
+    if !has_room_for(new_threads) {
+        os::set_own_openmp_threads(1);
+        let result = call();
+        // Any other thread stays serial, which also saves the torch ops between a loader's calls.
+        if os::is_main_thread() {
+            os::set_own_openmp_threads(threads);
+        }
+        return result;
+    }
+    NEXT_LOOK.set(now + LOOK_EVERY_MS);
+    let may_hang =
+        || torch::process_id() != LOADED_BY.load(Ordering::Relaxed) && os::is_main_thread();
+    if new_threads > 0 && !memory::has_room(memory::PLENTY) && !may_hang() {
+        STARTED.set(threads);
+        torch::run_on_pool(threads, &|| ());
+    }
+    call()
 }
 
 /// OpenMP ends the process if it cannot map the stack of a new thread.

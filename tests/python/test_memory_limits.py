@@ -27,15 +27,19 @@ def test_every_large_call_fails_cleanly_until_it_fits():
 
 def test_a_loop_runs_on_one_thread_if_there_is_no_room_for_more():
     code = """
-        import resource, numpy, torch, graphbolt as gb
+        import resource, time, numpy, torch, graphbolt as gb
 
         ids = torch.from_numpy(numpy.arange(200_000))
+        torch.set_num_threads(1)
+        loader = gb.NodeLoader(gb.Graph.from_edges(ids, ids), None, [1], batch_size=len(ids))
         torch.set_num_threads(64)
+        time.sleep(0.15)  # The limits are not looked at on every call.
         mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (mapped + (40 << 20), -1))
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + (90 << 20), -1))
         print(torch.ops.graphbolt.isin(ids, ids[:7]).numpy().sum())
+        print(gb.array.add(ids, 1).numpy()[-1], len(list(loader)), torch.get_num_threads())
     """
-    assert run_script(code) == "7"
+    assert run_script(code).split() == ["7", "200000", "1", "64"]
 
 
 @on_ranks(2)

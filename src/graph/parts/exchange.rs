@@ -13,7 +13,7 @@ use tch::{Kind, Tensor};
 use super::Part;
 use crate::cpu::id::{Id, Ids, with_ids};
 use crate::error::{ensure, error};
-use crate::memory::{self, Buffer};
+use crate::memory::{self, Buffer, PLENTY};
 use crate::parallel::{self, carve};
 use crate::tensor::Array;
 use crate::{Error, ErrorKind, Result};
@@ -38,7 +38,6 @@ const FAILED: i64 = 1;
 const FAILED_ON_INDEX: i64 = 2;
 /// Fine, but with less than `PLENTY` bytes left under its limit on memory.
 const SHORT_OF_MEMORY: i64 = 3;
-const PLENTY: usize = 4 << 30;
 
 /// One call's use of the exchange.
 pub(super) struct Link<'a> {
