@@ -19,8 +19,8 @@ static LOADED_BY: AtomicU32 = AtomicU32::new(0);
 thread_local! {
     /// OpenMP keeps a pool for each thread that starts loops. This is the size of ours.
     static STARTED: Cell<usize> = const { Cell::new(1) };
-    /// When [`with_threads_that_fit`] next looks at the limits on memory.
-    static NEXT_LOOK: Cell<u64> = const { Cell::new(0) };
+    /// When [`with_threads_that_fit`] next looks at the limits on memory, and in which process.
+    static NEXT_LOOK: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
     static IS_IN_FORKED_LOOP: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -47,13 +47,15 @@ pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
 pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
     const LOOK_EVERY_MS: u64 = 100;
 
-    let now = os::milliseconds();
-    if now < NEXT_LOOK.get() {
+    let (now, process, next) = (os::milliseconds(), torch::process_id(), NEXT_LOOK.get());
+    if now < next.0 && process == next.1 {
         return call();
     }
     let threads = torch::num_threads();
     let new_threads = threads.saturating_sub(STARTED.get());
-    if !has_room_for(new_threads) {
+    let is_near = new_threads > 0 && !memory::has_room(memory::PLENTY);
+    let may_hang = || process != LOADED_BY.load(Ordering::Relaxed) && os::is_main_thread();
+    if is_near && (may_hang() || !has_room_for(new_threads)) {
         os::set_own_openmp_threads(1);
         let result = call();
         // Any other thread stays serial, which also saves the torch ops between a loader's calls.
@@ -62,10 +64,8 @@ pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
         }
         return result;
     }
-    NEXT_LOOK.set(now + LOOK_EVERY_MS);
-    let may_hang =
-        || torch::process_id() != LOADED_BY.load(Ordering::Relaxed) && os::is_main_thread();
-    if new_threads > 0 && !memory::has_room(memory::PLENTY) && !may_hang() {
+    NEXT_LOOK.set((now + LOOK_EVERY_MS, process));
+    if is_near {
         STARTED.set(threads);
         torch::run_on_pool(threads, &|| ());
     }
