@@ -42,12 +42,6 @@ impl Key {
         Rng(self.child(position).0)
     }
 
-    /// Puts `values` in uniformly random order, with stream 0.
-    pub(crate) fn shuffle<T>(self, values: &mut [T]) {
-        let mut rng = self.stream(0);
-        (1..values.len()).rev().for_each(|last| values.swap(last, rng.below(last + 1)));
-    }
-
     /// A uniform 32-bit number for `id`, in operations that vectorise.
     ///
     /// It permutes the ids that share their upper half, so those never tie. The multipliers and

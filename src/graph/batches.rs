@@ -86,7 +86,7 @@ impl Graph {
         let (len, size, key) =
             (seeds.len(), options.batch_size, random::next_key(options.sampling.seed));
         if options.shuffle {
-            key.shuffle(&mut seeds);
+            crate::cpu::order::shuffle(key, &mut seeds)?;
         }
         let left = 0..if options.drop_last { len / size } else { len.div_ceil(size) };
         Ok(Batches {

@@ -252,18 +252,20 @@ impl TypedEdges {
         undirected: bool,
     ) -> Result<Csc> {
         I::ensure_holds(num_sources.max(num_destinations), "nodes")?;
-        let (mut src, mut dst) = (self.src.f_to_kind(I::KIND)?, self.dst.f_to_kind(I::KIND)?);
+        let (mut src, mut dst) =
+            (ids::converted(&self.src, I::KIND)?, ids::converted(&self.dst, I::KIND)?);
         ids::ensure_below("src", &src, num_sources, "nodes")?;
         let given = src.numel() as i64;
         if undirected {
-            (src, dst) = (Tensor::f_cat(&[&src, &dst], 0)?, Tensor::f_cat(&[&dst, &src], 0)?);
+            (src, dst) = (ids::joined(&[&src, &dst])?, ids::joined(&[&dst, &src])?);
         }
         let (indptr, indices, edge_ids) = by_destination::<O, I>(&src, &dst, num_destinations)?;
 
         let mut attributes = self.attributes;
         if !attributes.is_empty() {
             let rows = if undirected {
-                edge_ids.f_remainder(given.max(1))?
+                let given = ids::scalar(given.max(1))?;
+                ids::elementwise([&edge_ids], |[ids]| Ok(ids.f_remainder_tensor(&given)?))?
             } else {
                 edge_ids.shallow_clone()
             };

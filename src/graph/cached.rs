@@ -126,6 +126,9 @@ impl Cached {
 
         let process = torch::process_id();
         while self.builder.swap(process, Ordering::Acquire) == process {
+            if parallel::is_in_signal_handler() {
+                return build().map(Arc::new); // The builder may be the call that it has paused.
+            }
             parallel::check_interrupt()?;
             std::thread::sleep(Duration::from_millis(1));
         }

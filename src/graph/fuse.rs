@@ -20,6 +20,7 @@ impl Graph {
     /// differ. A plain graph shares its tensors with it. A typed graph is copied into one id space,
     /// with the attributes that all types have in one dtype and shape.
     pub fn fused(&self) -> Result<FusedCscSamplingGraph> {
+        self.apply_writes()?;
         if self.typed {
             return self.fuse_types();
         }
@@ -129,6 +130,7 @@ fn join(types: &[Attributes]) -> Result<Attributes> {
         };
         let forms: Vec<_> = parts.iter().map(|part| form(part)).collect::<Result<_>>()?;
         if forms.iter().all(|form| *form == forms[0]) {
+            parts.iter().try_for_each(|part| crate::torch::verify(part))?;
             joined.insert(name.clone(), ids::joined(&parts)?);
         }
     }

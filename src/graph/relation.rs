@@ -163,7 +163,7 @@ impl Relation {
                 index_select(&self.indices, &positions)?,
                 index_select(&destinations, &positions)?,
             )),
-            None => Ok((self.indices.f_add_scalar(0)?, destinations)), // A copy.
+            None => Ok((ids::joined(&[&*self.indices])?, destinations)), // A copy.
         }
     }
 

@@ -99,7 +99,7 @@ impl Graph {
         let mut pairs = Relabeler::new(Buffer::default(), (0, num_pairs as i64));
         pairs.relabel(&mut groups)?;
         let mut ranks = id::range::<i64>(pairs.unique().len())?;
-        random::next_key(options.seed).shuffle(&mut ranks);
+        crate::cpu::order::shuffle(random::next_key(options.seed), &mut ranks)?;
         let [val, held] =
             [val, val + test].map(|share| (share * ranks.len() as f64).round() as i64);
         // A pair that the type does not have is not held out.

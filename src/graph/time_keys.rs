@@ -42,13 +42,15 @@ pub(super) fn checked_keys(name: &str, times: &Tensor) -> Result<(Kind, Tensor)>
 
 fn keys_of(times: &Tensor) -> Result<Tensor> {
     if !is_floating(times.f_kind()?) {
-        return Ok(times.f_to_kind(Kind::Int64)?.f_contiguous()?);
+        return Ok(crate::ids::converted(times, Kind::Int64)?.f_contiguous()?);
     }
     // Adding 0 turns -0 into 0.
-    let bits = times.f_detach()?.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
-    let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
-    let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
-    Ok(bits.f_bitwise_xor_tensor(&flip)?)
+    crate::ids::elementwise([&times.f_detach()?], |[times]| {
+        let bits = times.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
+        let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
+        let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
+        Ok(bits.f_bitwise_xor_tensor(&flip)?)
+    })
 }
 
 /// The binary digits of a floating dtype.

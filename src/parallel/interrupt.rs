@@ -8,7 +8,7 @@
 //! The loops of this module's parent check before each task. Code that can run for long within one
 //! task, or outside any, uses [`in_pieces`] for one long loop and a [`Pace`] for many uneven steps.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -37,7 +37,15 @@ enum Watch {
     Stopped,
 }
 
-thread_local!(static WATCH: RefCell<Watch> = const { RefCell::new(Watch::Nothing) });
+thread_local! {
+    static WATCH: RefCell<Watch> = const { RefCell::new(Watch::Nothing) };
+    static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this call comes from a signal handler, under which another call of this thread waits.
+pub(crate) fn is_in_signal_handler() -> bool {
+    IS_ASKING.get()
+}
 
 /// Runs `work`, which does not panic, under `watch`. Also returns whether it was stopped.
 fn under<T>(watch: Watch, work: impl FnOnce() -> T) -> (T, bool) {
@@ -71,7 +79,10 @@ pub(crate) fn check_interrupt() -> Result<()> {
         _ => Ok(None),
     })?;
     let Some(should_stop) = question else { return Ok(()) };
-    if should_stop() {
+    let was_asking = IS_ASKING.replace(true);
+    let stops = should_stop();
+    IS_ASKING.set(was_asking);
+    if stops {
         WATCH.set(Watch::Stopped);
         return Err(interrupted());
     }

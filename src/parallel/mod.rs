@@ -9,7 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
 pub(crate) use interrupt::{
-    PIECE, Pace, check_interrupt, in_pieces, is_watched, postpone_interrupt, watched,
+    PIECE, Pace, check_interrupt, in_pieces, is_in_signal_handler, is_watched, postpone_interrupt,
+    watched,
 };
 pub(crate) use os::{is_main_thread, thread_id};
 pub(crate) use pool::{note_loading_process, with_threads_that_fit};

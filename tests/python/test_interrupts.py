@@ -144,6 +144,21 @@ def test_a_signal_that_raises_nothing_changes_nothing(ignores):
     assert seen == ([] if ignores else [labor(1, seed=0).nodes.tolist()])
 
 
+def test_a_handler_can_use_the_index_that_the_paused_call_is_building():
+    def walk(*_):
+        walks.append(graph.random_walk([0], 3, seed=0).nodes)
+
+    def sample():
+        with sigint(walk):
+            walk()
+        return len(walks) == 2 and torch.equal(*walks)
+
+    size, walks = 10 * SIZE, []
+    graph = gb.Graph.from_csc(torch.arange(size + 1), torch.randint(size, (size,)))
+    with threads(1):
+        assert in_fork(sample)
+
+
 def test_what_a_handler_raises_arrives_as_it_is():
     error = SystemExit(3)
 

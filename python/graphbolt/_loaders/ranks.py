@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch.distributed as dist
 
+from graphbolt._collectives import gather
 from graphbolt._convert import as_int
 from graphbolt._loaders.source import Collective, Source
 
@@ -15,9 +16,7 @@ Shard: TypeAlias = bool | tuple[int, int]
 
 
 def _gather_in_world(value: Any) -> list[Any]:
-    values = [value] * dist.get_world_size()
-    dist.all_gather_object(values, value)
-    return values
+    return gather(value, dist.group.WORLD)
 
 
 class Ranks:

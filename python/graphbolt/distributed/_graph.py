@@ -106,8 +106,11 @@ class PartitionedGraph(Counted, Collective):
         return self._channel.run(run)
 
     def _gather(self, value: T) -> list[T]:
-        self.fetch({} if self._types.typed else [], [])  # Fails if some rank is in another call.
-        return self._channel.gather(value)
+        def gather() -> list[T]:
+            self.fetch({} if self._types.typed else [], [])  # Fails if a rank is in another call.
+            return self._channel.gather(value)
+
+        return self._channel.run(gather)  # As one job, which Ctrl-C cannot cut in two.
 
     def _submit(self, work: Callable[[int], T], position: int) -> Any:
         return self._channel.submit(work, position)
