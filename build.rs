@@ -10,7 +10,7 @@ fn main() {
     let root = std::env::var_os("LIBTORCH_INCLUDE").map_or(torch_lib.join(".."), PathBuf::from);
     let include = root.join("include");
 
-    cxx_build::bridges(["src/torch.rs", "src/bridge/ffi.rs"])
+    cxx_build::bridges(["src/runtime/torch.rs", "src/bridge/ffi.rs"])
         .files(["cpp/autograd.cpp", "cpp/runtime.cpp", "cpp/values.cpp", "cpp/register.cpp"])
         .flag("-isystem")
         .flag(include)
@@ -25,7 +25,7 @@ fn main() {
 
     println!("cargo:rustc-link-lib=gomp");
     println!("cargo:rerun-if-env-changed=LIBTORCH_INCLUDE");
-    for path in ["cpp", "src/torch.rs", "src/bridge/ffi.rs"] {
+    for path in ["cpp", "src/runtime/torch.rs", "src/bridge/ffi.rs"] {
         println!("cargo:rerun-if-changed={path}");
     }
 }

@@ -5,7 +5,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "graphbolt/src/torch.rs.h"
+#include "graphbolt/src/runtime/torch.rs.h"
 
 namespace graphbolt {
 namespace {

@@ -18,7 +18,7 @@
 #include <mutex>
 #include <optional>
 
-#include "graphbolt/src/torch.rs.h"
+#include "graphbolt/src/runtime/torch.rs.h"
 
 namespace graphbolt {
 namespace {

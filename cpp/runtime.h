@@ -1,4 +1,4 @@
-// What the Rust side needs from torch and tch does not offer. Declared in src/torch.rs.
+// What the Rust side needs from torch and tch does not offer. Declared in src/runtime/torch.rs.
 #pragma once
 
 #include <ATen/core/Tensor.h>

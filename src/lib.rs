@@ -21,45 +21,55 @@
 //! Ids are int32 or int64 tensors, and a call runs on their device. A random result depends on the
 //! inputs and on one key (see [`set_seed`]), not on the thread count or the width of the ids.
 
-pub mod array;
+// From the top layer down. A module imports only from the groups below its own.
 mod bridge;
-mod compact;
-mod cpu;
-mod cuda;
-mod draft;
-mod error;
-mod file;
-mod fused;
+
+pub mod distributed;
+
+mod loader;
+
+mod link;
+
+mod neighbor;
+mod walk;
+
 mod graph;
-mod ids;
-mod memory;
-mod options;
-mod parallel;
-mod random;
-mod select;
+
+pub mod array;
+mod fused;
 pub mod sparse;
-mod state;
-mod tensor;
-mod torch;
 
-pub use compact::{isin, unique_and_compact};
-pub use error::{Error, ErrorKind, Result};
+mod primitives;
+mod storage;
+
+mod cuda;
+
+mod cpu;
+
+mod runtime;
+
 pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
-pub use graph::{
-    BatchOptions, Batches, Block, Blocks, CscTensors, EdgeSplit, EdgeType, Graph, GraphOptions,
-    Links, NegativeOptions, Neighbors, NodeNames, PackedTraces, PinSageOptions, SplitOptions,
-    Subgraph, Targets, TypedBlocks, TypedEdges, TypedNodes, TypedSubgraph, WalkOptions, Walks,
-    pack_traces, select_pinsage_neighbors,
-};
-pub use options::{SampleOptions, TimeOptions};
-pub use random::{random_permutation, set_seed};
-pub use select::{expand_indptr, index_select, index_select_csc};
-pub use state::{Attributes, State, TypeIds};
-
-/// A graph in parts, each held by one process. See [`distributed::Part`].
-pub mod distributed {
-    pub use crate::graph::parts::{Exchange, Part, PartitionOptions, part_path};
-}
+pub use graph::borrowed::CscTensors;
+pub use graph::build::{GraphOptions, TypedEdges, TypedNodes};
+pub use graph::names::NodeNames;
+pub use graph::{EdgeType, Graph};
+pub use link::non_edges::NegativeOptions;
+pub use link::split::{EdgeSplit, SplitOptions};
+pub use link::{Links, Targets};
+pub use loader::{BatchOptions, Batches};
+pub use neighbor::options::{SampleOptions, TimeOptions};
+pub use neighbor::results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+pub use primitives::compact::unique_and_compact;
+pub use primitives::draw::DrawOptions;
+pub use primitives::membership::isin;
+pub use primitives::select::{expand_indptr, index_select, index_select_csc};
+pub use runtime::error::{Error, ErrorKind, Result};
+pub use runtime::random::{random_permutation, set_seed};
+pub use storage::state::{Attributes, State, TypeIds};
+pub use walk::options::WalkOptions;
+pub use walk::pack::{PackedTraces, pack_traces};
+pub use walk::pinsage::{PinSageOptions, select_pinsage_neighbors};
+pub use walk::results::Walks;
 
 /// Runs the manual's Rust code with the other examples.
 #[cfg(doctest)]

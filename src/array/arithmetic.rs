@@ -3,9 +3,10 @@
 use tch::{Device, Kind, Tensor};
 
 use super::{ensure_alike, ensure_fits, id_array};
-use crate::error::error;
-use crate::tensor::Array;
-use crate::{Result, ids, parallel};
+use crate::primitives::ids;
+use crate::runtime::error::{Result, error};
+use crate::runtime::parallel;
+use crate::runtime::tensor::Array;
 
 /// One side of an operation. At least one side is an array.
 #[derive(Clone, Copy, Debug)]

@@ -24,14 +24,13 @@ pub use arithmetic::{Operand, add, div, lt, mul, sub};
 pub use pack::{Pad, concat_slices, pack};
 pub use relabel::relabel_;
 
-use crate::Result;
 use crate::cpu::csr;
-use crate::cpu::id::{self, with_ids};
-use crate::error::{ensure, error};
-use crate::ids::{converted, joined};
-use crate::memory::{self, Buffer};
-use crate::parallel::Pace;
-use crate::tensor::Array;
+use crate::primitives::ids::{converted, joined};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::id::{self, with_ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::Pace;
+use crate::runtime::tensor::Array;
 
 fn kind_of_bits(bits: i64) -> Result<Kind> {
     match bits {
@@ -104,8 +103,8 @@ pub fn arange(low: i64, high: i64, bits: i64) -> Result<Tensor> {
 /// `value(0)`, `value(1)` and so on, which fit in `kind`.
 fn counted(len: usize, kind: Kind, value: impl Fn(usize) -> i64 + Sync) -> Result<Tensor> {
     match kind {
-        Kind::Int => crate::cpu::id::tabulate(len, |at| value(at) as i32)?.into_tensor(),
-        _ => crate::cpu::id::tabulate(len, value)?.into_tensor(),
+        Kind::Int => crate::runtime::id::tabulate(len, |at| value(at) as i32)?.into_tensor(),
+        _ => crate::runtime::id::tabulate(len, value)?.into_tensor(),
     }
 }
 
@@ -134,7 +133,7 @@ pub fn hstack(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// `values[index[i]]` for each `i`. A negative index is an error.
 pub fn index_select(values: &Tensor, index: &Tensor) -> Result<Tensor> {
     Array::vector("index", index)?.ids()?.ensure_below("index", num_values(values)?, "values")?;
-    crate::index_select(values, index)
+    crate::primitives::select::index_select(values, index)
 }
 
 /// `values[index]` cast to `T`, which may round it, or an error if it is out of that type's range.
@@ -156,7 +155,10 @@ pub fn element<T: NumCast>(values: &Tensor, index: i64) -> Result<T> {
 /// The array with `values[i]` at `indices[i]`, which is a permutation. It undoes [`index_select`].
 pub fn scatter(values: &Tensor, indices: &Tensor) -> Result<Tensor> {
     Array::vector("indices", indices)?.ensure_len(num_values(values)?, "values")?;
-    crate::index_select(values, &crate::ids::invert("indices", indices)?)
+    crate::primitives::select::index_select(
+        values,
+        &crate::primitives::ids::invert("indices", indices)?,
+    )
 }
 
 /// Each of `values`, `repeats[i]` times in a row.
@@ -175,5 +177,5 @@ pub fn repeat(values: &Tensor, repeats: &Tensor) -> Result<Tensor> {
     }
     // The result, and the index that it is taken by.
     memory::ensure_available((offsets[counts.len()] as usize).saturating_mul(16))?;
-    crate::index_select(values, &csr::expand::<_, i64>(offsets)?.into_tensor()?)
+    crate::primitives::select::index_select(values, &csr::expand::<_, i64>(offsets)?.into_tensor()?)
 }

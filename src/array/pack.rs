@@ -4,12 +4,11 @@ use num_traits::NumCast;
 use tch::{Kind, Tensor};
 
 use super::ensure_values;
-use crate::Result;
-use crate::cpu::id::Ids;
 use crate::cpu::pack as kernel;
-use crate::error::error;
-use crate::memory::Buffer;
-use crate::tensor::{Array, dense_layout, matrix_shape};
+use crate::runtime::error::{Result, error};
+use crate::runtime::id::Ids;
+use crate::runtime::memory::Buffer;
+use crate::runtime::tensor::{Array, dense_layout, matrix_shape};
 
 /// The value that ends a row. It is cast to the values' dtype, and NaN matches NaN.
 #[derive(Clone, Copy, Debug)]

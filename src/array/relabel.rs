@@ -3,11 +3,11 @@
 use tch::{Device, Kind, Tensor};
 
 use super::id_array;
-use crate::error::{ensure, error};
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, carve};
-use crate::torch::{self, Layout};
-use crate::{Result, unique_and_compact};
+use crate::primitives::compact::unique_and_compact;
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, carve};
+use crate::runtime::torch::{self, Layout};
 
 /// Numbers the distinct ids by first appearance, array after array, and overwrites the arrays with
 /// those numbers. Returns the old id of each number.
@@ -51,7 +51,8 @@ pub fn relabel_(arrays: &[Tensor]) -> Result<Tensor> {
         "the arrays overlap in memory, so some ids would be renumbered twice"
     );
 
-    let (unique, numbers, _) = unique_and_compact(&crate::ids::joined(&distinct)?, &none, &none)?;
+    let (unique, numbers, _) =
+        unique_and_compact(&crate::primitives::ids::joined(&distinct)?, &none, &none)?;
     let mut done = 0;
     for mut array in distinct {
         let len = array.numel() as i64;

@@ -3,8 +3,8 @@
 use tch::Tensor;
 
 use super::registry::Registry;
-use crate::Result;
 use crate::array::{self, Operand};
+use crate::runtime::error::Result;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.op("array_new(int length, int bits=64) -> Tensor", array::new);

@@ -6,17 +6,8 @@
 use tch::Tensor;
 
 use super::ffi::{self, Value};
-use super::gate;
-use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
-use crate::Result;
-use crate::error::error;
-
-pub(super) fn register(registry: &mut Registry) {
-    registry.op("_while_idle(int callback) -> ()", |callback: Callback| {
-        gate::alone(|| callback.tell(&[], &[]))
-    });
-}
+use crate::runtime::error::{Result, error};
 
 pub(super) struct Callback(i64);
 

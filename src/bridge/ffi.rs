@@ -68,7 +68,7 @@ mod bridge {
         type Stack;
         #[namespace = "at"]
         #[cxx_name = "Tensor"]
-        type AtTensor = crate::torch::AtTensor;
+        type AtTensor = crate::runtime::torch::AtTensor;
 
         fn new_stack() -> UniquePtr<Stack>;
         /// Replaces the arguments with the results.

@@ -10,11 +10,10 @@ use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
-use crate::error::error;
-use crate::{
-    Attributes, FusedCscSamplingGraph as Fused, FusedFields, FusedSampledSubgraph, Result,
-    SampleOptions, Timestamps, TypeIds,
-};
+use crate::fused::{FusedCscSamplingGraph as Fused, FusedFields, FusedSampledSubgraph, Timestamps};
+use crate::neighbor::options::SampleOptions;
+use crate::runtime::error::{Result, error};
+use crate::storage::state::{Attributes, TypeIds};
 
 const CLASS: Class = Class::FusedCSCSamplingGraph;
 

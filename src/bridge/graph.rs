@@ -9,10 +9,12 @@ use super::ffi::{self, Class, Stack, Value};
 use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
-use crate::error::{ensure, error};
-use crate::{
-    Attributes, EdgeType, Graph, GraphOptions, NodeNames, Result, TypedEdges, TypedNodes, torch,
-};
+use crate::graph::build::{GraphOptions, TypedEdges, TypedNodes};
+use crate::graph::names::NodeNames;
+use crate::graph::{EdgeType, Graph};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::torch;
+use crate::storage::state::Attributes;
 
 const CLASS: Class = Class::Graph;
 

@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 
 use super::ffi;
 use super::registry::Registry;
-use crate::{parallel, torch};
+use crate::runtime::{parallel, torch};
 
 /// Each with its process, since a forked child gives the same ids to new threads.
 static STOPPED_THREADS: LazyLock<ArcSwap<Vec<(u32, usize)>>> = LazyLock::new(ArcSwap::default);

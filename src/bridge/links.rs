@@ -6,8 +6,12 @@ use tch::Tensor;
 
 use super::ffi::Class;
 use super::registry::Registry;
-use crate::error::ensure;
-use crate::{BatchOptions, Graph, Result, SampleOptions, SplitOptions, Targets, TimeOptions};
+use crate::graph::Graph;
+use crate::link::Targets;
+use crate::link::split::SplitOptions;
+use crate::loader::BatchOptions;
+use crate::neighbor::options::{SampleOptions, TimeOptions};
+use crate::runtime::error::{Result, ensure};
 
 /// An edge type, sources, destinations, times, reverse edge types and known pairs.
 type Listed = (usize, Tensor, Tensor, Option<Tensor>, Option<Vec<usize>>, Option<Arc<Graph>>);
@@ -17,7 +21,7 @@ type Tensors = Vec<Tensor>;
 pub(super) fn register(registry: &mut Registry) {
     registry.op("random_permutation(int count, int? seed=None) -> Tensor", |count: i64, seed| {
         ensure!(count >= 0, "count must be 0 or more, not {count}");
-        crate::random_permutation(count as usize, seed)
+        crate::runtime::random::random_permutation(count as usize, seed)
     });
     registry.method(
         Class::Graph,
@@ -87,7 +91,7 @@ fn links(
 
     let times = links.options.time.iter().flat_map(|time| {
         links.seeds.iter().enumerate().map(|(at, seeds)| {
-            let times = time.cutoff.as_ref().or_else(|| time.seeds[at].as_ref());
+            let times = time.cutoff.as_ref().or_else(|| time.seed_times[at].as_ref());
             times.map_or(seeds, |times| times).shallow_clone()
         })
     });

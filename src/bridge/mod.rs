@@ -6,13 +6,12 @@
 mod array;
 mod callback;
 mod ffi;
-mod free;
 mod fused;
-mod gate;
 mod graph;
 mod interrupt;
 mod links;
 mod parts;
+mod primitives;
 mod registry;
 mod sample;
 mod saving;
@@ -30,9 +29,12 @@ use arc_swap::ArcSwap;
 use tch::Tensor;
 
 use crate::distributed::Part;
-use crate::error::error;
-use crate::tensor::Shared;
-use crate::{ErrorKind, FusedCscSamplingGraph, Graph, Result, State, memory, parallel, torch};
+use crate::fused::FusedCscSamplingGraph;
+use crate::graph::Graph;
+use crate::runtime::error::{ErrorKind, Result, error};
+use crate::runtime::tensor::Shared;
+use crate::runtime::{memory, parallel, torch};
+use crate::storage::state::State;
 use ffi::{Class, Entry, Outcome, Stack, Status, Value};
 use registry::Registry;
 use value::{FromValue, IntoValue};
@@ -64,13 +66,12 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     silence_torch_panics();
     let mut registry = Registry::default();
     fused::register(&mut registry);
-    free::register(&mut registry);
+    primitives::register(&mut registry);
     graph::register(&mut registry);
     saving::register(&mut registry);
     sample::register(&mut registry);
     links::register(&mut registry);
     parts::register(&mut registry);
-    callback::register(&mut registry);
     interrupt::register(&mut registry);
     walk::register(&mut registry);
     traced::register(&mut registry);
@@ -92,7 +93,6 @@ fn methods(class: Class) -> Vec<Entry> {
 }
 
 fn call(index: usize, arguments: &Stack, out: Pin<&mut Stack>) -> Outcome {
-    let _pass = gate::enter();
     guard(|| REGISTRY.call(index, arguments, out))
 }
 

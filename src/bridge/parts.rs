@@ -15,8 +15,8 @@ use super::sample::{
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::distributed::{Exchange, Part, PartitionOptions};
-use crate::error::error;
-use crate::{Graph, Result};
+use crate::graph::Graph;
+use crate::runtime::error::{Result, error};
 
 const CLASS: Class = Class::GraphPart;
 

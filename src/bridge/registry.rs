@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use super::ffi::{self, Class, Entry, Stack};
 use super::value::{FromValue, IntoValue};
-use crate::{ErrorKind, Result};
+use crate::runtime::error::{ErrorKind, Result};
 
 /// The arguments of a call that are still to be read.
 pub(super) struct Arguments<'a> {

@@ -10,12 +10,12 @@ use tch::Tensor;
 use super::ffi::{Class, Value};
 use super::registry::{Arguments, FromArguments, Registry};
 use super::value::FromValue;
-use crate::error::ensure;
-use crate::options::Window;
-use crate::tensor::matrix_shape;
-use crate::{
-    Block, Graph, Neighbors, Result, SampleOptions, TimeOptions, TypedBlocks, TypedSubgraph,
-};
+use crate::graph::Graph;
+use crate::graph::indexes::time_keys::Window;
+use crate::neighbor::options::{SampleOptions, TimeOptions};
+use crate::neighbor::results::{Block, Neighbors, TypedBlocks, TypedSubgraph};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::matrix_shape;
 
 const CLASS: Class = Class::Graph;
 pub(super) const OPTIONS: &str =

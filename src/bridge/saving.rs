@@ -7,7 +7,8 @@ use tch::Tensor;
 
 use super::ffi::Class;
 use super::registry::Registry;
-use crate::{Graph, torch};
+use crate::graph::Graph;
+use crate::runtime::torch;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.method(

@@ -6,9 +6,9 @@
 use tch::Tensor;
 
 use super::registry::{Arguments, FromArguments, Registry};
-use crate::error::{ensure, error};
+use crate::neighbor::results::{Block, Blocks};
+use crate::runtime::error::{Result, ensure, error};
 use crate::sparse::{Coo, Csr, NodeFlow, SliceFormat, nodeflow_slice};
-use crate::{Block, Blocks, Result};
 
 const CSR: &str =
     "Tensor indptr, Tensor indices, Tensor? data, int num_rows, int num_cols, bool sorted";

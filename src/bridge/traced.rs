@@ -5,7 +5,12 @@
 use tch::Tensor;
 
 use super::registry::{Arguments, FromArguments, Registry};
-use crate::{CscTensors, Graph, Result, SampleOptions, WalkOptions, torch};
+use crate::graph::Graph;
+use crate::graph::borrowed::CscTensors;
+use crate::neighbor::options::SampleOptions;
+use crate::runtime::error::Result;
+use crate::runtime::torch;
+use crate::walk::options::WalkOptions;
 
 const CSC: &str = "Tensor indptr, Tensor indices, Tensor? edge_ids, Tensor? weights";
 const OPTIONS: &str = "bool replace=False, bool labor=False, SymInt? seed=None";

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use tch::{Kind, Tensor};
 
 use super::ffi::{self, Item, Stack, Value};
-use crate::error::{ensure, error};
-use crate::{Attributes, Result, memory, tensor, torch};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::{memory, tensor, torch};
+use crate::storage::state::Attributes;
 
 /// About what a call allocates in small pieces, which cannot fail, for each tensor, name or list in
 /// a list.

@@ -5,8 +5,14 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::registry::Registry;
-use crate::tensor::Array;
-use crate::{Graph, NegativeOptions, PinSageOptions, Result, WalkOptions, cuda, memory};
+use crate::cuda;
+use crate::graph::Graph;
+use crate::link::non_edges::NegativeOptions;
+use crate::runtime::error::Result;
+use crate::runtime::memory;
+use crate::runtime::tensor::Array;
+use crate::walk::options::WalkOptions;
+use crate::walk::pinsage::PinSageOptions;
 
 const OPTIONS: &str = "str? weight=None, float? termination_prob=None, \
                        Tensor? stepwise_termination_prob=None, int? seed=None";
@@ -24,7 +30,7 @@ fn options(
     seed: Option<u64>,
 ) -> Result<WalkOptions> {
     let read = |chances: Tensor| {
-        let chances = if cuda::holds(&chances) { cuda::on_host(&chances)? } else { chances };
+        let chances = if cuda::is_cuda(&chances) { cuda::on_host(&chances)? } else { chances };
         let array = Array::vector("termination_prob", &chances)?;
         if !array.is_floating() {
             return Err(array.wrong_dtype("floating"));
@@ -74,7 +80,7 @@ fn walks(registry: &mut Registry) {
     registry.op(
         "pack_traces(Tensor traces, Tensor types) -> (Tensor, Tensor, Tensor, Tensor)",
         |traces: Tensor, types: Tensor| {
-            let packed = crate::pack_traces(&traces, &types)?;
+            let packed = crate::walk::pack::pack_traces(&traces, &types)?;
             Ok((packed.nodes, packed.node_types, packed.lengths, packed.offsets))
         },
     );
@@ -84,7 +90,9 @@ fn pinsage(registry: &mut Registry) {
     registry.op(
         "select_pinsage_neighbors(Tensor src, Tensor dst, int num_samples_per_node, int k) \
          -> (Tensor, Tensor, Tensor)",
-        |src: Tensor, dst: Tensor, chunk, k| crate::select_pinsage_neighbors(&src, &dst, chunk, k),
+        |src: Tensor, dst: Tensor, chunk, k| {
+            crate::walk::pinsage::select_pinsage_neighbors(&src, &dst, chunk, k)
+        },
     );
     registry.op(
         "pinsage_neighbors($Graph graph, Tensor seeds, int[] metapath, int num_traversals, \

@@ -3,8 +3,12 @@
 use half::{bf16, f16};
 
 use super::csr::Span;
-use super::simd::prefetch_run;
-use crate::{Result, memory, parallel};
+use crate::runtime::error::Result;
+use crate::runtime::simd::prefetch_run;
+use crate::runtime::tensor::Array;
+use crate::runtime::{memory, parallel};
+use bytemuck::Pod;
+use tch::Kind;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Strided<'a, T> {
@@ -161,5 +165,27 @@ impl Column<'_> {
             let stride = values.stride;
             prefetch_run(values.data, span.start * stride, span.len() * stride, lines);
         });
+    }
+}
+
+impl Array<'_> {
+    /// The values of an integer, floating or bool tensor.
+    pub(crate) fn column(&self) -> Result<Column<'_>> {
+        Ok(match self.kind() {
+            Some(Kind::Uint8 | Kind::Bool) => Column::U8(self.with_stride()),
+            Some(Kind::Int8) => Column::I8(self.with_stride()),
+            Some(Kind::Int16) => Column::I16(self.with_stride()),
+            Some(Kind::Int) => Column::I32(self.with_stride()),
+            Some(Kind::Int64) => Column::I64(self.with_stride()),
+            Some(Kind::Half) => Column::F16(self.with_stride()),
+            Some(Kind::BFloat16) => Column::Bf16(self.with_stride()),
+            Some(Kind::Float) => Column::F32(self.with_stride()),
+            Some(Kind::Double) => Column::F64(self.with_stride()),
+            _ => return Err(self.wrong_dtype("of a real number type")),
+        })
+    }
+
+    fn with_stride<T: Pod>(&self) -> Strided<'_, T> {
+        Strided { data: self.slice(), stride: self.stride() }
     }
 }

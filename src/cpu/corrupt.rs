@@ -8,11 +8,12 @@
 //! first of their row. So nothing that is later than a target changes a bit of its draw.
 
 use super::csr::Span;
-use super::id::{Id, Ids, with_ids};
-use super::rng::{Key, Rng};
-use super::simd::vectorized;
-use crate::memory::{self, Buffer};
-use crate::{Result, parallel};
+use crate::runtime::error::Result;
+use crate::runtime::id::{Id, Ids, with_ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel;
+use crate::runtime::rng::{Key, Rng};
+use crate::runtime::simd::vectorized;
 
 const CHUNK: usize = 128;
 /// After so many failed candidates, a draw is made from a list that the source's other draws share.

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::id::Id;
-use crate::error::{ensure, error};
-use crate::memory::Buffer;
-use crate::{Error, Result, parallel};
+use crate::runtime::error::{Error, Result, ensure, error};
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel;
 
 /// The positions of one row's entries.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -1,10 +1,10 @@
 //! Copies listed rows of a table, asking for each row well before it is read.
 
-use super::id::Id;
-use super::simd::prefetch_run;
-use crate::error::error;
-use crate::memory::Buffer;
-use crate::{Error, Result, parallel};
+use crate::runtime::error::{Error, Result, error};
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel;
+use crate::runtime::simd::prefetch_run;
 
 /// Bytes of output per task.
 const TASK_BYTES: usize = 128 << 10;

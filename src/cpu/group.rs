@@ -6,12 +6,11 @@
 
 use bytemuck::Pod;
 
-use super::id::{self, Id};
-use super::simd::prefetch_run;
-use crate::error::error;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, carve, in_pieces};
-use crate::{Error, Result};
+use crate::runtime::error::{Error, Result, error};
+use crate::runtime::id::{self, Id};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, carve, in_pieces};
+use crate::runtime::simd::prefetch_run;
 
 const MAX_BANDS: usize = 256;
 /// A band should have about this many entries, unless that makes too many bands.
@@ -191,7 +190,7 @@ fn sort_band<O: Id, A: Pod, B: Pod>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cpu::rng::Key;
+    use crate::runtime::rng::Key;
 
     #[test]
     fn grouping_equals_a_stable_sort() {

@@ -6,16 +6,16 @@ use std::mem::take;
 
 use super::column::Column;
 use super::csr;
-use super::holes::{Holes, RowHoles};
-use super::id::{self, Id, Ids};
-use super::met::Met;
+use super::excluded::{ExcludedEdges, RowExclusions};
 use super::period::{self, Period};
-use super::rng::Key;
 use super::rows::{Plan, Taken};
 use super::sample::{ALL, HubWeights, Sampler, TimeFilter};
-use crate::Result;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, carve};
+use super::visited::Visited;
+use crate::runtime::error::Result;
+use crate::runtime::id::{self, Id, Ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, carve};
+use crate::runtime::rng::Key;
 
 /// The in-edges of one edge type.
 pub(crate) struct InEdges<'a, O, I> {
@@ -29,7 +29,7 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) weights: Option<(Column<'a>, Option<&'a HubWeights>)>,
     /// The `times` and `bounds` of a [`Period`].
     pub(crate) times: Option<(&'a [i64], &'a [[i64; 2]])>,
-    pub(crate) holes: Option<Holes>,
+    pub(crate) holes: Option<ExcludedEdges>,
 }
 
 /// The times of a relation's sources, where they hide edges that the edges' own times show.
@@ -105,7 +105,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         (hop, relation): (usize, usize),
         Rows { nodes: seeds, owners, places }: Rows<'_>,
         fanout: usize,
-        met: Option<(&mut Met<I>, usize)>,
+        met: Option<(&mut Visited<I>, usize)>,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
@@ -133,7 +133,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                 seeds: owners,
                 latest: if self.latest { fanout } else { ALL },
             }),
-            holes: edges.holes.as_ref().map(|holes| RowHoles { holes, seeds: owners }),
+            holes: edges.holes.as_ref().map(|holes| RowExclusions { holes, seeds: owners }),
             places,
         };
         let mut plan =
@@ -175,19 +175,19 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         &self,
         seeds: Vec<Buffer<I>>,
         (count, frontier): (usize, Frontier),
-        mut sample: impl FnMut(usize, &[Rows<'_>], &mut [Met<I>]) -> Result<Vec<Taken<O, I>>>,
+        mut sample: impl FnMut(usize, &[Rows<'_>], &mut [Visited<I>]) -> Result<Vec<Taken<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut nodes, mut first) = (Vec::new(), 0);
         let total = seeds.iter().map(|seeds| seeds.len()).sum();
         for (seeds, &count) in seeds.into_iter().zip(&self.num_nodes) {
             let len = seeds.len();
             nodes.push(match self.disjoint {
-                true => Met::disjoint(seeds, count, (first, total))?,
-                false => Met::shared(seeds, count),
+                true => Visited::disjoint(seeds, count, (first, total))?,
+                false => Visited::shared(seeds, count),
             });
             first += len;
         }
-        let counts = |nodes: &[Met<I>]| -> Vec<usize> {
+        let counts = |nodes: &[Visited<I>]| -> Vec<usize> {
             nodes.iter().map(|nodes| nodes.nodes().len()).collect()
         };
         let (mut met, mut edges) = (vec![counts(&nodes)], Vec::new());
@@ -208,7 +208,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             memory::push(&mut met, counts(&nodes))?;
             memory::push(&mut edges, sampled)?;
         }
-        let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(Met::finish).unzip();
+        let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(Visited::finish).unzip();
         Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), met, edges })
     }
 }

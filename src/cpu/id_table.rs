@@ -6,9 +6,10 @@
 
 use bytemuck::Pod;
 
-use super::simd::prefetch;
-use crate::memory::Buffer;
-use crate::{Result, parallel};
+use crate::runtime::error::Result;
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel;
+use crate::runtime::simd::prefetch;
 
 /// A direct table is used up to this many slots per id. Clearing them is cheaper than hashing.
 const DIRECT_SLOTS_PER_ID: u64 = 16;

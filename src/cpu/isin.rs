@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::id::{self, Id};
 use super::id_table::{Slots, Table, Word, with_slots};
-use crate::memory::Buffer;
-use crate::{Result, parallel};
+use crate::runtime::error::Result;
+use crate::runtime::id::{self, Id};
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel;
 
 /// 1 for each of `elements` that is among `members`, else 0.
 pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {

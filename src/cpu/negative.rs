@@ -3,14 +3,14 @@
 //! A pair is numbered `source * num_destinations + destination`. Slots are filled by rejection,
 //! each from its own stream, and are kept in order, so any prefix of the result is uniform too.
 
-use super::id::Id;
 use super::out_edges::Rows;
 use super::pairs::{Census, Pairs, Query, Search};
 use super::relabel::Relabeler;
-use super::rng::{Key, Rng};
-use crate::Result;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, Pace, in_pieces};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, Pace, in_pieces};
+use crate::runtime::rng::{Key, Rng};
 
 /// Slots that are searched for together.
 const LANES: usize = 256;

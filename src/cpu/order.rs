@@ -4,11 +4,11 @@
 //! standard library to finish in a moment.
 
 use super::group::{Grouped, group_by_row};
-use super::id::{self, Ids};
-use super::rng::Key;
-use crate::Result;
-use crate::memory::Buffer;
-use crate::parallel::{check_interrupt, in_pieces};
+use crate::runtime::error::Result;
+use crate::runtime::id::{self, Ids};
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel::{check_interrupt, in_pieces};
+use crate::runtime::rng::Key;
 
 /// So many values are sorted in well under a tenth of a second.
 pub(crate) const SHORT: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };

@@ -5,10 +5,10 @@
 
 use super::csr::{self, Span};
 use super::group::{Grouped, group_by_row};
-use super::id::{Id, Ids, with_ids};
-use super::simd::prefetch;
-use crate::Result;
-use crate::memory::Buffer;
+use crate::runtime::error::Result;
+use crate::runtime::id::{Id, Ids, with_ids};
+use crate::runtime::memory::Buffer;
+use crate::runtime::simd::prefetch;
 
 /// `W` is `i32` whenever the graph fits in it, whatever the width of its ids.
 pub(crate) struct OutEdges<W> {
@@ -74,7 +74,7 @@ impl<W: Id> Rows<'_, W> {
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::cpu::rng::Key;
+    use crate::runtime::rng::Key;
 
     /// A directed multigraph of 300 nodes with rows of up to some hundred edges, and its edges.
     pub(crate) fn random<W: Id>() -> (OutEdges<W>, Vec<(usize, usize)>)

@@ -1,9 +1,8 @@
 //! Joining the prefixes of a table's rows.
 
-use crate::Result;
-use crate::error::ensure;
-use crate::memory::Buffer;
-use crate::parallel::{self, Pace, carve};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel::{self, Pace, carve};
 
 /// Rows per task.
 const ROWS: usize = 1024;

@@ -7,12 +7,12 @@
 use std::hint::select_unpredictable;
 
 use super::csr::Span;
-use super::id::Id;
 use super::out_edges::Rows;
-use super::simd::prefetch;
-use crate::Result;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, Pace, carve};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, Pace, carve};
+use crate::runtime::simd::prefetch;
 
 /// Rows per task of the build. Each such block has a spare word, so that no two share one.
 const BLOCK: usize = 4096;

@@ -4,14 +4,14 @@
 use std::hint::select_unpredictable;
 
 use super::csr::{self, Span};
-use super::holes::RowHoles;
-use super::id::{Id, Ids};
+use super::excluded::RowExclusions;
 use super::order::sort;
 use super::rows::Row;
-use super::simd::prefetch;
-use crate::Result;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, Pace, carve};
+use crate::runtime::error::Result;
+use crate::runtime::id::{Id, Ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, Pace, carve};
+use crate::runtime::simd::prefetch;
 
 /// Searches that take turns, so that their cache misses overlap.
 const LANES: usize = 64;
@@ -32,7 +32,7 @@ pub(crate) struct Period<'a> {
 
 impl Period<'_> {
     /// Cuts down the rows that are listed from `first` on.
-    pub(crate) fn narrow(&self, first: usize, rows: &mut [Row], holes: Option<RowHoles<'_>>) {
+    pub(crate) fn narrow(&self, first: usize, rows: &mut [Row], holes: Option<RowExclusions<'_>>) {
         for (first, rows) in (first..).step_by(LANES).zip(rows.chunks_mut(LANES)) {
             let bound = |lane, end: usize| of_row(self.bounds, self.seeds, first + lane)[end];
             let ends = self.search(rows, |lane| bound(lane, 1));

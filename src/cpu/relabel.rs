@@ -8,12 +8,12 @@
 use std::hint::select_unpredictable;
 use std::sync::Mutex;
 
-use super::id::Id;
 use super::id_table::{Slots, Table, Word, with_slots};
 use super::rows::Then;
-use crate::error::error;
-use crate::memory::Buffer;
-use crate::{Result, parallel};
+use crate::runtime::error::{Result, error};
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel;
 
 const AHEAD: usize = 32;
 
@@ -191,7 +191,7 @@ impl<I: Id> Relabeler<I> {
 }
 
 #[cold]
-fn out_of_range(id: i64) -> crate::Error {
+fn out_of_range(id: i64) -> crate::runtime::error::Error {
     error!("id {id} is out of range: the graph was changed in place after it was checked")
 }
 
@@ -200,7 +200,7 @@ mod tests {
     use indexmap::IndexSet;
 
     use super::*;
-    use crate::cpu::rng::Key;
+    use crate::runtime::rng::Key;
 
     #[test]
     fn a_table_that_is_used_again_remembers_nothing() {

@@ -6,13 +6,14 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::csr::{self, Span};
-use super::id::{self, Id, Ids, with_ids};
 use super::sample::Scratch;
-use super::simd::{Prefetcher, prefetch, prefetch_run, vectorized};
-use crate::Result;
-use crate::error::ensure;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, InOrder, PIECE, Pace, carve, in_pieces};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::{self, Id, Ids, with_ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, InOrder, PIECE, Pace, carve, in_pieces};
+use crate::runtime::simd::{Prefetcher, prefetch, prefetch_run, vectorized};
+use crate::runtime::tensor::TensorId;
+use tch::Tensor;
 
 /// Rows per task. What a task prefetches has to stay in the second-level cache.
 const CHUNK: usize = 256;
@@ -123,6 +124,13 @@ impl<O: Id, I> Taken<O, I> {
     /// The number of entries, without a [`Plan::margin`].
     pub(crate) fn len(&self) -> usize {
         self.indptr[self.indptr.len() - 1].index()
+    }
+}
+
+impl<O: TensorId, I: TensorId> Taken<O, I> {
+    /// `(indptr, indices, ids)`.
+    pub(crate) fn into_tensors(self) -> Result<(Tensor, Tensor, Tensor)> {
+        Ok((self.indptr.into_tensor()?, self.indices.into_tensor()?, self.ids.into_tensor()?))
     }
 }
 

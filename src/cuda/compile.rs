@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use sha2::{Digest, Sha256};
 
 use super::nvrtc::Nvrtc;
-use crate::Result;
+use crate::runtime::error::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Family {

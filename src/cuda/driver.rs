@@ -9,8 +9,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{DriverError, result};
 
 use super::compile::{self, Family};
-use crate::error::{ensure, error};
-use crate::{Error, Result};
+use crate::runtime::error::{Error, Result, ensure, error};
 
 /// Threads in a block, as `KERNEL` in `common.cuh` expects.
 const BLOCK: usize = 256;

@@ -9,9 +9,9 @@ use tch::{Kind, Tensor};
 use super::relabel::{Fresh, Numbered};
 use super::rows::{Listed, Plan, Selection, Taken};
 use super::{Gpu, select};
-use crate::Result;
 use crate::cpu::hops::{Frontier, hop_key};
-use crate::cpu::rng::Key;
+use crate::runtime::error::Result;
+use crate::runtime::rng::Key;
 
 /// What all the hops of one call share.
 pub(crate) struct Sampling<'a> {
@@ -64,8 +64,10 @@ impl Sampling<'_> {
             };
             let range = before..before + ids.numel();
             before = range.end;
-            let seeds =
-                self.disjoint.then(|| crate::ids::range_beside(&ids, range, kind)).transpose()?;
+            let seeds = self
+                .disjoint
+                .then(|| crate::runtime::torch::range_beside(&ids, range, kind))
+                .transpose()?;
             nodes.push(Numbered { ids, seeds, count: None });
         }
         Ok(nodes)

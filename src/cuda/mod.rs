@@ -18,10 +18,10 @@ use std::cell::Cell;
 
 use tch::{Device, Kind, Tensor};
 
-use crate::cpu::rng::Key;
-use crate::error::{ensure, error};
-use crate::tensor::{Array, dense_layout};
-use crate::{Result, torch};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::rng::Key;
+use crate::runtime::tensor::{Array, dense_layout};
+use crate::runtime::torch;
 use compile::Family;
 
 /// One call's use of one GPU.
@@ -39,7 +39,7 @@ pub(crate) struct Gpu {
 }
 
 /// Whether the tensor is on a GPU.
-pub(crate) fn holds(tensor: &Tensor) -> bool {
+pub(crate) fn is_cuda(tensor: &Tensor) -> bool {
     torch::layout_of(tensor).is_ok_and(|layout| layout.on_gpu)
 }
 
@@ -153,7 +153,7 @@ pub(crate) fn ensure_same_device(a: (&str, &Tensor), b: (&str, &Tensor)) -> Resu
     if torch::same_device(a.1, b.1) { Ok(()) } else { Err(mixed_devices(a, b)) }
 }
 
-fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::Error {
+fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::runtime::error::Error {
     let (here, there) = (torch::device_name(a.1), torch::device_name(b.1));
     error!(
         "{} and {} must be on the same device, but are on {here} and {there}; move one with .to(). \
@@ -165,7 +165,7 @@ fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::Error {
 /// Something new that kernels will read along with `like`: pinned if that is, and whole before any
 /// other stream reads it.
 pub(crate) fn placed_like(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
-    if holds(&tensor) {
+    if is_cuda(&tensor) {
         drop(on_host(&tensor.f_flatten(0, -1)?.f_slice(0, 0, 1, 1)?)?);
     } else if like.numel() > 0 && torch::is_reachable(like)? {
         return torch::pinned(&tensor);
@@ -180,7 +180,7 @@ pub(crate) fn on_host(tensor: &Tensor) -> Result<Tensor> {
 }
 
 /// Replaces each int64 with the sum up to it.
-fn scan(values: &Tensor) -> Result<()> {
+pub(crate) fn scan(values: &Tensor) -> Result<()> {
     Ok(values.shallow_clone().f_cumsum_(0, Kind::Int64).map(drop)?)
 }
 

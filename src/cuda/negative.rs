@@ -5,12 +5,12 @@ use tch::{Kind, Tensor};
 use super::compile::Family::Negative as FAMILY;
 use super::out_edges::OutEdges;
 use super::relabel::{Fresh, Numbered};
+use super::select::gather;
 use super::{ABSENT, Argument, Gpu, first};
-use crate::Result;
 use crate::cpu::corrupt::MOST_TRIALS;
 use crate::cpu::negative::{Draw, Pool, next_wave};
-use crate::cpu::rng::Key;
-use crate::select::index_select;
+use crate::runtime::error::Result;
+use crate::runtime::rng::Key;
 
 /// The same pairs as [`crate::cpu::negative::NonEdges`] draws, by their numbers.
 pub(crate) fn non_edges(gpu: &Gpu, edges: &OutEdges, pool: Pool, draw: Draw) -> Result<Tensor> {
@@ -49,12 +49,12 @@ fn from_list(gpu: &Gpu, edges: &OutEdges, pool: Pool, count: usize) -> Result<Te
     let list = free.f_nonzero()?.f_reshape([-1])?;
     let draws = draw_below(gpu, count, (list.numel(), !pool.replace), pool.key, Kind::Int64)?;
     if pool.replace {
-        return index_select(&list, &draws);
+        return gather(gpu, &list, list.numel(), size_of::<i64>(), &draws);
     }
     let ((sorted, steps), places) =
         (draws.f_sort_stable(true, 0, false)?, gpu.empty(count, Kind::Int64)?);
     gpu.launch((FAMILY, "unshuffle"), count, &[&draws, &sorted, &steps, &places])?;
-    index_select(&list, &places)
+    gather(gpu, &list, list.numel(), size_of::<i64>(), &places)
 }
 
 /// `count` numbers below `bound`, each from its own stream.

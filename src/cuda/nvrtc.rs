@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use crate::error::{ensure, error};
-use crate::{Result, torch};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::torch;
 
 const NAMES: [&str; 2] = ["libnvrtc.so.13", "libnvrtc.so.12"];
 /// From the folder of torch's libraries: those of wheels, and then of conda and of libtorch.

@@ -4,8 +4,8 @@ use tch::{Kind, Tensor};
 
 use super::compile::Family::Relabel as FAMILY;
 use super::{ABSENT, Gpu, first, scan, trimmed};
-use crate::Result;
-use crate::cpu::id::Id;
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
 
 /// Ids that are numbered by their first positions.
 pub(crate) struct Numbered {

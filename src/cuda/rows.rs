@@ -4,11 +4,10 @@ use tch::{Kind, Tensor};
 
 use super::compile::Family::Rows as FAMILY;
 use super::{ABSENT, Gpu, first, last, scan, trimmed};
-use crate::Result;
-use crate::cpu::id::Id;
-use crate::cpu::rng::Key;
 use crate::cpu::sample::ALL;
-use crate::error::ensure;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::Id;
+use crate::runtime::rng::Key;
 
 /// As in `rows.cu`.
 const FEW_DRAWS: usize = 32;
@@ -168,7 +167,7 @@ impl<'a> Selection<'a> {
     /// Plans and fills, with one wait.
     pub(crate) fn take(self, gpu: &Gpu, listed: Listed<'_>, kinds: Kinds) -> Result<Taken> {
         let plan = self.plan(gpu, listed)?;
-        let total = || Ok::<_, crate::Error>(gpu.wait(&[&plan.total()?])?[0]);
+        let total = || Ok::<_, crate::runtime::error::Error>(gpu.wait(&[&plan.total()?])?[0]);
         let (taken, total) = match plan.guess() {
             Some(room) => (plan.fill(room, kinds, false)?, total()?),
             None => total().and_then(|total| Ok((plan.fill(total, kinds, false)?, total)))?,

@@ -4,8 +4,9 @@ use tch::{Kind, Tensor};
 
 use super::compile::Family::Select as FAMILY;
 use super::{Gpu, first, last};
-use crate::tensor::dense_layout;
-use crate::{Result, torch};
+use crate::runtime::error::Result;
+use crate::runtime::tensor::dense_layout;
+use crate::runtime::torch;
 
 /// Rows `index` of a `table` that is contiguous or 1-D, as a vector. An id out of range is flagged.
 pub(crate) fn gather(

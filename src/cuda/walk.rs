@@ -7,10 +7,10 @@ use tch::{Kind, Tensor};
 use super::compile::Family::Walk as FAMILY;
 use super::out_edges::{OutEdges, OutWeights};
 use super::{Gpu, last, scan};
-use crate::Result;
-use crate::cpu::rng::Key;
 use crate::cpu::walk::Termination;
 use crate::cpu::walk::pinsage::ensure_countable;
+use crate::runtime::error::Result;
+use crate::runtime::rng::Key;
 
 /// A kind of walk: step `i` follows `cycle[i % cycle.len()]`.
 pub(crate) struct Walker<'a> {

@@ -13,10 +13,9 @@ use tch::Tensor;
 
 pub use sample::{FusedSampledSubgraph, Timestamps};
 
-use crate::Result;
-use crate::error::{ensure, error};
-use crate::state::{self, Attributes, SharedAttributes, TypeIds};
-use crate::tensor::{Shared, vector_len};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::tensor::{Shared, vector_len};
+use crate::storage::state::{self, Attributes, SharedAttributes, TypeIds};
 
 /// The optional fields of a [`FusedCscSamplingGraph`].
 #[derive(Debug, Default)]
@@ -87,7 +86,7 @@ impl FusedCscSamplingGraph {
     fn check_shapes(&self) -> Result<()> {
         let (num_nodes, num_edges) = (self.num_nodes()?, self.num_edges()?);
         ensure!(
-            crate::torch::same_device(&self.indptr, &self.indices),
+            crate::runtime::torch::same_device(&self.indptr, &self.indices),
             "indptr and indices must be on the same device"
         );
         if let Some(offsets) = &self.node_type_offset {
@@ -123,7 +122,7 @@ impl FusedCscSamplingGraph {
         [&self.indptr, &self.indices]
             .into_iter()
             .chain(attributes.flat_map(SharedAttributes::values))
-            .try_for_each(|tensor| crate::torch::layout_of(tensor).map(drop))
+            .try_for_each(|tensor| crate::runtime::torch::layout_of(tensor).map(drop))
     }
 
     /// One less than the length of `indptr`.

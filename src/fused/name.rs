@@ -17,9 +17,9 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::draft::{self, FolderLock};
-use crate::error::{ensure, error};
-use crate::{Result, torch};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::torch;
+use crate::storage::atomic::{self, FolderLock};
 
 pub(super) const FOLDER: &str = "/dev/shm";
 const GRAPH: &str = "graphbolt.";
@@ -72,7 +72,7 @@ fn remove_abandoned(owned: &Owned) -> Result<()> {
         let name = entry?.file_name();
         if let Some(key) = name.to_str().and_then(|name| name.strip_prefix(OWNER))
             && !owned.contains_key(key)
-            && draft::abandoned(&path_of(OWNER, key)).is_some()
+            && atomic::abandoned(&path_of(OWNER, key)).is_some()
         {
             remove(key);
         }
@@ -96,7 +96,7 @@ fn claim(key: &str) -> Result<MmapRaw> {
     let mut options = File::options();
     let file =
         options.read(true).write(true).create_new(true).mode(0o600).open(path_of(OWNER, key))?;
-    draft::lock(&file);
+    atomic::lock(&file);
     let lock = MmapOptions::new().len(1).map_raw_read_only(&file)?;
     lock.advise(Advice::DontFork)?;
     Ok(lock)

@@ -3,13 +3,13 @@
 use tch::{Kind, Tensor};
 
 use super::FusedCscSamplingGraph;
-use crate::cpu::id::with_ids;
-use crate::cpu::rng::Key;
 use crate::cuda::{self, Gpu};
-use crate::error::ensure;
-use crate::memory::{self, Buffer};
-use crate::tensor::{Array, Described, TensorId};
-use crate::{Result, parallel, random};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::with_ids;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::rng::Key;
+use crate::runtime::tensor::{ArgumentInfo, Array, TensorId};
+use crate::runtime::{parallel, random};
 
 impl FusedCscSamplingGraph {
     /// `src` tiled `negative_ratio` times, and for each a destination drawn from `0..max_node_id`.
@@ -23,14 +23,14 @@ impl FusedCscSamplingGraph {
     ) -> Result<(Tensor, Tensor)> {
         ensure!(negative_ratio >= 0, "negative_ratio must be 0 or more, not {negative_ratio}");
         ensure!(max_node_id > 0, "max_node_id must be positive, not {max_node_id}");
-        let is_narrow = Described::ids("node_pairs[0]", src)?.kind() == Some(Kind::Int);
+        let is_narrow = ArgumentInfo::ids("node_pairs[0]", src)?.kind() == Some(Kind::Int);
         let (ratio, bound, key) =
             (negative_ratio as usize, max_node_id as usize, random::next_key(None));
         ensure!(
             !is_narrow || bound - 1 <= i32::MAX as usize,
             "max_node_id = {bound} overflows int32, the dtype of node_pairs"
         );
-        if cuda::holds(src) {
+        if cuda::is_cuda(src) {
             let (len, kind) = (
                 src.numel().saturating_mul(ratio),
                 if is_narrow { Kind::Int } else { Kind::Int64 },

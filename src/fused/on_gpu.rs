@@ -6,16 +6,17 @@ use super::FusedCscSamplingGraph;
 use super::sample::Checked;
 use crate::cuda::rows::{Listed, Selection};
 use crate::cuda::{Gpu, on_host};
-use crate::tensor::Described;
-use crate::{Error, Result, ids};
+use crate::primitives::ids;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::tensor::ArgumentInfo;
 
 impl FusedCscSamplingGraph {
     /// `(indptr, indices, edge_ids)`, with the same errors as [`Self::take_on_cpu`].
     pub(super) fn take_on_gpu(&self, call: &Checked<'_>) -> Result<(Tensor, Tensor, Tensor)> {
-        let offsets = Described::ids("indptr", &self.indptr)?;
-        let sources = Described::ids("indices", &self.indices)?;
+        let offsets = ArgumentInfo::ids("indptr", &self.indptr)?;
+        let sources = ArgumentInfo::ids("indices", &self.indices)?;
         let rows = crate::cpu::csr::num_rows(offsets.len())?;
-        Described::ids("nodes", call.nodes)?;
+        ArgumentInfo::ids("nodes", call.nodes)?;
         let selection = Selection {
             types: call.types,
             fanouts: &call.fanouts,
@@ -26,7 +27,7 @@ impl FusedCscSamplingGraph {
             times: call.times.map_or([None; 3], |(now, nodes, edges)| [Some(now), nodes, edges]),
             ..Selection::everything(&self.indptr, &self.indices)
         };
-        let width = |ids: Described<'_>| ids.id_kind();
+        let width = |ids: ArgumentInfo<'_>| ids.id_kind();
         let kinds = (width(offsets), Some(width(sources)));
         let explain = || {
             let checked = ids::ensure_below("nodes", &on_host(call.nodes)?, rows, "nodes");

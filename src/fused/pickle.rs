@@ -3,9 +3,8 @@
 use tch::Tensor;
 
 use super::{FusedCscSamplingGraph, FusedFields};
-use crate::Result;
-use crate::error::ensure;
-use crate::state::{Attributes, State, decode_integers, encode_integers, integers, take};
+use crate::runtime::error::{Result, ensure};
+use crate::storage::state::{Attributes, State, decode_integers, encode_integers, integers, take};
 
 const VERSION: i64 = 6199;
 
@@ -27,7 +26,7 @@ impl FusedCscSamplingGraph {
             ("edge_attributes", self.edge_attributes()),
         ]);
         // A copy of a saved tensor could no longer be compared with its checksum.
-        state.values().flat_map(Attributes::values).try_for_each(crate::torch::verify)?;
+        state.values().flat_map(Attributes::values).try_for_each(crate::runtime::torch::verify)?;
         Ok(state)
     }
 

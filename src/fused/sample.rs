@@ -5,16 +5,19 @@ use tch::{Kind, Tensor};
 use super::FusedCscSamplingGraph;
 use crate::cpu::column::Column;
 use crate::cpu::csr;
-use crate::cpu::id::with_ids;
-use crate::cpu::rng::Key;
 use crate::cpu::rows::Plan;
 use crate::cpu::sample::{Sampler, TimeFilter};
-use crate::error::ensure;
-use crate::options::{Weights, parse_fanouts};
-use crate::select::{index_select, select_columns, select_valid};
-use crate::state::{SharedAttributes, no_such_attribute};
-use crate::tensor::{Array, Described, TensorId};
-use crate::{Result, SampleOptions, cuda, ids, random};
+use crate::cuda;
+use crate::primitives::draw::{DrawOptions, parse_fanouts};
+use crate::primitives::ids;
+use crate::primitives::select::{index_select, select_columns, select_valid};
+use crate::primitives::weights::Weights;
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::id::with_ids;
+use crate::runtime::random;
+use crate::runtime::rng::Key;
+use crate::runtime::tensor::{ArgumentInfo, Array, TensorId};
+use crate::storage::state::{SharedAttributes, no_such_attribute};
 
 /// Some in-edges of each listed node, in CSC form. Sources keep the graph's ids.
 #[derive(Debug)]
@@ -63,13 +66,13 @@ pub(super) struct Checked<'a> {
 impl FusedCscSamplingGraph {
     /// Every in-edge of each of `nodes`, by ascending id. `indptr` and the edge ids are int64.
     pub fn in_subgraph(&self, nodes: &Tensor) -> Result<FusedSampledSubgraph> {
-        let sources = Described::vector("indices", &self.indices)?;
+        let sources = ArgumentInfo::vector("indices", &self.indices)?;
         if sources.len() > 0 && !sources.is_integer() {
             return Err(sources.wrong_dtype("int32 or int64"));
         }
         self.types(sources.len())?;
         let (indptr, indices, edge_ids) = select_columns(&self.indptr, &self.indices, nodes)?;
-        let num_nodes = csr::num_rows(Described::vector("indptr", &self.indptr)?.len())?;
+        let num_nodes = csr::num_rows(ArgumentInfo::vector("indptr", &self.indptr)?.len())?;
         Ok(FusedSampledSubgraph {
             indptr,
             indices,
@@ -89,7 +92,7 @@ impl FusedCscSamplingGraph {
         nodes: Option<&Tensor>,
         fanouts: &[i64],
         return_eids: bool,
-        options: &SampleOptions,
+        options: impl TryInto<DrawOptions, Error = Error>,
     ) -> Result<FusedSampledSubgraph> {
         let nodes = match nodes {
             Some(nodes) => nodes.shallow_clone(),
@@ -97,7 +100,7 @@ impl FusedCscSamplingGraph {
                 ids::range_beside(&self.indptr, 0..self.num_nodes()?.max(0) as usize, Kind::Int64)?
             }
         };
-        self.sample(nodes, None, fanouts, return_eids, options)
+        self.sample(nodes, None, fanouts, return_eids, &options.try_into()?)
     }
 
     /// As [`Self::sample_neighbors`], among the edges that are earlier than their column's time.
@@ -107,10 +110,10 @@ impl FusedCscSamplingGraph {
         timestamps: Timestamps<'_>,
         fanouts: &[i64],
         return_eids: bool,
-        options: &SampleOptions,
+        options: impl TryInto<DrawOptions, Error = Error>,
     ) -> Result<FusedSampledSubgraph> {
-        let now = Described::vector("nodes_timestamp", timestamps.nodes)?;
-        now.ensure_len(Described::vector("nodes", nodes)?.len(), "nodes listed")?;
+        let now = ArgumentInfo::vector("nodes_timestamp", timestamps.nodes)?;
+        now.ensure_len(ArgumentInfo::vector("nodes", nodes)?.len(), "nodes listed")?;
         if now.kind() != Some(Kind::Int64) && (now.len() > 0 || now.kind() == Some(Kind::Int)) {
             return Err(now.wrong_dtype("int64"));
         }
@@ -121,7 +124,7 @@ impl FusedCscSamplingGraph {
         let edge_times =
             times(&self.edge_attributes, timestamps.edge_attribute, num_edges, "edge")?;
         let filter = node_times.or(edge_times).map(|_| (timestamps.nodes, node_times, edge_times));
-        self.sample(nodes.shallow_clone(), filter, fanouts, return_eids, options)
+        self.sample(nodes.shallow_clone(), filter, fanouts, return_eids, &options.try_into()?)
     }
 
     fn sample(
@@ -130,11 +133,11 @@ impl FusedCscSamplingGraph {
         times: Option<Times<'_>>,
         fanouts: &[i64],
         return_eids: bool,
-        options: &SampleOptions,
+        options: &DrawOptions,
     ) -> Result<FusedSampledSubgraph> {
-        Described::vector("indptr", &self.indptr)?;
-        let sources = Described::vector("indices", &self.indices)?;
-        Described::vector("nodes", &nodes)?;
+        ArgumentInfo::vector("indptr", &self.indptr)?;
+        let sources = ArgumentInfo::vector("indices", &self.indices)?;
+        ArgumentInfo::vector("nodes", &nodes)?;
         let num_edges = sources.len();
         let types = self.types(num_edges)?;
         ensure!(!fanouts.is_empty(), "fanouts is empty; give one, or one per edge type");
@@ -142,10 +145,6 @@ impl FusedCscSamplingGraph {
             fanouts.len() == 1 || types.is_some(),
             "{} fanouts were given, but the graph has no type_per_edge; give one",
             fanouts.len()
-        );
-        ensure!(
-            !options.disjoint && options.time.is_none() && options.excluded.is_empty(),
-            "the options disjoint, time and exclude are for a Graph, not a fused graph"
         );
         let weights = match options.weight.as_deref() {
             None | Some("") => None,
@@ -165,11 +164,11 @@ impl FusedCscSamplingGraph {
                 None => random::next_key(None),
             },
         };
-        let (indptr, mut indices, edge_ids) = match cuda::holds(&nodes) || cuda::holds(&self.indptr)
-        {
-            true => self.take_on_gpu(&call)?,
-            false => self.take_on_cpu(&call)?,
-        };
+        let (indptr, mut indices, edge_ids) =
+            match cuda::is_cuda(&nodes) || cuda::is_cuda(&self.indptr) {
+                true => self.take_on_gpu(&call)?,
+                false => self.take_on_cpu(&call)?,
+            };
         if !matches!(sources.kind(), Some(Kind::Int | Kind::Int64)) {
             indices = index_select(&self.indices, &edge_ids)?; // Empty, in the graph's odd dtype.
         }
@@ -219,13 +218,13 @@ impl FusedCscSamplingGraph {
             ..Sampler::uniform(indices, &call.fanouts, call.key)
         };
         let plan = Plan::new((indptr, num_edges), ("nodes", listed.ids()?), &sampler)
-            .map_err(crate::Error::index_as_invalid)?;
+            .map_err(crate::runtime::error::Error::index_as_invalid)?;
         with_ids!(|indptr, indices| fill(&plan, indptr, indices))
     }
 
     fn types(&self, num_edges: usize) -> Result<Option<&Tensor>> {
         let Some(tensor) = &self.type_per_edge else { return Ok(None) };
-        let types = Described::vector("type_per_edge", tensor)?;
+        let types = ArgumentInfo::vector("type_per_edge", tensor)?;
         types.ensure_len(num_edges, "edges")?;
         if num_edges > 0 && !types.is_integer() {
             return Err(types.wrong_dtype("of an integer dtype"));
@@ -266,7 +265,7 @@ fn times<'a>(
 ) -> Result<Option<&'a Tensor>> {
     let Some(name) = name else { return Ok(None) };
     let tensor = attribute(attributes, name, thing)?;
-    let times = Described::vector(name, tensor)?;
+    let times = ArgumentInfo::vector(name, tensor)?;
     times.ensure_len(count, &format!("{thing}s"))?;
     if !(times.is_integer() || times.is_floating()) {
         return Err(times.wrong_dtype("integer or floating to serve as timestamps"));

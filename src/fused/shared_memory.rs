@@ -16,10 +16,12 @@ use sha2::{Digest, Sha256};
 
 use super::FusedCscSamplingGraph;
 use super::name::{FOLDER, Name};
-use crate::error::{ensure, error};
-use crate::state::{Attributes, State};
-use crate::tensor::Array;
-use crate::{Error, Result, draft, file, torch};
+use crate::runtime::error::{Error, Result, ensure, error};
+use crate::runtime::mapped::reading::ensure_reads_were_sound;
+use crate::runtime::tensor::Array;
+use crate::runtime::torch;
+use crate::storage::state::{Attributes, State};
+use crate::storage::{atomic, file};
 
 const MAGIC: [u8; 8] = *b"gbshm\0\0\x01";
 /// The magic word, the header's length and its digest.
@@ -54,7 +56,7 @@ impl FusedCscSamplingGraph {
         let copy = || {
             self.check_shapes()?;
             Name::ensure_free(name)?;
-            let file = draft::unfinished_file(Path::new(FOLDER), "graphbolt-", 0o600)?;
+            let file = atomic::unfinished_file(Path::new(FOLDER), "graphbolt-", 0o600)?;
             write(&self.state()?, file.as_file())?;
             let graph = Self::from_state(read(&file.reopen()?)?)?;
             Ok(Self { _name: Some(Arc::new(Name::give(name, file)?)), ..graph })
@@ -93,7 +95,7 @@ fn write(state: &State, file: &File) -> Result<()> {
         out.write_all(&[0; ALIGNMENT][..part.len().next_multiple_of(ALIGNMENT) - part.len()])?;
     }
     out.flush()?;
-    file::ensure_reads_were_sound()
+    ensure_reads_were_sound()
 }
 
 fn read(mut file: &File) -> Result<State> {

@@ -9,33 +9,33 @@ use arc_swap::ArcSwapOption;
 use tch::Tensor;
 
 use super::Graph;
-use super::cached::Cached;
+use super::indexes::cached::Cached;
 use super::relation::Relation;
-use crate::select::select_beside;
-use crate::state::{Attributes, no_such_attribute};
-use crate::tensor::{Shared, dense_layout};
-use crate::torch::{Layout, layout_of};
-use crate::{Result, state};
+use crate::primitives::select::select_beside;
+use crate::runtime::error::Result;
+use crate::runtime::tensor::{Shared, dense_layout};
+use crate::runtime::torch::{Layout, layout_of};
+use crate::storage::state::{self, Attributes, no_such_attribute};
 
 #[derive(Clone, Debug)]
-pub(super) struct Attribute {
+pub(crate) struct Attribute {
     /// By position, like `indices`, and in the shape that was given.
-    pub(super) rows: Shared,
+    pub(crate) rows: Shared,
     /// The same memory as weights or times: see [`flattened`].
-    pub(super) values: Shared,
-    pub(super) indexes: Arc<WeightIndexes>,
+    pub(crate) values: Shared,
+    pub(crate) indexes: Arc<WeightIndexes>,
     by_id: Arc<ArcSwapOption<ById>>,
 }
 
 /// What is derived from an attribute in use as weights or times.
 #[derive(Debug, Default)]
-pub(super) struct WeightIndexes {
-    pub(super) hubs: Cached,
-    pub(super) checked: Cached,
-    pub(super) masses: Cached,
-    pub(super) slots: Cached,
-    pub(super) out_weights: Cached,
-    pub(super) timeline: Cached,
+pub(crate) struct WeightIndexes {
+    pub(crate) hubs: Cached,
+    pub(crate) checked: Cached,
+    pub(crate) masses: Cached,
+    pub(crate) slots: Cached,
+    pub(crate) out_weights: Cached,
+    pub(crate) timeline: Cached,
 }
 
 /// The copy in edge-id order, and how it and the rows by position stood when they last agreed.
@@ -46,13 +46,13 @@ struct ById {
 }
 
 /// A column of shape `(N, 1)` as a vector, and any other tensor as it is.
-pub(super) fn flattened(rows: &Tensor) -> Result<Tensor> {
+pub(crate) fn flattened(rows: &Tensor) -> Result<Tensor> {
     let is_column = dense_layout("an attribute", rows)?.rank == 2 && rows.size()[1] == 1;
     Ok(if is_column { rows.f_select(1, 0)? } else { rows.shallow_clone() })
 }
 
 impl Attribute {
-    pub(super) fn new(rows: Tensor, indexes: Arc<WeightIndexes>) -> Result<Self> {
+    pub(crate) fn new(rows: Tensor, indexes: Arc<WeightIndexes>) -> Result<Self> {
         let values = flattened(&rows)?.into();
         Ok(Self { rows: rows.into(), values, indexes, by_id: Arc::default() })
     }
@@ -65,7 +65,7 @@ impl Attribute {
 
 impl Relation {
     /// Copies that the graph does not keep, unless the ids are the positions.
-    pub(super) fn attributes_by_id(&self) -> Result<Attributes> {
+    pub(crate) fn attributes_by_id(&self) -> Result<Attributes> {
         let mut attributes = self.attributes_by_position();
         if let Some(positions) = if attributes.is_empty() { None } else { self.positions()? } {
             for values in attributes.values_mut() {
@@ -132,7 +132,7 @@ impl Graph {
     }
 
     /// Brings every edge attribute up to date with what was written to it.
-    pub(super) fn apply_writes(&self) -> Result<()> {
+    pub(crate) fn apply_writes(&self) -> Result<()> {
         self.relations.iter().try_for_each(|edges| {
             edges.attributes.iter().try_for_each(|(name, it)| edges.apply_writes(name, it))
         })

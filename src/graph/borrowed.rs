@@ -9,13 +9,14 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::ArcSwap;
 use tch::Tensor;
 
+use super::attribute::Attribute;
 use super::build::{PLAIN_EDGES, PLAIN_NODES};
-use super::relation::{Attribute, Relation};
+use super::relation::Relation;
 use super::{Graph, NodeSet};
-use crate::Result;
 use crate::cpu::csr::num_rows;
-use crate::tensor::{Described, Shared};
-use crate::torch::{WeakStorage, layout_of};
+use crate::runtime::error::Result;
+use crate::runtime::tensor::{ArgumentInfo, Shared};
+use crate::runtime::torch::{WeakStorage, layout_of};
 
 type Entry = Arc<(Vec<(WeakStorage, usize)>, Arc<dyn Any + Send + Sync>)>;
 
@@ -77,8 +78,8 @@ impl Graph {
     /// The tensors are checked by the first call that reads them, and again after each write.
     pub(crate) fn borrowing(csc: CscTensors) -> Result<Self> {
         let (offsets, sources) = (
-            Described::vector("indptr", &csc.indptr)?,
-            Described::vector("indices", &csc.indices)?,
+            ArgumentInfo::vector("indptr", &csc.indptr)?,
+            ArgumentInfo::vector("indices", &csc.indices)?,
         );
         for ids in [&offsets, &sources] {
             if !matches!(ids.kind(), Some(tch::Kind::Int | tch::Kind::Int64)) {
@@ -104,7 +105,7 @@ impl Graph {
         if let Some(weights) = &csc.weights {
             sources_of.push(weights);
             let attribute = Attribute::new(weights.shallow_clone(), kept_for(&sources_of)?)?;
-            Described::vector("weights", &attribute.values)?;
+            ArgumentInfo::vector("weights", &attribute.values)?;
             edges.attributes.insert(Self::BORROWED_WEIGHTS.into(), attribute);
         }
         Self::of(

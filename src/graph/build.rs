@@ -8,15 +8,15 @@ use super::relation::Relation;
 use super::{EdgeType, Graph, NodeSet};
 use crate::cpu::group::{Grouped, group_by_row};
 use crate::cuda;
-use crate::error::{ensure, error};
-use crate::select::{index_select, select_beside};
-use crate::state::{self, Attributes};
-use crate::tensor::{Array, Described, TensorId, dense_layout};
-use crate::{Error, Result, ids};
+use crate::primitives::ids;
+use crate::primitives::select::{index_select, select_beside};
+use crate::runtime::error::{Error, Result, ensure, error};
+use crate::runtime::tensor::{ArgumentInfo, Array, TensorId, dense_layout};
+use crate::storage::state::{self, Attributes};
 
 /// DGL's names for the types of a graph that has none.
-pub(super) const PLAIN_NODES: &str = "_N";
-pub(super) const PLAIN_EDGES: &str = "_E";
+pub(crate) const PLAIN_NODES: &str = "_N";
+pub(crate) const PLAIN_EDGES: &str = "_E";
 
 /// What [`Graph::from_edges`] takes besides the edges.
 #[derive(Debug, Default)]
@@ -130,7 +130,7 @@ impl Graph {
     }
 
     /// The checks that span relations.
-    pub(super) fn of(typed: bool, nodes: Vec<NodeSet>, relations: Vec<Relation>) -> Result<Self> {
+    pub(crate) fn of(typed: bool, nodes: Vec<NodeSet>, relations: Vec<Relation>) -> Result<Self> {
         ensure!(!relations.is_empty(), "a graph needs at least one edge type");
         let widths = relations[0].is_wide()?;
         for relation in &relations {
@@ -150,7 +150,7 @@ impl Graph {
         Ok(Self { typed, nodes, relations, dates: Default::default(), held_out: Vec::new() })
     }
 
-    pub(super) fn build(
+    pub(crate) fn build(
         edges: IndexMap<EdgeType, TypedEdges>,
         mut nodes: IndexMap<String, TypedNodes>,
         typed: bool,
@@ -216,7 +216,7 @@ impl Graph {
 }
 
 impl NodeSet {
-    pub(super) fn new(name: String, count: i64, attributes: Attributes) -> Result<Self> {
+    pub(crate) fn new(name: String, count: i64, attributes: Attributes) -> Result<Self> {
         ensure!(count >= 0, "num_nodes must be 0 or more, not {count}");
         for (name, tensor) in &attributes {
             state::ensure_rows(name, tensor, count, "node")?;
@@ -234,7 +234,8 @@ impl NodeSet {
 impl TypedEdges {
     /// Checks the shapes. Gives the greatest id at each end, or -1, and whether int64 is needed.
     fn survey(&self) -> Result<([i64; 2], bool)> {
-        let ends = [Described::vector("src", &self.src)?, Described::vector("dst", &self.dst)?];
+        let ends =
+            [ArgumentInfo::vector("src", &self.src)?, ArgumentInfo::vector("dst", &self.dst)?];
         cuda::ensure_same_device(("src", &self.src), ("dst", &self.dst))?;
         ends[1].ensure_len(ends[0].len(), "sources in src")?;
         for (name, tensor) in &self.attributes {
@@ -283,7 +284,7 @@ fn by_destination<O: TensorId, I: TensorId>(
     dst: &Tensor,
     count: usize,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    if cuda::holds(dst) {
+    if cuda::is_cuda(dst) {
         ids::ensure_below("dst", dst, count, "nodes")?;
         let (indptr, order) = ids::group(dst, count)?;
         return Ok((

@@ -2,31 +2,33 @@
 
 use tch::{Kind, Tensor};
 
-use crate::state::{self, Attributes};
-use crate::tensor::{Array, Described};
-use crate::{Error, Result, cuda, ids};
+use crate::cuda;
+use crate::primitives::ids;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::tensor::{ArgumentInfo, Array};
+use crate::storage::state::{self, Attributes};
 
 /// A relation's parts before they become one. `attributes` are by position.
-pub(super) struct Csc {
-    pub(super) indptr: Tensor,
-    pub(super) indices: Tensor,
-    pub(super) edge_ids: Option<Tensor>,
-    pub(super) attributes: Attributes,
+pub(crate) struct Csc {
+    pub(crate) indptr: Tensor,
+    pub(crate) indices: Tensor,
+    pub(crate) edge_ids: Option<Tensor>,
+    pub(crate) attributes: Attributes,
 }
 
-pub(super) fn validate(
+pub(crate) fn validate(
     indptr: &Tensor,
     indices: &Tensor,
     edge_ids: Option<&Tensor>,
     num_sources: usize,
 ) -> Result<()> {
     let check = || {
-        let len = Described::vector("indices", indices)?.len();
+        let len = ArgumentInfo::vector("indices", indices)?.len();
         ids::ensure_offsets(indptr, len)?;
         cuda::ensure_same_device(("indptr", indptr), ("indices", indices))?;
         ids::ensure_below("indices", indices, num_sources, "nodes")?;
         let Some(edge_ids) = edge_ids else { return Ok(()) };
-        Described::vector("edge_ids", edge_ids)?.ensure_len(len, "edges")?;
+        ArgumentInfo::vector("edge_ids", edge_ids)?.ensure_len(len, "edges")?;
         cuda::ensure_same_device(("indptr", indptr), ("edge_ids", edge_ids))?;
         ids::ensure_permutation("edge_ids", edge_ids)
     };
@@ -35,7 +37,7 @@ pub(super) fn validate(
 
 /// The tensor, or a copy of it if kernels cannot read it where it lies.
 fn readable(name: &str, ids: &Tensor) -> Result<Tensor> {
-    if cuda::holds(ids) {
+    if cuda::is_cuda(ids) {
         return Ok(ids.f_resolve_neg()?.f_contiguous()?);
     }
     Ok(Array::vector(name, ids)?.into_copy().unwrap_or_else(|| ids.shallow_clone()))
@@ -43,7 +45,7 @@ fn readable(name: &str, ids: &Tensor) -> Result<Tensor> {
 
 impl Csc {
     /// Checks everything, and makes the id tensors contiguous.
-    pub(super) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
+    pub(crate) fn checked(self, num_sources: Option<usize>) -> Result<Self> {
         let (indptr, indices) =
             (readable("indptr", &self.indptr)?, readable("indices", &self.indices)?);
         let edge_ids = self.edge_ids.as_ref().map(|ids| readable("edge_ids", ids)).transpose()?;
@@ -54,7 +56,7 @@ impl Csc {
         }
         let kind = indptr.f_kind()?;
         let edge_ids = edge_ids.map(|ids| ids::converted(&ids, kind)).transpose()?;
-        let indices = match Described::vector("indices", &indices)?.kind() {
+        let indices = match ArgumentInfo::vector("indices", &indices)?.kind() {
             Some(Kind::Int | Kind::Int64) => indices,
             _ => indices.f_to_kind(kind)?, // Empty.
         };

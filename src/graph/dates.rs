@@ -3,12 +3,10 @@
 
 use tch::{Kind, Tensor};
 
-use super::time_keys::{Doubt, kind_of_times, settle};
+use super::indexes::time_keys::{DeferredCheck, Window, kind_of_times, settle};
 use super::{Graph, typed};
-use crate::Result;
-use crate::error::{ensure, error};
-use crate::options::Window;
-use crate::state::no_such_attribute;
+use crate::runtime::error::{Result, ensure, error};
+use crate::storage::state::no_such_attribute;
 
 /// The start of the year 10000. In milliseconds, every date since January 1978 is beyond it.
 const MOST_SECONDS: f64 = 253_402_300_800.0;
@@ -77,7 +75,7 @@ impl Graph {
 }
 
 /// Finds times that are plainly not in seconds. Taken as seconds, they would show the whole future.
-pub(super) fn any_finer(name: &str, times: &Tensor) -> Result<Doubt> {
+pub(crate) fn any_finer(name: &str, times: &Tensor) -> Result<DeferredCheck> {
     kind_of_times("times", times)?;
     let times = times.f_detach()?.f_to_kind(Kind::Double)?;
     let is_finer = times.f_abs()?.f_ge(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
@@ -90,7 +88,7 @@ pub(super) fn any_finer(name: &str, times: &Tensor) -> Result<Doubt> {
 }
 
 /// The same for a window.
-pub(super) fn ensure_seconds(name: &str, window: Window) -> Result<()> {
+pub(crate) fn ensure_seconds(name: &str, window: Window) -> Result<()> {
     ensure!(
         !(MOST_SECONDS..FOR_EVER).contains(&window.real()),
         "attribute '{name}' holds dates, so a number as window is seconds, but {} of them are over \

@@ -4,9 +4,10 @@ use tch::{Device, Kind, Tensor};
 
 use super::Graph;
 use super::relation::Relation;
-use crate::error::ensure;
-use crate::tensor::dense_layout;
-use crate::{Result, cuda, torch};
+use crate::cuda;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::dense_layout;
+use crate::runtime::torch;
 
 impl Graph {
     /// The graph with its edges and attributes on `device`. It is sampled where it is.
@@ -27,7 +28,7 @@ impl Graph {
     /// The graph in pinned host memory, which kernels read directly when the seeds are on a GPU.
     /// Seeds on the CPU are still sampled there.
     pub fn pin_memory(&self) -> Result<Self> {
-        ensure!(!cuda::holds(self.indices()), "only a graph on the CPU can be pinned");
+        ensure!(!cuda::is_cuda(self.indices()), "only a graph on the CPU can be pinned");
         self.map_tensors(torch::pinned)
     }
 
@@ -57,7 +58,7 @@ impl Graph {
     }
 
     /// Whether a call with these ids is one for a GPU.
-    pub(super) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
-        cuda::holds(self.indices()) || ids.into_iter().any(cuda::holds)
+    pub(crate) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
+        cuda::is_cuda(self.indices()) || ids.into_iter().any(cuda::is_cuda)
     }
 }

@@ -4,11 +4,12 @@ use tch::{Kind, Tensor};
 
 use super::Graph;
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::error::ensure;
-use crate::select::index_select;
-use crate::state::{self, Attributes, TypeIds};
-use crate::tensor::{Array, dense_layout};
-use crate::{FusedCscSamplingGraph, FusedFields, Result, ids};
+use crate::fused::{FusedCscSamplingGraph, FusedFields};
+use crate::primitives::ids;
+use crate::primitives::select::index_select;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::{Array, dense_layout};
+use crate::storage::state::{self, Attributes, TypeIds};
 
 /// DGL's name for the attribute that maps a position to the user's edge id.
 const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
@@ -130,7 +131,7 @@ fn join(types: &[Attributes]) -> Result<Attributes> {
         };
         let forms: Vec<_> = parts.iter().map(|part| form(part)).collect::<Result<_>>()?;
         if forms.iter().all(|form| *form == forms[0]) {
-            parts.iter().try_for_each(|part| crate::torch::verify(part))?;
+            parts.iter().try_for_each(|part| crate::runtime::torch::verify(part))?;
             joined.insert(name.clone(), ids::joined(&parts)?);
         }
     }

@@ -1,64 +1,28 @@
 //! The checked, immutable graph, with one type of nodes and edges or several.
 
-mod attribute;
-mod batches;
-mod borrowed;
-mod build;
-mod cached;
-mod corrupt;
-mod csc;
-mod dates;
-mod device;
-mod fuse;
-mod hiding;
-mod links;
-mod mirror;
-mod names;
-mod negative;
-mod node_times;
-mod on_cpu;
-mod on_gpu;
-mod outgoing;
-mod packed;
-pub(crate) mod parts;
-mod pickle;
-mod pinsage;
-mod relation;
-mod request;
-mod results;
-mod sample;
-mod saving;
-mod seed_times;
-mod split;
-mod starvation;
-mod time_keys;
-mod timeline;
-mod twins;
-mod view;
-mod walk;
+pub(crate) mod attribute;
+pub(crate) mod borrowed;
+pub(crate) mod build;
+pub(crate) mod checks;
+pub(crate) mod csc;
+pub(crate) mod dates;
+pub(crate) mod device;
+pub(crate) mod fuse;
+pub(crate) mod indexes;
+pub(crate) mod names;
+pub(crate) mod pickle;
+pub(crate) mod relation;
+pub(crate) mod saving;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
-pub use batches::{BatchOptions, Batches};
-pub use borrowed::CscTensors;
-pub use build::{GraphOptions, TypedEdges, TypedNodes};
-pub use links::{Links, Targets};
-pub use names::NodeNames;
-pub use negative::NegativeOptions;
-pub use packed::{PackedTraces, pack_traces};
-pub use pinsage::{PinSageOptions, select_pinsage_neighbors};
-pub use results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
-pub use split::{EdgeSplit, SplitOptions};
-pub use walk::{WalkOptions, Walks};
-
-use crate::Result;
-use crate::error::{ensure, error};
-use crate::state::{self, Attributes, SharedAttributes};
-use cached::Cached;
-use relation::Relation;
+use crate::graph::indexes::cached::Cached;
+use crate::graph::relation::Relation;
+use crate::runtime::error::{Result, ensure, error};
+use crate::storage::state::{self, Attributes, SharedAttributes};
 
 /// The names of a relation's source node type, of the relation, and of its destination node type.
 pub type EdgeType = (String, String, String);
@@ -73,25 +37,25 @@ pub type EdgeType = (String, String, String);
 /// its node ids. Many threads can sample one graph at once, and a clone shares its memory.
 #[derive(Clone, Debug)]
 pub struct Graph {
-    typed: bool,
-    nodes: Vec<NodeSet>,
+    pub(crate) typed: bool,
+    pub(crate) nodes: Vec<NodeSet>,
     /// At least one. All have the same two dtypes.
-    relations: Vec<Relation>,
+    pub(crate) relations: Vec<Relation>,
     /// The attributes that hold dates, each by its key in the state: `section/name`.
-    dates: BTreeSet<String>,
+    pub(crate) dates: BTreeSet<String>,
     /// The edges that a split took out, of each type that lost any. They are never sampled.
-    held_out: Vec<Relation>,
+    pub(crate) held_out: Vec<Relation>,
 }
 
 #[derive(Clone, Debug)]
-struct NodeSet {
-    name: String,
-    count: usize,
-    attributes: SharedAttributes,
+pub(crate) struct NodeSet {
+    pub(crate) name: String,
+    pub(crate) count: usize,
+    pub(crate) attributes: SharedAttributes,
     /// The tensors of a [`NodeNames`], or none.
-    names: SharedAttributes,
+    pub(crate) names: SharedAttributes,
     /// The keys of the attribute that last served as times.
-    times: Arc<Cached>,
+    pub(crate) times: Arc<Cached>,
 }
 
 /// Calls `$function::<O, I>` with the graph's types of offsets and of node ids.
@@ -106,7 +70,7 @@ macro_rules! with_widths {
     };
 }
 
-use with_widths;
+pub(crate) use with_widths;
 
 impl Graph {
     /// Whether it was built by [`Self::from_typed_edges`].
@@ -164,38 +128,38 @@ impl Graph {
     }
 
     /// Fails if the graph was loaded from a file that has been overwritten since.
-    fn ensure_intact(&self) -> Result<()> {
-        crate::torch::layout_of(self.indices()).map(drop)
+    pub(crate) fn ensure_intact(&self) -> Result<()> {
+        crate::runtime::torch::layout_of(self.indices()).map(drop)
     }
 
     /// The node types at the two ends of each edge type.
-    fn ends(&self) -> Vec<(usize, usize)> {
+    pub(crate) fn ends(&self) -> Vec<(usize, usize)> {
         self.relations.iter().map(|edges| (edges.source, edges.destination)).collect()
     }
 
-    fn relation(&self, edge_type: usize) -> Result<&Relation> {
+    pub(crate) fn relation(&self, edge_type: usize) -> Result<&Relation> {
         typed(&self.relations, edge_type, "edge")
     }
 
     /// Whether the offsets, and whether the node ids, are int64.
-    fn is_wide(&self) -> Result<(bool, bool)> {
+    pub(crate) fn is_wide(&self) -> Result<(bool, bool)> {
         self.relations[0].is_wide()
     }
 
     /// The dtypes of the offsets and of the node ids.
-    fn kinds(&self) -> Result<(Kind, Kind)> {
+    pub(crate) fn kinds(&self) -> Result<(Kind, Kind)> {
         Ok((self.relations[0].indptr.f_kind()?, self.indices().f_kind()?))
     }
 
     /// Whether the out-edge indexes need 64-bit words, whatever the width of the ids.
-    fn is_huge(&self) -> bool {
+    pub(crate) fn is_huge(&self) -> bool {
         let nodes = self.nodes.iter().map(|nodes| nodes.count);
         nodes
             .chain(self.relations.iter().map(|edges| edges.num_edges))
             .any(|count| count > i32::MAX as usize)
     }
 
-    fn ensure_plain(&self, instead: &str) -> Result<()> {
+    pub(crate) fn ensure_plain(&self, instead: &str) -> Result<()> {
         ensure!(
             self.nodes.len() == 1 && self.relations.len() == 1,
             "the graph has several types of nodes or edges; {instead}"
@@ -204,7 +168,7 @@ impl Graph {
     }
 }
 
-fn typed<'a, T>(all: &'a [T], position: usize, thing: &str) -> Result<&'a T> {
+pub(crate) fn typed<'a, T>(all: &'a [T], position: usize, thing: &str) -> Result<&'a T> {
     all.get(position).ok_or_else(|| {
         error!("there is no {thing} type {}: the graph has {}", position as i64, all.len())
     })

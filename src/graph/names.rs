@@ -3,11 +3,10 @@
 use tch::{Kind, Tensor};
 
 use super::{Graph, typed};
-use crate::Result;
 use crate::cpu::csr;
-use crate::error::{ensure, error};
-use crate::state::{Attributes, take};
-use crate::tensor::Array;
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::tensor::Array;
+use crate::storage::state::{Attributes, take};
 
 /// A name for each node of one type.
 #[derive(Debug)]
@@ -25,7 +24,7 @@ pub enum NodeNames {
 
 impl NodeNames {
     /// As a section of a graph's state.
-    pub(super) fn into_tensors(self) -> Attributes {
+    pub(crate) fn into_tensors(self) -> Attributes {
         match self {
             Self::Integers(names) => [("integers".into(), names)].into(),
             Self::Text { bytes, offsets } => {
@@ -34,7 +33,7 @@ impl NodeNames {
         }
     }
 
-    pub(super) fn from_tensors(mut tensors: Attributes) -> Result<Self> {
+    pub(crate) fn from_tensors(mut tensors: Attributes) -> Result<Self> {
         Ok(match tensors.swap_remove("integers") {
             Some(names) => Self::Integers(names),
             None => Self::Text {
@@ -70,14 +69,14 @@ impl Graph {
     /// The same graph, with names for the nodes of one type. They are saved and pickled with it.
     pub fn with_node_names(mut self, node_type: usize, names: NodeNames) -> Result<Self> {
         names.check(typed(&self.nodes, node_type, "node")?.count)?;
-        self.nodes[node_type].names = crate::state::share(names.into_tensors());
+        self.nodes[node_type].names = crate::storage::state::share(names.into_tensors());
         Ok(self)
     }
 
     /// The names of one type's nodes, if they have any.
     pub fn node_names(&self, node_type: usize) -> Result<Option<NodeNames>> {
         self.ensure_intact()?;
-        let names = crate::state::handles(&typed(&self.nodes, node_type, "node")?.names);
+        let names = crate::storage::state::handles(&typed(&self.nodes, node_type, "node")?.names);
         (!names.is_empty()).then(|| NodeNames::from_tensors(names)).transpose()
     }
 }

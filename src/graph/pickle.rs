@@ -14,15 +14,15 @@
 use tch::Tensor;
 
 use super::csc::Csc;
+use super::names::NodeNames;
 use super::relation::Relation;
-use super::{Graph, NodeNames, NodeSet, typed};
-use crate::Result;
+use super::{Graph, NodeSet, typed};
 use crate::cuda::on_host;
-use crate::error::{ensure, error};
-use crate::state::{
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::tensor::Array;
+use crate::storage::state::{
     self, Attributes, State, TypeIds, decode_integers, encode_integers, integers, take,
 };
-use crate::tensor::Array;
 
 const FORMAT: i64 = 1;
 
@@ -53,7 +53,7 @@ impl Graph {
             state.insert(format!("held_out.{at}"), structure(edges)?);
             state.insert(format!("held_out_attributes.{at}"), edges.attributes_by_position());
         }
-        state.values().flat_map(Attributes::values).try_for_each(crate::torch::verify)?;
+        state.values().flat_map(Attributes::values).try_for_each(crate::runtime::torch::verify)?;
         Ok(state)
     }
 
@@ -63,7 +63,7 @@ impl Graph {
     }
 
     /// The graph of a part has the attributes and the in-edges of only `owned` nodes of each type.
-    pub(super) fn from_sections(mut state: State, owned: Option<&[usize]>) -> Result<Self> {
+    pub(crate) fn from_sections(mut state: State, owned: Option<&[usize]>) -> Result<Self> {
         let mut header = decode_integers(take(&mut state, "graph")?)?;
         let format = take(&mut header, "format")?;
         ensure!(

@@ -6,52 +6,52 @@ use indexmap::IndexMap;
 use tch::{Kind, Tensor};
 
 use super::NodeSet;
-pub(super) use super::attribute::{Attribute, WeightIndexes};
-use super::cached::Cached;
+use super::attribute::Attribute;
 use super::csc::{Csc, validate};
+use super::indexes::cached::Cached;
 use crate::cuda::{self, on_host};
-use crate::error::ensure;
-use crate::options::Weights;
-use crate::select::index_select;
-use crate::state::Attributes;
-use crate::tensor::{Described, Shared};
-use crate::{Result, ids};
+use crate::primitives::ids;
+use crate::primitives::select::index_select;
+use crate::primitives::weights::Weights;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::{ArgumentInfo, Shared};
+use crate::storage::state::Attributes;
 
 #[derive(Clone, Debug)]
-pub(super) struct Relation {
-    pub(super) name: String,
+pub(crate) struct Relation {
+    pub(crate) name: String,
     /// The node types of the two ends.
-    pub(super) source: usize,
-    pub(super) destination: usize,
-    pub(super) num_sources: usize,
-    pub(super) num_destinations: usize,
-    pub(super) num_edges: usize,
-    pub(super) indptr: Shared,
-    pub(super) indices: Shared,
+    pub(crate) source: usize,
+    pub(crate) destination: usize,
+    pub(crate) num_sources: usize,
+    pub(crate) num_destinations: usize,
+    pub(crate) num_edges: usize,
+    pub(crate) indptr: Shared,
+    pub(crate) indices: Shared,
     /// The id of the edge at each position, in the dtype of `indptr`; absent if they are the same.
-    pub(super) edge_ids: Option<Shared>,
-    pub(super) attributes: IndexMap<String, Attribute>,
-    pub(super) indexes: Arc<Indexes>,
+    pub(crate) edge_ids: Option<Shared>,
+    pub(crate) attributes: IndexMap<String, Attribute>,
+    pub(crate) indexes: Arc<Indexes>,
 }
 
 /// What is derived from a relation's structure.
 #[derive(Debug, Default)]
-pub(super) struct Indexes {
+pub(crate) struct Indexes {
     /// Has the structure checked again after a write to it.
     validated: Cached,
-    pub(super) out_edges: Cached,
-    pub(super) pairs: Cached,
-    pub(super) out_edges_for_gpu: Cached,
-    pub(super) census: Cached,
+    pub(crate) out_edges: Cached,
+    pub(crate) pairs: Cached,
+    pub(crate) out_edges_for_gpu: Cached,
+    pub(crate) census: Cached,
     /// By an attribute of the sources.
-    pub(super) timeline: Cached,
+    pub(crate) timeline: Cached,
     /// By an attribute of an edge type that it mirrors.
-    pub(super) mirror_timeline: Cached,
+    pub(crate) mirror_timeline: Cached,
 }
 
 impl Relation {
     /// `csc` is known to be valid between those two of `nodes`.
-    pub(super) fn new(
+    pub(crate) fn new(
         name: String,
         nodes: &[NodeSet],
         (source, destination): (usize, usize),
@@ -60,7 +60,7 @@ impl Relation {
         Self::between(name, [source, destination].map(|end| (end, nodes[end].count)), csc)
     }
 
-    pub(super) fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
+    pub(crate) fn between(name: String, ends: [(usize, usize); 2], csc: Csc) -> Result<Self> {
         let [(source, num_sources), (destination, num_destinations)] = ends;
         let attribute = |(name, values)| Ok((name, Attribute::new(values, Arc::default())?));
         let relation = Self {
@@ -81,7 +81,7 @@ impl Relation {
     }
 
     /// The same edges with no attributes, moved within their rows: `order` has their old positions.
-    pub(super) fn reordered(&self, order: &Tensor) -> Result<Self> {
+    pub(crate) fn reordered(&self, order: &Tensor) -> Result<Self> {
         let edge_ids = match &self.edge_ids {
             Some(ids) => index_select(ids, order)?,
             None => order.shallow_clone(),
@@ -97,7 +97,7 @@ impl Relation {
     }
 
     /// The same edges under other ids.
-    pub(super) fn with_ids(&self, ids: Tensor) -> Result<Self> {
+    pub(crate) fn with_ids(&self, ids: Tensor) -> Result<Self> {
         let (indptr, indices) = (self.indptr.shallow_clone(), self.indices.shallow_clone());
         self.with_csc(Csc {
             indptr,
@@ -114,7 +114,7 @@ impl Relation {
     }
 
     /// The tensors that every index comes from.
-    pub(super) fn structure(&self) -> Vec<&Tensor> {
+    pub(crate) fn structure(&self) -> Vec<&Tensor> {
         [&self.indptr, &self.indices]
             .into_iter()
             .chain(&self.edge_ids)
@@ -123,7 +123,7 @@ impl Relation {
     }
 
     /// How many pairs of a source and a destination there are, if int64 can number them.
-    pub(super) fn num_pairs(&self, purpose: &str) -> Result<usize> {
+    pub(crate) fn num_pairs(&self, purpose: &str) -> Result<usize> {
         let (sources, destinations) = (self.num_sources, self.num_destinations);
         ensure!(
             sources.saturating_mul(destinations) < i64::MAX as usize,
@@ -132,11 +132,11 @@ impl Relation {
         Ok(sources * destinations)
     }
 
-    pub(super) fn is_wide(&self) -> Result<(bool, bool)> {
+    pub(crate) fn is_wide(&self) -> Result<(bool, bool)> {
         Ok((self.indptr.f_kind()? == Kind::Int64, self.indices.f_kind()? == Kind::Int64))
     }
 
-    pub(super) fn attributes_by_position(&self) -> Attributes {
+    pub(crate) fn attributes_by_position(&self) -> Attributes {
         let handle = |(name, attribute): (&String, &Attribute)| {
             (name.clone(), attribute.rows.shallow_clone())
         };
@@ -144,7 +144,7 @@ impl Relation {
     }
 
     /// The destination of the edge at each position.
-    pub(super) fn destinations(&self) -> Result<Tensor> {
+    pub(crate) fn destinations(&self) -> Result<Tensor> {
         self.ensure_valid()?;
         // Again, since a write that torch does not count may have changed it.
         ids::ensure_offsets(&self.indptr, self.num_edges)?;
@@ -152,11 +152,11 @@ impl Relation {
     }
 
     /// The position of each edge id, unless they are the same.
-    pub(super) fn positions(&self) -> Result<Option<Tensor>> {
+    pub(crate) fn positions(&self) -> Result<Option<Tensor>> {
         self.edge_ids.as_ref().map(|ids| ids::invert("edge_ids", ids)).transpose()
     }
 
-    pub(super) fn edges(&self) -> Result<(Tensor, Tensor)> {
+    pub(crate) fn edges(&self) -> Result<(Tensor, Tensor)> {
         let destinations = self.destinations()?;
         match self.positions()? {
             Some(positions) => Ok((
@@ -168,11 +168,11 @@ impl Relation {
     }
 
     /// Checks the structure again, if torch has written to it.
-    pub(super) fn ensure_valid(&self) -> Result<()> {
+    pub(crate) fn ensure_valid(&self) -> Result<()> {
         let check = || {
-            let offsets = Described::vector("indptr", &self.indptr)?;
+            let offsets = ArgumentInfo::vector("indptr", &self.indptr)?;
             offsets.ensure_len(self.num_destinations + 1, "offsets in the graph")?;
-            Described::vector("indices", &self.indices)?
+            ArgumentInfo::vector("indices", &self.indices)?
                 .ensure_len(self.num_edges, "edges in the graph")?;
             validate(&self.indptr, &self.indices, self.edge_ids.as_deref(), self.num_sources)
         };
@@ -180,7 +180,7 @@ impl Relation {
     }
 
     /// The attribute `weight`, if the relation has it, for a GPU. It is checked once for each write.
-    pub(super) fn checked_weights(&self, weight: Option<&str>) -> Result<Option<&Tensor>> {
+    pub(crate) fn checked_weights(&self, weight: Option<&str>) -> Result<Option<&Tensor>> {
         let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
         else {
             return Ok(None);
@@ -193,10 +193,10 @@ impl Relation {
     }
 
     /// Checks every value of the attribute `name`, wherever it is.
-    pub(super) fn ensure_weights(&self, name: &str) -> Result<()> {
+    pub(crate) fn ensure_weights(&self, name: &str) -> Result<()> {
         let values = &self.attributes[name].values;
         // Unlike ATen's, the CPU's own check works in a forked child.
-        if cuda::holds(values) && Weights::are_valid_on_gpu(values)? {
+        if cuda::is_cuda(values) && Weights::are_valid_on_gpu(values)? {
             return Ok(());
         }
         let copy = self.map_tensors(on_host)?;
@@ -205,7 +205,7 @@ impl Relation {
     }
 
     /// The same edges in other tensors.
-    pub(super) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    pub(crate) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         self.ensure_valid()?;
         let attributes =
             self.attributes.iter().map(|(name, it)| Ok((name.clone(), map(&it.rows)?)));

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::Graph;
-use crate::Result;
-use crate::file::{self, Format};
+use crate::runtime::error::Result;
+use crate::storage::file::{self, Format};
 
 /// A saved graph is its state, in a file.
 const FILE: Format = Format { kind: "graph", version: 2 };

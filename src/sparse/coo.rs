@@ -4,14 +4,14 @@ use tch::Tensor;
 
 use super::listing::Listing;
 use super::{Csr, Frame, array_of, ensure_below, ensure_data, with_width};
-use crate::ErrorKind;
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::sparse::positions;
-use crate::error::{ensure, error};
-use crate::select::index_select;
-use crate::tensor::{Array, Described, Shared, TensorId};
-use crate::{Error, Result, cuda, ids};
+use crate::cuda;
+use crate::primitives::ids;
+use crate::primitives::select::index_select;
+use crate::runtime::error::{Error, ErrorKind, Result, ensure, error};
+use crate::runtime::id::{tabulate, with_ids};
+use crate::runtime::tensor::{ArgumentInfo, Array, Shared, TensorId};
 
 /// A matrix whose entry `p` is at `(row[p], col[p])`. A clone shares the tensors.
 ///
@@ -91,7 +91,7 @@ impl Coo {
             [("row", Some(self.row())), ("col", Some(self.col())), ("data", self.data())]
         {
             ids.map_or(Ok(()), |ids| {
-                Described::vector(name, ids)?.ensure_len(self.frame.nnz, "entries")
+                ArgumentInfo::vector(name, ids)?.ensure_len(self.frame.nnz, "entries")
             })?;
         }
         ensure_below("row", &self.row, self.frame.num_rows, "rows")
@@ -282,7 +282,7 @@ impl Coo {
 }
 
 fn ascends(ids: &Tensor, strictly: bool) -> Result<bool> {
-    if cuda::holds(ids) {
+    if cuda::is_cuda(ids) {
         let (earlier, later) = (ids.f_slice(0, 0, -1, 1)?, ids.f_slice(0, 1, None, 1)?);
         let climbs =
             if strictly { earlier.f_lt_tensor(&later)? } else { earlier.f_le_tensor(&later)? };

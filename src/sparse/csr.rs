@@ -5,13 +5,14 @@ use tch::Tensor;
 use super::listing::Listing;
 use super::{Coo, Frame, array_of, ensure_data, with_width};
 use crate::cpu::csr::{self, Span};
-use crate::cpu::id::{tabulate, with_ids};
 use crate::cpu::rows::{Everything, Picker, Plan};
 use crate::cpu::sparse::sort::sort_rows;
-use crate::error::{ensure, error};
-use crate::select::index_select;
-use crate::tensor::{Array, Described, Shared, TensorId};
-use crate::{Error, Result, ids, parallel};
+use crate::primitives::ids;
+use crate::primitives::select::index_select;
+use crate::runtime::error::{Error, Result, ensure, error};
+use crate::runtime::id::{tabulate, with_ids};
+use crate::runtime::parallel;
+use crate::runtime::tensor::{ArgumentInfo, Array, Shared, TensorId};
 
 /// A matrix whose row `r` has the entries `indptr[r]..indptr[r + 1]`. A clone shares the tensors.
 ///
@@ -60,7 +61,7 @@ impl Csr {
         sorted: bool,
     ) -> Result<Self> {
         let frame = Frame::new(shape, ("indptr", indptr), ("indices", indices))?;
-        Described::vector("indptr", indptr)?
+        ArgumentInfo::vector("indptr", indptr)?
             .ensure_len(frame.num_rows + 1, "offsets in a matrix of this shape")?;
         let data = data.map(|data| frame.adopt_entries("data", "indices", data)).transpose()?;
         Ok(Self {
@@ -101,12 +102,12 @@ impl Csr {
 
     /// For the routines that read the whole matrix.
     fn ensure_structure(&self) -> Result<()> {
-        let indptr = Described::ids("indptr", &self.indptr)?;
+        let indptr = ArgumentInfo::ids("indptr", &self.indptr)?;
         indptr.ensure_len(self.frame.num_rows + 1, "offsets in a matrix of this shape")?;
-        let entries = Described::vector("indices", &self.indices)?.len();
+        let entries = ArgumentInfo::vector("indices", &self.indices)?.len();
         ids::ensure_offsets(&self.indptr, entries)?;
         self.data().map_or(Ok(()), |data| {
-            Described::vector("data", data)?.ensure_len(entries, "entries")
+            ArgumentInfo::vector("data", data)?.ensure_len(entries, "entries")
         })?;
         self.frame.ensure_columns("indices", &self.indices)
     }

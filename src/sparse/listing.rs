@@ -3,15 +3,15 @@
 use tch::{Kind, Tensor};
 
 use super::with_width;
-use crate::Result;
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::cpu::id::{self, Id};
 use crate::cpu::relabel::Relabeler;
 use crate::cpu::rows::{Everything, Plan};
 use crate::cpu::{csr, sparse};
-use crate::memory::Buffer;
-use crate::select::index_select;
-use crate::tensor::{Array, TensorId};
+use crate::primitives::select::index_select;
+use crate::runtime::error::Result;
+use crate::runtime::id::{self, Id};
+use crate::runtime::memory::Buffer;
+use crate::runtime::tensor::{Array, TensorId};
 
 pub(super) struct Listing {
     /// The distinct ids, numbered by first appearance.

@@ -30,10 +30,10 @@ pub use coo::Coo;
 pub use csr::Csr;
 pub use nodeflow::{NodeFlow, SliceFormat, nodeflow_slice};
 
-use crate::error::ensure;
-use crate::ids::{self, ensure_below};
-use crate::tensor::{Array, Described, Shared};
-use crate::{Error, Result, torch};
+use crate::primitives::ids::{self, ensure_below};
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::tensor::{ArgumentInfo, Array, Shared};
+use crate::runtime::torch;
 
 /// Calls `$function::<I>` with the id type of `$kind`.
 macro_rules! with_width {
@@ -66,9 +66,9 @@ impl Frame {
         entries: (&str, &Tensor),
     ) -> Result<Self> {
         ensure!(rows >= 0 && cols >= 0, "shape must not be negative, but is ({rows}, {cols})");
-        let is_narrow = Described::ids(name, first)?.kind() == Some(Kind::Int);
+        let is_narrow = ArgumentInfo::ids(name, first)?.kind() == Some(Kind::Int);
         let kind = if is_narrow { Kind::Int } else { Kind::Int64 };
-        let nnz = Described::vector(entries.0, entries.1)?.len();
+        let nnz = ArgumentInfo::vector(entries.0, entries.1)?.len();
         ensure!(
             kind == Kind::Int64 || rows.max(cols).max(nnz as i64) <= i32::MAX.into(),
             "shape ({rows}, {cols}) with {nnz} entries overflows int32; use int64 ids"
@@ -88,7 +88,7 @@ impl Frame {
 
     /// A handle on `ids`, which must have the matrix's width unless it is empty.
     fn adopt(&self, name: &str, ids: &Tensor) -> Result<Shared> {
-        let array = Described::vector(name, ids)?;
+        let array = ArgumentInfo::vector(name, ids)?;
         array.ensure_width(self.kind)?;
         ensure!(
             gpu_of(ids)? == self.gpu,
@@ -103,7 +103,7 @@ impl Frame {
     }
 
     fn adopt_entries(&self, name: &str, like: &str, ids: &Tensor) -> Result<Shared> {
-        Described::vector(name, ids)?.ensure_len(self.nnz, &format!("in {like}"))?;
+        ArgumentInfo::vector(name, ids)?.ensure_len(self.nnz, &format!("in {like}"))?;
         self.adopt(name, ids)
     }
 

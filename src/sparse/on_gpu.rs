@@ -4,13 +4,14 @@ use tch::Tensor;
 
 use super::rowwise::Entries;
 use super::{Coo, Csr};
-use crate::cpu::rng::Key;
 use crate::cuda::rows::{Listed, Selection};
 use crate::cuda::{self, Gpu, on_host};
-use crate::options::Weights;
-use crate::select::ensure_rows_exist;
-use crate::tensor::{Described, Shared};
-use crate::{Result, ids};
+use crate::primitives::ids;
+use crate::primitives::select::ensure_rows_exist;
+use crate::primitives::weights::Weights;
+use crate::runtime::error::Result;
+use crate::runtime::rng::Key;
+use crate::runtime::tensor::{ArgumentInfo, Shared};
 
 impl Coo {
     pub(super) fn group_on_gpu(&self) -> Result<Csr> {
@@ -49,8 +50,9 @@ impl Csr {
 
     fn on_gpu<T>(&self, rows: &Tensor, work: impl FnOnce(&Gpu) -> Result<T>) -> Result<T> {
         let entries = self.indices.numel();
-        self.data()
-            .map_or(Ok(()), |ids| Described::vector("data", ids)?.ensure_len(entries, "entries"))?;
+        self.data().map_or(Ok(()), |ids| {
+            ArgumentInfo::vector("data", ids)?.ensure_len(entries, "entries")
+        })?;
         Gpu::run(("rows", rows), &[], work, || {
             ensure_rows_exist((&self.indptr, entries), ("rows", rows))
         })
@@ -82,7 +84,8 @@ impl Csr {
         };
         cuda::ensure_same_device(("the matrix", &self.indptr), ("prob", prob))?;
         let none = rows.f_narrow(0, 0, 0)?;
-        let (unique, labels, _) = crate::unique_and_compact(rows, &none, &none)?;
+        let (unique, labels, _) =
+            crate::primitives::compact::unique_and_compact(rows, &none, &none)?;
         let (matrix, weights) = self.weighted_rows(&unique, prob)?;
         Weights::check("prob", &weights, matrix.frame.nnz)?;
         if !Weights::are_valid_on_gpu(&weights)? {

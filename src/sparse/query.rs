@@ -5,12 +5,11 @@ use tch::Tensor;
 use super::listing::Listing;
 use super::rowwise::Entries;
 use super::{Coo, Csr, Frame, with_width};
-use crate::Result;
 use crate::cpu::rows::{Everything, Picker};
 use crate::cpu::sparse::lookup::Lookup;
-use crate::error::ensure;
-use crate::select::index_select;
-use crate::tensor::{Array, TensorId};
+use crate::primitives::select::index_select;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::{Array, TensorId};
 
 impl Frame {
     /// Checked rows and columns, broadcast to one length.
@@ -123,7 +122,7 @@ impl Csr {
 
 /// `rows[i]` once for each entry that `indptr` gives to `i`.
 pub(super) fn repeat_rows(rows: &Tensor, indptr: &Tensor) -> Result<Tensor> {
-    index_select(rows, &crate::ids::expand(indptr, tch::Kind::Int64)?)
+    index_select(rows, &crate::primitives::ids::expand(indptr, tch::Kind::Int64)?)
 }
 
 impl Coo {

@@ -5,15 +5,15 @@ use tch::Tensor;
 use super::listing::Listing;
 use super::query::repeat_rows;
 use super::{Coo, Csr, Frame, array_of, ensure_below};
-use crate::cpu::id::with_ids;
 use crate::cpu::rows::Everything;
 use crate::cpu::sample::{ALL, HubWeights, Sampler, ensure_weights};
 use crate::cpu::sparse::topk::TopK;
-use crate::error::ensure;
-use crate::options::Weights;
-use crate::select::index_select;
-use crate::tensor::{Array, vector_len};
-use crate::{Result, random};
+use crate::primitives::select::index_select;
+use crate::primitives::weights::Weights;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::with_ids;
+use crate::runtime::random;
+use crate::runtime::tensor::{Array, vector_len};
 
 /// `(indptr, columns, ids)`.
 pub(super) type Entries = (Tensor, Tensor, Tensor);

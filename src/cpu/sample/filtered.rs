@@ -2,11 +2,11 @@
 
 use super::{Group, Sampler, Scratch, grow, hubs, labor, weighted};
 use crate::cpu::csr::Span;
-use crate::cpu::holes;
-use crate::cpu::simd::vectorized;
-use crate::error::ensure;
-use crate::parallel::{Pace, in_pieces};
-use crate::{Result, memory};
+use crate::cpu::excluded;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::memory;
+use crate::runtime::parallel::{Pace, in_pieces};
+use crate::runtime::simd::vectorized;
 
 /// Appends the edges of `span` that have a positive weight. `out` has room for them.
 fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()> {
@@ -100,7 +100,7 @@ impl Sampler<'_> {
         self.pick_uniform(Group { span, ..group }, scratch, out, |_| ())?;
         let mut pace = Pace::default();
         out[before..].iter_mut().try_for_each(|pick| {
-            *pick = holes::step_over(holes, *pick);
+            *pick = excluded::step_over(holes, *pick);
             pace.advance(holes.len())
         })
     }

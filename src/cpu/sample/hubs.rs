@@ -3,12 +3,12 @@
 //! Short rows are summed on each visit, which costs less than the cache misses of an index.
 
 use super::weighted;
-use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::csr::{self, Span};
-use crate::cpu::id::Id;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, Pace, carve};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, Pace, carve};
 
 /// The shortest row that is indexed.
 const HUB: usize = 256;

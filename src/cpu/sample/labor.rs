@@ -8,12 +8,13 @@ use std::collections::BinaryHeap;
 use super::Scratch;
 use super::weighted::Score;
 use crate::cpu::csr::Span;
-use crate::cpu::id::Id;
 use crate::cpu::order;
-use crate::cpu::rng::Key;
-use crate::cpu::simd::vectorized;
-use crate::parallel::{Pace, in_pieces};
-use crate::{Result, memory};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory;
+use crate::runtime::parallel::{Pace, in_pieces};
+use crate::runtime::rng::Key;
+use crate::runtime::simd::vectorized;
 
 /// Sources that are hashed at once.
 const BLOCK: usize = 32;

@@ -10,9 +10,9 @@ use bytemuck::{cast, cast_slice, pod_read_unaligned};
 
 use super::labor::Bounds;
 use crate::cpu::csr::Span;
-use crate::cpu::id::Id;
-use crate::cpu::rng::{HASH32_FACTORS, Key};
-use crate::cpu::simd::{has_avx2, prefetch};
+use crate::runtime::id::Id;
+use crate::runtime::rng::{HASH32_FACTORS, Key};
+use crate::runtime::simd::{has_avx2, prefetch};
 
 const LANES: usize = 8;
 /// Vectors that are hashed at once.

@@ -14,16 +14,16 @@ pub(crate) use weighted::ensure_weights;
 
 use super::column::Column;
 use super::csr::Span;
-use super::holes::RowHoles;
-use super::id::{Ids, with_ids};
+use super::excluded::RowExclusions;
 use super::order;
 use super::period::Period;
-use super::rng::{Key, Rng};
 use super::rows::{Picker, Picks, Row};
-use super::simd::{prefetch_run, vectorized};
-use crate::error::{ensure, error};
-use crate::parallel::{Pace, carve};
-use crate::{Result, memory};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::id::{Ids, with_ids};
+use crate::runtime::memory;
+use crate::runtime::parallel::{Pace, carve};
+use crate::runtime::rng::{Key, Rng};
+use crate::runtime::simd::{prefetch_run, vectorized};
 
 /// The fanout that takes each eligible edge once.
 pub(crate) const ALL: usize = usize::MAX;
@@ -66,7 +66,7 @@ pub(crate) struct Sampler<'a> {
     /// only if their sources' times hide more.
     pub(crate) time: Option<TimeFilter<'a>>,
     pub(crate) period: Option<Period<'a>>,
-    pub(crate) holes: Option<RowHoles<'a>>,
+    pub(crate) holes: Option<RowExclusions<'a>>,
     /// The stream that each listed row draws from, unless that is its place in the list.
     pub(crate) places: Option<Ids<'a>>,
 }

@@ -7,9 +7,10 @@
 use std::hint::select_unpredictable;
 
 use crate::cpu::csr::Span;
-use crate::cpu::rng::Rng;
-use crate::parallel::in_pieces;
-use crate::{Result, memory};
+use crate::runtime::error::Result;
+use crate::runtime::memory;
+use crate::runtime::parallel::in_pieces;
+use crate::runtime::rng::Rng;
 
 /// Up to this many draws from a long row are told apart without a set in memory, whose stores would
 /// hold up the loads of the next draws.

@@ -12,11 +12,11 @@ use super::uniform::Bits;
 use crate::cpu::column::{Column, ordered_bits};
 use crate::cpu::csr::Span;
 use crate::cpu::order;
-use crate::cpu::rng::Rng;
-use crate::cpu::simd::vectorized;
-use crate::error::error;
-use crate::parallel::{self, Pace, in_pieces};
-use crate::{Result, memory};
+use crate::runtime::error::{Result, error};
+use crate::runtime::memory;
+use crate::runtime::parallel::{self, Pace, in_pieces};
+use crate::runtime::rng::Rng;
+use crate::runtime::simd::vectorized;
 
 /// Sums and quotients of weights in this range neither overflow nor lose precision.
 const ORDINARY: std::ops::RangeInclusive<f64> = 1e-280..=1e280;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::Result;
 use crate::cpu::csr::Span;
-use crate::cpu::id::Id;
 use crate::cpu::rows::{Picker, Picks};
 use crate::cpu::sample::Scratch;
-use crate::cpu::simd::{prefetch, prefetch_run};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::simd::{prefetch, prefetch_run};
 
 /// Picks, from the row of query `i`, the entries whose column is `columns[i]`.
 pub(crate) struct Lookup<'a, I> {

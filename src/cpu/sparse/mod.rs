@@ -4,10 +4,10 @@ pub(crate) mod lookup;
 pub(crate) mod sort;
 pub(crate) mod topk;
 
-use super::id::Id;
-use crate::Result;
-use crate::memory::Buffer;
-use crate::parallel::{self, LIGHT_CHUNK, carve};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel::{self, LIGHT_CHUNK, carve};
 
 /// The positions in `0..len` that `keep` accepts, ascending.
 pub(crate) fn positions<I: Id>(

@@ -5,13 +5,12 @@
 
 use std::ops::{BitOr, Shl, Shr};
 
-use crate::Result;
 use crate::cpu::csr::Span;
-use crate::cpu::id::Id;
 use crate::cpu::order;
-use crate::error::ensure;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, LIGHT_CHUNK, carve};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, LIGHT_CHUNK, carve};
 
 /// The columns and ids of a valid matrix, sorted. An entry's id is its position, or `ids` there.
 pub(crate) fn sort_rows<I: Id>(

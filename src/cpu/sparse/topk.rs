@@ -2,14 +2,14 @@
 
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
-use crate::cpu::id::{Ids, with_ids};
 use crate::cpu::order;
 use crate::cpu::rows::{Picker, Picks};
 use crate::cpu::sample::Scratch;
-use crate::cpu::simd::prefetch_run;
-use crate::error::{ensure, error};
-use crate::parallel::Pace;
-use crate::{Result, memory};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::id::{Ids, with_ids};
+use crate::runtime::memory;
+use crate::runtime::parallel::Pace;
+use crate::runtime::simd::prefetch_run;
 
 pub(crate) struct TopK<'a> {
     pub(crate) k: usize,

@@ -3,16 +3,15 @@
 //! Each edge of a row has a slot, which is drawn uniformly. The slot keeps its own edge with some
 //! probability and otherwise names another, so that every edge's shares add up to its weight.
 
-use crate::Result;
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::cpu::id::{Id, Ids, with_ids};
 use crate::cpu::out_edges::Rows;
-use crate::cpu::rng::Rng;
-use crate::error::ensure;
-use crate::memory::{self, Buffer};
-use crate::parallel::{self, Pace, carve};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::{Id, Ids, with_ids};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, Pace, carve};
+use crate::runtime::rng::Rng;
 
 /// The alias of every slot in a row whose weights are all 0.
 const DEAD_END: u32 = u32::MAX;
@@ -111,7 +110,7 @@ pub(super) fn resolve(slots: &[Slot], row: Span, slot: usize, rng: &mut Rng) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cpu::rng::Key;
+    use crate::runtime::rng::Key;
 
     #[test]
     fn the_slots_add_up_to_the_weights() {

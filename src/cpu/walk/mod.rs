@@ -9,12 +9,13 @@ pub(crate) mod node2vec;
 pub(crate) mod pinsage;
 
 use super::csr::Span;
-use super::id::Id;
 use super::out_edges::Rows;
-use super::rng::{Key, Rng};
-use super::simd::prefetch_far;
-use crate::memory::{self, Buffer};
-use crate::{Result, parallel};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel;
+use crate::runtime::rng::{Key, Rng};
+use crate::runtime::simd::prefetch_far;
 
 /// Walks that a thread advances together.
 const LANES: usize = 128;

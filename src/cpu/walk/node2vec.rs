@@ -7,10 +7,10 @@
 //! Trials are independent, so a walk that has failed too often can draw exactly from the row.
 
 use super::{Edges, Lane, Termination, Walker, keep};
-use crate::Result;
-use crate::cpu::id::Id;
 use crate::cpu::pairs::{Pairs, Query};
-use crate::parallel::{self, Pace};
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::parallel::{self, Pace};
 
 /// A height that any factor is above.
 const CERTAIN: f64 = -1.0;

@@ -3,13 +3,13 @@
 use std::hint::select_unpredictable;
 
 use super::{Lane, Walker};
-use crate::cpu::id::{self, Id};
 use crate::cpu::id_table::{Slots, Table, Word, with_slots};
 use crate::cpu::order;
-use crate::cpu::rng::Key;
-use crate::error::ensure;
-use crate::memory::{self, Buffer};
-use crate::{Result, parallel};
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::{self, Id};
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel;
+use crate::runtime::rng::Key;
 
 /// About how many visits one task counts.
 const TASK_VISITS: usize = 8192;
@@ -120,7 +120,7 @@ fn collect<I: Id>(
             let out = parallel::carve(&mut rest, part.len());
             out.iter_mut().zip(part).for_each(|(out, kept)| *out = kept[field]);
         }
-        Ok::<_, crate::Error>(column)
+        Ok::<_, crate::runtime::error::Error>(column)
     };
     Ok([column(0)?, column(1)?, column(2)?])
 }

@@ -1,0 +1,201 @@
+//! A graph in parts. A node's owner has its attributes and its in-edges, and samples for it.
+//!
+//! A part is a graph's state (see `pickle.rs`) with the whole graph's counts and ids, but
+//! with rows only for the nodes that the part owns, in ascending order. It adds these sections:
+//!
+//! - `part`: `index`, `count` and `run`, a random number that the parts of one partition share.
+//! - `owners.T`: `starts`, where each part's range of ids starts; or else `parts`, one for each node.
+//! - `whole.R`: `num_edges`; and where edge ids are positions, `origins`, each row's first.
+
+mod exchange;
+mod fetch;
+mod owners;
+mod sample;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use tch::Tensor;
+
+pub use exchange::Exchange;
+pub use write::PartitionOptions;
+
+use crate::graph::Graph;
+use crate::primitives::ids;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::{Array, Shared};
+use crate::storage::file::Format;
+use crate::storage::state::{self, State, decode_integers, integers, take};
+use owners::Owners;
+
+const FILE: Format = Format { kind: "part of a graph", version: 2 };
+
+/// Where [`Graph::partition`] writes a part.
+pub fn part_path(folder: impl AsRef<Path>, index: usize) -> PathBuf {
+    folder.as_ref().join(format!("part-{index}.safetensors"))
+}
+
+/// Whether [`Graph::partition`] wrote this file, and it still has such a name.
+fn is_part(path: &Path) -> bool {
+    let index =
+        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("part-")?.parse().ok());
+    index.is_some_and(|index| path.ends_with(part_path("", index))) && FILE.is_kind_of(path)
+}
+
+/// One process's share of a partitioned graph.
+///
+/// Its calls are collective: the process of every part makes each one, in the same order and with
+/// the same options, but with seeds and a key of its own. A call that fails on one fails on all.
+/// A sample is exactly the whole [`Graph`]'s for those seeds and that key.
+///
+/// ```
+/// use graphbolt::distributed::{Part, PartitionOptions, part_path};
+/// use graphbolt::{Graph, GraphOptions, SampleOptions};
+/// use tch::Tensor;
+///
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let graph = Graph::from_edges(&ids(&[1, 2]), &ids(&[0, 1]), GraphOptions::new())?;
+/// let folder = tempfile::tempdir()?;
+/// graph.partition(&folder, PartitionOptions::new(1))?;
+///
+/// let alone = |_: &Tensor, _: &[i64], _: &[i64]| unreachable!("one part has no peers");
+/// let part = Part::load(part_path(&folder, 0))?;
+/// let batch = part.sample_subgraph(&alone, &[Some(&ids(&[0]))], &[vec![5]], &SampleOptions::new())?;
+/// assert_eq!(batch.nodes[0], ids(&[0, 1]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Part {
+    /// Never handed out: its rows are this part's, though its counts and ids are the whole graph's.
+    graph: Graph,
+    index: usize,
+    count: usize,
+    run: i64,
+    /// For each node type.
+    owners: Vec<Owners>,
+    /// For each relation: the whole graph's number of edges, and the `origins`.
+    whole: Vec<(i64, Option<Shared>)>,
+    state: Vec<(String, state::SharedAttributes)>,
+}
+
+impl Part {
+    /// Maps one part's file into memory, and checks it as [`Graph::load`] does.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        FILE.read(path.as_ref(), false, Self::from_state)
+    }
+
+    /// As [`Self::load`], and compares all of the file with its checksums.
+    pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
+        FILE.read(path.as_ref(), true, Self::from_state)
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.state.iter().map(|(name, tensors)| (name.clone(), state::handles(tensors))).collect()
+    }
+
+    pub(crate) fn from_state(mut state: State) -> Result<Self> {
+        let handles = |tensors: &state::Attributes| {
+            tensors.iter().map(|(name, tensor)| (name.clone(), Shared::of(tensor))).collect()
+        };
+        let kept = state.iter().map(|(name, tensors)| (name.clone(), handles(tensors))).collect();
+        let mut header = decode_integers(take(&mut state, "part")?)?;
+        let (index, count) = (take(&mut header, "index")?, take(&mut header, "count")?);
+        ensure!(
+            (0..count).contains(&index) && count as usize <= owners::MAX_PARTS,
+            "it is damaged: it says that it is part {index} of {count}"
+        );
+        let (index, count) = (index as usize, count as usize);
+
+        let mut owners = Vec::new();
+        let totals: Vec<_> = state.get("num_nodes").into_iter().flatten().collect();
+        let totals = totals.into_iter().map(|(name, total)| integers(name, total));
+        for [total] in totals.collect::<Result<Vec<_>>>()? {
+            let tensors = take(&mut state, &format!("owners.{}", owners.len()))?;
+            owners.push(Owners::from_tensors(tensors, total as usize, (index, count))?);
+        }
+        let mut whole = Vec::new();
+        while let Some(mut tensors) = state.swap_remove(&format!("whole.{}", whole.len())) {
+            let [num_edges] = integers("num_edges", &take(&mut tensors, "num_edges")?)?;
+            whole.push((num_edges, tensors.swap_remove("origins").map(Shared::from)));
+        }
+        let owned: Vec<_> = owners.iter().map(Owners::owned).collect();
+        let graph = Graph::from_sections(state, Some(&owned))?;
+        ensure!(whole.len() == graph.relations.len(), "it is damaged: an edge type has no count");
+        for (edges, (count, origins)) in graph.relations.iter().zip(&whole) {
+            ensure!(
+                *count >= edges.num_edges as i64,
+                "it is damaged: it has more edges than the {count} of the whole graph"
+            );
+            let ensure_below = |name, ids, bound| {
+                ids::ensure_below(name, ids, bound, "edges")
+                    .map_err(|error| error.index_as_invalid().within("it is damaged"))
+            };
+            if let Some(ids) = &edges.edge_ids {
+                ensure_below("edge_ids", ids, *count as usize)?;
+            }
+            ensure!(
+                origins.is_some() != edges.edge_ids.is_some(),
+                "it is damaged: its edges have no ids"
+            );
+            if let Some(origins) = origins {
+                Array::vector("origins", origins)?.ensure_len(edges.num_destinations, "rows")?;
+                ensure_below("origins", origins, *count as usize + 1)?;
+            }
+        }
+        Ok(Self { graph, index, count, run: take(&mut header, "run")?, owners, whole, state: kept })
+    }
+
+    /// Which part this is.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// How many parts there are.
+    pub fn num_parts(&self) -> usize {
+        self.count
+    }
+
+    /// A number that only the parts of one partition share.
+    pub fn run(&self) -> i64 {
+        self.run
+    }
+
+    /// See [`Graph::is_typed`].
+    pub fn is_typed(&self) -> bool {
+        self.graph.typed
+    }
+
+    /// See [`Graph::node_types`].
+    pub fn node_types(&self) -> Vec<String> {
+        self.graph.node_types()
+    }
+
+    /// See [`Graph::edge_types`].
+    pub fn edge_types(&self) -> Vec<crate::graph::EdgeType> {
+        self.graph.edge_types()
+    }
+
+    /// The whole graph's number of nodes of each type.
+    pub fn node_counts(&self) -> Vec<i64> {
+        self.graph.node_counts()
+    }
+
+    /// The whole graph's number of edges of each type.
+    pub fn edge_counts(&self) -> Vec<i64> {
+        self.whole.iter().map(|whole| whole.0).collect()
+    }
+
+    /// The names of one type's node attributes, which [`Self::fetch`] takes.
+    pub fn node_attribute_names(&self, node_type: usize) -> Result<Vec<String>> {
+        Ok(crate::graph::typed(&self.graph.nodes, node_type, "node")?
+            .attributes
+            .keys()
+            .cloned()
+            .collect())
+    }
+
+    /// The nodes of one type that this part owns, ascending, as int64.
+    pub fn owned_nodes(&self, node_type: usize) -> Result<Tensor> {
+        crate::graph::typed(&self.owners, node_type, "node")?.nodes()?.into_tensor()
+    }
+}

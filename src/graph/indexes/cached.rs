@@ -1,0 +1,145 @@
+//! An index that is built on first use, and again after a write to a tensor that it comes from.
+
+use std::any::Any;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use foldhash::quality::FixedState;
+use tch::Tensor;
+
+use crate::cuda::{self, Gpu};
+use crate::runtime::error::Result;
+use crate::runtime::parallel;
+use crate::runtime::tensor::Array;
+use crate::runtime::torch::{self, Layout};
+
+/// For each source: how it lies in memory, and torch's count of in-place writes to it.
+type Stamp = Vec<Layout>;
+
+fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
+    sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
+}
+
+/// Where torch may not count the writes to a tensor, a checksum of its values stands for the count.
+fn stamp_by_value(tensor: &Tensor) -> Result<Layout> {
+    let layout = torch::layout_of(tensor)?;
+    // Any other shape is refused by name when the index is built.
+    Ok(if layout.version < 0 && layout.rank == 1 {
+        Layout { version: checksum(tensor)? as i64, ..layout }
+    } else {
+        layout
+    })
+}
+
+/// As [`stamp`], by value for the sources that are shared with NumPy.
+fn full_stamp(sources: &[&Tensor]) -> Result<Stamp> {
+    let each = sources.iter().map(|tensor| match torch::layout_of(tensor)? {
+        layout if layout.is_uncounted => stamp_by_value(tensor),
+        layout => Ok(layout),
+    });
+    each.collect()
+}
+
+/// Builds an index, unless a source comes from a file that is damaged, or is overwritten meanwhile.
+fn verified<T>(sources: &[&Tensor], build: impl FnOnce() -> Result<T>) -> Result<T> {
+    sources.iter().copied().try_for_each(torch::verify)?;
+    let built = build();
+    stamp(sources).and(built)
+}
+
+fn checksum(values: &Tensor) -> Result<u64> {
+    if cuda::is_cuda(values) {
+        let sum =
+            Gpu::run_valid(("weights", values), &[], |gpu| cuda::select::checksum(gpu, values));
+        return Ok(sum? as u64);
+    }
+    let (values, hasher) = (Array::strided("weights", values)?, FixedState::default());
+    let sum = AtomicU64::new(0);
+    parallel::for_each(values.bytes().chunks(1 << 20).enumerate(), |piece| {
+        sum.fetch_add(hasher.hash_one(piece), Ordering::Relaxed);
+        Ok(())
+    })?;
+    Ok(sum.into_inner())
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Cached {
+    value: ArcSwapOption<(Stamp, Arc<dyn Any + Send + Sync>)>,
+    /// The process in which a thread is building, or 0. Unlike a mutex, a forked child can take
+    /// this over from a thread that it did not inherit.
+    builder: AtomicU32,
+}
+
+struct Building<'a>(&'a AtomicU32);
+
+impl Drop for Building<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Release);
+    }
+}
+
+impl Cached {
+    pub(crate) fn get<T: Any + Send + Sync>(
+        &self,
+        sources: &[&Tensor],
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        self.get_for(full_stamp(sources)?, || verified(sources, build))
+    }
+
+    /// For a check that kernels do not rely on, so that it need not follow a write through NumPy.
+    pub(crate) fn check_once(
+        &self,
+        sources: &[&Tensor],
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.get_for(stamp(sources)?, || verified(sources, check)).map(drop)
+    }
+
+    /// For an index that also comes from `weights`. If torch may not count the writes to
+    /// them, every call has to read them all to see whether they changed.
+    pub(crate) fn get_weighted<T: Any + Send + Sync>(
+        &self,
+        sources: &[&Tensor],
+        weights: &Tensor,
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut stamp = full_stamp(sources)?;
+        stamp.push(stamp_by_value(weights)?);
+        self.get_for(stamp, || verified(&[sources, &[weights]].concat(), build))
+    }
+
+    fn get_for<T: Any + Send + Sync>(
+        &self,
+        stamp: Stamp,
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let current = || {
+            let value = self.value.load();
+            Arc::clone(&value.as_ref().filter(|value| value.0 == stamp)?.1).downcast().ok()
+        };
+        if let Some(value) = current() {
+            return Ok(value);
+        }
+
+        let process = torch::process_id();
+        while self.builder.swap(process, Ordering::Acquire) == process {
+            if parallel::is_in_signal_handler() {
+                return build().map(Arc::new); // The builder may be the call that it has paused.
+            }
+            parallel::check_interrupt()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let _building = Building(&self.builder);
+        if let Some(value) = current() {
+            return Ok(value);
+        }
+        self.value.store(None);
+        let value = Arc::new(build()?);
+        self.value.store(Some(Arc::new((stamp, value.clone()))));
+        Ok(value)
+    }
+}

@@ -1,0 +1,11 @@
+//! What a graph derives from its edges and attributes. Each index is built when a call first needs it.
+
+pub(crate) mod cached;
+mod gpu_out_edges;
+mod mirror;
+pub(crate) mod node_times;
+mod outgoing;
+pub(crate) mod time_keys;
+pub(crate) mod timeline;
+mod twins;
+pub(crate) mod view;

@@ -1,0 +1,173 @@
+//! Times as kernels compare them, and which of them each seed may see.
+//!
+//! Kernels compare int64 keys. An integer is its own key, and a float has one that orders as it does.
+
+use tch::{Kind, Tensor};
+
+use crate::runtime::error::{Error, Result, error};
+use crate::runtime::tensor::{self, is_floating};
+use crate::runtime::torch;
+
+/// A length of time. An integer one is exact where a float is not, as with years of nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Window {
+    Whole(u64),
+    Real(f64),
+}
+
+impl Window {
+    pub(crate) fn real(self) -> f64 {
+        match self {
+            Self::Whole(length) => length as f64,
+            Self::Real(length) => length,
+        }
+    }
+
+    pub(crate) fn whole(self) -> u64 {
+        match self {
+            Self::Whole(length) => length,
+            Self::Real(length) => length as u64,
+        }
+    }
+}
+
+/// The dtype of a vector of times.
+pub(crate) fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {
+    tensor::vector_len(name, times)?;
+    match tensor::kind_of_code(tensor::dense_layout(name, times)?.dtype.into()) {
+        Some(kind @ (Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)) => Ok(kind),
+        Some(kind) if is_floating(kind) => Ok(kind),
+        _ => Err(error!("{name} must hold floats, uint8 or signed integers to serve as times")),
+    }
+}
+
+/// A bool that may still be on a GPU, and the error that it stands for.
+pub(crate) type DeferredCheck = (Tensor, Error);
+
+pub(crate) fn settle((is_bad, error): &DeferredCheck) -> Result<()> {
+    if is_bad.f_int64_value(&[])? == 0 { Ok(()) } else { Err(error.clone()) }
+}
+
+fn any_nan(name: &str, times: &Tensor) -> Result<DeferredCheck> {
+    let error = error!("{name} holds NaN, which is neither before nor after any time");
+    Ok((times.f_isnan()?.f_any()?, error))
+}
+
+/// The dtype and the keys of a graph's times.
+pub(crate) fn checked_keys(name: &str, times: &Tensor) -> Result<(Kind, Tensor)> {
+    let kind = kind_of_times(name, times)?;
+    if is_floating(kind) {
+        settle(&any_nan(name, times)?)?;
+    }
+    Ok((kind, keys_of(times)?))
+}
+
+fn keys_of(times: &Tensor) -> Result<Tensor> {
+    if !is_floating(times.f_kind()?) {
+        return Ok(crate::primitives::ids::converted(times, Kind::Int64)?.f_contiguous()?);
+    }
+    // Adding 0 turns -0 into 0.
+    crate::primitives::ids::elementwise([&times.f_detach()?], |[times]| {
+        let bits = times.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
+        let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
+        let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
+        Ok(bits.f_bitwise_xor_tensor(&flip)?)
+    })
+}
+
+/// The binary digits of a floating dtype.
+fn digits(kind: Kind) -> i32 {
+    match kind {
+        Kind::BFloat16 => 8,
+        Kind::Half => 11,
+        Kind::Float => 24,
+        _ => 53,
+    }
+}
+
+/// Finds floats that are too large to tell integers apart: one may have been rounded up from an
+/// edge's time, which would then seem earlier.
+fn any_coarse(times: &Tensor, kind: Kind) -> Result<DeferredCheck> {
+    let sizes = times.f_abs()?;
+    let is_coarse =
+        sizes.f_gt(2_f64.powi(digits(kind)))?.f_logical_and(&sizes.f_lt(i64::MAX as f64)?)?;
+    let error = error!(
+        "times is {}, which rounds the graph's integer times, so an event could see itself; give \
+         them as integers",
+        torch::dtype_name(tensor::code_of_kind(kind))?
+    );
+    Ok((is_coarse.f_any()?, error))
+}
+
+/// The least int64 that is not below each float.
+fn ceiling(times: &Tensor) -> Result<Tensor> {
+    let limit = (i64::MAX as f64).next_down();
+    let cut = times.f_ceil()?.f_clamp(i64::MIN as f64, limit)?.f_to_kind(Kind::Int64)?;
+    Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
+}
+
+/// Numbers that order among the keys of dtype `kind` as `times` do, rounded up.
+pub(crate) fn keys_among(kind: Kind, times: &Tensor) -> Result<Tensor> {
+    match (is_floating(kind), is_floating(times.f_kind()?)) {
+        (false, true) => ceiling(&times.f_detach()?.f_to_kind(Kind::Double)?),
+        (true, false) => keys_of(&times.f_to_kind(Kind::Double)?),
+        _ => keys_of(times),
+    }
+}
+
+/// For each of `times`, the last key that is not later, among keys of dtype `kind`.
+pub(crate) fn known_by(kind: Kind, times: &Tensor) -> Result<Tensor> {
+    let times = times.f_detach()?;
+    if is_floating(kind) {
+        // Rounded as the others were, so that an event is at its own time.
+        keys_of(&times.f_to_kind(kind)?)
+    } else if is_floating(times.f_kind()?) {
+        ceiling(&times.f_to_kind(Kind::Double)?.f_floor()?)
+    } else {
+        keys_of(&times)
+    }
+}
+
+/// A row for each of `times`: the first key that it sees, and the first that it does not. The edges'
+/// times have the dtype `of_edges`. A row means nothing until the `checks` are settled.
+pub(crate) fn bounds(
+    of_edges: Kind,
+    times: &Tensor,
+    window: Option<Window>,
+    checks: &mut Vec<DeferredCheck>,
+) -> Result<Tensor> {
+    let (kind, mut times) = (kind_of_times("times", times)?, times.f_detach()?);
+    let has_floats = is_floating(kind);
+    if has_floats {
+        checks.push(any_nan("times", &times)?);
+    }
+    let (start, end) = if is_floating(of_edges) {
+        // Rounded as the edges' times were, or an event could seem earlier than itself. For the
+        // same reason, a coarser time stands for the earliest one that rounds to it.
+        let mut end = times.f_to_kind(of_edges)?.f_to_kind(Kind::Double)?;
+        let given = std::mem::replace(&mut times, end.shallow_clone());
+        if has_floats && digits(kind) < digits(of_edges) {
+            let below = given.f_nextafter(&given.f_full_like(f64::NEG_INFINITY)?)?;
+            let [given, below] = [given, below].map(|it| it.f_to_kind(Kind::Double));
+            end = given?.f_add(&below?)?.f_div_scalar(2.0)?;
+        }
+        let start =
+            window.map(|window| keys_of(&times.f_sub_scalar(window.real())?.f_to_kind(of_edges)?));
+        (start, keys_of(&end)?)
+    } else if has_floats {
+        let times = times.f_to_kind(Kind::Double)?;
+        checks.push(any_coarse(&times, kind)?);
+        (window.map(|window| ceiling(&times.f_sub_scalar(window.real())?)), ceiling(&times)?)
+    } else {
+        let times = keys_of(&times)?;
+        let back = |times: &Tensor, by: i64| times.f_clamp_min(i64::MIN + by)?.f_sub_scalar(by);
+        // In three steps, since a window can be longer than the greatest int64.
+        let before = |window: u64| {
+            let half = (window / 2) as i64;
+            Ok(back(&back(&back(&times, half)?, half)?, (window % 2) as i64)?)
+        };
+        (window.map(|window| before(window.whole())), times.shallow_clone())
+    };
+    let start = start.unwrap_or_else(|| Ok(end.f_full_like(i64::MIN)?))?;
+    Ok(Tensor::f_stack(&[start, end], 1)?)
+}

@@ -1,0 +1,180 @@
+//! A relation's edges, sorted by time within each row.
+
+use std::sync::Arc;
+
+use tch::{Kind, Tensor};
+
+use super::cached::Cached;
+use super::node_times::NodeTimes;
+use super::time_keys::{checked_keys, keys_among};
+use crate::cpu::period;
+use crate::cuda;
+use crate::cuda::out_edges::OutEdges;
+use crate::graph::Graph;
+use crate::graph::attribute::Attribute;
+use crate::graph::relation::Relation;
+use crate::primitives::select::index_select;
+use crate::runtime::error::Result;
+use crate::runtime::id::with_ids;
+use crate::runtime::tensor::{ArgumentInfo, Array, Shared};
+
+#[derive(Debug)]
+pub(crate) struct Timeline {
+    /// The dtype of the times.
+    pub(crate) kind: Kind,
+    /// The key of each edge of the sorted relation.
+    pub(crate) keys: Shared,
+    /// Where its edges were, and the relation itself, unless sorting moved nothing.
+    sorted: Option<(Shared, Arc<Relation>)>,
+    /// The sorted relation with the weights that were last asked for.
+    weighted: Cached,
+    /// Whether some edge is earlier than its source.
+    has_late_sources: Cached,
+    out_edges_for_gpu: Cached,
+}
+
+/// The positions that sort each row by `keys`, stably; `None` if all rows are sorted as they are.
+fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
+    if !cuda::is_cuda(keys) {
+        let (indptr, keys) =
+            (Array::vector("indptr", &edges.indptr)?, Array::vector("time", keys)?);
+        let indptr = indptr.ids()?;
+        return with_ids!(|indptr| {
+            period::order_by_time(indptr, keys.ids_as()?)?
+                .map(|order| order.into_tensor())
+                .transpose()
+        });
+    }
+    let by_time = keys.f_argsort_stable(true, 0, false)?;
+    let by_row =
+        index_select(&edges.destinations()?, &by_time)?.f_argsort_stable(true, 0, false)?;
+    let order = index_select(&by_time, &by_row)?.f_to_kind(edges.indptr.f_kind()?)?;
+    Ok((!index_select(keys, &order)?.f_equal(keys)?).then_some(order))
+}
+
+impl Timeline {
+    /// `keys` are by position, and come from times of dtype `kind`.
+    pub(crate) fn new(edges: &Relation, kind: Kind, keys: Tensor) -> Result<Self> {
+        let order = order_by_time(edges, &keys)?;
+        let (keys, sorted) = match order {
+            Some(order) => {
+                let (keys, sorted) = (index_select(&keys, &order)?, edges.reordered(&order)?);
+                (keys, Some((order.into(), Arc::new(sorted))))
+            }
+            None => (keys, None),
+        };
+        let keys = cuda::placed_like(keys, &edges.indptr)?.into();
+        let [weighted, has_late_sources, out_edges_for_gpu] = Default::default();
+        Ok(Self { kind, keys, sorted, weighted, has_late_sources, out_edges_for_gpu })
+    }
+
+    /// `edges` in this order, with no attributes unless nothing moves.
+    pub(crate) fn relation<'a>(&'a self, edges: &'a Relation) -> &'a Relation {
+        self.sorted.as_ref().map_or(edges, |(_, sorted)| sorted)
+    }
+
+    /// The out-edges of `edges`, each with its key in place of its id.
+    pub(crate) fn out_edges_for_gpu(&self, edges: &Relation) -> Result<Arc<OutEdges>> {
+        let Relation { indptr, indices, num_sources, .. } = self.relation(edges);
+        let build =
+            || OutEdges::new((indptr, indices, Some(&self.keys)), *num_sources, Kind::Int64);
+        self.out_edges_for_gpu.get(&[], build)
+    }
+
+    fn has_late_sources(&self, edges: &Relation, sources: &Arc<NodeTimes>) -> Result<bool> {
+        let find = || {
+            let keys = keys_among(self.kind, &sources.values)?;
+            let is_late =
+                index_select(&keys, &self.relation(edges).indices)?.f_gt_tensor(&self.keys)?;
+            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            Ok((is_late.f_any()?.f_int64_value(&[])? != 0, Arc::clone(sources)))
+        };
+        Ok(self.has_late_sources.get(&[&sources.keys], find)?.0)
+    }
+
+    /// `edges` in this order, with the attribute `weight` if they have it, unless nothing moves.
+    pub(crate) fn sorted(
+        &self,
+        edges: &Relation,
+        weight: Option<&str>,
+    ) -> Result<Option<Arc<Relation>>> {
+        let Some((order, sorted)) = &self.sorted else { return Ok(None) };
+        let Some((name, weights)) = weight.and_then(|name| edges.attributes.get_key_value(name))
+        else {
+            return Ok(Some(Arc::clone(sorted)));
+        };
+        let with_weights = || {
+            let values = index_select(&weights.values.f_detach()?, order)?;
+            let values = cuda::placed_like(values, &edges.indptr)?;
+            let attributes = [(name.clone(), Attribute::new(values, Arc::default())?)].into();
+            Ok(Relation { attributes, ..Relation::clone(sorted) })
+        };
+        let with_weights = self.weighted.get_weighted(&[], &weights.values, with_weights)?;
+        // Two names can share one tensor.
+        let attributes = [(name.clone(), with_weights.attributes[0].clone())].into();
+        Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
+    }
+}
+
+impl Relation {
+    /// These edges by their attribute `name`, or else by that of one of `siblings` that they mirror.
+    pub(crate) fn edge_timeline(
+        &self,
+        siblings: &[Relation],
+        name: &str,
+    ) -> Result<Option<Arc<Timeline>>> {
+        let Some(Attribute { values, indexes, .. }) = self.attributes.get(name) else {
+            return self.mirror_timeline(siblings, name);
+        };
+        let build = || {
+            let name = format!("edge attribute '{name}'");
+            let (kind, keys) = checked_keys(&name, values)?;
+            cuda::ensure_same_device(("the graph", &self.indices), (&name, values))?;
+            self.ensure_valid()?;
+            ArgumentInfo::vector(&name, &keys)?.ensure_len(self.num_edges, "edges")?;
+            Timeline::new(self, kind, keys)
+        };
+        indexes.timeline.get_weighted(&self.structure(), values, build).map(Some)
+    }
+}
+
+/// A relation's times, and those of its sources if they hide edges that the first would show.
+type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
+
+impl Graph {
+    /// The relation's edges by time. Those that have none take their source's.
+    pub(crate) fn timeline(
+        &self,
+        edges: &Relation,
+        name: &str,
+        sources: Option<&Arc<NodeTimes>>,
+    ) -> Result<Option<Times>> {
+        let own = edges.edge_timeline(&self.relations, name)?;
+        let Some(sources) = sources else { return Ok(own.map(|own| (own, None))) };
+        let label = format!("node attribute '{name}'");
+        cuda::ensure_same_device(("the graph", &edges.indices), (&label, &sources.keys))?;
+        if let Some(own) = own {
+            let late = own.has_late_sources(edges, sources)?.then(|| Arc::clone(sources));
+            return Ok(Some((own, late)));
+        }
+        let build = || {
+            edges.ensure_valid()?;
+            let keys = index_select(&sources.keys, &edges.indices)?;
+            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), Arc::clone(sources)))
+        };
+        let known_by = [edges.structure(), vec![&sources.keys]].concat();
+        Ok(Some((Arc::clone(&edges.indexes.timeline.get(&known_by, build)?.0), None)))
+    }
+
+    /// Fails unless the nodes or the edges of some type have the attribute. It is then up to date.
+    pub(crate) fn ensure_time_attribute(&self, name: &str) -> Result<()> {
+        let of_edges = self.relations.iter().flat_map(|edges| edges.attributes.keys());
+        let of_nodes = self.nodes.iter().flat_map(|nodes| nodes.attributes.keys());
+        let known: Vec<_> = of_edges.chain(of_nodes).collect();
+        if known.iter().any(|known| *known == name) {
+            return self.apply_writes();
+        }
+        Err(crate::storage::state::no_such_attribute(name, "edge or node", known.into_iter()))
+    }
+}

@@ -1,0 +1,90 @@
+//! A relation as slices, for the CPU's kernels.
+
+use std::sync::Arc;
+
+use crate::cpu::column::Column;
+use crate::cpu::hops::InEdges;
+use crate::cpu::sample::{HubWeights, ensure_weights};
+use crate::graph::relation::Relation;
+use crate::primitives::weights::Weights;
+use crate::runtime::error::Result;
+use crate::runtime::id::{Ids, with_ids};
+use crate::runtime::tensor::{Array, TensorId};
+use crate::runtime::torch;
+
+impl Relation {
+    /// The relation as arrays, weighted by its attribute `weight` if it has one of that name.
+    pub(crate) fn view(&self, weight: Option<&str>) -> Result<View<'_>> {
+        let mut view = View {
+            relation: self,
+            indptr: Array::vector("indptr", &self.indptr)?,
+            indices: Array::vector("indices", &self.indices)?,
+            edge_ids: self
+                .edge_ids
+                .as_ref()
+                .map(|ids| Array::vector("edge_ids", ids))
+                .transpose()?,
+            weights: None,
+        };
+        self.ensure_valid()?;
+
+        if let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
+        {
+            let weights = Weights::new(name, &attribute.values, self.num_edges)?;
+            let build = || {
+                let (indptr, (weights, are_all_positive)) =
+                    (view.indptr.ids()?, view.checked(name, &weights)?);
+                let mut hubs =
+                    with_ids!(|indptr| HubWeights::new(indptr, self.num_edges, &weights))?;
+                hubs.are_all_positive = are_all_positive;
+                Ok(hubs)
+            };
+            // Where a write may leave no trace, rows are summed on each visit.
+            let hubs = match torch::layout_of(&attribute.values)?.version {
+                0.. => Some(attribute.indexes.hubs.get(&[&self.indptr, &attribute.values], build)?),
+                _ => None,
+            };
+            view.weights = Some((weights, hubs));
+        }
+        Ok(view)
+    }
+}
+
+pub(crate) struct View<'a> {
+    relation: &'a Relation,
+    pub(crate) indptr: Array<'a>,
+    pub(crate) indices: Array<'a>,
+    pub(crate) edge_ids: Option<Array<'a>>,
+    weights: Option<(Weights<'a>, Option<Arc<HubWeights>>)>,
+}
+
+impl View<'_> {
+    /// All the weights, once each is known to be valid, and whether all are positive.
+    pub(crate) fn checked<'w>(
+        &self,
+        name: &str,
+        weights: &'w Weights<'_>,
+    ) -> Result<(Column<'w>, bool)> {
+        let ids: Option<Ids<'_>> = self.edge_ids.as_ref().map(Array::ids).transpose()?;
+        let (weights, edge_id) = (weights.column()?, |at| ids.map_or(at as i64, |ids| ids.get(at)));
+        let are_all_positive = ensure_weights(&weights, self.relation.num_edges, &edge_id)
+            .map_err(|error| error.within(format!("edge attribute '{name}'")))?;
+        Ok((weights, are_all_positive))
+    }
+
+    pub(crate) fn in_edges<O: TensorId, I: TensorId>(&self) -> Result<InEdges<'_, O, I>> {
+        Ok(InEdges {
+            source: self.relation.source,
+            destination: self.relation.destination,
+            indptr: self.indptr.ids_as()?,
+            indices: self.indices.ids_as()?,
+            edge_ids: self.edge_ids.as_ref().map(Array::ids_as).transpose()?,
+            weights: match &self.weights {
+                Some((weights, hubs)) => Some((weights.column()?, hubs.as_deref())),
+                None => None,
+            },
+            times: None,
+            holes: None,
+        })
+    }
+}

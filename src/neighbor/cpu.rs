@@ -1,0 +1,169 @@
+//! Neighbour sampling through `cpu/hops.rs`.
+
+use tch::Tensor;
+
+use super::request::Request;
+use super::results::{Neighbors, TypedBlocks, TypedSubgraph};
+use crate::cpu::excluded::{ExcludedEdges, Pairs};
+use crate::cpu::hops::{Frontier, Hops, InEdges, Rows, Sampling, SourceTimes, hop_key};
+use crate::cpu::rows::Plan;
+use crate::cpu::sample::Sampler;
+use crate::graph::Graph;
+use crate::graph::indexes::view::View;
+use crate::primitives::draw::parse_fanout;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::id::{self, Ids};
+use crate::runtime::random;
+use crate::runtime::tensor::{Array, TensorId};
+
+impl Graph {
+    /// What [`Request::neighbors`] gives for a plain graph and default options. A small batch would
+    /// spend as long on setting up a request as on sampling.
+    pub(crate) fn uniform_neighbors<O: TensorId, I: TensorId>(
+        &self,
+        seeds: &Tensor,
+        fanout: i64,
+        seed: Option<u64>,
+    ) -> Result<Neighbors> {
+        let fanouts = [parse_fanout(fanout)?];
+        let (seeds, view) = (Array::vector("seeds", seeds)?, self.relations[0].view(None)?);
+        let InEdges { indptr, indices, edge_ids, .. } = view.in_edges::<O, I>()?;
+        // Before the key is drawn, so that a refused call leaves the next one as it would have been.
+        seeds.ids()?.ensure_below("seeds", self.nodes[0].count, "nodes")?;
+        let key = hop_key(random::next_key(seed), false, (0, 0, 0), (1, 1));
+        let sampler = Sampler::uniform(I::ids(indices), &fanouts, key);
+        let plan = Plan::new((O::ids(indptr), indices.len()), ("seeds", seeds.ids()?), &sampler)?;
+        let (indptr, indices, edge_ids) = plan.fill(Some(indices), edge_ids)?.into_tensors()?;
+        Ok(Neighbors { indptr, indices, edge_ids })
+    }
+}
+
+impl Request<'_> {
+    pub(crate) fn neighbors<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[usize],
+    ) -> Result<Vec<Neighbors>> {
+        self.on_cpu::<O, I, _>(|sampling, seeds| {
+            let sample = |(at, &fanout): (usize, &usize)| {
+                let node_type = self.graph.relations[at].destination;
+                let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
+                let owners = sampling
+                    .disjoint
+                    .then(|| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
+                let owners = owners.transpose()?.unwrap_or_default();
+                let rows =
+                    Rows { nodes: seeds[node_type], owners: Ids::I64(&owners), places: None };
+                let (indptr, indices, edge_ids) =
+                    sampling.sample(sampling.key, (0, at), rows, fanout, None)?.into_tensors()?;
+                Ok(Neighbors { indptr, indices, edge_ids })
+            };
+            fanouts.iter().enumerate().map(sample).collect()
+        })
+    }
+
+    pub(crate) fn blocks<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+    ) -> Result<TypedBlocks> {
+        TypedBlocks::of(self.hops::<O, I>(fanouts, Frontier::All)?, &self.graph.ends())
+    }
+
+    pub(crate) fn subgraph<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+    ) -> Result<TypedSubgraph> {
+        TypedSubgraph::of(self.hops::<O, I>(fanouts, Frontier::New)?)
+    }
+
+    fn hops<O: TensorId, I: TensorId>(
+        &self,
+        fanouts: &[Vec<usize>],
+        frontier: Frontier,
+    ) -> Result<Hops<O, I>> {
+        let hops = self.on_cpu(|sampling, seeds| {
+            let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
+            sampling.hops(seeds, fanouts, frontier)
+        });
+        hops.map_err(Error::index_as_invalid)
+    }
+
+    /// Calls `run` with the request as slices, and with the seeds of each type.
+    pub(crate) fn on_cpu<O: TensorId, I: TensorId, T>(
+        &self,
+        run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        let (graph, options) = (self.graph, self.options);
+        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector("seeds", ids)));
+        let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
+        let mut seeds = Vec::with_capacity(arrays.len());
+        for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
+            let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
+            let checked = ids.ensure_below("seeds", nodes.count, "nodes");
+            checked.map_err(|error| graph.about_nodes(at, error))?;
+            seeds.push(ids);
+        }
+
+        self.ensure_times()?;
+
+        let view = |at| self.relation(at).view(options.weight.as_deref());
+        let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
+        let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
+        let (mut periods, mut late_sources) = (Vec::new(), Vec::new());
+        for (at, timed) in self.timed.iter().enumerate() {
+            let Some(timed) = timed else { continue };
+            let (keys, bounds) = (&timed.timeline.keys, &timed.bounds);
+            periods.push((at, Array::new("time", keys)?, Array::new("times", bounds)?));
+            if let Some((sources, ends)) = &timed.late_sources {
+                let keys = Array::new("time", &sources.keys)?;
+                late_sources.push((at, keys, Array::new("times", ends)?));
+            }
+        }
+        for (at, keys, bounds) in &periods {
+            relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
+        }
+        let mut source_times = vec![None; self.timed.len()];
+        for (at, keys, ends) in &late_sources {
+            let (times, num_sources, ends) = (keys.column()?, keys.len(), ends.ids_as()?);
+            source_times[*at] = Some(SourceTimes { times, num_sources, ends });
+        }
+        for (at, edges) in relations.iter_mut().enumerate() {
+            edges.holes = self.holes(at, edges)?;
+        }
+        let sampling = Sampling {
+            relations,
+            source_times,
+            num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
+            replace: options.replace,
+            labor: options.labor,
+            latest: self.takes_latest(),
+            disjoint: options.is_disjoint(),
+            key: random::next_key(options.seed),
+        };
+        // A kernel knows neither the name of a bad weight nor the id of its edge.
+        run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
+    }
+
+    /// The excluded edges of the relation `at`, if it has any.
+    fn holes<O: TensorId, I: TensorId>(
+        &self,
+        at: usize,
+        edges: &InEdges<'_, O, I>,
+    ) -> Result<Option<ExcludedEdges>> {
+        let mut arrays = Vec::new();
+        for pairs in self.options.excluded.iter().filter(|pairs| pairs.edge_type == at) {
+            let seeds = pairs.seeds.as_ref().map(|seeds| Array::vector("seeds", seeds));
+            let ends = (Array::vector("src", &pairs.src)?, Array::vector("dst", &pairs.dst)?);
+            arrays.push((ends, seeds.transpose()?));
+        }
+        if arrays.is_empty() {
+            return Ok(None);
+        }
+        let lists = arrays.iter().map(|((src, dst), seeds)| {
+            let seeds = seeds.as_ref().map(Array::ids).transpose()?;
+            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seeds })
+        });
+        let lists: Vec<_> = lists.collect::<Result<_>>()?;
+        let holes = ExcludedEdges::new(edges.indptr, edges.indices, &lists, self.num_seeds()?)?;
+        Ok(Some(holes).filter(|holes| !holes.is_empty()))
+    }
+}

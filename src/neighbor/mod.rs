@@ -1,0 +1,168 @@
+//! Neighbour sampling on a [`Graph`]: one hop, DGL's blocks and PyG's subgraphs.
+
+pub(crate) mod cpu;
+pub(crate) mod gpu;
+pub(crate) mod nodeflow;
+pub(crate) mod options;
+pub(crate) mod request;
+pub(crate) mod results;
+pub(crate) mod seed_times;
+
+use tch::Tensor;
+
+use crate::graph::{Graph, with_widths};
+use crate::neighbor::options::SampleOptions;
+use crate::neighbor::results::{Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
+use crate::runtime::error::{Error, Result, ensure};
+
+const BY_TYPE: &str = "give the seeds by node type";
+
+/// The methods for plain graphs. A fanout of -1 takes every edge of positive weight, and
+/// `fanouts[0]` is the hop next to the seeds. Each occurrence of a seed is sampled on its own.
+impl Graph {
+    /// Every in-edge of each seed, by ascending id.
+    pub fn in_subgraph(&self, seeds: &Tensor) -> Result<Neighbors> {
+        self.ensure_plain(BY_TYPE)?;
+        Ok(self.typed_in_subgraph(&[Some(seeds)])?.swap_remove(0))
+    }
+
+    /// Up to `fanout` in-edges of each seed.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::{Graph, GraphOptions, SampleOptions};
+    /// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 1]), GraphOptions::new())?;
+    /// let sample = graph.sample_neighbors(&ids(&[0, 1]), 1, &SampleOptions::new().labor(true))?;
+    /// assert_eq!(sample.indptr, ids(&[0, 1, 2]));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
+    pub fn sample_neighbors(
+        &self,
+        seeds: &Tensor,
+        fanout: i64,
+        options: &SampleOptions,
+    ) -> Result<Neighbors> {
+        self.ensure_plain(BY_TYPE)?;
+        if options.is_uniform() && !self.typed && !self.is_for_gpu([seeds]) {
+            let sample = with_widths!(self, self.uniform_neighbors(seeds, fanout, options.seed));
+            return sample.map_err(Error::index_as_invalid);
+        }
+        Ok(self.typed_sample_neighbors(&[Some(seeds)], &[fanout], options)?.swap_remove(0))
+    }
+
+    /// A block for each hop, in DGL's scheme.
+    ///
+    /// ```
+    /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
+    /// # use graphbolt::{Graph, GraphOptions, SampleOptions};
+    /// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 1]), GraphOptions::new())?;
+    /// let batch = graph.sample_blocks(&ids(&[0]), &[5, 5], &SampleOptions::new())?;
+    /// assert_eq!((batch.blocks[0].num_src, batch.blocks[0].num_dst), (4, 3));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
+    pub fn sample_blocks(
+        &self,
+        seeds: &Tensor,
+        fanouts: &[i64],
+        options: &SampleOptions,
+    ) -> Result<Blocks> {
+        self.ensure_plain(BY_TYPE)?;
+        let mut batch = self.typed_sample_blocks(&[Some(seeds)], &one_per_hop(fanouts), options)?;
+        Ok(Blocks {
+            nodes: batch.nodes.swap_remove(0),
+            blocks: batch.blocks.into_iter().flatten().collect(),
+            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
+        })
+    }
+
+    /// One edge list for all hops, in PyG's scheme.
+    pub fn sample_subgraph(
+        &self,
+        seeds: &Tensor,
+        fanouts: &[i64],
+        options: &SampleOptions,
+    ) -> Result<Subgraph> {
+        self.ensure_plain(BY_TYPE)?;
+        let mut batch =
+            self.typed_sample_subgraph(&[Some(seeds)], &one_per_hop(fanouts), options)?;
+        Ok(Subgraph {
+            nodes: batch.nodes.swap_remove(0),
+            edge_index: batch.edge_index.swap_remove(0),
+            edge_ids: batch.edge_ids.swap_remove(0),
+            num_sampled_nodes: batch.num_sampled_nodes.swap_remove(0),
+            num_sampled_edges: batch.num_sampled_edges.swap_remove(0),
+            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
+        })
+    }
+}
+
+fn one_per_hop(fanouts: &[i64]) -> Vec<Vec<i64>> {
+    fanouts.iter().map(|&fanout| vec![fanout]).collect()
+}
+
+/// The same for typed graphs. `seeds` has an entry for each node type, and a hop has a fanout for
+/// each edge type. An edge type that lacks the weight attribute is sampled uniformly.
+impl Graph {
+    /// For each edge type, every in-edge of each seed of its destination type.
+    pub fn typed_in_subgraph(&self, seeds: &[Option<&Tensor>]) -> Result<Vec<Neighbors>> {
+        let fanouts = vec![-1; self.relations.len()];
+        // Nothing is drawn; the seed keeps the call from using up a key.
+        self.one_hop(seeds, &fanouts, &SampleOptions::new().seed(0))
+    }
+
+    /// For each edge type, a sample of the in-edges of each seed of its destination type.
+    pub fn typed_sample_neighbors(
+        &self,
+        seeds: &[Option<&Tensor>],
+        fanouts: &[i64],
+        options: &SampleOptions,
+    ) -> Result<Vec<Neighbors>> {
+        self.one_hop(seeds, fanouts, options).map_err(Error::index_as_invalid)
+    }
+
+    /// A block for each hop and edge type.
+    pub fn typed_sample_blocks(
+        &self,
+        seeds: &[Option<&Tensor>],
+        fanouts: &[Vec<i64>],
+        options: &SampleOptions,
+    ) -> Result<TypedBlocks> {
+        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        if request.is_for_gpu() {
+            return request.blocks_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.blocks(&fanouts))
+    }
+
+    /// An edge list for each edge type.
+    pub fn typed_sample_subgraph(
+        &self,
+        seeds: &[Option<&Tensor>],
+        fanouts: &[Vec<i64>],
+        options: &SampleOptions,
+    ) -> Result<TypedSubgraph> {
+        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        if request.is_for_gpu() {
+            return request.subgraph_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.subgraph(&fanouts))
+    }
+
+    fn one_hop(
+        &self,
+        seeds: &[Option<&Tensor>],
+        fanouts: &[i64],
+        options: &SampleOptions,
+    ) -> Result<Vec<Neighbors>> {
+        let (fanouts, request) = (self.fanouts(fanouts)?, self.request(seeds, options)?);
+        if request.is_for_gpu() {
+            return request.neighbors_on_gpu(&fanouts);
+        }
+        with_widths!(self, request.neighbors(&fanouts))
+    }
+
+    pub(crate) fn hop_fanouts(&self, fanouts: &[Vec<i64>]) -> Result<Vec<Vec<usize>>> {
+        ensure!(!fanouts.is_empty(), "fanouts is empty; give one for each hop");
+        fanouts.iter().map(|hop| self.fanouts(hop)).collect()
+    }
+}

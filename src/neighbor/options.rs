@@ -1,0 +1,193 @@
+//! The options of neighbour sampling, and their checks.
+
+use tch::Tensor;
+
+use crate::graph::indexes::time_keys::Window;
+use crate::primitives::draw::DrawOptions;
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::tensor::Shared;
+
+/// How neighbours are drawn. The default is uniformly, without replacement.
+#[derive(Clone, Debug, Default)]
+pub struct SampleOptions {
+    pub(crate) replace: bool,
+    pub(crate) labor: bool,
+    pub(crate) weight: Option<String>,
+    pub(crate) seed: Option<u64>,
+    pub(crate) disjoint: bool,
+    pub(crate) time: Option<TimeOptions>,
+    pub(crate) excluded: Vec<Excluded>,
+}
+
+/// Pairs of nodes whose edges of one type are not sampled.
+#[derive(Clone, Debug)]
+pub(crate) struct Excluded {
+    pub(crate) edge_type: usize,
+    pub(crate) src: Shared,
+    pub(crate) dst: Shared,
+    /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
+    pub(crate) seeds: Option<Shared>,
+}
+
+impl SampleOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether an edge can be drawn more than once.
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    /// Whether to use LABOR-0, in which the seeds tend to agree on their neighbours.
+    pub fn labor(self, labor: bool) -> Self {
+        Self { labor, ..self }
+    }
+
+    /// Names the edge attribute of weights: 1-D, bool or floating. Weight 0 is never drawn.
+    pub fn weight(self, name: impl Into<String>) -> Self {
+        Self { weight: Some(name.into()), ..self }
+    }
+
+    /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Whether each seed gets a subgraph of its own, with its own copies of the nodes.
+    pub fn disjoint(self, disjoint: bool) -> Self {
+        Self { disjoint, ..self }
+    }
+
+    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint, unless
+    /// one cut-off serves all seeds.
+    pub fn time(self, time: TimeOptions) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
+    pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
+        let (src, dst) = (Shared::of(src), Shared::of(dst));
+        self.excluded.push(Excluded { edge_type, src, dst, seeds: None });
+        self
+    }
+
+    /// As [`Self::exclude`], but pair `i` is hidden only from the subgraph of the seed at position
+    /// `seeds[i]`. The seeds are counted through their types. Implies disjoint.
+    pub fn exclude_for(
+        mut self,
+        edge_type: usize,
+        (src, dst): (&Tensor, &Tensor),
+        seeds: &Tensor,
+    ) -> Self {
+        let (src, dst) = (Shared::of(src), Shared::of(dst));
+        self.excluded.push(Excluded { edge_type, src, dst, seeds: Some(Shared::of(seeds)) });
+        self
+    }
+
+    pub(crate) fn is_disjoint(&self) -> bool {
+        self.disjoint
+            || self.time.as_ref().is_some_and(|time| time.cutoff.is_none())
+            || self.excluded.iter().any(|pairs| pairs.seeds.is_some())
+    }
+
+    /// Whether a hop draws uniformly from all edges, without replacement.
+    pub(crate) fn is_uniform(&self) -> bool {
+        let is_filtered = self.weight.is_some() || self.time.is_some() || !self.excluded.is_empty();
+        !(self.replace || self.labor || is_filtered)
+    }
+}
+
+impl TryFrom<&SampleOptions> for DrawOptions {
+    type Error = Error;
+
+    /// Fails if an option would be lost.
+    fn try_from(options: &SampleOptions) -> Result<Self> {
+        let SampleOptions { replace, labor, weight, seed, disjoint, time, excluded } = options;
+        ensure!(
+            !disjoint && time.is_none() && excluded.is_empty(),
+            "the options disjoint, time and exclude are for a Graph, not a fused graph"
+        );
+        Ok(Self { replace: *replace, labor: *labor, weight: weight.clone(), seed: *seed })
+    }
+}
+
+/// Which edges a seed sees: by default, all those strictly earlier than its time.
+///
+/// ```
+/// use graphbolt::{Graph, GraphOptions, SampleOptions, TimeOptions};
+/// use tch::Tensor;
+///
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let times = GraphOptions::new().edge_attributes([("t".into(), ids(&[30, 10, 20]))].into());
+/// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 0, 0]), times)?;
+/// let before = TimeOptions::new("t").times(&ids(&[30])).latest(true);
+/// let batch = graph.sample_subgraph(&ids(&[0]), &[1], &SampleOptions::new().time(before))?;
+/// assert_eq!(batch.nodes, ids(&[0, 3]));
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct TimeOptions {
+    pub(crate) attribute: String,
+    /// For each node type, or for none.
+    pub(crate) seed_times: Vec<Option<Shared>>,
+    /// One time for all seeds, in place of `seed_times`.
+    pub(crate) cutoff: Option<Shared>,
+    pub(crate) latest: bool,
+    pub(crate) window: Option<Window>,
+}
+
+impl TimeOptions {
+    /// An edge is seen once both its `attribute` and its source's are past. An edge type that lacks
+    /// the attribute takes it from a dated type that it mirrors, if there is one. A seed's time is
+    /// its own `attribute`, unless times are given.
+    pub fn new(attribute: impl Into<String>) -> Self {
+        let attribute = attribute.into();
+        Self { attribute, seed_times: Vec::new(), cutoff: None, latest: false, window: None }
+    }
+
+    /// A time for each seed of a plain graph; or, on any graph, a 0-D cut-off for all seeds.
+    pub fn times(self, times: &Tensor) -> Self {
+        self.typed_times(&[Some(times)])
+    }
+
+    /// For each node type, a time for each seed or a 0-D one for all of them. If all that are given
+    /// are 0-D and equal, they are a cut-off for the seeds of every type.
+    pub fn typed_times(self, times: &[Option<&Tensor>]) -> Self {
+        match common_cutoff(times.iter().flatten().copied()) {
+            Some(cutoff) => {
+                Self { seed_times: Vec::new(), cutoff: Some(Shared::of(cutoff)), ..self }
+            }
+            None => {
+                let seed_times = times.iter().map(|times| times.map(Shared::of)).collect();
+                Self { seed_times, cutoff: None, ..self }
+            }
+        }
+    }
+
+    /// Whether a hop takes the latest edges instead of random ones. A higher id breaks a tie.
+    pub fn latest(self, latest: bool) -> Self {
+        Self { latest, ..self }
+    }
+
+    /// Hides what is more than `window` before the seed's time.
+    pub fn window(self, window: f64) -> Self {
+        Self { window: Some(Window::Real(window)), ..self }
+    }
+
+    /// As [`Self::window`], and exact for lengths that a float would round.
+    pub fn integer_window(self, window: u64) -> Self {
+        Self { window: Some(Window::Whole(window)), ..self }
+    }
+}
+
+pub(crate) fn is_scalar(tensor: &Tensor) -> bool {
+    crate::runtime::torch::layout_of(tensor).is_ok_and(|layout| layout.dense && layout.rank == 0)
+}
+
+/// The value of `times`, if there are some and all are 0-D and equal.
+pub(crate) fn common_cutoff<'a>(mut times: impl Iterator<Item = &'a Tensor>) -> Option<&'a Tensor> {
+    let first = times.next().filter(|first| is_scalar(first))?;
+    times.all(|other| is_scalar(other) && first.f_equal(other).unwrap_or(false)).then_some(first)
+}

@@ -1,0 +1,166 @@
+//! What neighbour sampling returns.
+
+use tch::Tensor;
+
+use crate::cpu::hops::Hops;
+use crate::cpu::rows::Taken;
+use crate::runtime::error::Result;
+use crate::runtime::memory::Buffer;
+use crate::runtime::tensor::TensorId;
+
+/// In-edges of some seeds. Those of seed `i` are at `indptr[i]..indptr[i + 1]`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Neighbors {
+    /// One offset for each seed, and a last one.
+    pub indptr: Tensor,
+    /// Each edge's source.
+    pub indices: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+}
+
+/// One layer's edges, from the first `num_src` nodes of a batch to its first `num_dst`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Block {
+    /// One offset for each destination, and a last one.
+    pub indptr: Tensor,
+    /// Each edge's source, as a position in the batch's nodes.
+    pub indices: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+    /// How many nodes the layer reads.
+    pub num_src: i64,
+    /// How many nodes the layer computes.
+    pub num_dst: i64,
+}
+
+/// A mini-batch in which each hop samples for every node met so far.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Blocks {
+    /// The seeds as given, then the other nodes in the order they were met.
+    pub nodes: Tensor,
+    /// In the order that a model applies them: the outermost hop first.
+    pub blocks: Vec<Block>,
+    /// In a disjoint batch, for each node, the position of the seed that it was sampled for.
+    pub seed_index: Option<Tensor>,
+}
+
+/// [`Blocks`] of a typed graph.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TypedBlocks {
+    /// For each node type.
+    pub nodes: Vec<Tensor>,
+    /// For each layer, outermost first, and each edge type.
+    pub blocks: Vec<Vec<Block>>,
+    /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
+    pub seed_index: Option<Vec<Tensor>>,
+}
+
+/// A mini-batch in which each hop samples only for the nodes that are new.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Subgraph {
+    /// The seeds as given, then the other nodes in the order they were met.
+    pub nodes: Tensor,
+    /// Two rows of positions in `nodes`: the sources and the destinations, hop after hop.
+    pub edge_index: Tensor,
+    /// Each edge's id.
+    pub edge_ids: Tensor,
+    /// The number of seeds, then how many nodes each hop added.
+    pub num_sampled_nodes: Vec<i64>,
+    /// How many edges each hop added.
+    pub num_sampled_edges: Vec<i64>,
+    /// In a disjoint batch, for each node, the position of the seed that it was sampled for.
+    pub seed_index: Option<Tensor>,
+}
+
+/// A [`Subgraph`] of a typed graph. Each field has a value for each node type or edge type.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TypedSubgraph {
+    /// See [`Subgraph::nodes`].
+    pub nodes: Vec<Tensor>,
+    /// Positions in the `nodes` of the source type, above positions in those of the destination.
+    pub edge_index: Vec<Tensor>,
+    /// See [`Subgraph::edge_ids`].
+    pub edge_ids: Vec<Tensor>,
+    /// See [`Subgraph::num_sampled_nodes`].
+    pub num_sampled_nodes: Vec<Vec<i64>>,
+    /// See [`Subgraph::num_sampled_edges`].
+    pub num_sampled_edges: Vec<Vec<i64>>,
+    /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
+    pub seed_index: Option<Vec<Tensor>>,
+}
+
+/// The blocks of each hop's `edges`, outermost first. `ends` has each relation's two node types,
+/// and `met` counts each type's nodes before each hop.
+pub(crate) fn layers<T>(
+    ends: &[(usize, usize)],
+    edges: Vec<Vec<T>>,
+    met: &[Vec<usize>],
+    into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
+) -> Result<Vec<Vec<Block>>> {
+    let layer = |(hop, edges): (usize, Vec<T>)| {
+        let block = |(taken, &(source, destination)): (T, &(usize, usize))| {
+            let (indptr, indices, edge_ids) = into_tensors(taken)?;
+            let (num_src, num_dst) = (met[hop + 1][source] as i64, met[hop][destination] as i64);
+            Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
+        };
+        edges.into_iter().zip(ends).map(block).collect()
+    };
+    edges.into_iter().enumerate().rev().map(layer).collect()
+}
+
+fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
+    buffers.into_iter().map(Buffer::into_tensor).collect()
+}
+
+impl TypedBlocks {
+    pub(crate) fn of<O: TensorId, I: TensorId>(
+        hops: Hops<O, I>,
+        ends: &[(usize, usize)],
+    ) -> Result<Self> {
+        let blocks = layers(ends, hops.edges, &hops.met, Taken::into_tensors)?;
+        Ok(Self {
+            nodes: tensors(hops.nodes)?,
+            blocks,
+            seed_index: hops.seed_index.map(tensors).transpose()?,
+        })
+    }
+}
+
+impl TypedSubgraph {
+    pub(crate) fn of<O: TensorId, I: TensorId>(mut hops: Hops<O, I>) -> Result<Self> {
+        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
+        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
+        let mut batch = Self::around(nodes, seed_index, &hops.met);
+        for relation in 0..hops.edges[0].len() {
+            let (ends, ids) = hops.take_edge_list(relation)?;
+            batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
+            batch.edge_ids.push(ids.into_tensor()?);
+            let counts = hops.edges.iter().map(|hop| hop[relation].len() as i64);
+            batch.num_sampled_edges.push(counts.collect());
+        }
+        Ok(batch)
+    }
+
+    /// With no edges yet. `met` counts each type's nodes at the start and after each hop.
+    pub(crate) fn around(
+        nodes: Vec<Tensor>,
+        seed_index: Option<Vec<Tensor>>,
+        met: &[Vec<usize>],
+    ) -> Self {
+        let added = |node_type: usize| {
+            let mut before = 0;
+            let step =
+                |met: &Vec<usize>| met[node_type] - std::mem::replace(&mut before, met[node_type]);
+            met.iter().map(step).map(|count| count as i64).collect()
+        };
+        let num_sampled_nodes = (0..nodes.len()).map(added).collect();
+        Self { nodes, num_sampled_nodes, seed_index, ..Self::default() }
+    }
+}

@@ -1,0 +1,149 @@
+//! The time of each seed of a call, and what it lets the seed see of each relation.
+
+use std::sync::Arc;
+
+use tch::{Kind, Tensor};
+
+use super::options::{TimeOptions, is_scalar};
+use super::request::Request;
+use crate::cuda;
+use crate::graph::attribute::flattened;
+use crate::graph::dates;
+use crate::graph::indexes::node_times::NodeTimes;
+use crate::graph::indexes::time_keys::{self, DeferredCheck, Window};
+use crate::graph::indexes::timeline::Timeline;
+use crate::graph::relation::Relation;
+use crate::primitives::ids;
+use crate::primitives::select::{index_select, select_valid};
+use crate::runtime::error::{Error, Result, ensure, error};
+use crate::runtime::tensor::{self, ArgumentInfo};
+use crate::runtime::torch;
+
+/// A relation that has times.
+pub(crate) struct Timed {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) sorted: Option<Arc<Relation>>,
+    /// See [`time_keys::bounds`]. The seeds are counted through their types. A cut-off has one row.
+    pub(crate) bounds: Tensor,
+    /// If some edge is earlier than its source: the sources' times, and for each row of `bounds`
+    /// the first of their keys that is not seen.
+    pub(crate) late_sources: Option<(Arc<NodeTimes>, Tensor)>,
+}
+
+/// A 0-D time `count` times over, where `like` is.
+pub(crate) fn repeated(time: &Tensor, count: usize, like: &Tensor) -> Result<Tensor> {
+    time_keys::kind_of_times("times", &time.f_reshape([1])?)?;
+    Ok(torch::moved_beside(&time.f_detach()?, like, false)?.f_repeat([count as i64])?)
+}
+
+impl Request<'_> {
+    /// What the seeds see of each relation, and the checks of their times that are still to be read.
+    pub(crate) fn with_times(
+        &self,
+        time: &TimeOptions,
+    ) -> Result<(Vec<Option<Timed>>, Vec<DeferredCheck>)> {
+        let (graph, name, weight) = (self.graph, &time.attribute, self.options.weight.as_deref());
+        let holds_dates = graph.holds_dates(name)?;
+        ensure!(!time.latest || weight.is_none(), "latest takes edges by time, not by weight");
+        if let Some(window) = time.window.map(Window::real) {
+            ensure!(window >= 0.0, "window must be 0 or more, not {window}");
+        }
+        let (times, mut checks) = (self.times(time)?, Vec::new());
+        if holds_dates {
+            time.window.map_or(Ok(()), |window| dates::ensure_seconds(name, window))?;
+            for (times, _) in times.iter().filter(|(_, is_given)| *is_given) {
+                checks.push(dates::any_finer(name, times)?);
+            }
+        }
+
+        let mut bounds = |kind: Kind, window: Option<Window>, like: &Tensor| {
+            let each = times.iter().map(|it| time_keys::bounds(kind, &it.0, window, &mut checks));
+            match each.collect::<Result<Vec<_>>>()? {
+                each if each.is_empty() => {
+                    Ok(torch::empty_beside(like, 0, Kind::Int64)?.f_view([0, 2])?)
+                }
+                each => Ok::<_, Error>(Tensor::f_cat(&each, 0)?),
+            }
+        };
+        let mut node_times = vec![None; graph.nodes.len()];
+        let timed = |edges: &Relation| {
+            let sources = match &mut node_times[edges.source] {
+                Some(sources) => sources,
+                unread => unread.insert(graph.nodes[edges.source].times(name)?),
+            };
+            let Some((timeline, late)) = graph.timeline(edges, name, sources.as_ref())? else {
+                return Ok(None);
+            };
+            let window = time.window.filter(|window| window.real().is_finite());
+            let late_sources = late.map(|sources| {
+                let ends = bounds(sources.kind, None, &timeline.keys)?.f_select(1, 1)?;
+                Ok::<_, Error>((sources, ends))
+            });
+            Ok(Some(Timed {
+                late_sources: late_sources.transpose()?,
+                bounds: bounds(timeline.kind, window, &timeline.keys)?,
+                sorted: timeline.sorted(edges, weight)?,
+                timeline,
+            }))
+        };
+        let timed = graph.relations.iter().map(timed).collect::<Result<_>>()?;
+        Ok((timed, checks))
+    }
+
+    /// The cut-off, or the times of each type that has seeds. With each, whether the caller gave it.
+    fn times(&self, time: &TimeOptions) -> Result<Vec<(Tensor, bool)>> {
+        if let Some(cutoff) = &time.cutoff {
+            let like = self.seeds.iter().flatten().next().copied();
+            return Ok(vec![(repeated(cutoff, 1, like.unwrap_or(self.graph.indices()))?, true)]);
+        }
+        let (given, types) = (time.seed_times.len(), self.graph.nodes.len());
+        ensure!(
+            given == 0 || given == types,
+            "times has {given} entries, but there are {types} node types"
+        );
+        let (seeded, others): (Vec<_>, Vec<_>) =
+            (0..types).partition(|&at| self.seeds[at].is_some());
+        let times = seeded.into_iter().chain(others).filter_map(|at| {
+            self.times_of(at, time).map_err(|error| self.graph.about_nodes(at, error)).transpose()
+        });
+        times.collect()
+    }
+
+    fn times_of(&self, node_type: usize, time: &TimeOptions) -> Result<Option<(Tensor, bool)>> {
+        let given = time.seed_times.get(node_type).and_then(Option::as_ref);
+        let Some(seeds) = self.seeds[node_type] else {
+            ensure!(given.is_none_or(|times| times.numel() == 0), "there are times, but no seeds");
+            return Ok(None);
+        };
+        let (count, nodes) = (tensor::vector_len("seeds", seeds)?, &self.graph.nodes[node_type]);
+        let own = nodes.attributes.get(&time.attribute).map(|it| flattened(it)).transpose()?;
+        let times = match (given, own) {
+            (Some(time), _) if is_scalar(time) => repeated(time, count, seeds)?,
+            (Some(times), _) => {
+                let len = tensor::vector_len("times", times)?;
+                ensure!(len == count, "times has {len} elements, but there are {count} seeds");
+                cuda::ensure_same_device(("seeds", seeds), ("times", times))?;
+                times.shallow_clone()
+            }
+            _ if count == 0 => return Ok(None),
+            // On a GPU a kernel checks the seeds, which saves waiting.
+            (None, Some(times)) if cuda::is_cuda(seeds) && nodes.count > 0 => {
+                ArgumentInfo::ids("seeds", seeds)?;
+                select_valid(&times, &seeds.f_clamp(0, nodes.count as i64 - 1)?, true)?
+            }
+            (None, Some(times)) => {
+                let checked = ids::ensure_below("seeds", seeds, nodes.count, "nodes");
+                checked.map_err(Error::index_as_invalid)?;
+                index_select(&times, seeds)?
+            }
+            (None, None) => {
+                return Err(error!(
+                    "give times, one for each seed: the seeds have no attribute '{}' to take them \
+                     from",
+                    time.attribute
+                ));
+            }
+        };
+        Ok((count > 0).then_some((times, given.is_some())))
+    }
+}

@@ -1,0 +1,382 @@
+//! A loaded file, and what happens when something writes over it.
+//!
+//! A mapping shows a file as it is now, and a read past its end kills the process. Two things
+//! protect a graph from that:
+//!
+//! 1. A lease makes the writer wait while the pages move to a nameless copy, at the same addresses.
+//!    Nothing that reads them can tell, so this also covers tensors that users hold.
+//! 2. Where there is no lease, or no room or time for the copy, the file's times are compared before
+//!    and after each read. If they differ, its checksums tell `touch` and `mv` from a write. A read
+//!    past its end gives zeros. Once it is known to be overwritten, every call fails.
+
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use rustix::fs::{MemfdFlags, fstatvfs, memfd_create};
+
+use super::checksum::Extent;
+use super::lease::{self, Lease};
+use super::pages::Pages;
+use super::sigbus;
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::torch;
+
+/// A file up to this size is copied to memory, and a larger one to the disk.
+const SMALL: usize = 64 << 20;
+/// Pages move this many bytes at a time.
+const STEP: usize = 256 << 10;
+/// Linux lets a writer in after 45 seconds, unless it is set otherwise.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Less than it takes to open a file, write to it and close it.
+const CHECK_MICROS: u64 = 5;
+/// A lease does not stop a writer on another machine, so the times are still compared this often.
+const LEASED_CHECK_MICROS: u64 = 1000;
+/// Each takes two file descriptors. Beyond this many, small files are copied as they are loaded.
+const MOST_FILES: usize = 128;
+
+/// The pages are the file's, and a writer has to wait for us.
+const LEASED: u8 = 0;
+/// The pages are the file's, and may change at any time.
+const EXPOSED: u8 = 1;
+/// The pages are a copy's.
+const DETACHED: u8 = 2;
+const OVERWRITTEN: u8 = 3;
+
+/// The files whose pages are not a copy's, and perhaps some that have been dropped since.
+static FILES: LazyLock<ArcSwap<Vec<Weak<MappedFile>>>> = LazyLock::new(|| {
+    lease::after_fork(renew_leases);
+    ArcSwap::default()
+});
+
+fn files() -> Vec<Arc<MappedFile>> {
+    FILES.load().iter().filter_map(Weak::upgrade).collect()
+}
+
+extern "C" fn renew_leases() {
+    files().iter().for_each(|file| file.take_lease());
+}
+
+fn answer_writers() {
+    files().iter().for_each(|file| file.answer_writer());
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    len: u64,
+    /// When the bytes were last written, or `touch` said so.
+    modified: (i64, i64),
+    /// When anything about the file last changed. No program can set this.
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(file: &File) -> std::io::Result<Self> {
+        let it = file.metadata()?;
+        let (modified, changed) = ((it.mtime(), it.mtime_nsec()), (it.ctime(), it.ctime_nsec()));
+        Ok(Self { len: it.len(), modified, changed })
+    }
+}
+
+pub(crate) struct MappedFile {
+    path: PathBuf,
+    pages: Pages,
+    state: AtomicU8,
+    /// Absent once it is detached.
+    file: ArcSwapOption<File>,
+    lease: ArcSwapOption<Lease>,
+    /// From when it was last known to be intact.
+    stamp: ArcSwap<Stamp>,
+    /// Set once the header is read, each with whether it is known to match its checksum.
+    extents: OnceLock<Vec<(Extent, AtomicBool)>>,
+    opened: Instant,
+    /// In microseconds since it was opened.
+    last_check: AtomicU64,
+    /// The process that last made sure of the handler of SIGBUS.
+    process: AtomicU32,
+}
+
+impl MappedFile {
+    /// `parse` gets all the bytes, and gives the extents.
+    pub(crate) fn open<T>(
+        path: &Path,
+        parse: impl FnOnce(&[u8]) -> Result<(Vec<Extent>, T)>,
+    ) -> Result<(Arc<Self>, T)> {
+        let file = File::open(path)?;
+        let stamp = Stamp::of(&file)?;
+        ensure!(stamp.len > 0, "the file is empty");
+        let mapped = Arc::new(Self {
+            path: std::path::absolute(path)?,
+            pages: Pages::of(&file)?,
+            state: EXPOSED.into(),
+            file: ArcSwapOption::from_pointee(file),
+            lease: ArcSwapOption::empty(),
+            stamp: ArcSwap::from_pointee(stamp),
+            extents: OnceLock::new(),
+            opened: Instant::now(),
+            last_check: 0.into(),
+            process: torch::process_id().into(),
+        });
+        FILES.rcu(|files| {
+            let is_attached = |file: &&Weak<Self>| {
+                file.upgrade().is_some_and(|file| file.state.load(SeqCst) != DETACHED)
+            };
+            let others = files.iter().filter(is_attached).cloned();
+            others.chain([Arc::downgrade(&mapped)]).collect::<Vec<_>>()
+        });
+        sigbus::install();
+        let (extents, parsed) = parse(mapped.pages.bytes())?;
+        mapped.extents.get_or_init(|| extents.into_iter().map(|it| (it, false.into())).collect());
+        mapped.pages.mark();
+        mapped.take_lease();
+        Ok((mapped, parsed))
+    }
+
+    fn extents(&self) -> &[(Extent, AtomicBool)] {
+        self.extents.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn tensor(self: &Arc<Self>, extent: usize) -> MappedTensor {
+        MappedTensor { file: Arc::clone(self), extent }
+    }
+
+    pub(crate) fn verify_at_load(&self, everything: bool) -> Result<()> {
+        let is_due = |at: &usize| everything || !self.extents()[*at].0.is_large;
+        (0..self.extents().len()).filter(is_due).try_for_each(|at| self.verify(at))
+    }
+
+    pub(crate) fn finish_loading(&self) -> Result<()> {
+        if FILES.load().len() > MOST_FILES && self.pages.len() <= SMALL {
+            self.detach()?;
+            self.lease.store(None);
+        }
+        self.ensure_intact_now()
+    }
+
+    fn verify(&self, extent: usize) -> Result<()> {
+        let (extent, is_sound) = &self.extents()[extent];
+        if is_sound.load(SeqCst) || (extent.is_large && extent.checksum.get().is_none()) {
+            return Ok(());
+        }
+        let matches = self.file.load_full().map_or(Ok(false), |file| extent.matches(&file));
+        // If it was detached meanwhile, that has verified it too, and before any write.
+        if matches!(matches, Ok(true)) || is_sound.load(SeqCst) {
+            is_sound.store(true, SeqCst);
+            return Ok(());
+        }
+        matches?;
+        Err(error!("it is damaged: '{}' does not match its checksum", extent.key))
+    }
+
+    /// Changes the state, unless the pages have stopped being the file's or it is overwritten.
+    fn enter(&self, state: u8) {
+        let is_open = |old| matches!(old, LEASED | EXPOSED);
+        let _ = self.state.fetch_update(SeqCst, SeqCst, |old| is_open(old).then_some(state));
+    }
+
+    fn take_lease(&self) {
+        self.enter(EXPOSED);
+        self.lease.store(None);
+        let Some(file) = self.file.load_full().filter(|_| self.extents.get().is_some()) else {
+            return;
+        };
+        let Some(lease) = Lease::take(&file, answer_writers) else { return };
+        // If it has changed already, the next call has to look closely, as it does without a lease.
+        if Stamp::of(&file).is_ok_and(|now| self.is_unwritten(&now)) {
+            self.enter(LEASED);
+        }
+        self.lease.store(Some(Arc::new(lease)));
+        self.answer_writer(); // One may have come before the waiting thread could find this lease.
+    }
+
+    fn is_unwritten(&self, now: &Stamp) -> bool {
+        let then = self.stamp.load();
+        (now.len, now.modified) == (then.len, then.modified)
+    }
+
+    fn answer_writer(&self) {
+        if self.lease.load().as_ref().is_some_and(|lease| lease.is_wanted())
+            && let Some(_lease) = self.lease.swap(None)
+            && self.detach().is_err()
+        {
+            self.enter(EXPOSED);
+        }
+    }
+
+    /// Moves the pages to a copy, with what this process has written to them.
+    fn detach(&self) -> Result<()> {
+        let Some(file) = self.file.load_full() else { return Ok(()) };
+        let (len, began) = (self.pages.len(), Instant::now());
+        let copy = self.room_for_copy()?;
+        for start in (0..len).step_by(STEP) {
+            ensure!(began.elapsed() < PATIENCE, "the copy takes too long");
+            let bytes = start..len.min(start + STEP);
+            copy.write_all_at(&self.pages.bytes()[bytes.clone()], start as u64)?;
+            self.pages.replace(bytes, Some(&copy))?;
+        }
+        // This is the last chance to read the file as it was saved.
+        for (extent, is_sound) in self.extents() {
+            if !is_sound.load(SeqCst) && (extent.checksum.get().is_some() || !extent.is_large) {
+                is_sound.store(extent.matches_serially(&file)?, SeqCst);
+            }
+        }
+        let now = Stamp::of(&file)?;
+        ensure!(
+            self.is_unwritten(&now) || self.has_same_bytes(&file, &now, true)?,
+            "it has changed"
+        );
+        self.enter(DETACHED);
+        self.file.store(None);
+        Ok(())
+    }
+
+    fn room_for_copy(&self) -> Result<File> {
+        if self.pages.len() <= SMALL {
+            let memory = memfd_create("graphbolt", MemfdFlags::CLOEXEC);
+            return Ok(memory.map_err(std::io::Error::from)?.into());
+        }
+        // The writer needs room too.
+        let has_room = |copy: &File| {
+            let free = fstatvfs(copy).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+            free / 2 >= self.pages.len() as u64
+        };
+        [self.path.with_file_name(""), std::env::temp_dir()]
+            .into_iter()
+            .find_map(|folder| tempfile::tempfile_in(folder).ok().filter(has_room))
+            .ok_or_else(|| error!("there is no room for a copy"))
+    }
+
+    /// Fails if the pages may no longer hold what was loaded. One call asks this dozens of times, so
+    /// the file is not looked at again within a moment.
+    pub(crate) fn ensure_intact(&self) -> Result<()> {
+        self.ensure_intact_within(CHECK_MICROS)
+    }
+
+    /// As [`Self::ensure_intact`], and it misses no write from this machine, however recent.
+    pub(crate) fn ensure_intact_now(&self) -> Result<()> {
+        self.ensure_intact_within(0)
+    }
+
+    fn ensure_intact_within(&self, micros: u64) -> Result<()> {
+        let is_over = |micros: u64| {
+            let now = self.opened.elapsed().as_micros() as u64;
+            let is_over = now.saturating_sub(self.last_check.load(SeqCst)) >= micros;
+            if is_over {
+                self.last_check.store(now, SeqCst);
+            }
+            is_over
+        };
+        let is_due = match self.state.load(SeqCst) {
+            LEASED => is_over(LEASED_CHECK_MICROS),
+            EXPOSED => is_over(micros),
+            _ => false,
+        };
+        let checked = if is_due { self.look_for_writes() } else { Ok(()) };
+        match self.state.load(SeqCst) {
+            DETACHED => Ok(()),
+            OVERWRITTEN => Err(error!(
+                "the file '{}' was overwritten after it was loaded; load it again, and replace \
+                 a file in use with save or mv, which leave its readers alone",
+                self.path.display()
+            )),
+            _ => checked.map_err(|error| self.cannot_read(error)),
+        }
+    }
+
+    fn look_for_writes(&self) -> Result<()> {
+        if self.process.swap(torch::process_id(), SeqCst) != torch::process_id() {
+            sigbus::install();
+        }
+        let Some(file) = self.file.load_full() else { return Ok(()) };
+        let now = Stamp::of(&file)?;
+        if now == **self.stamp.load() {
+            return Ok(());
+        }
+        let is_leased = self.state.load(SeqCst) == LEASED;
+        if (is_leased && self.is_unwritten(&now)) || self.has_same_bytes(&file, &now, is_leased)? {
+            self.stamp.store(Arc::new(now));
+        } else {
+            self.enter(OVERWRITTEN);
+        }
+        Ok(())
+    }
+
+    /// Reads again what was read at load. That has the header, and so the checksum of the rest.
+    /// If a write in place is possible, the rest is read too.
+    fn has_same_bytes(&self, file: &File, now: &Stamp, is_leased: bool) -> Result<bool> {
+        if now.len != self.pages.len() as u64 || !self.pages.has_mark() {
+            return Ok(false);
+        }
+        let reads_all = !is_leased && !self.is_unwritten(now);
+        for (extent, _) in self.extents().iter().filter(|it| reads_all || !it.0.is_large) {
+            let is_known = extent.checksum.get().is_some() || !extent.is_large;
+            let matches = || match is_leased {
+                true => extent.matches_serially(file),
+                false => extent.matches(file),
+            };
+            if !(is_known && matches()?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn cannot_read(&self, error: crate::runtime::error::Error) -> crate::runtime::error::Error {
+        error.within(format!("cannot read the file '{}'", self.path.display()))
+    }
+
+    /// After a fault at `address`: if that is in a loaded file, makes it readable, and says so.
+    pub(crate) fn recover(address: usize) -> bool {
+        FILES.load().iter().filter_map(Weak::upgrade).any(|file| {
+            let (offset, len) =
+                (address.wrapping_sub(file.pages.start() as usize), file.pages.len());
+            offset < len && {
+                file.state.store(OVERWRITTEN, SeqCst);
+                file.pages.replace(offset - offset % STEP..len, None).is_ok()
+            }
+        })
+    }
+}
+
+/// One tensor of a loaded file.
+pub(crate) struct MappedTensor {
+    file: Arc<MappedFile>,
+    extent: usize,
+}
+
+impl MappedTensor {
+    pub(crate) fn file(&self) -> &Arc<MappedFile> {
+        &self.file
+    }
+
+    /// Where it starts in the mapping, and its size in bytes.
+    pub(crate) fn memory(&self) -> (*mut u8, usize) {
+        let bytes = &self.file.extents()[self.extent].0.bytes;
+        assert!(bytes.start <= bytes.end && bytes.end <= self.file.pages.len());
+        (self.file.pages.start().wrapping_add(bytes.start), bytes.len())
+    }
+
+    pub(crate) fn ensure_intact(&self) -> Result<()> {
+        self.file.ensure_intact()
+    }
+
+    /// Compares a large attribute with its checksum, unless that has been done. Loading does the rest.
+    pub(crate) fn verify(&self) -> Result<()> {
+        if !self.file.extents()[self.extent].0.is_large {
+            return Ok(());
+        }
+        self.file.verify(self.extent).or_else(|error| {
+            self.file.ensure_intact_now()?;
+            Err(self.file.cannot_read(error))
+        })
+    }
+
+    /// A table of features may be larger than memory, and a gather reads little of it.
+    pub(crate) fn verify_if_column(&self) -> Result<()> {
+        if self.file.extents()[self.extent].0.is_column { self.verify() } else { Ok(()) }
+    }
+}

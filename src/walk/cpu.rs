@@ -1,0 +1,60 @@
+//! Walks on the CPU, through `cpu/walk/`.
+
+use super::Route;
+use crate::cpu::walk::node2vec::Node2Vec;
+use crate::cpu::walk::{Edges, Metapath, Walker};
+use crate::graph::Graph;
+use crate::graph::relation::Relation;
+use crate::runtime::error::Result;
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self};
+use bytemuck::Pod;
+
+impl Graph {
+    /// Builds the indexes that `route` needs, and lends a walker on them.
+    pub(super) fn with_walker<T>(
+        &self,
+        route: &Route<'_>,
+        run: impl FnOnce(&dyn Walker) -> Result<T>,
+    ) -> Result<T> {
+        if self.is_huge() {
+            self.with_walker_of::<i64, T>(route, run)
+        } else {
+            self.with_walker_of::<i32, T>(route, run)
+        }
+    }
+
+    fn with_walker_of<W: Id, T>(
+        &self,
+        route: &Route<'_>,
+        run: impl FnOnce(&dyn Walker) -> Result<T>,
+    ) -> Result<T>
+    where
+        [W; 2]: Pod,
+    {
+        let Route { cycle, length, termination, options } = *route;
+        let (weight, p, q) = (options.weight.as_deref(), options.p, options.q);
+        let index = |(edge_type, relation): (usize, &Relation)| {
+            if !cycle.contains(&edge_type) {
+                return Ok(None);
+            }
+            let edges = relation.out_edges::<W>()?;
+            relation.slots(edges.rows(), weight).map(|slots| Some((edges, slots)))
+        };
+        let indexes: Vec<_> =
+            self.relations.iter().enumerate().map(index).collect::<Result<_>>()?;
+        let step = |&edge_type: &usize| {
+            let (edges, slots) = indexes[edge_type].as_ref().expect("the cycle has this type");
+            Edges { rows: edges.rows(), slots: slots.as_ref().map(|slots| &slots[..]) }
+        };
+        if (p, q) == (1.0, 1.0) {
+            let cycle = memory::collect(cycle.iter().map(step))?;
+            return run(&Metapath { cycle, length, termination });
+        }
+        let (relation, edges) = (&self.relations[0], step(&0));
+        let weights = relation.out_weights(weight)?;
+        let weights = weights.as_ref().map(|weights| &weights[..]);
+        let pairs = &*relation.pairs(edges.rows)?;
+        run(&Node2Vec { edges, weights, pairs, length, termination, p, q })
+    }
+}

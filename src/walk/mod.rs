@@ -1,0 +1,156 @@
+//! Random walks along out-edges: plain, along a metapath, node2vec's and PinSAGE's.
+
+mod cpu;
+mod gpu;
+pub(crate) mod options;
+pub(crate) mod pack;
+pub(crate) mod pinsage;
+pub(crate) mod results;
+
+use tch::Tensor;
+
+use crate::cpu::walk::{self, Termination};
+use crate::cuda::{self, Gpu};
+use crate::graph::{Graph, with_widths};
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
+use crate::runtime::tensor::{ArgumentInfo, Array, TensorId};
+use crate::runtime::{parallel, random, torch};
+use crate::walk::options::WalkOptions;
+use crate::walk::results::Walks;
+
+/// What a walker is made from: step `i` follows the edge type `cycle[i % cycle.len()]`.
+pub(super) struct Route<'a> {
+    pub(super) cycle: &'a [usize],
+    pub(super) length: usize,
+    pub(super) termination: Termination<'a>,
+    pub(super) options: &'a WalkOptions,
+}
+
+impl Graph {
+    /// A walk of `length` steps along out-edges from each of `starts`, on a graph of one type.
+    ///
+    /// ```
+    /// use graphbolt::{Graph, GraphOptions, WalkOptions};
+    /// use tch::Tensor;
+    ///
+    /// let ids = |values: &[i64]| Tensor::from_slice(values);
+    /// let graph = Graph::from_edges(&ids(&[0, 1]), &ids(&[1, 2]), GraphOptions::new())?;
+    /// let walks = graph.random_walk(&ids(&[0]), 3, &WalkOptions::new().node2vec(0.5, 2.0))?;
+    /// assert_eq!(walks.nodes.get(0), ids(&[0, 1, 2, -1]));
+    /// # Ok::<(), graphbolt::Error>(())
+    /// ```
+    pub fn random_walk(
+        &self,
+        starts: &Tensor,
+        length: i64,
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        self.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
+        ensure!(length >= 0, "the length of a walk must be 0 or more, not {length}");
+        self.walks(starts, &[0], length as usize, options)
+    }
+
+    /// A walk from each of `starts` whose step `i` follows an edge of type `metapath[i]`.
+    pub fn metapath_walk(
+        &self,
+        starts: &Tensor,
+        metapath: &[usize],
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        self.ensure_connected(metapath)?;
+        if (options.p, options.q) != (1.0, 1.0) {
+            return self.random_walk(starts, metapath.len() as i64, options);
+        }
+        self.walks(starts, metapath, metapath.len(), options)
+    }
+
+    pub(super) fn ensure_connected(&self, metapath: &[usize]) -> Result<()> {
+        ensure!(!metapath.is_empty(), "metapath is empty; give an edge type for each step");
+        let mut at =
+            self.relation(metapath[0]).map_err(|error| error.within("metapath[0]"))?.source;
+        for (step, &edge_type) in metapath.iter().enumerate() {
+            let edges = self
+                .relation(edge_type)
+                .map_err(|error| error.within(format!("metapath[{step}]")))?;
+            let (name, from, here) =
+                (&edges.name, &self.nodes[edges.source].name, &self.nodes[at].name);
+            ensure!(
+                edges.source == at,
+                "metapath[{step}] = '{name}' starts from node type '{from}', but the step before ends on '{here}'"
+            );
+            at = edges.destination;
+        }
+        Ok(())
+    }
+
+    /// A copy of `starts`, checked to be sources of `edge_type`.
+    pub(super) fn starts<I: Id>(
+        &self,
+        name: &str,
+        starts: &Tensor,
+        edge_type: usize,
+    ) -> Result<Buffer<I>> {
+        let array = Array::vector(name, starts)?;
+        let count = self.relations[edge_type].num_sources;
+        array.ids()?.ensure_below(name, count, "nodes").map_err(Error::index_as_invalid)?;
+        array.ids()?.convert()
+    }
+
+    fn walks(
+        &self,
+        starts: &Tensor,
+        cycle: &[usize],
+        length: usize,
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        let WalkOptions { p, q, .. } = *options;
+        for (name, value) in [("p", p), ("q", q)] {
+            ensure!(
+                value > 0.0 && value.is_finite(),
+                "{name} must be positive and finite, not {value}"
+            );
+        }
+        self.ensure_edge_attribute(options.weight.as_deref())?;
+        let route = Route { cycle, length, termination: options.termination(length)?, options };
+        ArgumentInfo::ids("starts", starts)?;
+        with_widths!(self, self.traces(starts, &route))
+    }
+
+    fn traces<O: TensorId, I: TensorId>(
+        &self,
+        starts: &Tensor,
+        route: &Route<'_>,
+    ) -> Result<Walks> {
+        let Route { cycle, length, options, .. } = *route;
+        let mut types = Buffer::<I>::new(length.saturating_add(1))?;
+        let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
+        let mut ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
+        parallel::in_pieces(0..types.len(), |piece| {
+            types[piece].iter_mut().zip(&mut ends).for_each(|(out, end)| *out = I::of(end));
+            Ok(())
+        })?;
+        let node_types = types.into_tensor()?;
+
+        if self.is_for_gpu([starts]) {
+            let walk = |gpu: &Gpu, walker: &cuda::walk::Walker<'_>| {
+                walker.traces(gpu, starts, (O::KIND, I::KIND))
+            };
+            let (nodes, edge_ids) =
+                self.with_gpu_walker(("starts", starts), route, options.seed, walk)?;
+            let node_types = torch::moved_beside(&node_types, &nodes, true)?;
+            return Ok(Walks { nodes, edge_ids, node_types });
+        }
+        let starts = self.starts::<I>("starts", starts, cycle[0])?;
+        let (nodes, edge_ids) = self.with_walker(route, |walker| {
+            walk::traces::<O, I>(walker, &starts, random::next_key(options.seed))
+        })?;
+        let (rows, columns) = (starts.len() as i64, length as i64);
+        Ok(Walks {
+            nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
+            edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,
+            node_types,
+        })
+    }
+}
