@@ -1,15 +1,18 @@
 """Graph sampling for PyTorch. Importing this loads ``torch.ops.graphbolt``."""
 
-from graphbolt import _fake, _sending, array, distributed, sparse  # noqa: F401
-from graphbolt._batches import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
-from graphbolt._graph import Graph
+import sys as _sys
+
+from graphbolt import _pickles, array, distributed, sparse
+from graphbolt._graph.graph import Graph
+from graphbolt._graph.nodeflow import NodeFlow
+from graphbolt._graph.reading import read_edges
+from graphbolt._graph.results import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
+from graphbolt._graph.saving import load
+from graphbolt._graph.split import EdgeSplit, split_edges
+from graphbolt._graph.walks import Walks
 from graphbolt._loaders import Batch, LinkLoader, NodeLoader
+from graphbolt._native import fake as _fake  # noqa: F401
 from graphbolt._native import library_path
-from graphbolt._nodeflow import NodeFlow
-from graphbolt._read import read_edges
-from graphbolt._saving import load
-from graphbolt._split import EdgeSplit, split_edges
-from graphbolt._walks import Walks
 
 __all__ = [
     "Batch",
@@ -33,3 +36,5 @@ __all__ = [
     "sparse",
     "split_edges",
 ]
+
+_pickles.name_classes(_sys.modules[__name__])

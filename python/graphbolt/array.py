@@ -13,7 +13,8 @@ from typing import Any, overload
 import numpy as np
 from torch import Tensor
 
-from graphbolt._convert import (
+from graphbolt._native import ops
+from graphbolt._native.arguments import (
     Ids,
     Values,
     as_float,
@@ -25,7 +26,6 @@ from graphbolt._convert import (
     is_scalar,
     width_of,
 )
-from graphbolt._native import ops
 
 __all__ = [
     "add",

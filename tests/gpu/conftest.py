@@ -12,7 +12,7 @@ os.environ["XDG_CACHE_HOME"] = str(ROOT / "target/cache")
 (ROOT / "target/cache").mkdir(parents=True, exist_ok=True)
 # The stand-in's many short loops would spin for their threads on a busy machine.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-sys.path.append(str(ROOT / "tests/python"))
+sys.path.append(str(ROOT / "tests/python/support"))
 pytest.register_assert_rewrite(
     "chi_square", "devices", "helpers", "processes", "rows", "sampling_model", "walk_models"
 )

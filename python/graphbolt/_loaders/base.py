@@ -8,15 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._batches import Block
-from graphbolt._convert import as_int
+from graphbolt._graph.results import Block
+from graphbolt._graph.summary import describe
+from graphbolt._graph.types import Checked, Fanouts
 from graphbolt._loaders.batch import Batch, map_tensors, with_features
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
 from graphbolt._loaders.prefetch import prefetched
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._repr import describe
-from graphbolt._types import Checked, Fanouts
+from graphbolt._native.arguments import as_int
+from graphbolt._native.sending import send_copies
 
 
 class Loader:
@@ -159,3 +160,6 @@ def _with_wide_positions(batch: dict[str, Any]) -> dict[str, Any]:
 
     names = ("edge_index", "edge_label_index", "seed_index", "blocks")
     return batch | {name: widen(batch[name]) for name in names if batch.get(name) is not None}
+
+
+send_copies(Loader)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._batches import Block
-from graphbolt._repr import describe
+from graphbolt._graph.results import Block
+from graphbolt._graph.summary import describe
 
 _FIELDS = frozenset(
     {"nodes", "batch_size", "input_ids", "seed_index", "blocks", "edge_index", "edge_ids"}

@@ -11,10 +11,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_int, as_seed
 from graphbolt._loaders.looks import MOST_BATCHES, Looks
 from graphbolt._loaders.ranks import Ranks
 from graphbolt._native import ops
+from graphbolt._native.arguments import as_int, as_seed
 
 T = TypeVar("T")
 

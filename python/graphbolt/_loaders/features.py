@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from graphbolt._attributes import as_table
+from graphbolt._graph.attributes import as_table
+from graphbolt._graph.types import Types
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._native import ops
-from graphbolt._types import Types
 
 # Tables by name, or the names of the graph's own attributes.
 Tables: TypeAlias = Mapping[Any, Any] | Sequence[str]

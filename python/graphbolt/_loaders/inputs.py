@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._graph import Graph
+from graphbolt._graph.graph import Graph
+from graphbolt._graph.times import as_times
 from graphbolt._loaders.source import Source
-from graphbolt._times import as_times
 
 
 def checked_times(graph: Source, time: str | None, times: Any, name: str, length: int) -> Tensor:

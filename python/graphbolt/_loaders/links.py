@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_int, as_name
-from graphbolt._graph import Graph, as_graph
+from graphbolt._graph.graph import Graph, as_graph
+from graphbolt._graph.times import Window, times_by_type
+from graphbolt._graph.types import Checked, EdgeName, Fanouts, Prepared
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
 from graphbolt._loaders.inputs import as_nodes, checked_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
-from graphbolt._times import Window, times_by_type
-from graphbolt._types import Checked, EdgeName, Fanouts, Prepared
+from graphbolt._native.arguments import as_int, as_name
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_name, as_seeds
-from graphbolt._graph import as_graph
+from graphbolt._graph.graph import as_graph
+from graphbolt._graph.times import Window, times_by_type
+from graphbolt._graph.types import Checked, Fanouts
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
 from graphbolt._loaders.inputs import as_nodes, checked_times
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._times import Window, times_by_type
-from graphbolt._types import Checked, Fanouts
+from graphbolt._native.arguments import as_name, as_seeds
 
 
 class NodeLoader(Loader):

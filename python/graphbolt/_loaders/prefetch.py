@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from graphbolt._worker import Job, Worker, drop
+from graphbolt._native.worker import Job, Worker, drop
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import torch.distributed as dist
 
-from graphbolt._collectives import gather
-from graphbolt._convert import as_int
+from graphbolt._loaders.collectives import gather
 from graphbolt._loaders.source import Collective, Source
+from graphbolt._native.arguments import as_int
 
 # Whether to take this rank's share of the inputs, or else (rank, world size).
 Shard: TypeAlias = bool | tuple[int, int]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
-from graphbolt._graph import Graph
-from graphbolt._types import Fanouts, Types
+from graphbolt._graph.graph import Graph
+from graphbolt._graph.types import Fanouts, Types
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-EDGE_IDS = "_ORIGINAL_EDGE_ID"
+from graphbolt._io.dgl import EDGE_IDS
 
 # Its presence in a dataset's `preprocessed` folder says that the attributes there were reordered.
 _MARKER = "edge_attributes_in_csc_order"

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from graphbolt._sending import send_copies
+from graphbolt._native.sending import send_copies
 
 _GRAPH = "__torch__.torch.classes.graphbolt.FusedCSCSamplingGraph"
 _BASE: Any = torch.ScriptObject

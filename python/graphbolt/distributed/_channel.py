@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from graphbolt import _collectives
-from graphbolt._worker import Job, Worker
+from graphbolt._loaders import collectives
+from graphbolt._native.worker import Job, Worker
 
 T = TypeVar("T")
 
@@ -32,8 +32,8 @@ class Channel:
     thread makes them in the order they were asked for, which is the same on every rank."""
 
     def __init__(self, backend: str | None, timeout: timedelta | None) -> None:
-        self._group = _collectives.new_group(backend, timeout or _worlds_timeout())
-        self._device = _collectives.device_of(self._group)
+        self._group = collectives.new_group(backend, timeout or _worlds_timeout())
+        self._device = collectives.device_of(self._group)
         self._worker = Worker("graphbolt-exchange")
         weakref.finalize(self, self._worker.close).atexit = False
         self._failure: str | None = None
@@ -56,7 +56,7 @@ class Channel:
 
     def gather(self, value: T) -> list[T]:
         """Each rank's ``value``."""
-        return self.run(lambda: self._guarded(_collectives.gather, value))
+        return self.run(lambda: self._guarded(collectives.gather, value))
 
     def all_to_all(self, data: Tensor, sent: list[int], received: list[int]) -> Tensor:
         self.exchanges += 1
@@ -65,7 +65,7 @@ class Channel:
         def swap(group: Any) -> Tensor:
             inbox = torch.empty(sum(received), dtype=torch.uint8, device=self._device)
             outbox = data.to(self._device)
-            _collectives.run(dist.all_to_all_single, inbox, outbox, received, sent, group=group)
+            collectives.run(dist.all_to_all_single, inbox, outbox, received, sent, group=group)
             return inbox.cpu()
 
         return self._guarded(swap)

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from graphbolt._callbacks import lent
-from graphbolt._convert import as_list, as_path
+from graphbolt._graph.sampling import NeighborSampling
+from graphbolt._graph.summary import describe
+from graphbolt._graph.types import Counted, Fanouts, Types
 from graphbolt._loaders.source import Collective
 from graphbolt._native import Methods, ops
-from graphbolt._repr import describe
-from graphbolt._sampling import NeighborSampling
-from graphbolt._types import Counted, Fanouts, Types
+from graphbolt._native.arguments import as_list, as_path
+from graphbolt._native.callbacks import lent
 from graphbolt.distributed._channel import Channel
 
 T = TypeVar("T")

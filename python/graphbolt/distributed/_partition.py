@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
-from graphbolt._callbacks import lent
-from graphbolt._convert import as_ids, as_int, as_path, os_errors
-from graphbolt._graph import Graph, as_graph
+from graphbolt._graph.graph import Graph, as_graph
+from graphbolt._graph.saving import load
 from graphbolt._loaders.features import tables_by_name
-from graphbolt._saving import load
+from graphbolt._native.arguments import as_ids, as_int, as_path, os_errors
+from graphbolt._native.callbacks import lent
 
 
 def partition(

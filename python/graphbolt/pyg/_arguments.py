@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from graphbolt._convert import as_tensor
-from graphbolt._pyg_stores import edges_of, plain
+from graphbolt._io.pyg_stores import edges_of, plain
+from graphbolt._native.arguments import as_tensor
 from graphbolt.pyg._inputs import flat, node_ids, seed_times
 from graphbolt.pyg._sampler import NeighborSampler
 from graphbolt.pyg._source import EDGE

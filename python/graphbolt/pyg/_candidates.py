@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_tensor
+from graphbolt._native.arguments import as_tensor
 from graphbolt.pyg._times import Clock
 
 

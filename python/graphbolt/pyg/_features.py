@@ -16,8 +16,8 @@ from torch.utils.data import get_worker_info
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader.utils import index_select
 
+from graphbolt._io.pyg_stores import node_counts, row_tensors, values_of
 from graphbolt._native import ops
-from graphbolt._pyg_stores import node_counts, row_tensors, values_of
 
 # Below this many bytes to gather, a stand-in costs more time than it saves.
 MIN_BYTES = 1 << 18

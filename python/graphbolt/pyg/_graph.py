@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch_geometric.sampler import HeteroSamplerOutput
 
-from graphbolt._graph import Graph
-from graphbolt._types import EdgeType
+from graphbolt._graph.graph import Graph
+from graphbolt._graph.types import EdgeType
 from graphbolt.pyg._candidates import Nodes
 from graphbolt.pyg._inputs import flat
 from graphbolt.pyg._pairs import Pairs

@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 from torch_geometric.sampler import NumNeighbors
 
-from graphbolt._convert import as_ids, as_int, as_list, as_tensor
-from graphbolt._pyg_stores import plain
+from graphbolt._io.pyg_stores import plain
+from graphbolt._native.arguments import as_ids, as_int, as_list, as_tensor
 
 
 def flat(values: Any, name: str) -> Tensor:

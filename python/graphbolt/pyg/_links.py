@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._types import EdgeType
+from graphbolt._graph.types import EdgeType
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 from torch_geometric import loader as pyg
 from torch_geometric.data import Data, HeteroData
 
-from graphbolt._sending import send_copies
+from graphbolt._native.sending import send_copies
 from graphbolt.pyg._arguments import link_arguments, node_arguments, time_argument
 from graphbolt.pyg._caller import Caller
 from graphbolt.pyg._date_columns import DateColumns

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch_geometric.sampler import NegativeSampling
 
-from graphbolt._convert import as_ids
+from graphbolt._native.arguments import as_ids
 from graphbolt.pyg._candidates import Candidates, Nodes
 from graphbolt.pyg._gaps import Gaps
 from graphbolt.pyg._pairs import Pairs

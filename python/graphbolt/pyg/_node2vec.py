@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric import nn as pyg
 
-from graphbolt._convert import as_float, as_int
-from graphbolt._graph import Graph
-from graphbolt._pyg_stores import edges_of
+from graphbolt._graph.graph import Graph
+from graphbolt._io.pyg_stores import edges_of
+from graphbolt._native.arguments import as_float, as_int
 from graphbolt.pyg._random import Stream, draw_key, here, seeded
 
 

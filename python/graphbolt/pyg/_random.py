@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.utils.data import get_worker_info
 
-from graphbolt._convert import as_seed
+from graphbolt._native.arguments import as_seed
 
 
 class Stream(torch.Generator):

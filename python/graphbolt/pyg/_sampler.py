@@ -9,9 +9,9 @@ from torch import Tensor
 from torch_geometric import sampler as pyg
 from torch_geometric.sampler.base import DataType, SubgraphType
 
-from graphbolt._pyg_stores import ambiguity
-from graphbolt._sending import send_copies
-from graphbolt._types import EdgeType
+from graphbolt._graph.types import EdgeType
+from graphbolt._io.pyg_stores import ambiguity
+from graphbolt._native.sending import send_copies
 from graphbolt.pyg._caller import current_caller
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_times

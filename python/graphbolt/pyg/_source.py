@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, FeatureStore, GraphStore, HeteroData
 
-from graphbolt._pyg_stores import edges_of, level_of, node_counts, plain
-from graphbolt._types import EdgeType
+from graphbolt._graph.types import EdgeType
+from graphbolt._io.pyg_stores import edges_of, level_of, node_counts, plain
 
 # The types that a homogeneous graph goes by, so that one code path serves both kinds.
 NODE = "node"

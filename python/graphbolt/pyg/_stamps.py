@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from torch import Tensor
 
-from graphbolt._pyg_stores import plain
+from graphbolt._io.pyg_stores import plain
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from graphbolt._batches import Neighbors
+from graphbolt._graph.results import Neighbors
 from graphbolt._native import ops
 
 

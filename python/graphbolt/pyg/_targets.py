@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._types import EdgeType
+from graphbolt._graph.types import EdgeType
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import link_ends, seed_times
 from graphbolt.pyg._negatives import Negatives

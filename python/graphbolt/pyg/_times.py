@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._convert import as_tensor
-from graphbolt._dates import as_dates
+from graphbolt._native.arguments import as_tensor
+from graphbolt._native.dates import as_dates
 
 _GREATEST = torch.iinfo(torch.int64).max
 # The start of the year 10000, which is also the native graph's limit.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphbolt._convert import Ids, Values, as_int, as_seed, as_tensor
+from graphbolt._native.arguments import Ids, Values, as_int, as_seed, as_tensor
 from graphbolt.sparse._matrix import Matrix
 
 

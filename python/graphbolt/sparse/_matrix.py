@@ -5,7 +5,8 @@ from typing import Any, ClassVar, TypeVar, overload
 import torch
 from torch import Tensor
 
-from graphbolt._convert import (
+from graphbolt._native import ops
+from graphbolt._native.arguments import (
     Ids,
     Values,
     as_ids_of,
@@ -16,7 +17,7 @@ from graphbolt._convert import (
     placed,
     width_of,
 )
-from graphbolt._native import ops
+from graphbolt._native.sending import send_copies
 
 M = TypeVar("M", bound="Matrix")
 
@@ -171,3 +172,6 @@ class Matrix:
             raise IndexError(f"values has {len(table)} elements, but an entry has id {greatest}")
         picked: Tensor = ops.index_select(table, ids)
         return picked
+
+
+send_copies(Matrix)

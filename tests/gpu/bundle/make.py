@@ -21,7 +21,7 @@ CONTENTS = [
     "python/graphbolt/**/*.py",
     "tests/gpu/*.py",
     "tests/gpu/host/*.*",
-    *(f"tests/python/{name}.py" for name in HELPERS),
+    *(f"tests/python/support/{name}.py" for name in HELPERS),
     "benchmarks/gpu.py",
     "src/cuda/*.cu*",
 ]

@@ -1,0 +1,1 @@
+"""The graph, its sampling methods and their results."""

@@ -1,0 +1,345 @@
+"""The graph: building one, and reading it back."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphbolt._graph.attributes import (
+    Attributes,
+    ReadOnlyDict,
+    as_attributes,
+    as_node_attributes,
+    with_dates,
+)
+from graphbolt._graph.names import Names, decode_names, encode_names
+from graphbolt._graph.sampling import NeighborSampling
+from graphbolt._graph.summary import describe
+from graphbolt._graph.types import Counted, EdgeName, EdgeType, Types
+from graphbolt._graph.walks import Walking
+from graphbolt._io import Edges, TypedEdges
+from graphbolt._io.dgl import from_dgl
+from graphbolt._io.pyg import from_pyg
+from graphbolt._io.scipy import from_scipy
+from graphbolt._native import Methods, ops
+from graphbolt._native.arguments import (
+    Ids,
+    as_ids,
+    as_int,
+    as_name,
+    as_path,
+    as_seed,
+    as_shared,
+    os_errors,
+)
+from graphbolt._native.sending import send_copies
+
+
+class Graph(Counted, NeighborSampling, Walking):
+    """A directed graph that is checked in full when it is built, and never changes.
+
+    Build one with :meth:`from_edges`, :meth:`from_csc` or :meth:`from_typed_edges`. Ids may be a
+    tensor, a NumPy array or a sequence, and results are int32 if the graph was given in int32.
+    Many threads can sample one graph at once.
+    """
+
+    def __init__(self, native: torch.ScriptObject) -> None:
+        if not isinstance(native, torch.ScriptObject):
+            raise TypeError("build a Graph with from_edges, from_csc or from_typed_edges")
+        self._hold(native)
+
+    def _hold(self, native: torch.ScriptObject) -> None:
+        self._native = Methods(native)
+        self._types = Types(native)
+
+    def __getstate__(self) -> dict[str, dict[str, Tensor]]:
+        state: dict[str, dict[str, Tensor]] = self.native.__getstate__()[0]
+        return state
+
+    def __setstate__(self, state: dict[str, dict[str, Tensor]]) -> None:
+        self._hold(ops.graph_from_state(state))
+
+    def __repr__(self) -> str:
+        types, native = self._types, self._native
+        on_nodes = (native.node_attributes(at) for at in range(len(types.nodes)))
+        on_edges = (native.edge_attribute_names(at) for at in range(len(types.edges)))
+        values: dict[str, Any] = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
+        if types.typed:
+            values = {"node_types": self.node_types, "edge_types": self.edge_types}
+        for key, each in (("node_attributes", on_nodes), ("edge_attributes", on_edges)):
+            values[key] = list(dict.fromkeys(name for names in each for name in names)) or None
+        values["device"] = None if self.device.type == "cpu" else str(self.device)
+        return describe("Graph", values)
+
+    @classmethod
+    def from_edges(
+        cls,
+        src: Ids,
+        dst: Ids,
+        *,
+        num_nodes: int | None = None,
+        undirected: bool = False,
+        edge_attributes: Attributes | None = None,
+        node_attributes: Attributes | None = None,
+        node_names: Names | None = None,
+    ) -> "Graph":
+        """A graph whose edge ``i`` runs from ``src[i]`` to ``dst[i]``.
+
+        Args:
+            num_nodes: By default the greatest id plus one.
+            undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
+            edge_attributes: A row for each edge given. They are copied. Dates become Unix seconds.
+            node_attributes: A row for each node. They are shared.
+            node_names: A string or an integer for each node. They also give ``num_nodes``.
+
+        >>> Graph.from_edges([0, 1], [1, 2], undirected=True).edges()
+        (tensor([0, 1, 1, 2]), tensor([1, 2, 0, 1]))
+        """
+        names = None if node_names is None else encode_names(node_names)
+        if num_nodes is None and node_names is not None:
+            num_nodes = len(node_names)
+        ends = as_ids(src, "src"), as_ids(dst, "dst")
+        count = None if num_nodes is None else as_int(num_nodes, "num_nodes")
+        on_edges = as_attributes(edge_attributes, "edge_attributes")
+        on_nodes = as_node_attributes(node_attributes, "node_attributes")
+        native = ops.graph_from_edges(
+            *ends, count, bool(undirected), on_edges.tensors, on_nodes.tensors
+        )
+        native = with_dates(native, [on_edges], [on_nodes])
+        return cls(native if names is None else native.with_node_names(0, *names))
+
+    @classmethod
+    def from_csc(
+        cls,
+        indptr: Ids,
+        indices: Ids,
+        *,
+        edge_attributes: Attributes | None = None,
+        node_attributes: Attributes | None = None,
+    ) -> "Graph":
+        """Wraps CSC arrays with no copy. An edge's id is its position in ``indices``.
+
+        The sources of the edges into ``v`` are ``indices[indptr[v]:indptr[v + 1]]``. A later
+        in-place write to any of the arrays takes effect.
+
+        >>> Graph.from_csc([0, 2, 2, 3], [1, 2, 0]).edges()
+        (tensor([1, 2, 0]), tensor([0, 0, 2]))
+        """
+        offsets = as_ids(as_shared(indptr, "indptr"), "indptr")
+        sources = as_ids(as_shared(indices, "indices"), "indices")
+        on_edges = as_attributes(edge_attributes, "edge_attributes")
+        on_nodes = as_node_attributes(node_attributes, "node_attributes")
+        native = ops.graph_from_csc(offsets, sources, on_edges.tensors, on_nodes.tensors)
+        return cls(with_dates(native, [on_edges], [on_nodes]))
+
+    @classmethod
+    def from_typed_edges(
+        cls,
+        edges: Mapping[EdgeType, tuple[Ids, Ids]],
+        *,
+        num_nodes: Mapping[str, int] | None = None,
+        edge_attributes: Mapping[EdgeType, Attributes] | None = None,
+        node_attributes: Mapping[str, Attributes] | None = None,
+    ) -> "Graph":
+        """A graph with several types of nodes and edges. Ids count within their type.
+
+        ``edges`` maps ``(source type, name, destination type)`` to ``(src, dst)``. The other
+        arguments are those of :meth:`from_edges`, in dicts by type.
+
+        >>> Graph.from_typed_edges({("user", "buys", "item"): ([0, 1], [2, 0])}).node_types
+        {'user': 2, 'item': 3}
+        """
+        given = {"edges": edges, "num_nodes": num_nodes or {}}
+        given |= {
+            "edge_attributes": edge_attributes or {},
+            "node_attributes": node_attributes or {},
+        }
+        for name, value in given.items():
+            if not isinstance(value, Mapping):
+                raise TypeError(f"{name} must be a dict by type, not a {type(value).__name__}")
+        counts, on_edges, on_nodes = num_nodes or {}, edge_attributes or {}, node_attributes or {}
+        for key, ends in edges.items():
+            if not (isinstance(key, tuple) and [isinstance(it, str) for it in key] == [True] * 3):
+                raise TypeError(
+                    f"an edge type is (source type, name, destination type), not {key!r}"
+                )
+            if len(ends) != 2:
+                raise ValueError(f"edges[{key}] must be (src, dst), but has {len(ends)} items")
+        node_types = list(dict.fromkeys([*counts, *(key[end] for key in edges for end in (0, 2))]))
+        if unknown := [*(on_edges.keys() - edges.keys()), *(on_nodes.keys() - set(node_types))]:
+            raise ValueError(
+                f"attributes are given for {unknown}, but edges and num_nodes have no such key"
+            )
+
+        sources = [as_ids(src, f"src of {key}") for key, (src, _) in edges.items()]
+        destinations = [as_ids(dst, f"dst of {key}") for key, (_, dst) in edges.items()]
+        of_edges = [as_attributes(on_edges.get(it), f"edge_attributes[{it}]") for it in edges]
+        sizes = [as_int(counts[it], "num_nodes") if it in counts else None for it in node_types]
+        of_nodes = [
+            as_node_attributes(on_nodes.get(it), f"node_attributes[{it!r}]") for it in node_types
+        ]
+        native = ops.graph_from_typed_edges(
+            list(edges),
+            sources,
+            destinations,
+            [it.tensors for it in of_edges],
+            node_types,
+            sizes,
+            [it.tensors for it in of_nodes],
+        )
+        return cls(with_dates(native, of_edges, of_nodes))
+
+    @classmethod
+    def from_dgl(cls, graph: Any) -> "Graph":
+        """A ``DGLGraph`` or DGL's fused graph, plain or typed, with its edge ids and attributes."""
+        return cls._from_arrays(from_dgl(graph))
+
+    @classmethod
+    def from_pyg(cls, data: Any) -> "Graph":
+        """PyG's ``Data`` or ``HeteroData``, with its edge ids and its tensor attributes."""
+        return cls._from_arrays(from_pyg(data))
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "Graph":
+        """A sparse matrix: entry ``(i, j)`` is an edge from ``i`` to ``j``, with its ``weight``."""
+        return cls._from_arrays(from_scipy(matrix))
+
+    @classmethod
+    def _from_arrays(cls, arrays: Edges | TypedEdges) -> "Graph":
+        if isinstance(arrays, Edges):
+            return cls.from_edges(**vars(arrays))
+        return cls.from_typed_edges(**vars(arrays))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a safetensors file for :func:`load`, with the attributes, types and names.
+
+        If that fails, or the process is killed, ``path`` keeps what it held.
+        """
+        with os_errors(path):
+            self._native.save(as_path(path))
+
+    @property
+    def device(self) -> torch.device:
+        """Where the edges are. Lists and NumPy arrays of ids are moved there; tensors are not."""
+        return self._types.device
+
+    def to(self, device: torch.device | str | int) -> "Graph":
+        """The graph with its edges and attributes on ``device``, where it is then sampled."""
+        like = torch.empty(0, device=device)
+        return self if like.device == self.device else Graph(self._native.to_device_of(like))
+
+    def pin_memory(self) -> "Graph":
+        """The graph in pinned host memory, which a GPU reads directly when the seeds are on it."""
+        return Graph(self._native.pin_memory())
+
+    def is_pinned(self) -> bool:
+        """Whether the edges are in pinned host memory."""
+        return bool(self._native.is_pinned())
+
+    @cached_property
+    def _names(self) -> list[Any]:
+        return [decode_names(*self._native.node_names(at)) for at in range(len(self._types.nodes))]
+
+    @property
+    def node_names(self) -> Any:
+        """A read-only NumPy array of each node's name, or ``None``; on a typed graph, a dict."""
+        types = self._types
+        return ReadOnlyDict(types.by_node(self._names)) if types.typed else self._names[0]
+
+    @property
+    def node_attributes(self) -> dict[str, Any]:
+        """The node attributes by name; on a typed graph, by node type and then by name.
+
+        A tensor may be written to in place. The dict is read-only.
+        """
+        types = self._types
+        each = [ReadOnlyDict(self._native.node_attributes(at)) for at in range(len(types.nodes))]
+        return ReadOnlyDict(types.by_node(each)) if types.typed else each[0]
+
+    @property
+    def edge_attributes(self) -> dict[Any, Any]:
+        """As :attr:`node_attributes`, in edge-id order.
+
+        Unless the graph is from :meth:`from_csc`, the first read makes copies in that order, which
+        the graph keeps so that a write to one takes effect.
+        """
+        types = self._types
+        each = [ReadOnlyDict(self._native.edge_attributes(at)) for at in range(len(types.edges))]
+        return ReadOnlyDict(types.by_edge(each)) if types.typed else each[0]
+
+    def _edge_attribute(self, name: str) -> Any:
+        """One of :attr:`edge_attributes`, with no copy of the others; if typed, by edge type."""
+        types, native = self._types, self._native
+        having = [at for at in range(len(types.edges)) if name in native.edge_attribute_names(at)]
+        each = {types.edges[at]: native.edge_attribute(name, at) for at in having}
+        return each if types.typed else each[types.edges[0]]
+
+    @property
+    def native(self) -> Any:
+        """The ``torch.classes.graphbolt.Graph`` underneath, which ops and TorchScript take."""
+        return self._native.object
+
+    @property
+    def fused(self) -> Any:
+        """A new ``torch.classes.graphbolt.FusedCSCSamplingGraph`` on this graph's tensors.
+
+        Its edge ids are positions, which its attribute ``_ORIGINAL_EDGE_ID`` maps to ours where
+        they differ. Its setters do not reach this graph. A typed graph is copied into one id space,
+        with only the attributes that all its types have in one dtype and shape.
+        """
+        return self._native.fused()
+
+    def csc(
+        self, *, weight: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+        """``(indptr, indices, edge_ids, weights)``: what the ``csc_`` ops take, for torch.compile.
+
+        They are the graph's own tensors. ``edge_ids`` is ``None`` where ids are positions.
+        """
+        indptr, indices, edge_ids, weights = self._native.csc(as_name(weight, "weight"))
+        return indptr, indices, edge_ids, weights
+
+    def edges(self, edge_type: EdgeName | None = None) -> tuple[Tensor, Tensor]:
+        """``(src, dst)`` in edge-id order. Name the edge type if there are several."""
+        src, dst = self._native.edges(self._types.edge(edge_type))
+        return src, dst
+
+    def sample_global_negatives(
+        self,
+        count: int,
+        *,
+        exclude_self_loops: bool = True,
+        replace: bool = False,
+        edge_type: EdgeName | None = None,
+        seed: int | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Exactly ``count`` uniform pairs ``(src, dst)`` that are not edges. Direction counts.
+
+        If there are not that many, the error says how many there are. Name the edge type if there
+        are several; ids of two different node types never make a self-loop.
+
+        >>> Graph.from_edges([0], [1]).sample_global_negatives(1)
+        (tensor([1]), tensor([0]))
+        """
+        options = bool(exclude_self_loops), bool(replace), self._types.edge(edge_type)
+        src, dst = ops.sample_global_negatives(
+            self.native, as_int(count, "count"), *options, as_seed(seed)
+        )
+        return src, dst
+
+
+def as_graph(graph: Graph) -> Graph:
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"graph must be a graphbolt.Graph, not a {type(graph).__name__}; "
+            "convert it with Graph.from_edges, from_pyg, from_dgl or from_scipy"
+        )
+    return graph
+
+
+send_copies(Graph)
+# A state is only tensors, and is checked in full, so a plain torch.load may read it.
+torch.serialization.add_safe_globals([Graph])

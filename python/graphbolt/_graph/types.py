@@ -1,0 +1,183 @@
+"""Node and edge types: from the names that users give to the positions that Rust takes."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import torch
+from torch import Tensor
+
+from graphbolt._io import EdgeType as EdgeType
+from graphbolt._native.arguments import as_ids, as_int, as_list, as_seeds, placed
+
+# An edge type, or its middle name where no other has it.
+EdgeName: TypeAlias = EdgeType | str
+# One count for all edge types, or a dict of one for each.
+Fanout: TypeAlias = int | Mapping[Any, int]
+# A fanout for each hop, or a dict from each edge type to its counts for the hops.
+Fanouts: TypeAlias = Sequence[Fanout] | Mapping[Any, Sequence[int]]
+
+T = TypeVar("T")
+
+
+class Checked(dict[str, Tensor]):
+    """Ids by node type that the package has made itself, and so need no conversion."""
+
+
+class Prepared(list[Any]):
+    """An argument that one native method has made for another, and so needs no conversion."""
+
+
+class Types:
+    """The types of one native graph, and its device."""
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+        self.typed: bool = native.is_typed()
+        self.device = torch.device(native.device())
+        self.nodes: list[str] = native.node_types()
+        self.edges: list[EdgeType] = list(zip(*native.edge_types(), strict=True))
+        self.node_counts: list[int] = native.node_counts()
+        self.edge_counts: list[int] = native.edge_counts()
+
+    def node(self, name: str) -> int:
+        if name not in self.nodes:
+            raise ValueError(f"there is no node type {name!r}; the graph has {self.nodes}")
+        return self.nodes.index(name)
+
+    def edge(self, name: EdgeName | None) -> int:
+        """``None`` stands for the only edge type."""
+        matches = [at for at, known in enumerate(self.edges) if name in (None, known, known[1])]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches:
+            raise ValueError(f"there is no edge type {name!r}; the graph has {self.edges}")
+        raise ValueError(f"name one of the edge types {[self.edges[at] for at in matches]}")
+
+    def reverses(self, names: Sequence[EdgeName] | None) -> list[int] | None:
+        if names is None:
+            return None
+        if isinstance(names, str) or names in self.edges:
+            raise TypeError(f"reverse_edge_types must be a list, such as [{names!r}]")
+        # DGL takes a dict from each type to its reverse, and its keys alone would hide too little.
+        listed = [*names, *names.values()] if isinstance(names, Mapping) else names
+        return list(dict.fromkeys(map(self.edge, listed)))
+
+    def by_node(self, values: Iterable[T]) -> dict[str, T]:
+        return dict(zip(self.nodes, values, strict=True))
+
+    def by_edge(self, values: Iterable[T]) -> dict[EdgeType, T]:
+        return dict(zip(self.edges, values, strict=True))
+
+    def nodes_out(self, values: Sequence[T]) -> Any:
+        """A value for each node type as users get it: bare, unless the graph is typed."""
+        return self.by_node(values) if self.typed else values[0]
+
+    def edges_out(self, values: Sequence[T]) -> Any:
+        return self.by_edge(values) if self.typed else values[0]
+
+    def nodes_in(self, values: Any, name: str) -> dict[int, Any]:
+        """The reverse of :meth:`nodes_out`, by position. Types may be left out."""
+        return {self.node(key): it for key, it in self._keyed(values, name, self.nodes).items()}
+
+    def edges_in(self, values: Any, name: str) -> dict[int, Any]:
+        return self._edge_positions(self._keyed(values, name, self.edges), name)
+
+    def _edge_positions(self, keyed: Mapping[Any, T], name: str) -> dict[int, T]:
+        listed = {self.edge(key): value for key, value in keyed.items()}
+        if len(listed) < len(keyed):
+            raise ValueError(f"{name} names an edge type twice: {list(keyed)}")
+        return listed
+
+    def _keyed(self, values: Any, name: str, keys: Sequence[Any]) -> Mapping[Any, Any]:
+        if isinstance(values, Mapping) == self.typed:
+            return values if self.typed else {keys[0]: values}
+        if self.typed:
+            raise TypeError(f"the graph is typed, so {name} must be a dict with keys in {keys}")
+        raise TypeError(f"the graph has no types, so {name} must not be a dict")
+
+    def holds_plain_numbers(self, time: str) -> bool:
+        """Whether a time attribute is known to hold no dates. A part has no times to know of."""
+        return self._native._has_method("holds_dates") and not self._native.holds_dates(time)
+
+    def ids(self, ids: Any, name: str) -> Tensor:
+        return placed(as_ids(ids, name), ids, self.device)
+
+    def seeds_of(self, node_type: int, seeds: Any, name: str = "seeds") -> Tensor:
+        return placed(as_seeds(seeds, self.node_counts[node_type], name), seeds, self.device)
+
+    def pairs(self, edges: Any, name: str) -> dict[int, tuple[Tensor, Tensor]]:
+        """``(src, dst)`` for some edge types."""
+        listed = self.edges_in(edges, name)
+        if not all(operator.length_hint(ends) == 2 for ends in listed.values()):
+            raise ValueError(f"{name} must be (src, dst), or a tensor with those two rows")
+        return {
+            at: (self.ids(src, f"src of {name}"), self.ids(dst, f"dst of {name}"))
+            for at, (src, dst) in listed.items()
+        }
+
+    def excluded(self, edges: Any) -> list[Any]:
+        """Each edge type's position, sources and destinations."""
+        if isinstance(edges, Prepared):
+            return edges
+        return [(at, *ends) for at, ends in self.pairs(edges, "exclude").items()]
+
+    def seeds(self, seeds: Any) -> list[Tensor | None]:
+        if isinstance(seeds, Checked):
+            return [seeds.get(name) for name in self.nodes]
+        if not self.typed:
+            return [self.seeds_of(0, seeds)]
+        listed: list[Tensor | None] = [None] * len(self.nodes)
+        for at, ids in self.nodes_in(seeds, "seeds").items():
+            listed[at] = self.seeds_of(at, ids, f"seeds[{self.nodes[at]!r}]")
+        return listed
+
+    def fanout(self, fanout: Fanout) -> list[int]:
+        """One hop's count for each edge type."""
+        counts = (
+            self._each_edge(fanout) if isinstance(fanout, Mapping) else [fanout] * len(self.edges)
+        )
+        return [as_int(count, "a fanout") for count in counts]
+
+    def fanouts(self, fanouts: Fanouts) -> list[list[int]]:
+        """For each hop, its count for each edge type."""
+        if not self.typed:
+            return [[as_int(count, "a fanout")] for count in as_list(fanouts, "fanouts")]
+        if not isinstance(fanouts, Mapping):
+            return [self.fanout(hop) for hop in as_list(fanouts, "fanouts")]
+        lists = [as_list(hops, "each value of fanouts") for hops in self._each_edge(fanouts)]
+        if len({len(hops) for hops in lists}) > 1:
+            raise ValueError(f"each edge type needs the same number of fanouts: {dict(fanouts)}")
+        return [[as_int(count, "a fanout") for count in hop] for hop in zip(*lists, strict=True)]
+
+    def _each_edge(self, values: Mapping[Any, T]) -> list[T]:
+        listed = self._edge_positions(values, "fanouts")
+        if missing := [name for at, name in enumerate(self.edges) if at not in listed]:
+            raise ValueError(f"no fanout is given for {missing}; 0 leaves an edge type out")
+        return [listed[at] for at in range(len(self.edges))]
+
+
+class Counted:
+    """The sizes of a graph. Those of a partitioned one are the whole graph's."""
+
+    _types: Types
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes of all types."""
+        return sum(self._types.node_counts)
+
+    @property
+    def num_edges(self) -> int:
+        """The number of edges of all types."""
+        return sum(self._types.edge_counts)
+
+    @property
+    def node_types(self) -> dict[str, int]:
+        """Each node type with its number of nodes, in the order of the types' ids."""
+        return self._types.by_node(self._types.node_counts)
+
+    @property
+    def edge_types(self) -> dict[EdgeType, int]:
+        """Each edge type with its number of edges, in the order of the types' ids."""
+        return self._types.by_edge(self._types.edge_counts)

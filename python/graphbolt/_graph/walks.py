@@ -1,0 +1,179 @@
+"""The random-walk methods of :class:`graphbolt.Graph`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from graphbolt._graph.types import EdgeName, Types
+from graphbolt._native import direct, ops
+from graphbolt._native.arguments import (
+    Ids,
+    Values,
+    are_ids,
+    as_float,
+    as_int,
+    as_list,
+    as_name,
+    as_seed,
+    as_tensor,
+)
+
+_DIRECT = {
+    name: direct(getattr(ops, name))
+    for name in ("_random_walk", "random_walk", "pinsage_neighbors")
+}
+
+
+@dataclass(eq=False, slots=True)
+class Walks:
+    """A walk for each start. One that ends early is padded with -1."""
+
+    nodes: Tensor
+    """A row for each walk: its start, then the node after each step."""
+    edge_ids: Tensor
+    """A row for each walk: the edge of each step."""
+    node_types: Tensor
+    """The type of each column of ``nodes``, as a position in the graph's ``node_types``."""
+
+    def pack(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Without the padding: ``(nodes, their types, each walk's length, where each starts)``."""
+        nodes, types, lengths, offsets = ops.pack_traces(self.nodes, self.node_types)
+        return nodes, types, lengths, offsets
+
+
+def _termination(chance: float | Values | None) -> tuple[float | None, Tensor | None]:
+    """The constant chance, or else the stepwise ones."""
+    if chance is None:
+        return None, None
+    if isinstance(chance, Sequence) or getattr(chance, "ndim", 0) > 0:
+        return None, as_tensor(chance, "termination_prob").double()  # type: ignore[arg-type]
+    return as_float(chance, "termination_prob"), None
+
+
+class Walking:
+    _native: Any
+    _types: Types
+
+    def _op(self, name: str, starts: Tensor, *arguments: Any) -> Any:
+        op = _DIRECT[name] if type(starts) is Tensor else getattr(ops, name)
+        return op(self._native.object, starts, *arguments)
+
+    def _metapath(self, metapath: Sequence[EdgeName] | None) -> list[int]:
+        types = self._types
+        if metapath is not None:
+            return [types.edge(name) for name in as_list(metapath, "metapath")]
+        if len(types.nodes) > 1 or len(types.edges) > 1:
+            raise ValueError(f"give a metapath: the graph has the edge types {types.edges}")
+        return [0]
+
+    def _starts(self, starts: Ids | Mapping[str, Ids], metapath: list[int], name: str) -> Tensor:
+        types = self._types
+        node_type = types.edges[metapath[0] if metapath else 0][0]
+        if isinstance(starts, Mapping):
+            if list(starts) != [node_type]:
+                raise ValueError(f"{name} must be of node type {node_type!r}, not {list(starts)}")
+            starts = starts[node_type]
+        return types.seeds_of(types.node(node_type), starts, name)
+
+    def random_walk(
+        self,
+        starts: Ids | Mapping[str, Ids],
+        length: int | None = None,
+        *,
+        metapath: Sequence[EdgeName] | None = None,
+        weight: str | None = None,
+        p: float = 1.0,
+        q: float = 1.0,
+        termination_prob: float | Values | None = None,
+        seed: int | None = None,
+    ) -> Walks:
+        """A walk along out-edges from each of ``starts``.
+
+        Args:
+            starts: Node ids or a bool mask, of the type that the metapath starts from.
+            length: The number of steps. A metapath sets it, and then this is ignored.
+            metapath: The edge type of each step. A typed graph needs one.
+            weight: The edge attribute to step in proportion to. A type without it is uniform.
+            p: node2vec's return parameter: a step back to the previous node weighs ``1 / p``.
+            q: A step to a node with no edge to the previous node weighs ``1 / q``.
+            termination_prob: The chance of ending before each step: one, or one for each step.
+            seed: Fixes the result. Otherwise ``torch.manual_seed`` does.
+
+        >>> Graph.from_edges([0, 1], [1, 2]).random_walk([0], 3).nodes
+        tensor([[ 0,  1,  2, -1]])
+        """
+        # A single walk takes less time than converting and checking its arguments.
+        is_ready = are_ids(starts, self._types.node_counts[0]) and not self._types.typed
+        is_plain = (
+            metapath is weight is termination_prob is seed is None and type(p) is type(q) is float
+        )
+        if is_ready and is_plain and type(length) is int and 0 <= length < 2**63:
+            return Walks(*_DIRECT["_random_walk"](self._native.object, starts, length, p, q))
+        steps = self._metapath(metapath)
+        starts = self._starts(starts, steps, "starts")
+        bias = as_float(p, "p"), as_float(q, "q")
+        options = as_name(weight, "weight"), *_termination(termination_prob), as_seed(seed)
+        if metapath is not None:
+            if bias == (1, 1) or not steps:
+                return Walks(*self._op("random_walk", starts, steps, *options))
+            length = len(steps)
+        if length is None:
+            raise TypeError("give the walks' length, or a metapath")
+        return Walks(*self._op("_random_walk", starts, as_int(length, "length"), *bias, *options))
+
+    def pinsage_neighbors(
+        self,
+        seeds: Ids | Mapping[str, Ids],
+        *,
+        num_traversals: int,
+        termination_prob: float,
+        num_walks: int,
+        k: int,
+        metapath: Sequence[EdgeName] | None = None,
+        via: str | None = None,
+        seed: int | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """``(neighbours, seeds, visits)``: the ``k`` nodes that each seed's walks visit most.
+
+        Args:
+            num_traversals: How often a walk runs through the metapath, visiting a node each time.
+            termination_prob: The chance that a walk ends between two traversals.
+            num_walks: Walks from each seed.
+            metapath: Ends on the node type that it starts from. A typed graph needs it or ``via``.
+            via: Walks to this node type and back. ``seeds`` is then ``{node type: ids}``.
+
+        >>> ring = Graph.from_edges([0, 1, 2], [1, 2, 0])
+        >>> ring.pinsage_neighbors([0], num_traversals=2, termination_prob=0, num_walks=4, k=5)
+        (tensor([2, 1]), tensor([0, 0]), tensor([4, 4]))
+        """
+        if via is not None and metapath is not None:
+            raise ValueError("give metapath or via, not both")
+        steps = self._metapath(metapath) if via is None else self._there_and_back(seeds, via)
+        src, dst, counts = self._op(
+            "pinsage_neighbors",
+            self._starts(seeds, steps, "seeds"),
+            steps,
+            as_int(num_traversals, "num_traversals"),
+            as_float(termination_prob, "termination_prob"),
+            as_int(num_walks, "num_walks"),
+            as_int(k, "k"),
+            as_seed(seed),
+        )
+        return src, dst, counts
+
+    def _there_and_back(self, seeds: Ids | Mapping[str, Ids], via: str) -> list[int]:
+        if not isinstance(seeds, Mapping) or len(seeds) != 1:
+            raise ValueError("with via, seeds must be a dict from one node type to its ids")
+        (home,) = seeds
+        steps = []
+        for ends in [(home, via), (via, home)]:
+            found = [name for name in self._types.edges if name[::2] == ends]
+            if len(found) != 1:
+                raise ValueError(
+                    f"via needs exactly one edge type from {ends[0]!r} to {ends[1]!r}, but the "
+                    f"graph has {found}; give a metapath instead"
+                )
+            steps.append(self._types.edge(found[0]))
+        return steps

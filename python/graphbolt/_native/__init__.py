@@ -1,0 +1,85 @@
+"""Loads the native library that was built for the installed torch."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_FOLDER = Path(__file__).resolve().parents[1] / "lib"
+_PREFIX = "libgraphbolt_pytorch_"
+_TORCH = str(torch.__version__).split("+")[0]
+_REBUILD = (
+    "Rebuild it against this torch: run `pip install --force-reinstall --no-deps --no-cache-dir .` "
+    f"in graphbolt's source folder, or `make build TORCH={_TORCH}` if make set it up."
+)
+
+
+def library_path() -> str:
+    """The native library's file, for ``torch.ops.load_library``."""
+    return str(_FOLDER / f"{_PREFIX}{_TORCH}.so")
+
+
+def _is_registered(op: str) -> bool:
+    return hasattr(torch.ops.graphbolt, op)
+
+
+class Methods:
+    """A native object's methods, each looked up once: torch takes microseconds to find one."""
+
+    def __init__(self, native: torch.ScriptObject) -> None:
+        self.object = native
+
+    def __getattr__(self, name: str) -> Any:
+        method = self.__dict__[name] = getattr(self.object, name)
+        return method
+
+
+def direct(op: Any) -> Callable[..., Any]:
+    """An op that takes a graph, called without torch's search for subclasses of ``Tensor``.
+
+    On a graph that search takes 30 microseconds, which is longer than sampling a small batch.
+    """
+    try:
+        return partial(torch._C._dispatch_call_boxed, op.default._handle)
+    except AttributeError:  # Both names are private to torch.
+        return op  # type: ignore[no-any-return]
+
+
+def _load() -> None:
+    if _is_registered("graph_from_edges"):
+        return
+    if _is_registered("unique_and_compact"):
+        raise ImportError(
+            "torch.ops.graphbolt is already taken by DGL's own GraphBolt library, which `import "
+            "dgl` loads. A process can hold only one of the two: run `import graphbolt.dgl; "
+            "graphbolt.dgl.enable()` before importing DGL 2.1.0, or leave out the import of DGL."
+        )
+    if not Path(library_path()).exists():
+        built = [file.stem.removeprefix(_PREFIX) for file in sorted(_FOLDER.glob(f"{_PREFIX}*.so"))]
+        found = f"was built for torch {', '.join(built)}" if built else "has not been built"
+        raise ImportError(
+            f"graphbolt's native library {found}, but torch {_TORCH} is installed. {_REBUILD}"
+        )
+    try:
+        torch.ops.load_library(library_path())  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise ImportError(
+            f"graphbolt's native library does not load with this build of torch {_TORCH} "
+            f"({error.__cause__ or error}). {_REBUILD}"
+        ) from error
+    if not _is_registered("graph_from_edges"):
+        raise ImportError(
+            "torch.ops.graphbolt is already taken by another library. Load only one of them."
+        )
+
+
+_load()
+ops: Any = torch.ops.graphbolt
+
+# A long call on the main thread calls this now and then. Python runs the handlers of pending
+# signals as it enters the function, and what one of them raises ends the call.
+_signals: Any = torch.library.Library("graphbolt_python", "FRAGMENT")  # type: ignore[no-untyped-call]
+_signals.define("run_handlers() -> ()")
+_signals.impl("run_handlers", lambda: None, "CPU")

@@ -1,0 +1,68 @@
+"""The examples that predict links learn, on their generated graphs and on real ones."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
+
+
+def run(name, *arguments):
+    command = [sys.executable, EXAMPLES / f"{name}.py", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def auc_of(name, *arguments):
+    done = run(name, *arguments)
+    assert done.returncode == 0, done.stderr
+    assert "training: 100%" in done.stderr
+    return float(re.search(r"test AUC: ([\d.]+)", done.stdout)[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "epochs"), [("link_prediction", 2), ("typed_graph", 6), ("temporal_graph", 2)]
+)
+def test_on_the_generated_graph(name, epochs):
+    assert auc_of(name, "--epochs", epochs) >= 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "options", "least"),
+    [
+        ("link_prediction", "cora", [], 0.91),
+        ("typed_graph", "openflights", ["--epochs", 2], 0.9),
+        ("temporal_graph", "collegemsg", ["--epochs", 1], 0.65),
+    ],
+)
+def test_on_a_real_graph(name, data, options, least, dataset, tmp_path):
+    np.savez(tmp_path / "graph.npz", **dataset(data))
+    assert auc_of(name, tmp_path / "graph.npz", *options) >= least
+
+
+def test_random_messages_cannot_be_predicted(tmp_path):
+    """A batch that showed its own targets would give them away."""
+    src, dst = np.random.default_rng(0).integers(1000, size=(2, 10_000))
+    np.savez(tmp_path / "noise.npz", src=src, dst=dst, t=np.arange(len(src)))
+    assert 0.45 <= auc_of("temporal_graph", tmp_path / "noise.npz", "--epochs", 3) <= 0.55
+
+
+def test_auc_counts_the_pairs_in_order_and_half_of_the_ties():
+    auc = runpy.run_path(str(EXAMPLES / "links.py"))["auc"]
+    positives, negatives = torch.randint(2, 9, (40,)), torch.randint(7, (30,))
+    gaps = positives[:, None] - negatives
+    assert auc(positives, negatives) == pytest.approx(float((gaps.sign() + 1).double().mean()) / 2)
+
+
+@pytest.mark.parametrize("nodes", [3, 9, 1001])
+def test_communities_of_unequal_sizes(nodes):
+    communities = runpy.run_path(str(EXAMPLES / "synthetic.py"))["communities"]
+    graph, y = communities(nodes, 8, inside=1, noise=0)
+    src, dst = graph.edges()
+    assert (graph.num_nodes, graph.num_edges) == (nodes, 20 * nodes)
+    assert torch.equal(y[src], y[dst])

@@ -1,7 +1,0 @@
-"""Where the real graphs are. Tests that read one skip without it."""
-
-import os
-from pathlib import Path
-
-DATA = Path(os.environ.get("GRAPHBOLT_DATA") or Path(__file__).resolve().parents[3] / "shared/data")
-FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"

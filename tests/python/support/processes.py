@@ -1,0 +1,108 @@
+"""Thread counts, forked children, new interpreters and the memory that they share."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import textwrap
+import traceback
+from pathlib import Path
+
+import pytest
+import torch
+
+# Turns a hang into a failure. It is not a limit on speed.
+HANG_SECONDS = 120
+
+THREAD_COUNTS = (1, 2, 8)
+
+SHM = Path("/dev/shm")
+
+needs_dev_shm = pytest.mark.skipif(not SHM.is_dir(), reason="shared memory is not in /dev/shm")
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def per_thread_count(function, seed=7):
+    """The results of `function` with 1, 2 and 8 threads, each after `set_seed(seed)`."""
+    results = []
+    for count in THREAD_COUNTS:
+        with threads(count):
+            torch.ops.graphbolt.set_seed(seed)
+            results.append(function())
+    return results
+
+
+def in_fork(function):
+    """Returns `function()` from a forked child.
+
+    The function must avoid large torch operations: torch's OpenMP pool does not survive a fork.
+    """
+    read_end, write_end = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.close(read_end)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(HANG_SECONDS)
+            try:
+                reply = pickle.dumps((True, function()))
+            except BaseException:
+                reply = pickle.dumps((False, traceback.format_exc()))
+            with os.fdopen(write_end, "wb") as pipe:
+                pipe.write(reply)
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    with os.fdopen(read_end, "rb") as pipe:
+        reply = pipe.read()
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if code != 0:
+        pytest.fail("the child hung" if code == -signal.SIGALRM else f"the child died: {code}")
+    succeeded, value = pickle.loads(reply)
+    if not succeeded:
+        pytest.fail(f"the child raised:\n{value}")
+    return value
+
+
+def run_script(code, *arguments):
+    """Runs `code` in a new interpreter and returns what it prints."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=HANG_SECONDS,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def run_example(name, *arguments):
+    """Runs one of the Rust examples, which `make test` builds, and returns what it prints."""
+    target = Path(__file__).resolve().parents[3] / f"target/torch-{torch.__version__.split('+')[0]}"
+    program = target / "release/examples" / name
+    if not program.exists():
+        pytest.skip("the Rust examples are not built: run make test")
+    env = os.environ | {"LD_LIBRARY_PATH": str(Path(torch.__file__).parent / "lib")}
+    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def copy_and_find(graph, name):
+    """Copies a raw graph to shared memory. Returns the owner and the one file that backs it."""
+    before = set(SHM.glob("graphbolt.*"))
+    owner = graph.copy_to_shared_memory(name)
+    (path,) = set(SHM.glob("graphbolt.*")) - before
+    return owner, path
