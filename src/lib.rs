@@ -29,6 +29,7 @@ pub mod distributed;
 mod loader;
 
 mod link;
+mod subgraph;
 
 mod neighbor;
 mod walk;
@@ -70,6 +71,8 @@ pub use walk::options::WalkOptions;
 pub use walk::pack::{PackedTraces, pack_traces};
 pub use walk::pinsage::{PinSageOptions, select_pinsage_neighbors};
 pub use walk::results::Walks;
+#[allow(unused_imports)]
+pub use {link::fixed::*, subgraph::*};
 
 /// Runs the manual's Rust code with the other examples.
 #[cfg(doctest)]

@@ -1,6 +1,7 @@
 //! Link prediction: from target edges to the seeds, labels and options of a batch that cannot
 //! see them.
 
+pub(crate) mod fixed;
 pub(crate) mod hiding;
 pub(crate) mod negatives;
 pub(crate) mod non_edges;

@@ -1,0 +1,1 @@
+//! Link batches of a fixed shape, as PyG has them.

@@ -1,0 +1,1 @@
+//! Subgraphs that are chosen by their nodes.
