@@ -1,6 +1,8 @@
 """Loads the native library, seeds every test and finds the real graphs."""
 
 import os
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,9 @@ import torch
 from real_data import DATA
 
 import graphbolt  # noqa: F401
+
+# pytest puts this folder on the path, where `dgl/` would pass for the package of that name.
+sys.path[:] = [path for path in sys.path if path != str(Path(__file__).parent)]
 
 pytest.register_assert_rewrite(
     "sampling_model",

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 from processes import HANG_SECONDS, run_script
+from real_data import FIXTURES
 
 import graphbolt
 import graphbolt.dgl
 from graphbolt.dgl._importer import INHERITED, find_dgl
 
 HERE = Path(__file__).resolve().parent
-FIXTURE = HERE.parent / "fixtures" / "dgl-2.1.0-graph.pt"
+FIXTURE = FIXTURES / "dgl-2.1.0-graph.pt"
 # An interpreter with DGL 2.1.0 and torch 2.2.1: see the script beside the fixture.
 ORIGINAL = os.environ.get("GRAPHBOLT_TEST_DGL_PYTHON")
 
@@ -37,7 +38,7 @@ def assert_refused(error, message):
 
 
 @needs_dgl
-@pytest.mark.parametrize("file", ["test_dgl_pipelines.py", "test_dgl_convert.py"])
+@pytest.mark.parametrize("file", ["test_dgl_pipelines.py", "../io/test_dgl_convert.py"])
 def test_with_dgl_imported(file):
     code = """
         import sys, pytest, graphbolt.dgl

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from processes import HANG_SECONDS, needs_dev_shm
 
-WORKLOADS = Path(__file__).with_name("soak_workloads.py")
+WORKLOADS = Path(__file__).resolve().parents[1] / "support/soak_workloads.py"
 
 
 def run(*arguments, within=()):
