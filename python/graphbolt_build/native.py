@@ -4,6 +4,7 @@ As a script: ``native.py`` builds the library into the source tree's package, an
 ``native.py ARGS...`` runs ``cargo ARGS...`` with the same settings, sharing that build.
 """
 
+import fcntl
 import json
 import os
 import re
@@ -99,13 +100,33 @@ def cargo(torch: Torch, target: Path, *arguments: str) -> None:
         sys.exit(status)
 
 
+def reuse_dependencies(target: Path) -> None:
+    """Starts a new build folder from that of another torch, if there is one.
+
+    Most crates know nothing of torch. Cargo keeps those, and builds the others again.
+    """
+    locks = sorted(target.parent.glob("torch-*/release/.cargo-lock"))
+    if target.exists() or not locks:
+        return
+    with locks[0].open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Waits for a cargo that is writing there.
+        # The copy takes its name last, so that an interrupted one is never used.
+        unfinished = target.with_name(f"unfinished-{target.name}")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        for name in (".fingerprint", "build", "deps"):
+            shutil.copytree(locks[0].with_name(name), unfinished / "release" / name, symlinks=True)
+        unfinished.rename(target)
+
+
 def build(torch: Torch, target: Path) -> Path:
     cargo(torch, target, "build", "--release", "--locked", "--lib")
     return target / "release/libgraphbolt.so"
 
 
 def development_target(torch: Torch) -> Path:
-    return ROOT / "target" / f"torch-{torch.version}"
+    target = ROOT / "target" / f"torch-{torch.version}"
+    reuse_dependencies(target)
+    return target
 
 
 def build_in_place(torch: Torch) -> None:
@@ -113,7 +134,8 @@ def build_in_place(torch: Torch) -> None:
     folder = ROOT / "python/graphbolt/lib"
     folder.mkdir(exist_ok=True)
     # Renamed into place: writing over the file would crash any process that has it loaded.
-    Path(shutil.copy2(library, folder / "unfinished")).replace(folder / torch.library_name)
+    unfinished = folder / f"unfinished-{torch.version}.so"
+    Path(shutil.copy2(library, unfinished)).replace(folder / torch.library_name)
 
 
 if __name__ == "__main__":

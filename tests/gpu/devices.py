@@ -128,9 +128,9 @@ def assert_fails_as_on_cpu(function, *arguments, pinned=False, **options):
     assert_usable()
 
 
-def assert_refused(mentions, function, *arguments, **options):
-    """The call raises a clean error with one of `mentions`, and the device works afterwards."""
-    with fails(RuntimeError, *mentions):
+def assert_refused(mention, function, *arguments, **options):
+    """The call raises a clean error with `mention` in it, and the device works afterwards."""
+    with fails(RuntimeError, mention):
         function(*arguments, **options)
     assert_usable()
 

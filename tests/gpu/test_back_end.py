@@ -154,12 +154,13 @@ def test_no_part_of_the_graph_goes_to_the_host(call):
 def test_a_seed_out_of_range_is_explained_without_a_copy_of_the_graph(pinned):
     graph, listed = moved([hub(), ids([-1])], pinned=pinned)
 
-    def refused(call):
-        with pytest.raises((RuntimeError, IndexError), match="out of range"):
-            call(graph, listed)
+    def refused(name):
+        error = IndexError if name == "in_subgraph" else RuntimeError
+        with pytest.raises(error, match="out of range"):
+            ONE_WAIT[name](graph, listed)
 
     for name in ("neighbors", "in_subgraph", "walk", "fused_sample"):
-        assert cost(stand_in.bytes_to_host, refused, ONE_WAIT[name]) < 1000
+        assert cost(stand_in.bytes_to_host, refused, name) < 1000
 
 
 def test_a_pinned_graph_and_table_are_read_where_they_are():

@@ -186,7 +186,6 @@ BAD_CALLS = {
         *(ids([0, 2]), ids([0, 0]), ids([1, 1]), None, ids([0]), 1),
     ),
     "too many negatives": (Graph.sample_global_negatives, complete(4, loops=False), 1),
-    "no negative": (lambda graph: list(LinkLoader(graph, ([2], [1]), [1])), complete(4)),
     "loader seed": (lambda graph, nodes: NodeLoader(graph, nodes, [1]), complete(4), ids([4])),
     "chunks": (ops.select_pinsage_neighbors, ids([1, 2, 3]), ids([0, 0, 0]), 2, 1),
     "few types": (ops.pack_traces, ids([[1, 2]]), ids([0])),
@@ -199,6 +198,11 @@ def test_bad_arguments(call):
     assert_fails_as_on_cpu(*call)
 
 
+def test_a_source_that_is_linked_to_every_node_gets_no_negative():
+    (batch,) = LinkLoader(complete(4).to(GPU), ([2], [1]), [1])
+    assert batch.edge_label.tolist() == [1]
+
+
 @pytest.mark.last
 def test_a_row_out_of_range_in_a_table_that_is_trained():
     def select(table, index):
@@ -208,34 +212,37 @@ def test_a_row_out_of_range_in_a_table_that_is_trained():
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "cause"),
     [
-        lambda graph: graph.sample_neighbors([9], 2**42, replace=True),
-        lambda graph: graph.sample_blocks([9] * 8, [2**62], replace=True),
-        lambda graph: graph.random_walk([9] * 2**20, 2**22),
-        lambda graph: graph.sample_global_negatives(2**42, replace=True),
-        lambda graph: graph.pinsage_neighbors([9] * 2**14, **PINSAGE | {"num_walks": 2**28}),
+        (lambda graph: graph.sample_neighbors([9], 2**42, replace=True), "out of memory"),
+        (lambda graph: graph.sample_blocks([9] * 8, [2**62], replace=True), "too large"),
+        (lambda graph: graph.random_walk([9] * 2**20, 2**22), "out of memory"),
+        (lambda graph: graph.sample_global_negatives(2**42, replace=True), "out of memory"),
+        (
+            lambda graph: graph.pinsage_neighbors([9] * 2**14, **PINSAGE | {"num_walks": 2**28}),
+            "out of memory",
+        ),
     ],
     ids=["neighbors", "blocks", "walks", "negatives", "pinsage"],
 )
-def test_a_result_too_large_for_the_device(call):
-    assert_refused(["memory", "too large"], call, plain().to(GPU))
+def test_a_result_too_large_for_the_device(call, cause):
+    assert_refused(cause, call, plain().to(GPU))
 
 
 @every_call
 def test_nodes_on_a_gpu_and_a_graph_in_ordinary_memory(call):
-    assert_refused(["same device"], call, shuffled(), seeds().to(GPU))
+    assert_refused("same device", call, shuffled(), seeds().to(GPU))
 
 
 @every_call
 def test_nodes_on_the_cpu_and_a_graph_on_a_gpu(call):
-    assert_refused(["same device"], call, shuffled().to(GPU), seeds())
+    assert_refused("same device", call, shuffled().to(GPU), seeds())
 
 
 @needs_two_gpus
 @every_call
 def test_nodes_and_graph_on_two_gpus(call):
-    assert_refused(["same device"], call, shuffled().to(GPU), seeds().to(OTHER_GPU))
+    assert_refused("same device", call, shuffled().to(GPU), seeds().to(OTHER_GPU))
 
 
 def with_attributes(values):
@@ -290,12 +297,13 @@ MIXED = {
 @pytest.mark.parametrize(
     "device", ["cpu", pytest.param(OTHER_GPU, marks=needs_two_gpus)], ids=["cpu", "other-gpu"]
 )
-@pytest.mark.parametrize("call", MIXED.values(), ids=MIXED)
-def test_mixed_devices(call, device):
-    mentions = ["same device", f"is on the device {GPU}"]
-    assert_refused(mentions, call, ids([0, 1]).to(GPU), ids([0, 1]).to(device))
+@pytest.mark.parametrize("name", MIXED)
+def test_mixed_devices(name, device):
+    # Traces on the CPU choose the CPU's routine, which then meets types on the GPU.
+    cause = f"is on the device {GPU}" if (name, device) == ("types", "cpu") else "same device"
+    assert_refused(cause, MIXED[name], ids([0, 1]).to(GPU), ids([0, 1]).to(device))
 
 
 def test_a_pinned_table_that_is_not_contiguous():
     table = torch.ones(3, 4).pin_memory().T
-    assert_refused(["contiguous"], ops.index_select, table, ids([0]).to(GPU))
+    assert_refused("contiguous", ops.index_select, table, ids([0]).to(GPU))

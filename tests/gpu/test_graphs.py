@@ -10,7 +10,6 @@ from devices import (
     OTHER_GPU,
     assert_as_on_cpu,
     assert_refused,
-    call_on,
     fetched,
     moved,
     needs_two_gpus,
@@ -73,7 +72,7 @@ def test_from_csc_shares_its_tensors_and_sees_a_write():
     indices.copy_(ids([1, 2, 0]))
     assert graph.random_walk([0], 2).nodes.tolist() == [[0, 2, 1]]
     indices.fill_(3)
-    assert_refused(["indices[0] = 3"], graph.sample_neighbors, [0], 1)
+    assert_refused("indices[0] = 3", graph.sample_neighbors, [0], 1)
 
 
 def test_attributes_may_stay_on_the_cpu():
@@ -106,7 +105,7 @@ def test_pinning(build):
     assert (graph.is_pinned(), pinned.is_pinned(), pinned.device.type) == (False, True, "cpu")
     assert_same(parts(pinned), parts(graph))
     assert_same(fetched(parts(pinned.to(GPU))), parts(graph))
-    assert_refused(["only a graph on the CPU"], graph.to(GPU).pin_memory)
+    assert_refused("only a graph on the CPU", graph.to(GPU).pin_memory)
 
 
 def test_a_pinned_graph_samples_where_the_seeds_are():
@@ -172,13 +171,8 @@ def test_the_fused_form():
     ],
     ids=["typed-fused", "split_edges"],
 )
-def test_what_needs_the_cpu_works_or_says_so_by_name(name, function, build):
-    try:
-        call_on(GPU, function, build())
-    except RuntimeError:
-        assert_refused([name], function, build().to(GPU))
-    else:
-        assert_as_on_cpu(function, build())
+def test_what_needs_the_cpu_says_so_by_name(name, function, build):
+    assert_refused(name, function, build().to(GPU))
 
 
 def test_the_default_device_changes_nothing():

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from devices import GPU, assert_as_on_cpu, assert_fails_as_on_cpu, assert_refused, call_on, moved
+from devices import GPU, assert_as_on_cpu, assert_fails_as_on_cpu, assert_refused, moved
 from graphs import seeds, shuffled
 from helpers import WIDTHS, ids, ops, strided
 
@@ -85,7 +85,7 @@ def matrix(form, width=torch.int64, with_ids=True, entries=ENTRIES):
 
 def check(op, function, *arguments):
     if op in CPU_ONLY:
-        assert_refused([op], function, *moved(arguments))
+        assert_refused(op, function, *moved(arguments))
     else:
         assert_as_on_cpu(function, *arguments)
 
@@ -148,16 +148,10 @@ def test_true_flags_are_accepted():
 
 
 @pytest.mark.parametrize("form", ["csr", "coo"])
-def test_conversion_to_scipy(form):
-    given = matrix(form)
-    expected = given.to_scipy(VALUES).toarray()
-    try:
-        actual = call_on(GPU, type(given).to_scipy, given, VALUES)
-    except RuntimeError:
-        assert_refused(["to_scipy"], moved(given).to_scipy)
-        assert_refused([f"build a {type(given).__name__} from"], moved(given).to_scipy)
-    else:
-        assert (actual.toarray() == expected).all()
+def test_conversion_to_scipy_is_refused(form):
+    given = moved(matrix(form))
+    assert_refused("to_scipy", given.to_scipy, moved(VALUES))
+    assert_refused(f"build a {type(given).__name__} from", given.to_scipy)
 
 
 @pytest.mark.real_gpu
@@ -208,7 +202,7 @@ def test_bad_input(call):
 
 def test_mixed_devices():
     given = moved(matrix("csr"))
-    assert_refused(["same device"], given.slice_rows, ROWS)
-    assert_refused(["same device"], given.sample_rows, [0], 1, prob=VALUES)
-    assert_refused(["same device"], matrix("csr").row_nnz, ROWS.to(GPU))
-    assert_refused(["same device"], coo, ids([0]).to(GPU), ids([0]))
+    assert_refused("same device", given.slice_rows, ROWS)
+    assert_refused("same device", given.sample_rows, [0], 1, prob=VALUES)
+    assert_refused("same device", matrix("csr").row_nnz, ROWS.to(GPU))
+    assert_refused("same device", coo, ids([0]).to(GPU), ids([0]))

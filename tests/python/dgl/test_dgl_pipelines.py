@@ -338,7 +338,7 @@ class TestWhereWeDiffer:
 
         native = graphbolt.Graph.from_edges([0], [1]).native
         for value in [native, Path()]:
-            with pytest.raises(pickle.UnpicklingError):
+            with pytest.raises(pickle.UnpicklingError, match="Unsupported global"):
                 round_trip(value)
         with torch.serialization.safe_globals([torch.ScriptObject]):
             assert round_trip(native).edge_counts() == [1]

@@ -315,6 +315,13 @@ def test_breaks_and_nested_loops_keep_the_ranks_in_step(world, prefetch):
     assert_same(run(world.partitioned(whole), True), run(whole, (world.rank, world.size)))
 
 
+@on_ranks(2)
+def test_a_feature_may_be_named_like_a_field_of_the_batch(world):
+    parts = world.partitioned(small_graph(), features={"nodes": torch.arange(60) * 2})
+    batch = next(iter(gb.NodeLoader(parts, None, [2], features=["nodes"])))
+    assert_same(batch.nodes_, batch.nodes * 2)
+
+
 def run_example(*arguments):
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     command += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]

@@ -28,7 +28,7 @@ def fails_everywhere(world, error, mention):
     """The last rank raises `error`, and the others say that it did."""
     kind = error if world.is_last or error is IndexError else RuntimeError
     with pytest.raises(kind, match=mention) as caught:
-        yield
+        yield caught
     assert world.is_last or f"rank {world.size - 1}" in str(caught.value), caught.value
 
 
@@ -79,15 +79,17 @@ def test_a_bad_seed_on_one_rank_raises_on_all(world):
         parts.fetch,
     ]
     cases = [
-        ([0, 60], r"\[1\] = 60 is out of range"),
-        ([-1], r"\[0\] = -1 is out of range"),
-        ([0.5], "seeds|nodes"),
-        ([[0, 1]], "seeds|nodes"),
-        (["a"], "seeds|nodes"),
+        ([0, 60], IndexError, r"\[1\] = 60 is out of range"),
+        ([-1], IndexError, r"\[0\] = -1 is out of range"),
+        ([0.5], TypeError, "(seeds|nodes) must hold integers"),
+        ([[0, 1]], RuntimeError, "(seeds|nodes) must be 1-D"),
+        (["a"], TypeError, "(seeds|nodes) must be a tensor"),
     ]
     for call in calls:
-        for seeds, mention in cases:
-            with pytest.raises((RuntimeError, IndexError, TypeError), match=mention) as caught:
+        for seeds, error, mention in cases:
+            if error is IndexError and call != parts.fetch:
+                error = RuntimeError
+            with fails_everywhere(world, error, mention) as caught:
                 call(seeds if world.is_last else [0])
             assert world.is_last or str(caught.value).startswith(f"rank {world.size - 1}: ")
         assert_still_works(parts)
@@ -176,15 +178,11 @@ def test_a_rank_that_makes_a_loader_while_another_samples(world):
 
 
 @on_ranks(2)
-def test_ranks_that_prefetch_differently_are_refused_or_stay_in_step(world):
+def test_ranks_that_prefetch_differently_are_refused(world):
     """After a break, one would have asked for more batches than the other."""
     parts = world.partitioned(small_graph(), SHORT)
-    try:
-        loader = gb.NodeLoader(parts, None, [3], prefetch=2 * world.rank)
-    except ValueError as error:
-        assert "prefetch" in str(error)  # noqa: PT017
-    else:
-        assert next(iter(loader)).batch_size == 1
+    with fails(ValueError, "prefetch"):
+        gb.NodeLoader(parts, None, [3], prefetch=2 * world.rank)
     assert_still_works(parts)
 
 

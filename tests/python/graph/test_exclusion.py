@@ -167,13 +167,13 @@ def test_neither_threads_nor_width_change_a_large_sample():
     [
         (ids([0, 1, 2]), ValueError, "(src, dst)"),
         (ids([[1, 0], [2, 0], [3, 0]]), ValueError, "(src, dst)"),
-        (ids([0, 1]), (ValueError, RuntimeError), "exclude"),
-        ([0, 1], (ValueError, RuntimeError), "exclude"),
-        (torch.tensor(3), (TypeError, ValueError), "exclude"),
-        (([1, 2], [0]), (ValueError, RuntimeError), "exclude"),
+        (ids([0, 1]), RuntimeError, "exclude"),
+        ([0, 1], RuntimeError, "exclude"),
+        (torch.tensor(3), ValueError, "exclude"),
+        (([1, 2], [0]), RuntimeError, "exclude"),
         (([1.0], [0.0]), TypeError, "exclude"),
-        (([4], [0]), (IndexError, RuntimeError), "src[0] = 4"),
-        (([1], [-1]), (IndexError, RuntimeError), "dst[0] = -1"),
+        (([4], [0]), RuntimeError, "src[0] = 4"),
+        (([1], [-1]), RuntimeError, "dst[0] = -1"),
         ({"e": ([1], [0])}, TypeError, "no types"),
     ],
 )
@@ -190,7 +190,7 @@ def test_exclude_on_a_typed_graph():
         graph.sample_neighbors({"item": [1]}, 5, exclude=([4], [1]))
     with fails(ValueError, "'sells'"):
         graph.sample_neighbors({"item": [1]}, 5, exclude={"sells": ([4], [1])})
-    with fails((IndexError, RuntimeError), "dst[0] = 4"):
+    with fails(RuntimeError, "dst[0] = 4"):
         graph.sample_neighbors({"item": [1]}, 5, exclude={BUYS: ([1], [4])})
 
 

@@ -1,7 +1,6 @@
 """Global negatives: the op, which may find too few, and the method that returns an exact count."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -39,10 +38,8 @@ def with_holes(size, holes, exclude_self_loops=True):
 
 
 def assert_refused(graph, count, available, **options):
-    with pytest.raises(RuntimeError) as caught:
+    with fails(RuntimeError, f"has {available} non-edges"):
         graph.sample_global_negatives(count, **options)
-    words = rf"\b{available}\b" if available else r"\b(0|no|none)\b"
-    assert re.search(words, str(caught.value))
 
 
 def test_example():
@@ -235,15 +232,15 @@ def test_the_op_needs_positive_counts(name, value):
 
 
 @pytest.mark.parametrize(
-    ("error", "count", "options"),
+    ("error", "count", "options", "cause"),
     [
-        (RuntimeError, -1, {"edge_type": "buys"}),
-        (RuntimeError, 2**62, {"edge_type": "buys", "replace": True}),
-        (TypeError, 1.5, {"edge_type": "buys"}),
-        (ValueError, 1, {}),
-        (ValueError, 1, {"edge_type": "sells"}),
+        (RuntimeError, -1, {"edge_type": "buys"}, "count must be 0 or more"),
+        (RuntimeError, 2**62, {"edge_type": "buys", "replace": True}, "too large"),
+        (TypeError, 1.5, {"edge_type": "buys"}, "count must be an integer"),
+        (ValueError, 1, {}, "name one of the edge types"),
+        (ValueError, 1, {"edge_type": "sells"}, "no edge type 'sells'"),
     ],
 )
-def test_bad_arguments_of_the_method(error, count, options):
-    with fails(error):
+def test_bad_arguments_of_the_method(error, count, options, cause):
+    with fails(error, cause):
         shop().sample_global_negatives(count, **options)

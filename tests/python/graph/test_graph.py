@@ -191,7 +191,7 @@ def test_setters_on_fused_never_alter_the_graph(name):
 
 @pytest.mark.parametrize("name", ["num_nodes", "num_edges", "fused"])
 def test_properties_are_read_only(name):
-    with pytest.raises(AttributeError):
+    with pytest.raises(AttributeError, match=f"'{name}'"):
         setattr(attributed(), name, 1)
 
 

@@ -38,33 +38,41 @@ def graph():
 
 @not_ids
 def test_constructors_need_integer_ids(bad):
-    for build in (gb.Graph.from_edges, gb.Graph.from_csc):
-        with fails(TypeError):
+    for build, first, second in (
+        (gb.Graph.from_edges, "src", "dst"),
+        (gb.Graph.from_csc, "indptr", "indices"),
+    ):
+        with fails(TypeError, f"{first} must"):
             build(bad, [0, 0])
-        with fails(TypeError):
+        with fails(TypeError, f"{second} must"):
             build([0, 2], bad)
 
 
 @pytest.mark.parametrize(
-    ("src", "dst", "options"),
+    ("src", "dst", "options", "cause"),
     [
-        ([0, 1], [0], {}),
-        ([0, -1], [0, 1], {}),
-        ([0, 1], [-1, 1], {"undirected": True}),
-        ([0, 2], [0, 1], {"num_nodes": 2}),
-        ([0, 1], [2, 1], {"num_nodes": 2}),
-        ([0], [0], {"num_nodes": -1}),
-        ([0], [0], {"num_nodes": 2**60}),
-        ([0], [2**63 - 1], {}),
-        (ids([[0, 1]]), ids([[0, 1]]), {}),
-        ([0, 1], [1, 0], {"edge_attributes": {"w": torch.ones(3)}}),
-        ([0, 1], [1, 0], {"edge_attributes": {"w": torch.ones(1)}}),
-        ([0, 1], [1, 0], {"edge_attributes": {"w": torch.ones(4)}, "undirected": True}),
-        ([0, 1], [1, 0], {"node_attributes": {"x": torch.ones(3)}}),
+        ([0, 1], [0], {}, "dst has 1 elements"),
+        ([0, -1], [0, 1], {}, "src[1] = -1"),
+        ([0, 1], [-1, 1], {"undirected": True}, "dst[0] = -1"),
+        ([0, 2], [0, 1], {"num_nodes": 2}, "src[1] = 2"),
+        ([0, 1], [2, 1], {"num_nodes": 2}, "dst[0] = 2"),
+        ([0], [0], {"num_nodes": -1}, "num_nodes must be 0 or more"),
+        ([0], [0], {"num_nodes": 2**60}, "too large"),
+        ([0], [2**63 - 1], {}, "too large"),
+        (ids([[0, 1]]), ids([[0, 1]]), {}, "src must be 1-D"),
+        ([0, 1], [1, 0], {"edge_attributes": {"w": torch.ones(3)}}, "'w' has shape [3]"),
+        ([0, 1], [1, 0], {"edge_attributes": {"w": torch.ones(1)}}, "'w' has shape [1]"),
+        (
+            [0, 1],
+            [1, 0],
+            {"edge_attributes": {"w": torch.ones(4)}, "undirected": True},
+            "'w' has shape [4]",
+        ),
+        ([0, 1], [1, 0], {"node_attributes": {"x": torch.ones(3)}}, "'x' has shape [3]"),
     ],
 )
-def test_from_edges_validates(src, dst, options):
-    with fails(RuntimeError):
+def test_from_edges_validates(src, dst, options, cause):
+    with fails(RuntimeError, cause):
         gb.Graph.from_edges(src, dst, **options)
 
 
@@ -95,14 +103,14 @@ def test_from_csc_validates_attributes(kind):
 @every_call
 @not_ids
 def test_seeds_must_be_integers(graph, call, bad):
-    with fails(TypeError):
+    with fails(TypeError, "seeds must"):
         call(graph, bad)
 
 
 @every_call
 @pytest.mark.parametrize("length", [0, 3, 5])
 def test_a_mask_of_the_wrong_length(graph, call, length):
-    with fails(ValueError):
+    with fails(ValueError, "seeds is a mask", "4 nodes"):
         call(graph, torch.ones(length, dtype=torch.bool))
 
 
@@ -115,27 +123,39 @@ def test_a_seed_out_of_range(graph, name, bad):
 
 @every_call
 @pytest.mark.parametrize(
-    "seeds",
-    [ids([[0, 1]]), ids([0, 1]).to_sparse(), ids([0]).to("meta")],
+    ("seeds", "cause"),
+    [
+        (ids([[0, 1]]), "seeds must be 1-D"),
+        (ids([0, 1]).to_sparse(), "seeds must be a dense"),
+        (ids([0]).to("meta"), "seeds must be an ordinary tensor"),
+    ],
     ids=["2d", "coo", "meta"],
 )
-def test_unusable_seed_tensors(graph, call, seeds):
-    with fails(RuntimeError):
+def test_unusable_seed_tensors(graph, call, seeds, cause):
+    with fails(RuntimeError, cause):
         call(graph, seeds)
 
 
 @every_sampler
 @pytest.mark.parametrize(
-    "options", [{"k": 1.5}, {"k": "2"}, {"k": None}, {"weight": 3}, {"seed": 1.5}], ids=str
+    ("options", "cause"),
+    [
+        ({"k": 1.5}, "fanout must be an integer"),
+        ({"k": "2"}, "fanout must be an integer"),
+        ({"k": None}, "fanout must be an integer"),
+        ({"weight": 3}, "weight must be the name"),
+        ({"seed": 1.5}, "seed must be an integer"),
+    ],
+    ids=str,
 )
-def test_options_of_the_wrong_type(graph, call, options):
-    with fails(TypeError):
+def test_options_of_the_wrong_type(graph, call, options, cause):
+    with fails(TypeError, cause):
         call(graph, [0], **options)
 
 
 @pytest.mark.parametrize("method", ["sample_blocks", "sample_subgraph"])
 def test_fanouts_must_be_a_sequence(graph, method):
-    with fails(TypeError):
+    with fails(TypeError, "fanouts must be a list"):
         getattr(graph, method)([0], 2)
 
 
@@ -155,14 +175,17 @@ def test_a_fanout_below_minus_one(graph, call):
 @pytest.mark.parametrize("labor", [False, True])
 @pytest.mark.parametrize("k", [2**40, 2**62])
 def test_a_fanout_too_large_to_allocate(graph, call, k, labor):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         call(graph, [0, 0, 0, 0, 2], k=k, replace=True, labor=labor)
 
 
 @every_sampler
-@pytest.mark.parametrize("weight", ["missing", "count", "wide"])
-def test_an_unusable_weight_attribute(graph, call, weight):
-    with fails(RuntimeError, weight, "weight"):
+@pytest.mark.parametrize(
+    ("weight", "cause"),
+    [("missing", "no edge attribute"), ("count", "bool or floating"), ("wide", "must be 1-D")],
+)
+def test_an_unusable_weight_attribute(graph, call, weight, cause):
+    with fails(RuntimeError, weight, cause):
         call(graph, [0], weight=weight)
 
 
@@ -174,12 +197,12 @@ def test_a_bad_weight_anywhere_is_an_error_on_use(call, bad, labor):
     graph = gb.Graph.from_csc([0, 2, 3], [0, 0, 1], edge_attributes={"w": weights})
     call(graph, [0])
     for _ in range(2):
-        with fails(RuntimeError):
+        with fails(RuntimeError, "'w'", "edge 2", "finite and not negative"):
             call(graph, [0], weight="w", labor=labor)
     weights[2] = 1
     assert graph.sample_neighbors([1], 1, weight="w").edge_ids.tolist() == [2]
     weights[2] = bad
-    with fails(RuntimeError):
+    with fails(RuntimeError, "'w'", "edge 2", "finite and not negative"):
         call(graph, [0], weight="w", labor=labor)
 
 
@@ -201,7 +224,7 @@ def test_a_torch_write_that_breaks_the_structure(call, name, position, value):
     call(graph, [0])
     good = arrays[name].clone()
     arrays[name][position] = value
-    with fails(RuntimeError):
+    with fails(RuntimeError, name):
         call(graph, [0])
     arrays[name].copy_(good)
     assert graph.sample_blocks([0], [-1]).nodes.tolist() == [0, 1, 2, 3]
@@ -215,5 +238,5 @@ def test_a_numpy_write_that_breaks_the_structure(method, name, value):
     arrays = {"indptr": np.array(INDPTR), "indices": np.array(INDICES)}
     graph = gb.Graph.from_csc(*arrays.values())
     arrays[name][1] = value
-    with fails(RuntimeError):
+    with fails(RuntimeError, "indptr" if name == "indptr" else f"id {value} is out of range"):
         getattr(graph, method)([0], [-1, -1])

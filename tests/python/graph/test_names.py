@@ -73,19 +73,19 @@ def test_names_are_copied_and_read_only():
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "error"),
     [
-        {"node_names": "abc"},
-        {"node_names": 3},
-        {"node_names": ["a", None, "c"]},
-        {"node_names": [1, "b", "c"]},
-        {"node_names": [0.5, 1.5, 2.5]},
-        {"node_names": [[1], [2], [3]]},
-        {"node_names": {"a": 0, "b": 1, "c": 2}},
-        {"node_names": ["a", "b", "c"], "num_nodes": 4},
+        ({"node_names": "abc"}, TypeError),
+        ({"node_names": 3}, TypeError),
+        ({"node_names": ["a", None, "c"]}, TypeError),
+        ({"node_names": [1, "b", "c"]}, TypeError),
+        ({"node_names": [0.5, 1.5, 2.5]}, TypeError),
+        ({"node_names": [[1], [2], [3]]}, ValueError),
+        ({"node_names": {"a": 0, "b": 1, "c": 2}}, TypeError),
+        ({"node_names": ["a", "b", "c"], "num_nodes": 4}, RuntimeError),
     ],
     ids=["string", "count", "none", "mixed", "floats", "nested", "dict", "num-nodes"],
 )
-def test_bad_names(options):
-    with fails((TypeError, ValueError, IndexError, RuntimeError), "node_names"):
+def test_bad_names(options, error):
+    with fails(error, "node_names"):
         small(**options)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import assert_same, fails, ids, ops, random_csc, strided
 from processes import per_thread_count
-from sparse_helpers import MIXED_WIDTHS, OUT_OF_BOUNDS, assert_matches, both_formats, both_widths
+from sparse_helpers import assert_matches, both_formats, both_widths
 
 import graphbolt as gb
 
@@ -104,26 +104,26 @@ def test_an_unknown_format(fmt):
 @both_formats
 @remapped_or_not
 @pytest.mark.parametrize(
-    ("indptr", "edge_ids"),
+    ("indptr", "edge_ids", "cause"),
     [
-        ([], None),
-        ([*INDPTR[:8], 7], None),
-        ([*INDPTR[:6], 6, 5, 6], None),
-        ([*INDPTR[:6], 99, 5, 6], None),
-        ([*INDPTR[:5], -1, 5, 5, 6], None),
-        ([INDPTR], None),
-        (INDPTR, [0, 1, 2, 3, 4]),
+        ([], None, "indptr is empty"),
+        ([*INDPTR[:8], 7], None, "must not exceed 6"),
+        ([*INDPTR[:6], 6, 5, 6], None, "never decrease"),
+        ([*INDPTR[:6], 99, 5, 6], None, "indptr["),
+        ([*INDPTR[:5], -1, 5, 5, 6], None, "must not be negative"),
+        ([INDPTR], None, "indptr must be 1-D"),
+        (INDPTR, [0, 1, 2, 3, 4], "edge_ids has 5 elements"),
     ],
     ids=str,
 )
-def test_a_broken_flow(indptr, edge_ids, fmt, remap):
+def test_a_broken_flow(indptr, edge_ids, fmt, remap, cause):
     edge_ids = None if edge_ids is None else ids(edge_ids)
-    with fails(OUT_OF_BOUNDS, "indptr", "edge_ids", "layer1_end"):
+    with fails(RuntimeError, cause):
         ops.nodeflow_slice(ids(indptr), ids(INDICES), edge_ids, fmt, 2, 5, 8, remap)
 
 
 def test_a_flow_has_one_width():
-    with fails(MIXED_WIDTHS):
+    with fails(RuntimeError, "indices must be int64"):
         ops.nodeflow_slice(ids(INDPTR), ids(INDICES, torch.int32), None, "csr", 2, 5, 8, False)
 
 
@@ -186,5 +186,5 @@ def test_bad_arguments_to_block():
             flow.block(b)
     with fails(RuntimeError, "csc"):
         flow.block(0, "csc")
-    with fails(TypeError):
+    with fails(TypeError, "b must be an integer"):
         flow.block(0.5)

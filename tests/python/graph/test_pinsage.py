@@ -198,7 +198,7 @@ def test_a_setting_of_the_wrong_type(name):
 
 
 def test_more_visits_than_can_be_counted():
-    with fails(RuntimeError):
+    with fails(RuntimeError, "visits for each seed are too many"):
         graph_of([(0, 0)]).pinsage_neighbors([0], **settings(2**40, 0.0, 2**40))
 
 
@@ -209,10 +209,15 @@ def test_the_metapath_must_be_a_cycle_of_known_types(metapath):
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{}, {"via": "shop"}, {"via": "item"}, {"via": "user", "metapath": ["by", "buys"]}],
+    ("options", "cause"),
+    [
+        ({}, "give a metapath"),
+        ({"via": "shop"}, "from 'item' to 'shop'"),
+        ({"via": "item"}, "from 'item' to 'item'"),
+        ({"via": "user", "metapath": ["by", "buys"]}, "not both"),
+    ],
     ids=str,
 )
-def test_a_typed_graph_needs_one_clear_route(options):
-    with fails(ValueError):
+def test_a_typed_graph_needs_one_clear_route(options, cause):
+    with fails(ValueError, cause):
         shop().pinsage_neighbors({"item": [0]}, **settings(), **options)

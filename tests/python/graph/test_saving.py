@@ -25,8 +25,6 @@ import graphbolt as gb
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 
-REFUSED = (OSError, ValueError, RuntimeError)
-
 
 @pytest.fixture
 def path(tmp_path):
@@ -208,7 +206,7 @@ def test_a_failed_write_leaves_the_folder_as_it_was(tmp_path, path, limit, exist
 
     def save():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-        with pytest.raises(REFUSED) as caught:
+        with pytest.raises(OSError, match="File too large") as caught:
             graph.save(path)
         return str(caught.value)
 
@@ -253,17 +251,22 @@ def test_readers_see_whole_files_while_writers_race(tmp_path, path):
 
 
 def test_an_attribute_that_cannot_be_saved_is_named(tmp_path, path):
-    with fails(REFUSED, "'z'"):
+    with fails(RuntimeError, "'z'"):
         small(node_attributes={"z": torch.ones(3, dtype=torch.complex128)}).save(path)
     assert list(tmp_path.iterdir()) == []
 
 
 def test_bad_places_to_save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with fails(REFUSED, "regular file", "directory"):
+    with fails(RuntimeError, "not a regular file"):
         small().save(tmp_path)
-    for place in ("", "a\0b", "x" * 300, "folder/"):
-        with fails(REFUSED):
+    for place, error, cause in (
+        ("", RuntimeError, "empty path"),
+        ("a\0b", RuntimeError, "cannot save to"),
+        ("x" * 300, OSError, "too long"),
+        ("folder/", NotADirectoryError, "folder/"),
+    ):
+        with fails(error, cause):
             small().save(place)
     with fails(TypeError, "BytesIO"):
         small().save(io.BytesIO())
@@ -278,7 +281,7 @@ def test_a_missing_file_or_folder_is_an_os_error(tmp_path):
 
 
 def test_a_folder_is_not_loaded(tmp_path):
-    with fails(REFUSED, "regular file", "directory"):
+    with fails(RuntimeError, "not a regular file"):
         gb.load(tmp_path)
 
 
@@ -286,7 +289,7 @@ def test_a_pipe_is_refused_without_waiting_for_a_writer(path):
     os.mkfifo(path)
 
     def load():
-        with pytest.raises(REFUSED) as caught:
+        with pytest.raises(RuntimeError) as caught:
             gb.load(path)
         return str(caught.value)
 
@@ -297,7 +300,7 @@ def test_truncation_at_every_length(path):
     small(edge_attributes={"w": [1.0, 2.0, 3.0]}, node_names=["a", "b", "c"]).save(path)
     for length in reversed(range(path.stat().st_size)):
         os.truncate(path, length)
-        with fails(REFUSED, "is truncated", "is empty"):
+        with fails(RuntimeError, "is truncated" if length else "is empty"):
             gb.load(path)
 
 
@@ -329,7 +332,7 @@ def test_any_changed_byte_is_an_error(path):
 )
 def test_foreign_files(path, write, mention):
     write(path)
-    with fails(REFUSED, mention):
+    with fails(RuntimeError, mention):
         gb.load(path)
 
 
@@ -350,7 +353,7 @@ def test_foreign_files(path, write, mention):
 def test_newer_and_damaged_files(path, change, mention):
     small(node_names=["a", "b", "c"]).save(path)
     rewrite(path, change)
-    with fails(REFUSED, mention):
+    with fails(RuntimeError, mention):
         gb.load(path)
 
 

@@ -188,10 +188,10 @@ def test_repr():
 @pytest.mark.parametrize(
     ("options", "error", "mention"),
     [
-        ({"val": 5, "test": 10}, (ValueError, RuntimeError), "at most 1"),
-        ({"val": 0.6, "test": 0.5}, (ValueError, RuntimeError), "0.6"),
-        ({"test": -0.1}, (ValueError, RuntimeError), "-0.1"),
-        ({"val": math.nan}, (ValueError, RuntimeError), "NaN"),
+        ({"val": 5, "test": 10}, RuntimeError, "at most 1"),
+        ({"val": 0.6, "test": 0.5}, RuntimeError, "0.6"),
+        ({"test": -0.1}, RuntimeError, "-0.1"),
+        ({"val": math.nan}, RuntimeError, "NaN"),
         ({"val": None}, TypeError, "val"),
         ({"test": "10%"}, TypeError, "test"),
         ({"seed": 0.5}, TypeError, "seed"),
@@ -199,7 +199,7 @@ def test_repr():
         ({"edge_type": "sells"}, ValueError, "'sells'"),
         ({"reverse_edge_types": "bought_by"}, TypeError, "list"),
         ({"reverse_edge_types": BOUGHT_BY}, TypeError, "list"),
-        ({"reverse_edge_types": ["tags"]}, (ValueError, RuntimeError), "opposite"),
+        ({"reverse_edge_types": ["tags"]}, RuntimeError, "opposite"),
     ],
 )
 def test_mistakes(options, error, mention):

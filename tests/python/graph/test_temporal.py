@@ -151,15 +151,12 @@ def test_an_event_is_not_earlier_than_itself_after_rounding():
     assert not any(edge in row for edge, row in enumerate(rows))
 
 
-@pytest.mark.parametrize("edge_times", [[1_700_000_100], [0.1]], ids=["seconds", "float64"])
-def test_nor_when_its_time_is_asked_in_float32(edge_times):
-    """Both round up. Refusing such times would do as well."""
-    edge_times = torch.from_numpy(np.array(edge_times))
-    try:
-        rows = seen(edge_times, edge_times.float())
-    except (TypeError, ValueError, RuntimeError) as error:
-        rows = [[]] if "float32" in str(error) else error
-    assert rows == [[]]
+def test_nor_when_its_time_is_asked_in_float32():
+    """Both times round up in float32."""
+    fraction, seconds = torch.tensor([0.1], dtype=torch.float64), ids([1_700_000_100])
+    assert seen(fraction, fraction.float()) == [[]]
+    with fails(RuntimeError, "times is float32", "give them as integers"):
+        seen(seconds, seconds.float())
 
 
 @every_scheme
@@ -252,36 +249,40 @@ def test_real_graphs(dataset, name, latest):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
-    ("options", "mention"),
+    ("options", "mention", "error"),
     [
-        ({"times": [5]}, "time"),
-        ({"latest": True}, "time"),
-        ({"window": 3}, "time"),
-        ({"window": 0}, "time"),
-        ({"time": "t"}, "give times"),
-        ({"time": "when", "times": [5]}, "'when'"),
-        ({"time": ids([5])}, "name"),
-        ({"time": "t", "times": math.nan}, "NaN"),
-        ({"time": "t", "times": [5, 6]}, "2 elements"),
-        ({"time": "t", "times": [[5, 6]]}, "times"),
-        ({"time": "t", "times": [math.nan]}, "NaN"),
-        ({"time": "t", "times": [True]}, "times"),
-        ({"time": "t", "times": ["2020-01-01"]}, "times"),
-        ({"time": "t", "times": np.array(["2020-01-01"], "datetime64[s]")}, "plain numbers"),
-        ({"time": "t", "times": {"n": [5]}}, "no types"),
-        ({"time": "holed", "times": [5]}, "NaN"),
-        ({"time": "wide", "times": [5]}, "'wide'"),
-        ({"time": "t", "times": [5], "window": -1}, "-1"),
-        ({"time": "t", "times": [5], "window": math.nan}, "NaN"),
-        ({"time": "t", "times": [5], "window": "1d"}, "window"),
-        ({"time": "t", "times": [5], "latest": True, "weight": "t"}, "weight"),
+        ({"times": [5]}, "time", RuntimeError),
+        ({"latest": True}, "time", RuntimeError),
+        ({"window": 3}, "time", RuntimeError),
+        ({"window": 0}, "time", RuntimeError),
+        ({"time": "t"}, "give times", RuntimeError),
+        ({"time": "when", "times": [5]}, "'when'", RuntimeError),
+        ({"time": ids([5])}, "name", TypeError),
+        ({"time": "t", "times": math.nan}, "NaN", RuntimeError),
+        ({"time": "t", "times": [5, 6]}, "2 elements", RuntimeError),
+        ({"time": "t", "times": [[5, 6]]}, "times", RuntimeError),
+        ({"time": "t", "times": [math.nan]}, "NaN", RuntimeError),
+        ({"time": "t", "times": [True]}, "times", RuntimeError),
+        ({"time": "t", "times": ["2020-01-01"]}, "times", TypeError),
+        (
+            {"time": "t", "times": np.array(["2020-01-01"], "datetime64[s]")},
+            "plain numbers",
+            TypeError,
+        ),
+        ({"time": "t", "times": {"n": [5]}}, "no types", TypeError),
+        ({"time": "holed", "times": [5]}, "NaN", RuntimeError),
+        ({"time": "wide", "times": [5]}, "'wide'", RuntimeError),
+        ({"time": "t", "times": [5], "window": -1}, "-1", RuntimeError),
+        ({"time": "t", "times": [5], "window": math.nan}, "NaN", RuntimeError),
+        ({"time": "t", "times": [5], "window": "1d"}, "window", TypeError),
+        ({"time": "t", "times": [5], "latest": True, "weight": "t"}, "weight", RuntimeError),
     ],
-    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
 )
-def test_mistakes(method, options, mention):
+def test_mistakes(method, options, mention, error):
     attributes = {"t": [1, 2], "holed": [1, math.nan], "wide": [[1, 2], [3, 4]]}
     graph = gb.Graph.from_edges([1, 2], [0, 0], edge_attributes=attributes)
-    with fails((TypeError, ValueError, RuntimeError), mention):
+    with fails(error, mention):
         getattr(graph, method)([0], 2 if method == "sample_neighbors" else [2], **options)
 
 
@@ -298,5 +299,5 @@ def test_times_for_a_type_that_has_no_seeds_are_refused():
     graph = gb.Graph.from_typed_edges(
         {BUYS: ([0], [0])}, node_attributes={"user": {"t": [3]}, "item": {"t": [9]}}
     )
-    with fails((ValueError, RuntimeError), "'user'"):
+    with fails(RuntimeError, "'user'", "times, but no seeds"):
         graph.sample_subgraph({"item": [0]}, [2], time="t", times={"user": [2]})

@@ -77,7 +77,7 @@ def test_an_empty_or_unknown_metapath(metapath):
 
 
 def test_the_method_refuses_an_empty_metapath():
-    with fails((RuntimeError, ValueError), "metapath"):
+    with fails(RuntimeError, "metapath is empty"):
         shop().random_walk([0], metapath=[])
 
 
@@ -111,7 +111,7 @@ def test_node2vec_needs_one_node_type_and_one_edge_type():
         graph = gb.Graph.from_typed_edges(edges)
         with fails(RuntimeError, "type"):
             ops.node2vec_random_walk(graph.native, ids([0]), 2.0, 1.0, 1)
-        with fails((RuntimeError, ValueError), "type"):
+        with fails(RuntimeError, "cannot take p or q"):
             graph.random_walk([0], metapath=list(edges)[:1], p=2.0)
 
 
@@ -137,19 +137,19 @@ def test_selection_leaves_its_inputs_alone():
 
 
 @pytest.mark.parametrize(
-    ("src", "dst", "size", "k"),
+    ("src", "dst", "size", "k", "cause"),
     [
-        ([1, 2], [0], 1, 1),
-        ([1, 2, 3], [0, 0, 0], 2, 1),
-        ([[1, 2]], [[0, 0]], 2, 1),
-        ([1, 2], [0, 0], 0, 1),
-        ([], [], 0, 1),
-        ([1, 2], [0, 0], -2, 1),
-        ([1, 2], [0, 0], 2, -1),
+        ([1, 2], [0], 1, 1, "dst has 1 elements"),
+        ([1, 2, 3], [0, 0, 0], 2, 1, "not a multiple"),
+        ([[1, 2]], [[0, 0]], 2, 1, "src must be 1-D"),
+        ([1, 2], [0, 0], 0, 1, "must be positive"),
+        ([], [], 0, 1, "must be positive"),
+        ([1, 2], [0, 0], -2, 1, "must be positive"),
+        ([1, 2], [0, 0], 2, -1, "k must be 0 or more"),
     ],
 )
-def test_selection_checks_its_arguments(src, dst, size, k):
-    with fails(RuntimeError):
+def test_selection_checks_its_arguments(src, dst, size, k, cause):
+    with fails(RuntimeError, cause):
         ops.select_pinsage_neighbors(ids(src), ids(dst), size, k)
 
 
@@ -220,7 +220,7 @@ def test_the_default_redundancy_at_the_ends_of_density():
 def test_an_end_type_with_no_nodes(num_nodes):
     graph = gb.Graph.from_typed_edges({BUYS: ([], [])}, num_nodes=num_nodes)
     assert_same(negatives(graph.native, 0, 5), [ids([])] * 2)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "has 0 non-edges"):
         graph.sample_global_negatives(1, replace=True)
 
 

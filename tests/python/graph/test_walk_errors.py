@@ -38,7 +38,7 @@ def test_starts_are_checked_against_their_own_type():
 
 @pytest.mark.parametrize("starts", [{"item": [0]}, {"user": [0], "item": [0]}, {"shop": [0]}, {}])
 def test_keyed_starts_must_be_of_the_source_type(starts):
-    with fails(ValueError):
+    with fails(ValueError, "starts must be of node type 'user'"):
         shop().random_walk(starts, metapath=["buys"])
 
 
@@ -58,7 +58,7 @@ def test_the_op_refuses_float_starts():
 @both_orders
 @pytest.mark.parametrize(
     ("length", "error"),
-    [(None, (TypeError, ValueError)), (2.0, TypeError), (-1, (RuntimeError, ValueError))],
+    [(None, TypeError), (2.0, TypeError), (-1, RuntimeError)],
 )
 def test_a_bad_length(length, error, options):
     with fails(error, "length"):
@@ -68,7 +68,7 @@ def test_a_bad_length(length, error, options):
 @both_orders
 @pytest.mark.parametrize("length", [2**50, 2**63 - 1])
 def test_walks_too_long_to_allocate(length, options):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         ring().random_walk([0] * 100, length, **options)
 
 
@@ -78,12 +78,12 @@ def test_several_edge_types_need_a_metapath():
 
 
 def test_one_edge_type_between_two_node_types_cannot_repeat():
-    with fails((RuntimeError, ValueError)):
+    with fails(ValueError, "give a metapath"):
         gb.Graph.from_typed_edges({BUYS: ([0], [0])}).random_walk([0], 2)
 
 
 def test_a_break_in_the_metapath_is_named_by_position():
-    with fails(RuntimeError, 5, 6):
+    with fails(RuntimeError, "metapath[6]", "the step before ends"):
         shop().random_walk([0], metapath=["buys", "by"] * 3 + ["by"])
 
 
@@ -138,17 +138,21 @@ def test_a_bad_write_to_the_weights_is_refused_until_it_is_mended():
     assert graph.random_walk([0], 1, weight="w").nodes.tolist() == [[0, 1]]
     weights.fill_(NAN)
     for _ in range(2):
-        with fails(RuntimeError, "NaN", "nan"):
+        with fails(RuntimeError, "edge 0 has weight NaN"):
             graph.random_walk([0], 1, weight="w")
     weights.fill_(2)
     assert graph.random_walk([0], 1, weight="w").nodes.tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize(
-    ("traces", "types"),
-    [(ids([1, 2]), ids([0, 0])), (torch.ones(1, 2), ids([0, 0])), (ids([[1, 2]]), ids([[0, 0]]))],
+    ("traces", "types", "cause"),
+    [
+        (ids([1, 2]), ids([0, 0]), "traces must be 2-D"),
+        (torch.ones(1, 2), ids([0, 0]), "traces must be int32 or int64"),
+        (ids([[1, 2]]), ids([[0, 0]]), "types must be 1-D"),
+    ],
     ids=["flat-traces", "float-traces", "nested-types"],
 )
-def test_bad_arguments_to_pack(traces, types):
-    with fails(RuntimeError, "traces", "types"):
+def test_bad_arguments_to_pack(traces, types, cause):
+    with fails(RuntimeError, cause):
         ops.pack_traces(traces, types)

@@ -370,26 +370,26 @@ def test_refusals(read, content, options, message):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "error"),
     [
-        {"src": -1},
-        {"weight": True},
-        {"time": 1.5},
-        {"missing_weight": "one"},
-        {"nodes": "strings"},
-        {"num_nodes": 3, "nodes": "text"},
-        {"dtype": np.int32},
-        {"header": 0},
-        {"header": False, "src": "src"},
-        {"delimiter": r"\s+"},
-        {"decimal": ";"},
-        {"encoding": "zip"},
-        {"skip_lines": -1},
+        ({"src": -1}, ValueError),
+        ({"weight": True}, TypeError),
+        ({"time": 1.5}, TypeError),
+        ({"missing_weight": "one"}, TypeError),
+        ({"nodes": "strings"}, ValueError),
+        ({"num_nodes": 3, "nodes": "text"}, ValueError),
+        ({"dtype": np.int32}, TypeError),
+        ({"header": 0}, TypeError),
+        ({"header": False, "src": "src"}, ValueError),
+        ({"delimiter": r"\s+"}, ValueError),
+        ({"decimal": ";"}, ValueError),
+        ({"encoding": "zip"}, ValueError),
+        ({"skip_lines": -1}, ValueError),
     ],
     ids=str,
 )
-def test_bad_options_are_named_before_the_file_is_opened(tmp_path, options):
-    with pytest.raises((TypeError, ValueError), match=f"^(with )?{next(iter(options))}"):
+def test_bad_options_are_named_before_the_file_is_opened(tmp_path, options, error):
+    with pytest.raises(error, match=f"^(with )?{next(iter(options))}"):
         read_edges(tmp_path / "absent", **options)
 
 

@@ -226,7 +226,7 @@ def test_a_reverse_type_that_fits_none_of_several_target_types_is_refused():
     """Otherwise the real reverses would silently stay."""
     graph = random_model(np.random.default_rng(0), typed=True).graph
     targets = {BUYS: ([0], [1]), FOLLOWS: ([0], [1])}
-    with fails((ValueError, RuntimeError), "tags"):
+    with fails(ValueError, "tags", "opposite way"):
         gb.LinkLoader(graph, targets, [2], reverse_edge_types=["tags"])
 
 
@@ -352,58 +352,58 @@ def test_openflights_shows_no_target_of_either_type(dataset):
 
 
 @pytest.mark.parametrize(
-    ("options", "mention"),
+    ("options", "mention", "error"),
     [
-        ({"graph": None}, "Graph"),
-        ({"edges": None}, "edges"),
-        ({"edges": ids([0, 1, 2])}, "(src, dst)"),
-        ({"edges": [(0, 1), (1, 2), (2, 3)]}, "(src, dst)"),
-        ({"edges": (0, 1)}, "1-D"),
-        ({"edges": ([0, 1], [1])}, "dst"),
-        ({"edges": ([0, 9], [1, 2])}, "src[1] = 9"),
-        ({"edges": ([0, 1], [-1, 2])}, "dst[0] = -1"),
-        ({"edges": torch.ones(2, 3)}, "integers"),
-        ({"edges": {BUYS: ([0], [1])}}, "no types"),
-        ({"negatives": -1}, "negatives"),
-        ({"negatives": 0.5}, "negatives"),
-        ({"fanouts": [-3]}, "-3"),
-        ({"weight": "w"}, "'w'"),
-        ({"time": "t"}, "give times"),
-        ({"time": "when", "times": [1, 2]}, "'when'"),
-        ({"times": [1, 2]}, "time"),
-        ({"window": 5}, "time"),
-        ({"time": "t", "times": [1]}, "times"),
-        ({"time": "t", "times": [1, math.nan]}, "NaN"),
-        ({"time": "t", "times": [True, False]}, "times"),
+        ({"graph": None}, "Graph", TypeError),
+        ({"edges": None}, "edges", ValueError),
+        ({"edges": ids([0, 1, 2])}, "(src, dst)", ValueError),
+        ({"edges": [(0, 1), (1, 2), (2, 3)]}, "(src, dst)", ValueError),
+        ({"edges": (0, 1)}, "1-D", ValueError),
+        ({"edges": ([0, 1], [1])}, "dst", ValueError),
+        ({"edges": ([0, 9], [1, 2])}, "src[1] = 9", IndexError),
+        ({"edges": ([0, 1], [-1, 2])}, "dst[0] = -1", IndexError),
+        ({"edges": torch.ones(2, 3)}, "integers", TypeError),
+        ({"edges": {BUYS: ([0], [1])}}, "no types", TypeError),
+        ({"negatives": -1}, "negatives", RuntimeError),
+        ({"negatives": 0.5}, "negatives", TypeError),
+        ({"fanouts": [-3]}, "-3", RuntimeError),
+        ({"weight": "w"}, "'w'", RuntimeError),
+        ({"time": "t"}, "give times", RuntimeError),
+        ({"time": "when", "times": [1, 2]}, "'when'", RuntimeError),
+        ({"times": [1, 2]}, "time", RuntimeError),
+        ({"window": 5}, "time", RuntimeError),
+        ({"time": "t", "times": [1]}, "times", ValueError),
+        ({"time": "t", "times": [1, math.nan]}, "NaN", ValueError),
+        ({"time": "t", "times": [True, False]}, "times", TypeError),
     ],
-    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
 )
-def test_mistakes_are_found_when_the_loader_is_built(options, mention):
+def test_mistakes_are_found_when_the_loader_is_built(options, mention, error):
     graph = gb.Graph.from_edges([0, 1], [1, 2], num_nodes=9, edge_attributes={"t": [1, 2]})
-    with fails((TypeError, ValueError, IndexError, RuntimeError), mention):
+    with fails(error, mention):
         gb.LinkLoader(**{"graph": graph, "edges": graph.edges(), "fanouts": [2], **options})
 
 
 @pytest.mark.parametrize(
-    ("options", "mention"),
+    ("options", "mention", "error"),
     [
-        ({"edges": ([0], [1])}, "dict"),
-        ({"edges": {"sells": ([0], [1])}}, "'sells'"),
-        ({"edges": {BUYS: ([0], [1]), "buys": ([0], [1])}}, "twice"),
-        ({"edges": {FOLLOWS: ([0], [35]), BUYS: ([0], [35])}}, "buys"),
-        ({"reverse_edge_types": "bought_by"}, "list"),
-        ({"reverse_edge_types": ["tags"]}, "opposite"),
-        ({"time": "t", "times": {FOLLOWS: [1]}}, "follows"),
+        ({"edges": ([0], [1])}, "dict", TypeError),
+        ({"edges": {"sells": ([0], [1])}}, "'sells'", ValueError),
+        ({"edges": {BUYS: ([0], [1]), "buys": ([0], [1])}}, "twice", ValueError),
+        ({"edges": {FOLLOWS: ([0], [35]), BUYS: ([0], [35])}}, "buys", IndexError),
+        ({"reverse_edge_types": "bought_by"}, "list", TypeError),
+        ({"reverse_edge_types": ["tags"]}, "opposite", ValueError),
+        ({"time": "t", "times": {FOLLOWS: [1]}}, "follows", ValueError),
     ],
-    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
 )
-def test_mistakes_on_a_typed_graph(options, mention):
+def test_mistakes_on_a_typed_graph(options, mention, error):
     graph = random_model(np.random.default_rng(0), typed=True).graph
-    with fails((TypeError, ValueError, IndexError, RuntimeError), mention):
+    with fails(error, mention):
         gb.LinkLoader(graph, **{"edges": {BUYS: ([0], [1])}, "fanouts": [2], **options})
 
 
 def test_too_many_negatives_are_an_error():
     graph = gb.Graph.from_edges([0], [1], num_nodes=9)
-    with fails((RuntimeError, ValueError, MemoryError)):
+    with fails(RuntimeError, "too large"):
         list(gb.LinkLoader(graph, graph.edges(), [2], negatives=2**60))

@@ -329,79 +329,81 @@ def test_repr_of_a_loader():
 
 
 @pytest.mark.parametrize(
-    ("options", "mention"),
+    ("options", "mention", "error"),
     [
-        ({"graph": ids([[0], [1]])}, "from_edges"),
-        ({"seeds": [0, 1, 10]}, "seeds[2] = 10"),
-        ({"seeds": [0, -1]}, "seeds[1] = -1"),
-        ({"seeds": [0.0]}, "integers"),
-        ({"seeds": 3}, "seeds"),
-        ({"seeds": ids([[0, 1], [1, 2]])}, "1-D"),
-        ({"seeds": [True, False]}, "10 nodes"),
-        ({"seeds": {"user": [0]}}, "no types"),
-        ({"fanouts": 5}, "fanouts"),
-        ({"fanouts": []}, "fanouts"),
-        ({"fanouts": [2, -2]}, "-2"),
-        ({"fanouts": [2.5]}, "2.5"),
-        ({"batch_size": 0}, "batch_size"),
-        ({"batch_size": None}, "batch_size"),
-        ({"prefetch": -1}, "prefetch"),
-        ({"seed": "a"}, "seed"),
-        ({"device": "gpu"}, "gpu"),
-        ({"weight": "w"}, "'w'"),
-        ({"weight": torch.ones(20)}, "name"),
-        ({"features": torch.ones(10, 2)}, "dict"),
-        ({"features": "x"}, "list"),
-        ({"features": ["x"]}, "'x'"),
-        ({"features": {"x": torch.ones(9, 2)}}, "10 nodes"),
-        ({"features": {"x": 1.0}}, "features['x']"),
-        ({"features": {"x": None}}, "features['x']"),
-        ({"features": {"x": ["a"] * 10}}, "features['x']"),
-        ({"features": {"x": torch.nn.Embedding(10, 2)}}, "features['x']"),
-        ({"features": {"edge_index": torch.ones(10)}}, "'edge_index'"),
-        ({"features": {0: torch.ones(10)}}, "string"),
-        ({"edge_features": {"e": torch.ones(10)}}, "20 edges"),
-        ({"features": {"x": torch.ones(10)}, "edge_features": {"x": torch.ones(20)}}, "both"),
-        ({"time": "t"}, "times"),
-        ({"times": [1, 2]}, "time"),
-        ({"latest": True}, "time"),
-        ({"time": "t", "times": [1]}, "times"),
-        ({"time": "t", "times": [1, math.nan]}, "NaN"),
+        ({"graph": ids([[0], [1]])}, "from_edges", TypeError),
+        ({"seeds": [0, 1, 10]}, "seeds[2] = 10", IndexError),
+        ({"seeds": [0, -1]}, "seeds[1] = -1", IndexError),
+        ({"seeds": [0.0]}, "integers", TypeError),
+        ({"seeds": 3}, "seeds", ValueError),
+        ({"seeds": ids([[0, 1], [1, 2]])}, "1-D", ValueError),
+        ({"seeds": [True, False]}, "10 nodes", ValueError),
+        ({"seeds": {"user": [0]}}, "no types", TypeError),
+        ({"fanouts": 5}, "fanouts", TypeError),
+        ({"fanouts": []}, "fanouts", RuntimeError),
+        ({"fanouts": [2, -2]}, "-2", RuntimeError),
+        ({"fanouts": [2.5]}, "2.5", TypeError),
+        ({"batch_size": 0}, "batch_size", ValueError),
+        ({"batch_size": None}, "batch_size", TypeError),
+        ({"prefetch": -1}, "prefetch", ValueError),
+        ({"seed": "a"}, "seed", TypeError),
+        ({"device": "gpu"}, "gpu", RuntimeError),
+        ({"weight": "w"}, "'w'", RuntimeError),
+        ({"weight": torch.ones(20)}, "name", TypeError),
+        ({"features": torch.ones(10, 2)}, "dict", TypeError),
+        ({"features": "x"}, "list", TypeError),
+        ({"features": ["x"]}, "'x'", ValueError),
+        ({"features": {"x": torch.ones(9, 2)}}, "10 nodes", ValueError),
+        ({"features": {"x": 1.0}}, "features['x']", ValueError),
+        ({"features": {"x": None}}, "features['x']", TypeError),
+        ({"features": {"x": ["a"] * 10}}, "features['x']", TypeError),
+        ({"features": {"x": torch.nn.Embedding(10, 2)}}, "features['x']", TypeError),
+        ({"features": {0: torch.ones(10)}}, "string", ValueError),
+        ({"edge_features": {"e": torch.ones(10)}}, "20 edges", ValueError),
+        (
+            {"features": {"x": torch.ones(10)}, "edge_features": {"x": torch.ones(20)}},
+            "both",
+            ValueError,
+        ),
+        ({"time": "t"}, "times", RuntimeError),
+        ({"times": [1, 2]}, "time", RuntimeError),
+        ({"latest": True}, "time", RuntimeError),
+        ({"time": "t", "times": [1]}, "times", ValueError),
+        ({"time": "t", "times": [1, math.nan]}, "NaN", ValueError),
     ],
-    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
 )
-def test_mistakes_are_found_when_the_loader_is_built(options, mention):
+def test_mistakes_are_found_when_the_loader_is_built(options, mention, error):
     graph = ring(edge_attributes={"t": torch.arange(10)})
-    with fails((TypeError, ValueError, IndexError, RuntimeError), mention):
+    with fails(error, mention):
         gb.NodeLoader(**{"graph": graph, "seeds": [0, 1], "fanouts": [2], **options})
 
 
-def test_sparse_features_are_gathered_or_refused_by_name():
-    table = torch.eye(10)
-    try:
-        batch = first(gb.NodeLoader(ring(), [0], [2], features={"x": table.to_sparse()}))
-        outcome = torch.equal(batch.x.to_dense(), table[batch.nodes])
-    except (TypeError, ValueError, RuntimeError) as error:
-        outcome = "features['x']" in str(error) or error
-    assert outcome is True
+def test_sparse_features_are_refused_by_name():
+    with fails(TypeError, "features['x'] is sparse"):
+        gb.NodeLoader(ring(), [0], [2], features={"x": torch.eye(10).to_sparse()})
 
 
 @pytest.mark.parametrize(
-    ("options", "mention"),
+    ("options", "mention", "error"),
     [
-        ({"seeds": [0]}, "dict"),
-        ({"seeds": {"users": [0]}}, "'users'"),
-        ({"seeds": {"tag": [6]}}, "seeds['tag'][0] = 6"),
-        ({"fanouts": {BUYS: [2]}}, "follows"),
-        ({"features": {"x": torch.ones(40)}}, "dict"),
-        ({"features": {"user": torch.ones(40)}}, "dict"),
-        ({"features": {"x": {"item": torch.ones(40)}}}, "30 nodes of 'item'"),
-        ({"features": {"x": {"users": torch.ones(40)}}}, "'users'"),
-        ({"features": {"user": {"x": torch.ones(40)}, "items": {"x": torch.ones(30)}}}, "'items'"),
-        ({"time": "t", "times": {"item": [1]}}, "'item'"),
+        ({"seeds": [0]}, "dict", TypeError),
+        ({"seeds": {"users": [0]}}, "'users'", ValueError),
+        ({"seeds": {"tag": [6]}}, "seeds['tag'][0] = 6", IndexError),
+        ({"fanouts": {BUYS: [2]}}, "follows", ValueError),
+        ({"features": {"x": torch.ones(40)}}, "dict", TypeError),
+        ({"features": {"user": torch.ones(40)}}, "dict", TypeError),
+        ({"features": {"x": {"item": torch.ones(40)}}}, "30 nodes of 'item'", ValueError),
+        ({"features": {"x": {"users": torch.ones(40)}}}, "'users'", ValueError),
+        (
+            {"features": {"user": {"x": torch.ones(40)}, "items": {"x": torch.ones(30)}}},
+            "'items'",
+            ValueError,
+        ),
+        ({"time": "t", "times": {"item": [1]}}, "'item'", ValueError),
     ],
-    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
 )
-def test_mistakes_on_a_typed_graph(options, mention):
-    with fails((TypeError, ValueError, IndexError, RuntimeError), mention):
+def test_mistakes_on_a_typed_graph(options, mention, error):
+    with fails(error, mention):
         gb.NodeLoader(typed_graph(), **{"seeds": {"user": [0]}, "fanouts": [2], **options})

@@ -87,7 +87,7 @@ def test_index_select_out_of_range(bad, count, requires_grad):
 
 
 def test_index_select_from_no_rows():
-    with fails(IndexError):
+    with fails(IndexError, "index 0 is out of range"):
         ops.index_select(torch.rand(0, 2), ids([0]))
 
 
@@ -134,19 +134,19 @@ def test_expand_indptr_of_many_rows():
 
 
 @pytest.mark.parametrize(
-    ("indptr", "node_ids", "output_size"),
+    ("indptr", "node_ids", "output_size", "cause"),
     [
-        (INDPTR, None, 6),
-        (INDPTR, None, 8),
-        (INDPTR, None, -1),
-        (INDPTR, ids([1, 2, 3]), None),
-        (INDPTR, ids([1, 2, 3, 4, 5]), None),
-        ([0, 5, 3, 7], None, None),
-        ([0, 2**60], None, None),
-        ([-(2**63), 2**63 - 1], None, None),
-        ([], None, None),
+        (INDPTR, None, 6, "output_size is 6"),
+        (INDPTR, None, 8, "output_size is 8"),
+        (INDPTR, None, -1, "output_size is -1"),
+        (INDPTR, ids([1, 2, 3]), None, "node_ids has 3"),
+        (INDPTR, ids([1, 2, 3, 4, 5]), None, "node_ids has 5"),
+        ([0, 5, 3, 7], None, None, "never decrease"),
+        ([0, 2**60], None, None, "too large"),
+        ([-(2**63), 2**63 - 1], None, None, "must not be negative"),
+        ([], None, None, "indptr is empty"),
     ],
 )
-def test_expand_indptr_errors(indptr, node_ids, output_size):
-    with fails(RuntimeError):
+def test_expand_indptr_errors(indptr, node_ids, output_size, cause):
+    with fails(RuntimeError, cause):
         ops.expand_indptr(ids(indptr), torch.int64, node_ids, output_size)

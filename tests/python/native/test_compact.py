@@ -90,7 +90,7 @@ def test_an_unknown_destination_is_an_index_error(known, missing):
 def test_calls_leave_nothing_behind():
     for scale in (1, 10**6, 2**40):
         check_compact([scale * i for i in range(100)], [], [])
-        with fails(IndexError):
+        with fails(IndexError, f"dst_ids[0] = {5 * scale} is in neither"):
             ops.unique_and_compact(ids([0, 99 * scale]), ids([5 * scale]), ids([]))
         check_compact([99 * scale, 5 * scale, 0], [0], [7 * scale])
         check_isin([0, 5 * scale, 7 * scale], [0, 99 * scale])
@@ -98,7 +98,7 @@ def test_calls_leave_nothing_behind():
 
 def test_positions_that_do_not_fit_the_dtype_are_an_error():
     src = torch.arange(-100, 100).to(torch.int8)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "positions overflow"):
         ops.unique_and_compact(src, src[:0], src[:0])
 
 

@@ -125,22 +125,22 @@ def test_a_source_used_as_a_node_id_is_checked(source):
 
 
 @pytest.mark.parametrize(
-    ("field", "short"),
+    ("field", "short", "cause"),
     [
-        ("indices", ids([1, 2])),
-        ("type_per_edge", ids([0, 1])),
-        ("node_attributes", {"time": ids([0])}),
-        ("edge_attributes", {"w": torch.ones(2), "time": ids(EDGE_TIMES)}),
-        ("edge_attributes", {"w": torch.ones(7), "time": ids([0, 0])}),
+        ("indices", ids([1, 2]), "there are 2 edges"),
+        ("type_per_edge", ids([0, 1]), "type_per_edge has 2"),
+        ("node_attributes", {"time": ids([0])}, "time has 1"),
+        ("edge_attributes", {"w": torch.ones(2), "time": ids(EDGE_TIMES)}, "w has 2"),
+        ("edge_attributes", {"w": torch.ones(7), "time": ids([0, 0])}, "time has 2"),
     ],
 )
-def test_lengths_after_a_setter_are_checked(field, short):
+def test_lengths_after_a_setter_are_checked(field, short, cause):
     graph = from_fields(all_fields())
     getattr(graph, f"set_{field}")(short)
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         temporal(graph, [3], [9], [-1], weight="w", node_time="time", edge_time="time")
     if not isinstance(short, dict):
-        with fails(RuntimeError):
+        with fails(RuntimeError, cause):
             graph.in_subgraph(ids([3]))
 
 
@@ -173,7 +173,7 @@ def test_a_bad_weight_in_a_visited_group_is_an_error(bad, dtype, replace, labor)
         weights[degree - 1] = bad
         graph = fused([0, degree, degree + 2], torch.arange(degree + 2), w=weights)
         for k in (1, -1, 400):
-            with fails(RuntimeError):
+            with fails(RuntimeError, "edge 2", "finite and not negative"):
                 sample(graph, [1, 0], [k], **options)
         assert sample(graph, [1], [1], **options).indptr.tolist() == [0, 1]
 
@@ -246,9 +246,9 @@ def test_empty_and_negative_nodes_in_whole_row_selection():
     assert fused().in_subgraph(ids([])).indices.tolist() == []
     actual = ops.index_select_csc(ids(INDPTR), ids(INDICES), ids([]), None)
     assert_same(actual, [ids([0]), ids([])])
-    with fails(IndexError):
+    with fails(IndexError, "nodes[0] = -2"):
         fused().in_subgraph(ids([-2]))
-    with fails(IndexError):
+    with fails(IndexError, "nodes[0] = -2"):
         ops.index_select_csc(ids(INDPTR), ids(INDICES), ids([-2]), None)
 
 
@@ -261,7 +261,7 @@ def test_index_select_csc_accepts_every_dtype(dtype):
 
 @pytest.mark.parametrize(("nodes", "k"), [([0], 2**31), ([0] * 4, 2**30), ([0] * 2**12, 2**20)])
 def test_an_int32_result_indptr_does_not_overflow(nodes, k):
-    with fails(RuntimeError, "int32", "Int", "indptr"):
+    with fails(RuntimeError, "overflow int32"):
         sample(fused(ids(INDPTR, torch.int32)), nodes, [k], replace=True)
 
 
@@ -290,7 +290,7 @@ def test_copying_to_a_name_in_use_makes_a_new_object(shm_name):
     del earlier
     assert ops.load_from_shared_memory(shm_name).indices().tolist() == [42]
     del later
-    with fails(RuntimeError):
+    with fails(RuntimeError, "no such name"):
         ops.load_from_shared_memory(shm_name)
 
 
@@ -305,23 +305,23 @@ def test_shared_metadata_is_validated(shm_name):
     owner, path = copy_and_find(fused(), shm_name)
     with path.open("r+b") as file:
         file.write(b"\xff" * path.stat().st_size)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "does not hold a graph"):
         ops.load_from_shared_memory(shm_name)
     del owner
 
 
 @pytest.mark.parametrize(
-    ("outer", "inner", "value"),
+    ("outer", "inner", "value", "cause"),
     [
-        ("independent_tensors", "indptr", ids([INDPTR])),
-        ("independent_tensors", "type_per_edge", ids([0])),
-        ("independent_tensors", "node_type_offset", ids([0, 4])),
-        ("node_attributes", "time", ids([0])),
-        ("edge_attributes", "w", torch.ones(8)),
+        ("independent_tensors", "indptr", ids([INDPTR]), "indptr must be 1-D"),
+        ("independent_tensors", "type_per_edge", ids([0]), "type_per_edge has 1"),
+        ("independent_tensors", "node_type_offset", ids([0, 4]), "node_type_offset has 2"),
+        ("node_attributes", "time", ids([0]), "'time' has shape [1]"),
+        ("edge_attributes", "w", torch.ones(8), "'w' has shape [8]"),
     ],
 )
-def test_setstate_applies_the_constructors_checks(outer, inner, value):
+def test_setstate_applies_the_constructors_checks(outer, inner, value, cause):
     state = state_of(from_fields(all_fields()))
     state[outer][inner] = value
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         from_state(state)

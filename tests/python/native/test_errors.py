@@ -28,7 +28,15 @@ SPOILERS = {
     "sparse": lambda t: t.to_sparse(),
     "meta": lambda t: t.to("meta"),
 }
-every_spoiler = pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+# What the error says of each.
+CAUSES = {
+    "float": "not float32",
+    "complex": "not complex64",
+    "2d": "must be 1-D",
+    "sparse": "must be a dense tensor",
+    "meta": "must be an ordinary tensor",
+}
+every_spoiler = pytest.mark.parametrize("kind", SPOILERS)
 
 
 @pytest.fixture
@@ -75,15 +83,15 @@ def test_a_wide_node_id_does_not_wrap_on_a_narrow_graph():
 
 
 @every_spoiler
-def test_unusable_nodes(graph, spoil):
-    nodes = spoil(ids([0, 2]))
-    with fails(RuntimeError):
+def test_unusable_nodes(graph, kind):
+    nodes = SPOILERS[kind](ids([0, 2]))
+    with fails(RuntimeError, "nodes must", CAUSES[kind]):
         sample(graph, nodes, [2])
-    with fails(RuntimeError):
+    with fails(RuntimeError, "nodes must", CAUSES[kind]):
         temporal(graph, nodes, [1, 1], [2])
-    with fails(RuntimeError):
+    with fails(RuntimeError, "nodes must", CAUSES[kind]):
         graph.in_subgraph(nodes)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "nodes must", CAUSES[kind]):
         ops.index_select_csc(ids(INDPTR), ids(INDICES), nodes, None)
 
 
@@ -94,17 +102,17 @@ def test_nodes_are_not_a_mask(graph):
 
 @every_spoiler
 @pytest.mark.parametrize("field", ["csc_indptr", "indices", "type_per_edge"])
-def test_an_unusable_field(graph, field, spoil):
+def test_an_unusable_field(graph, field, kind):
     good = getattr(graph, field)()
-    getattr(graph, f"set_{field}")(spoil(good))
-    with fails(RuntimeError):
+    getattr(graph, f"set_{field}")(SPOILERS[kind](good))
+    with fails(RuntimeError, field.removeprefix("csc_"), CAUSES[kind]):
         sample(graph, [0, 3], [1, 1, 1, 1], labor=True)
     getattr(graph, f"set_{field}")(good)
 
 
 def test_an_empty_indptr(graph):
     graph.set_csc_indptr(ids([]))
-    with fails(RuntimeError):
+    with fails(RuntimeError, "indptr is empty"):
         sample(graph, None, [1])
     graph.set_csc_indptr(ids(INDPTR))
 
@@ -114,35 +122,41 @@ def test_an_empty_indptr(graph):
     ("name", "position"),
     [("isin", 0), ("isin", 1), *(("unique_and_compact", i) for i in range(3))],
 )
-def test_unusable_id_lists(name, position, spoil):
+def test_unusable_id_lists(name, position, kind):
     arguments = [ids([1, 2])] * (2 if name == "isin" else 3)
-    arguments[position] = spoil(arguments[position])
-    with fails(RuntimeError):
+    arguments[position] = SPOILERS[kind](arguments[position])
+    with fails(RuntimeError, "same device" if kind == "meta" else CAUSES[kind]):
         getattr(ops, name)(*arguments)
 
 
-@pytest.mark.parametrize(("a", "b"), [(torch.int32, torch.int64), (torch.float32, torch.float32)])
-def test_id_lists_need_one_integer_dtype(a, b):
+@pytest.mark.parametrize(
+    ("a", "b", "cause"),
+    [
+        (torch.int32, torch.int64, "int32 like the other ids"),
+        (torch.float32, torch.float32, "integer dtype"),
+    ],
+)
+def test_id_lists_need_one_integer_dtype(a, b, cause):
     x, y = ids([1, 2], a), ids([1, 2], b)
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         ops.isin(x, y)
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         ops.unique_and_compact(x, y, y)
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         ops.unique_and_compact(x, x, y)
 
 
 @every_spoiler
-def test_an_unusable_indptr_argument(spoil):
-    with fails(RuntimeError):
-        ops.expand_indptr(spoil(ids(INDPTR)), torch.int64, None, None)
-    with fails(RuntimeError):
-        ops.index_select_csc(spoil(ids(INDPTR)), ids(INDICES), ids([0]), None)
+def test_an_unusable_indptr_argument(kind):
+    with fails(RuntimeError, "indptr", "meta Tensors" if kind == "meta" else CAUSES[kind]):
+        ops.expand_indptr(SPOILERS[kind](ids(INDPTR)), torch.int64, None, None)
+    with fails(RuntimeError, "indptr", CAUSES[kind]):
+        ops.index_select_csc(SPOILERS[kind](ids(INDPTR)), ids(INDICES), ids([0]), None)
 
 
 @pytest.mark.parametrize("kind", ["2d", "sparse", "meta"])
 def test_unusable_edge_data(kind):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "indices", CAUSES[kind]):
         ops.index_select_csc(ids(INDPTR), SPOILERS[kind](ids(INDICES)), ids([0]), None)
 
 
@@ -168,21 +182,28 @@ def test_unusable_weights(kind):
     spoil = SPOILERS.get(kind, torch.Tensor.long)
     graph = fused()
     graph.set_edge_attributes({"odd": spoil(torch.ones(7))})
-    with fails(RuntimeError, "odd", "probs_name", "weight"):
+    with fails(RuntimeError, "for weighting: odd must be"):
         sample(graph, [0], [1], weight="odd")
     assert columns(sample(graph, [3], [2])) == [[5, 6]]
 
 
 @pytest.mark.parametrize(
-    "times", [ids([1]), ids([1, 1, 1]), ids([[1], [1]]), torch.ones(2), ids([1, 1]).to("meta")]
+    ("times", "cause"),
+    [
+        (ids([1]), "has 1 elements"),
+        (ids([1, 1, 1]), "has 3 elements"),
+        (ids([[1], [1]]), "1-D"),
+        (torch.ones(2), "int64"),
+        (ids([1, 1]).to("meta"), "ordinary tensor"),
+    ],
 )
-def test_unusable_seed_times(graph, times):
-    with fails(RuntimeError):
+def test_unusable_seed_times(graph, times, cause):
+    with fails(RuntimeError, "nodes_timestamp", cause):
         temporal(graph, [0, 3], times, [1], edge_time="time")
 
 
 def test_timestamps_must_be_one_number_each(graph):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "feature must be 1-D"):
         temporal(graph, [0], [1], [1], node_time="feature")
 
 
@@ -200,9 +221,9 @@ def test_an_edge_type_without_a_fanout(types):
 @pytest.mark.parametrize("nodes", [[0], [0, 3, 0, 3]], ids=str)
 def test_a_fanout_too_large_to_allocate(graph, nodes, fanouts, weight, labor):
     options = {"replace": True, "labor": labor, "weight": weight}
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         sample(graph, nodes, fanouts, **options)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         temporal(graph, nodes, [9] * len(nodes), fanouts, edge_time="time", **options)
 
 
@@ -215,7 +236,7 @@ def test_an_unknown_shared_memory_name(shm_name):
 def test_a_failed_copy_to_shared_memory_leaves_no_name(kind, shm_name):
     graph = fused()
     graph.set_edge_attributes({"odd": SPOILERS[kind](torch.ones(7))})
-    with fails(RuntimeError):
+    with fails(RuntimeError, "odd", CAUSES[kind]):
         graph.copy_to_shared_memory(shm_name)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "no such name"):
         ops.load_from_shared_memory(shm_name)

@@ -76,27 +76,27 @@ def test_attributes_of_any_dtype_and_rank(dtype):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "cause"),
     [
-        {"csc_indptr": ids(INDPTR)[:, None]},
-        {"csc_indptr": ids(0)},
-        {"indices": ids(INDICES)[:, None]},
-        {"indices": ids(INDICES).to("meta")},
-        {"node_type_offset": ids([[0], [2], [4]])},
-        {"node_type_offset": ids([0, 4])},
-        {"node_type_to_id": None},
-        {"type_per_edge": ids([[0]] * 7)},
-        {"type_per_edge": ids([0] * 6)},
-        {"edge_type_to_id": None},
-        {"node_attributes": {"a": torch.ones(7)}},
-        {"node_attributes": {"a": torch.tensor(1.0)}},
-        {"edge_attributes": {"a": torch.ones(7), "b": torch.ones(4, 7)}},
-        {"edge_attributes": {"a": torch.tensor(1.0)}},
+        ({"csc_indptr": ids(INDPTR)[:, None]}, "indptr must be 1-D"),
+        ({"csc_indptr": ids(0)}, "indptr must be 1-D"),
+        ({"indices": ids(INDICES)[:, None]}, "indices must be 1-D"),
+        ({"indices": ids(INDICES).to("meta")}, "same device"),
+        ({"node_type_offset": ids([[0], [2], [4]])}, "node_type_offset must be 1-D"),
+        ({"node_type_offset": ids([0, 4])}, "node_type_offset has 2"),
+        ({"node_type_to_id": None}, "needs node_type_to_id"),
+        ({"type_per_edge": ids([[0]] * 7)}, "type_per_edge must be 1-D"),
+        ({"type_per_edge": ids([0] * 6)}, "type_per_edge has 6"),
+        ({"edge_type_to_id": None}, "needs edge_type_to_id"),
+        ({"node_attributes": {"a": torch.ones(7)}}, "'a' has shape [7]"),
+        ({"node_attributes": {"a": torch.tensor(1.0)}}, "'a' has shape []"),
+        ({"edge_attributes": {"a": torch.ones(7), "b": torch.ones(4, 7)}}, "'b' has shape [4, 7]"),
+        ({"edge_attributes": {"a": torch.tensor(1.0)}}, "'a' has shape []"),
     ],
-    ids=lambda change: next(iter(change)),
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else None,
 )
-def test_constructor_checks(change):
-    with fails(RuntimeError):
+def test_constructor_checks(change, cause):
+    with fails(RuntimeError, cause):
         from_fields(all_fields() | change)
 
 
@@ -113,7 +113,7 @@ def test_constructor_checks(change):
         {"node_type_to_id": {"a": 5, "b": 5}},
         {"edge_attributes": {"w": -torch.ones(7)}},
     ],
-    ids=lambda change: next(iter(change)),
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else None,
 )
 def test_the_constructor_checks_nothing_more(change):
     fields = all_fields() | change

@@ -56,7 +56,7 @@ def test_destinations_are_independent():
 
 @pytest.mark.parametrize("ratio", [2**40, 2**62])
 def test_a_ratio_too_large_to_allocate(ratio):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         negatives(ids([0, 1, 2, 3]), ratio, 4)
 
 

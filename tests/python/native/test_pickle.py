@@ -119,19 +119,19 @@ def test_a_missing_key_is_an_error(key):
 
 
 @pytest.mark.parametrize(
-    ("outer", "inner", "value"),
+    ("outer", "inner", "value", "cause"),
     [
-        ("independent_tensors", "version_number", ids([])),
-        ("independent_tensors", "version_number", ids([6199, 1])),
-        ("independent_tensors", "version_number", ids([6199]).to("meta")),
-        ("node_type_to_id", "user", ids([])),
-        ("edge_type_to_id", "user:z:user", ids([0, 1])),
+        ("independent_tensors", "version_number", ids([]), "version_number has 0 values"),
+        ("independent_tensors", "version_number", ids([6199, 1]), "version_number has 2 values"),
+        ("independent_tensors", "version_number", ids([6199]).to("meta"), "meta tensor"),
+        ("node_type_to_id", "user", ids([]), "user has 0 values"),
+        ("edge_type_to_id", "user:z:user", ids([0, 1]), "user:z:user has 2 values"),
     ],
 )
-def test_a_malformed_number_is_an_error(outer, inner, value):
+def test_a_malformed_number_is_an_error(outer, inner, value, cause):
     state = full_state()
     state[outer][inner] = value
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         from_state(state)
 
 

@@ -134,6 +134,7 @@ def test_other_tensors_are_left_to_torch_even_after_a_failure():
     graph, other = small(), torch.zeros(3)
     graph_and_more = gb.NodeLoader(graph, [0], [0])
     graph_and_more.note = lambda: None
+    # Which of the two pickle raises depends on the version of Python.
     with fails((AttributeError, pickle.PicklingError), "lambda"):
         sent(graph_and_more)
     sent((graph, other))

@@ -253,24 +253,24 @@ def test_a_spawned_process_shares_named_and_pickled_graphs(shm_name):
 
 @needs_dev_shm
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "cause"),
     [
-        lambda data: b"",
-        lambda data: data[:7],
-        lambda data: data[:64],
-        lambda data: data[: len(data) // 2],
-        lambda data: data[:-5000],
-        lambda data: bytes(len(data)),
-        lambda data: b"\xff" * len(data),
-        lambda data: data[:16] + b"\xff" * (len(data) - 16),
-        lambda data: random.Random(0).randbytes(len(data)),
+        (lambda data: b"", "too short"),
+        (lambda data: data[:7], "too short"),
+        (lambda data: data[:64], "checksum"),
+        (lambda data: data[: len(data) // 2], "a tensor of"),
+        (lambda data: data[:-5000], "a tensor of"),
+        (lambda data: bytes(len(data)), "does not hold a graph"),
+        (lambda data: b"\xff" * len(data), "does not hold a graph"),
+        (lambda data: data[:16] + b"\xff" * (len(data) - 16), "checksum"),
+        (lambda data: random.Random(0).randbytes(len(data)), "does not hold a graph"),
     ],
     ids=["empty", "7-bytes", "64-bytes", "half", "no-end", "zeros", "ones", "header-only", "noise"],
 )
-def test_damaged_contents_are_an_error(plant, damage):
+def test_damaged_contents_are_an_error(plant, damage, cause):
     graph = fused(**random_csc(300))
     original, load = plant(graph)
-    with fails(RuntimeError):
+    with fails(RuntimeError, cause):
         load(damage(original))
     assert_same(fields_of(load(original)), fields_of(graph))
 

@@ -9,8 +9,6 @@ import torch
 from helpers import assert_same, fails, ids, strided
 from processes import per_thread_count
 from sparse_helpers import (
-    MIXED_WIDTHS,
-    OUT_OF_BOUNDS,
     VALUES,
     assert_matches,
     bits_of,
@@ -96,9 +94,9 @@ def test_bad_new_arrays():
                 call(*arguments, bits)
     for length in (-1, 2**50, 2**62):
         for call, *arguments in ((array.new,), (array.arange, 0), (array.full, 0)):
-            with fails(RuntimeError):
+            with fails(RuntimeError, length if length < 0 else "too large"):
                 call(*arguments, length)
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         array.arange(-(2**63), 2**63 - 1)
 
 
@@ -151,7 +149,7 @@ def test_arithmetic_is_exact_or_an_error(name, dtype):
             if exact is not None and limits.min <= exact <= limits.max:
                 assert_matches(call(*sides), [exact], dtype)
             else:
-                with fails(RuntimeError):
+                with fails(RuntimeError, "divides by zero" if exact is None else "overflows"):
                     call(*sides)
 
 
@@ -178,13 +176,24 @@ def test_lt_and_hstack(dtype):
 @pytest.mark.parametrize("name", [*ARITHMETIC, "hstack"])
 def test_arrays_that_do_not_match(name):
     call = getattr(gb.array, name)
-    for a, b in (([1, 2], [1]), ([1], [1, 2]), ([], [1]), ([[1, 2]], [[1, 2]])):
-        with fails(RuntimeError):
+    for a, b, cause in (
+        ([1, 2], [1], "b has 1"),
+        ([1], [1, 2], "b has 2"),
+        ([], [1], "b has 1"),
+        ([[1, 2]], [[1, 2]], "a must be 1-D"),
+    ):
+        with fails(RuntimeError, cause):
             call(a, b)
-    with fails(MIXED_WIDTHS, "int32", "Int"):
+    with fails(RuntimeError, "b must be int32"):
         call(ids([1], torch.int32), ids([1]))
-    for a, b in (([1], [1.5]), ([1], 1.5), (torch.ones(1), [1]), ("1", [1]), ([1], None)):
-        with fails(TypeError):
+    for a, b, cause in (
+        ([1], [1.5], "b must hold integers"),
+        ([1], 1.5, "b must"),
+        (torch.ones(1), [1], "a must hold integers"),
+        ("1", [1], "a must be a tensor"),
+        ([1], None, "b must be a tensor"),
+    ):
+        with fails(TypeError, cause):
             call(a, b)
 
 
@@ -240,16 +249,16 @@ def test_relabel_takes_the_rows_or_columns_of_an_edge_index():
 
 def test_relabel_refuses_before_it_writes():
     base = ids([9, 4, 9, 2])
-    for arrays, error in (
-        ([base[:3], base[2:]], RuntimeError),
-        ([base, base[:2]], RuntimeError),
-        ([base, base[::2]], RuntimeError),
-        ([base, ids([[1]])], RuntimeError),
-        ([base, ids([1], torch.int32)], MIXED_WIDTHS),
-        ([base, torch.ones(1)], (TypeError, RuntimeError)),
-        ([base, [1, 2]], TypeError),
+    for arrays, error, cause in (
+        ([base[:3], base[2:]], RuntimeError, "overlap"),
+        ([base, base[:2]], RuntimeError, "overlap"),
+        ([base, base[::2]], RuntimeError, "overlap"),
+        ([base, ids([[1]])], RuntimeError, "must be 1-D"),
+        ([base, ids([1], torch.int32)], RuntimeError, "as wide as"),
+        ([base, torch.ones(1)], RuntimeError, "not float32"),
+        ([base, [1, 2]], TypeError, "must be tensors"),
     ):
-        with fails(error):
+        with fails(error, cause):
             gb.array.relabel_(arrays)
         assert_matches(base, [9, 4, 9, 2])
 
@@ -295,28 +304,28 @@ def test_concat_slices(shape, kind, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "error"),
+    ("name", "arguments", "error", "cause"),
     [
-        ("index_select", ([], [0]), IndexError),
-        ("index_select", ([5, 6], [[0]]), RuntimeError),
-        ("index_select", ([5, 6], [0.5]), TypeError),
-        ("index_select", ([5, 6], 0.5), TypeError),
-        ("scatter", ([5, 6], [0, 1, 2]), RuntimeError),
-        ("scatter", ([5, 6], [0, 2**32 + 1]), OUT_OF_BOUNDS),
-        ("repeat", ([5, 6], [2]), RuntimeError),
-        ("repeat", ([5], [1, 1]), RuntimeError),
-        ("repeat", ([5], [2**50]), RuntimeError),
-        ("repeat", ([5] * 4, [2**62] * 4), RuntimeError),
-        ("pack", ([5, 6], 0), RuntimeError),
-        ("pack", ([[[5]]], 0), RuntimeError),
-        ("pack", ([[5]], "0"), TypeError),
-        ("concat_slices", ([[[5]]], [1]), RuntimeError),
-        ("full", (0.5, 1), TypeError),
-        ("new", (1.5,), TypeError),
-        ("lt", ([1], 0.5), TypeError),
+        ("index_select", ([], [0]), IndexError, "index[0] = 0"),
+        ("index_select", ([5, 6], [[0, 1]]), RuntimeError, "index must be 1-D"),
+        ("index_select", ([5, 6], [0.5]), TypeError, "index must hold integers"),
+        ("index_select", ([5, 6], 0.5), TypeError, "index must be an integer"),
+        ("scatter", ([5, 6], [0, 1, 2]), RuntimeError, "indices has 3"),
+        ("scatter", ([5, 6], [0, 2**32 + 1]), IndexError, "indices[1] = 4294967297"),
+        ("repeat", ([5, 6], [2]), RuntimeError, "repeats has 1"),
+        ("repeat", ([5], [1, 1]), RuntimeError, "repeats has 2"),
+        ("repeat", ([5], [2**50]), RuntimeError, "too large"),
+        ("repeat", ([5] * 4, [2**62] * 4), RuntimeError, "too large"),
+        ("pack", ([5, 6], 0), RuntimeError, "must be 2-D"),
+        ("pack", ([[[5]]], 0), RuntimeError, "must be 2-D"),
+        ("pack", ([[5]], "0"), TypeError, "pad must be a number"),
+        ("concat_slices", ([[[5]]], [1]), RuntimeError, "must be 2-D"),
+        ("full", (0.5, 1), TypeError, "value must be an integer"),
+        ("new", (1.5,), TypeError, "length must be an integer"),
+        ("lt", ([1], 0.5), TypeError, "scalar must be an integer"),
     ],
     ids=str,
 )
-def test_bad_arguments(name, arguments, error):
-    with fails(error):
+def test_bad_arguments(name, arguments, error, cause):
+    with fails(error, cause):
         getattr(gb.array, name)(*arguments)

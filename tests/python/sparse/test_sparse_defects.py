@@ -11,8 +11,6 @@ from processes import per_thread_count
 from sparse_helpers import (
     EXAMPLES,
     FORMATS,
-    MIXED_WIDTHS,
-    OUT_OF_BOUNDS,
     assert_matches,
     both_formats,
     both_widths,
@@ -40,15 +38,15 @@ def flow_slice(fmt, bounds, remap, indices=(0, 2, 1, 4, 3, 4), edge_ids=None):
 @both_widths
 def test_arithmetic_checks_lengths_zero_and_overflow(dtype):
     limits = torch.iinfo(dtype)
-    for call, a, b in (
-        (gb.array.add, [1, 2, 3], [1, 2]),
-        (gb.array.div, [1, 2], [1, 0]),
-        (gb.array.div, [limits.min], [-1]),
-        (gb.array.add, [0, limits.max], [0, 1]),
-        (gb.array.sub, [limits.min], [1]),
-        (gb.array.mul, [limits.max], [2]),
+    for call, a, b, cause in (
+        (gb.array.add, [1, 2, 3], [1, 2], "b has 2 elements"),
+        (gb.array.div, [1, 2], [1, 0], "divides by zero"),
+        (gb.array.div, [limits.min], [-1], "overflows"),
+        (gb.array.add, [0, limits.max], [0, 1], "overflows"),
+        (gb.array.sub, [limits.min], [1], "overflows"),
+        (gb.array.mul, [limits.max], [2], "overflows"),
     ):
-        with fails(RuntimeError):
+        with fails(RuntimeError, cause):
             call(ids(a, dtype), ids(b, dtype))
 
 
@@ -68,7 +66,7 @@ def test_scalars_are_signed_and_never_cut():
         (gb.array.arange, -(2**31) - 1, -(2**31) + 1, 32),
         (gb.array.full, 2**31, 1, 32),
     ):
-        with fails(RuntimeError):
+        with fails(RuntimeError, "does not fit in int32"):
             call(*arguments)
 
 
@@ -82,13 +80,13 @@ def test_hstack_and_relabel_keep_the_width_and_relabel_once():
 
 def test_index_select_scatter_and_repeat_validate():
     for index in (-1, 3, [0, -1], [3]):
-        with fails(IndexError):
+        with fails(IndexError, "out of range"):
             gb.array.index_select([5, 6, 7], index)
     for indices, error in (
         ([0, 1, 1], RuntimeError),
         ([0, 1], RuntimeError),
-        ([0, 1, 3], OUT_OF_BOUNDS),
-        ([0, 1, -1], OUT_OF_BOUNDS),
+        ([0, 1, 3], IndexError),
+        ([0, 1, -1], IndexError),
     ):
         with fails(error, "indices"):
             gb.array.scatter([5, 6, 7], indices)
@@ -116,14 +114,13 @@ def test_pack_and_concat_slices_take_no_rows_and_check_lengths():
 @both_widths
 def test_is_nonzero_checks_lengths_and_widths(fmt, dtype):
     matrix, other = build(EXAMPLES[fmt], dtype), ids([2, 0], other_width(dtype))
-    with fails(RuntimeError):
+    with fails(RuntimeError, "rows has 3 elements and cols 2"):
         matrix.is_nonzero([0, 1, 2], [0, 1])
-    with fails(MIXED_WIDTHS):
+    with fails(RuntimeError, "like the other ids"):
         matrix.is_nonzero(other, other)
 
 
 def test_both_formats_have_one_bounds_rule():
-    backwards = set()
     for fmt in FORMATS:
         matrix = build(EXAMPLES[fmt])
         for call, *arguments in (
@@ -134,13 +131,11 @@ def test_both_formats_have_one_bounds_rule():
             (matrix.slice_matrix, [3], [0]),
             (matrix.slice_matrix, [0], [4]),
         ):
-            with fails(IndexError):
+            with fails(IndexError, "out of range"):
                 call(*arguments)
         assert matrix.slice_rows(0, 0).shape == matrix.slice_rows(3, 3).shape == (0, 4)
-        with pytest.raises(OUT_OF_BOUNDS) as caught:
+        with fails(IndexError, "rows 2 to 1"):
             matrix.slice_rows(2, 1)
-        backwards.add(caught.type)
-    assert len(backwards) == 1
 
 
 @both_widths
@@ -269,11 +264,11 @@ def test_a_block_without_edges_can_be_remapped():
 def test_layer_bounds_and_sources_are_checked(fmt):
     for bounds in ((-1, 5, 8), (6, 5, 8), (2, 5, 4), (2, 5, 9), (0, -1, 8), (2, 9, 9)):
         for remap in (False, True):
-            with fails(OUT_OF_BOUNDS, "layer"):
+            with fails(IndexError, "layer"):
                 flow_slice(fmt, bounds, remap)
     for source in (2, 5):
         indices = [0, 2, 1, 4, 3, source]
-        with fails(OUT_OF_BOUNDS, source):
+        with fails(RuntimeError, f"source {source} is not in the layer"):
             flow_slice(fmt, (2, 5, 8), True, indices)
         assert flow_slice(fmt, (2, 5, 8), False, indices)[-2][-1] == source
 

@@ -4,11 +4,9 @@ import math
 
 import pytest
 import torch
-from helpers import fails, ids
+from helpers import assert_same, fails, ids
 from sparse_helpers import (
     EXAMPLES,
-    MIXED_WIDTHS,
-    OUT_OF_BOUNDS,
     both_formats,
     both_widths,
     build,
@@ -17,6 +15,8 @@ from sparse_helpers import (
     one_row,
     other_width,
 )
+
+import graphbolt as gb
 
 WEIGHT = [1.0] * 5
 LOOKUPS = ["is_nonzero", "get_data", "get_data_and_indices"]
@@ -77,7 +77,7 @@ def test_one_index_out_of_range(fmt, dtype):
 @both_formats
 @every_call
 def test_a_list_is_not_cut_to_the_width_of_the_matrix(name, fmt):
-    with fails(OUT_OF_BOUNDS, 2**32):
+    with fails(IndexError, 2**32):
         CALLS[name](build(EXAMPLES[fmt], torch.int32), [0, 2**32])
 
 
@@ -87,19 +87,40 @@ def test_a_list_is_not_cut_to_the_width_of_the_matrix(name, fmt):
 def test_a_query_of_the_other_width(name, fmt, dtype):
     matrix, query = build(EXAMPLES[fmt], dtype), ids([0, 1], other_width(dtype))
     for form in (query, query.numpy()):
-        with fails(MIXED_WIDTHS, "int32", "Int"):
+        with fails(RuntimeError, "like the other ids"):
             CALLS[name](matrix, form)
+
+
+def tensors_of(result):
+    if isinstance(result, gb.sparse.CSR):
+        return result.indptr, result.indices, result.data
+    return (result.row, result.col, result.data) if isinstance(result, gb.sparse.COO) else result
 
 
 @both_formats
 @every_call
 def test_a_query_that_is_no_list_of_integers(name, fmt):
     matrix = build(EXAMPLES[fmt])
-    for query in ("01", None, [0.5, 1.0], torch.zeros(2)):
-        with fails(TypeError):
+    for query, cause in (
+        ("01", "must be a tensor"),
+        (None, "must be a tensor"),
+        ([0.5, 1.0], "must hold integers"),
+        (torch.zeros(2), "must hold integers"),
+    ):
+        with fails(TypeError, cause):
             CALLS[name](matrix, query)
-    with fails(RuntimeError):
-        CALLS[name](matrix, ids([[0], [1]]))
+    with fails(RuntimeError, "must be 1-D"):
+        CALLS[name](matrix, ids([[0, 1], [1, 0]]))
+
+
+@both_formats
+@every_call
+def test_a_column_of_ids_is_a_list(name, fmt):
+    matrix, results = build(EXAMPLES[fmt]), []
+    for query in (ids([[0], [1]]), ids([0, 1])):
+        torch.ops.graphbolt.set_seed(0)
+        results.append(CALLS[name](matrix, query))
+    assert_same(*map(tensors_of, results))
 
 
 @both_formats
@@ -115,7 +136,7 @@ def test_lengths_that_do_not_broadcast(lengths, method, fmt):
 )
 @every_call
 def test_an_empty_matrix_has_no_index_zero(name, fields):
-    with fails(IndexError):
+    with fails(IndexError, "out of range: there are no"):
         CALLS[name](build(fields), [0, 0])
 
 
@@ -123,27 +144,27 @@ def test_an_empty_matrix_has_no_index_zero(name, fields):
 def test_a_range_of_rows_out_of_bounds(fmt):
     matrix = build(EXAMPLES[fmt])
     for bounds in ((-1, 2), (0, 4), (4, 4), (-1, -1), (0, 2**32 + 1)):
-        with fails(IndexError):
+        with fails(IndexError, "rows {} to {} are out of range".format(*bounds)):
             matrix.slice_rows(*bounds)
     for bounds in ((2, 1), (0, -1)):
-        with fails(OUT_OF_BOUNDS):
+        with fails(IndexError, "rows {} to {} are out of range".format(*bounds)):
             matrix.slice_rows(*bounds)
 
 
 @both_formats
 def test_numbers_of_the_wrong_type(fmt):
     matrix = build(EXAMPLES[fmt])
-    for call in (
-        lambda: matrix.slice_rows(0, 1.5),
-        lambda: matrix.row_nnz(1.5),
-        lambda: matrix.is_nonzero(0, 1.5),
-        lambda: matrix.sample_rows([0], 1.5),
-        lambda: matrix.sample_rows([0], 1, seed="1"),
-        lambda: matrix.sample_rows([0], 1, prob="weight"),
-        lambda: matrix.topk([0], None, WEIGHT),
-        lambda: matrix.topk([0], 1, None),
+    for call, name in (
+        (lambda: matrix.slice_rows(0, 1.5), "end"),
+        (lambda: matrix.row_nnz(1.5), "rows"),
+        (lambda: matrix.is_nonzero(0, 1.5), "cols"),
+        (lambda: matrix.sample_rows([0], 1.5), "num_samples"),
+        (lambda: matrix.sample_rows([0], 1, seed="1"), "seed"),
+        (lambda: matrix.sample_rows([0], 1, prob="weight"), "prob"),
+        (lambda: matrix.topk([0], None, WEIGHT), "k"),
+        (lambda: matrix.topk([0], 1, None), "weight"),
     ):
-        with fails(TypeError):
+        with fails(TypeError, f"{name} must be"):
             call()
 
 
@@ -161,10 +182,10 @@ def test_a_count_below_minus_one(fmt):
 @pytest.mark.parametrize("count", [-1, 1, 9])
 def test_weights_that_miss_an_id(count, fmt):
     matrix = build(EXAMPLES[fmt])
-    with fails(OUT_OF_BOUNDS, "prob"):
+    with fails(IndexError, "prob"):
         matrix.sample_rows([2], count, prob=WEIGHT[:4])
     for weight in (WEIGHT[:4], torch.empty(0)):
-        with fails(OUT_OF_BOUNDS, "weight"):
+        with fails(IndexError, "weight"):
             matrix.topk([2], count, weight)
 
 
@@ -185,14 +206,14 @@ def test_topk_refuses_nan(k, size, kind, fmt):
     for at, nan in ((0, math.nan), (size - 1, -math.nan)):
         weight = torch.arange(size, dtype=kind)
         weight[at] = nan
-        with fails(RuntimeError, "NaN", "nan"):
+        with fails(RuntimeError, "is NaN"):
             one_row(fmt, size).topk([0], k, weight)
 
 
 @both_formats
 @pytest.mark.parametrize("count", [2**50, 2**62, 2**63 - 1])
 def test_a_sample_too_large_to_allocate(count, fmt):
-    with fails(RuntimeError):
+    with fails(RuntimeError, "too large"):
         build(EXAMPLES[fmt]).sample_rows([0, 2, 0, 2], count, replace=True)
 
 
@@ -200,5 +221,5 @@ def test_a_sample_too_large_to_allocate(count, fmt):
 def test_an_indptr_too_large_to_allocate(size):
     tall, wide = build(coo([5], [0], None, (size, 1))), build(csr([0, 1], [5], None, (1, size)))
     for call in (tall.to_csr, wide.transpose):
-        with fails(RuntimeError):
+        with fails(RuntimeError, "too large"):
             call()

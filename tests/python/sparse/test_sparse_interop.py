@@ -7,7 +7,6 @@ import torch
 from helpers import fails, ids
 from sparse_helpers import (
     EXAMPLES,
-    OUT_OF_BOUNDS,
     assert_matches,
     both_formats,
     both_widths,
@@ -109,7 +108,7 @@ def test_values_keep_their_type(kind, fmt):
 @both_formats
 @pytest.mark.parametrize("method", ["to_scipy", "to_torch"])
 def test_values_that_miss_an_id(method, fmt):
-    with fails(OUT_OF_BOUNDS):
+    with fails(IndexError, "values has 4 elements"):
         getattr(build(EXAMPLES[fmt]), method)(torch.ones(4))
 
 
@@ -177,10 +176,14 @@ def test_sources_that_are_no_sparse_matrix(fmt):
     cls = matrix_class(fmt)
     for source in (np.eye(2), [[1, 0]], None):
         for convert in (cls.from_scipy, cls.from_torch):
-            with fails(TypeError):
+            with fails(TypeError, "expected a", "sparse", type(source).__name__):
                 convert(source)
-    for source in (torch.eye(2), torch.ones(2).to_sparse(), torch.ones(2, 2, 2).to_sparse()):
-        with fails((TypeError, ValueError, RuntimeError)):
+    for source, error, cause in (
+        (torch.eye(2), TypeError, "not torch.strided"),
+        (torch.ones(2).to_sparse(), ValueError, "two sparse dimensions"),
+        (torch.ones(2, 2, 2).to_sparse(), ValueError, "two sparse dimensions"),
+    ):
+        with fails(error, cause):
             cls.from_torch(source)
 
 

@@ -9,7 +9,6 @@ import torch
 from helpers import fails, ids
 from sparse_helpers import (
     EXAMPLES,
-    MIXED_WIDTHS,
     assert_matches,
     both_formats,
     both_widths,
@@ -30,44 +29,44 @@ GOOD = {
 }
 ARRAYS = {"csr": ["indptr", "indices", "data"], "coo": ["row", "col", "data"]}
 
-# The field to replace, its broken value and words of which the message has one.
+# The field to replace, its broken value and a word of the message.
 BROKEN = [
-    ("csr", "indptr", [], ["indptr"]),
-    ("csr", "indptr", [0, 2, 3], ["indptr"]),
-    ("csr", "indptr", [0, 2, 2, 3, 3], ["indptr"]),
-    ("csr", "indptr", [1, 2, 2, 3], ["indptr"]),
-    ("csr", "indptr", [-1, 2, 2, 3], ["indptr"]),
-    ("csr", "indptr", [0, 2, 1, 3], ["indptr"]),
-    ("csr", "indptr", [0, 9, 2, 3], ["indptr"]),
-    ("csr", "indptr", [0, 2, 2, 2], ["indptr"]),
-    ("csr", "indptr", [0, 2, 2, 4], ["indptr"]),
-    ("csr", "indptr", [[0, 2, 2, 3]], ["indptr"]),
-    ("csr", "indices", [3, 1, 4], ["indices"]),
-    ("csr", "indices", [-1, 1, 0], ["indices"]),
-    ("csr", "indices", [[3], [1], [0]], ["indices"]),
-    ("csr", "sorted", True, ["sorted"]),
-    ("coo", "row", [2, 0, 3], ["row"]),
-    ("coo", "row", [-1, 0, 2], ["row"]),
-    ("coo", "row", [2, 0], ["row"]),
-    ("coo", "row", [[2, 0, 2]], ["row"]),
-    ("coo", "col", [3, 1, 4], ["col"]),
-    ("coo", "col", [3, -1, 0], ["col"]),
-    ("coo", "col", [3, 1, 0, 0], ["col"]),
-    ("coo", "row_sorted", True, ["row_sorted"]),
+    ("csr", "indptr", [], "indptr"),
+    ("csr", "indptr", [0, 2, 3], "indptr"),
+    ("csr", "indptr", [0, 2, 2, 3, 3], "indptr"),
+    ("csr", "indptr", [1, 2, 2, 3], "indptr"),
+    ("csr", "indptr", [-1, 2, 2, 3], "indptr"),
+    ("csr", "indptr", [0, 2, 1, 3], "indptr"),
+    ("csr", "indptr", [0, 9, 2, 3], "indptr"),
+    ("csr", "indptr", [0, 2, 2, 2], "indptr"),
+    ("csr", "indptr", [0, 2, 2, 4], "indptr"),
+    ("csr", "indptr", [[0, 2, 2, 3]], "indptr"),
+    ("csr", "indices", [3, 1, 4], "indices"),
+    ("csr", "indices", [-1, 1, 0], "indices"),
+    ("csr", "indices", [[3, 1, 0]], "indices"),
+    ("csr", "sorted", True, "sorted"),
+    ("coo", "row", [2, 0, 3], "row"),
+    ("coo", "row", [-1, 0, 2], "row"),
+    ("coo", "row", [2, 0], "row"),
+    ("coo", "row", [[2, 0, 2]], "row"),
+    ("coo", "col", [3, 1, 4], "col"),
+    ("coo", "col", [3, -1, 0], "col"),
+    ("coo", "col", [3, 1, 0, 0], "col"),
+    ("coo", "row_sorted", True, "row_sorted"),
     # The two entries of row 2 are out of order, and are not adjacent.
-    ("coo", "col_sorted", True, ["col_sorted"]),
+    ("coo", "col_sorted", True, "col_sorted"),
     *(
         (fmt, *case)
         for fmt in GOOD
         for case in [
-            ("data", [2, 0], ["data"]),
-            ("data", [], ["data"]),
-            ("data", [2, 0, 1, 3], ["data"]),
-            ("data", [2, -1, 1], ["data"]),
-            ("shape", (-1, 4), ["-1"]),
-            ("shape", (3, -1), ["-1"]),
-            ("shape", (3, 0), []),
-            ("shape", (0, 4), []),
+            ("data", [2, 0], "data"),
+            ("data", [], "data"),
+            ("data", [2, 0, 1, 3], "data"),
+            ("data", [2, -1, 1], "data"),
+            ("shape", (-1, 4), "-1"),
+            ("shape", (3, -1), "-1"),
+            ("shape", (3, 0), "no columns"),
+            ("shape", (0, 4), "no rows" if fmt == "coo" else "1 offsets"),
         ]
     ),
 ]
@@ -112,9 +111,9 @@ def test_a_list_that_does_not_fit_the_width_is_not_cut():
 
 
 @both_widths
-@pytest.mark.parametrize(("fmt", "name", "value", "words"), BROKEN, ids=str)
-def test_a_broken_matrix_is_refused(fmt, name, value, words, dtype):
-    with fails(RuntimeError, *words):
+@pytest.mark.parametrize(("fmt", "name", "value", "word"), BROKEN, ids=str)
+def test_a_broken_matrix_is_refused(fmt, name, value, word, dtype):
+    with fails(RuntimeError, word):
         build(GOOD[fmt] | {name: value}, dtype)
 
 
@@ -132,16 +131,16 @@ def test_one_fault_in_a_large_matrix_is_found(at):
     size = 200_000
     zeros, ramp, dip, beyond = np.zeros(size, np.int64), *(np.arange(1, size + 1) for _ in range(3))
     dip[at], beyond[at] = 0, size + 1
-    for fields in (
-        csr([0, size], dip, None, (1, size + 1), sorted=True),
-        csr([0, size], beyond, None, (1, size + 1)),
-        csr(np.concatenate([[0], dip, [size]]), zeros, None, (size + 1, 1)),
-        coo(dip, zeros, None, (size + 1, 1), row_sorted=True),
-        coo(zeros, dip, None, (1, size + 1), col_sorted=True),
-        coo(beyond, zeros, None, (size + 1, 1)),
-        coo(ramp, zeros, dip - 1, (size + 1, 1)),
+    for fields, cause in (
+        (csr([0, size], dip, None, (1, size + 1), sorted=True), "sorted is set"),
+        (csr([0, size], beyond, None, (1, size + 1)), f"indices[{at}] = {size + 1}"),
+        (csr(np.concatenate([[0], dip, [size]]), zeros, None, (size + 1, 1)), "never decrease"),
+        (coo(dip, zeros, None, (size + 1, 1), row_sorted=True), "row_sorted is set"),
+        (coo(zeros, dip, None, (1, size + 1), col_sorted=True), "col_sorted is set"),
+        (coo(beyond, zeros, None, (size + 1, 1)), f"row[{at}] = {size + 1}"),
+        (coo(ramp, zeros, dip - 1, (size + 1, 1)), "data holds the id -1"),
     ):
-        with fails(RuntimeError):
+        with fails(RuntimeError, cause):
             build(fields)
 
 
@@ -151,7 +150,7 @@ def test_one_fault_in_a_large_matrix_is_found(at):
 def test_the_arrays_have_one_width(at, fmt, dtype):
     arrays = [ids(GOOD[fmt][name], dtype) for name in ARRAYS[fmt]]
     arrays[at] = arrays[at].to(other_width(dtype))
-    with fails(MIXED_WIDTHS, "int32", "Int"):
+    with fails(RuntimeError, "like the other ids"):
         matrix_class(fmt)(*arrays, shape=(3, 4))
 
 
@@ -166,9 +165,20 @@ def test_the_arrays_hold_integers(value, at, fmt):
 
 
 @both_formats
-@pytest.mark.parametrize("shape", [None, 3, (3,), (3, 4, 1), (3.0, 4), "34"], ids=str)
-def test_the_shape_is_two_integers(shape, fmt):
-    with fails((TypeError, ValueError), "shape"):
+@pytest.mark.parametrize(
+    ("shape", "error"),
+    [
+        (None, TypeError),
+        (3, TypeError),
+        ((3,), ValueError),
+        ((3, 4, 1), ValueError),
+        ((3.0, 4), TypeError),
+        ("34", TypeError),
+    ],
+    ids=str,
+)
+def test_the_shape_is_two_integers(shape, fmt, error):
+    with fails(error, "shape"):
         build(GOOD[fmt] | {"shape": shape})
 
 

@@ -109,7 +109,7 @@ def test_a_conversion_that_meets_an_id_out_of_range_says_so():
     by_rows, by_entries = sound("csr", 6, torch.int64, False), sound("coo", 6, torch.int64, False)
     by_rows.indices[3] = by_entries.row[3] = 77
     for call in (by_rows.transpose, by_entries.to_csr):
-        with fails((IndexError, RuntimeError), 77):
+        with fails(RuntimeError, "[3] = 77"):
             call()
 
 

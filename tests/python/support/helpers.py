@@ -230,11 +230,12 @@ def pointers(value):
 
 @contextlib.contextmanager
 def fails(error, *mentions):
-    """Expects a clean error that mentions one of `mentions`, if any are given."""
+    """Expects a clean error whose message has each of `mentions`, which name its cause."""
     with pytest.raises(error) as caught:
         yield
     message = str(caught.value)
     assert message
     for noise in ("frame #", "Exception raised from", "most recent call first", "panick"):
         assert noise not in message
-    assert not mentions or any(str(word) in message for word in mentions), message
+    for word in mentions:
+        assert str(word) in message, message

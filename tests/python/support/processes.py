@@ -100,9 +100,19 @@ def run_example(name, *arguments):
     return done.stdout.strip()
 
 
+def _shared_files():
+    """Those that this process has mapped. Tests that run beside it have files there too."""
+    maps = map(str.split, Path("/proc/self/maps").read_text().splitlines())
+    inodes = {int(fields[4]) for fields in maps if fields[5:] and fields[5].startswith(str(SHM))}
+    with os.scandir(SHM) as entries:
+        return {
+            Path(it) for it in entries if it.name.startswith("graphbolt.") and it.inode() in inodes
+        }
+
+
 def copy_and_find(graph, name):
     """Copies a raw graph to shared memory. Returns the owner and the one file that backs it."""
-    before = set(SHM.glob("graphbolt.*"))
+    before = _shared_files()
     owner = graph.copy_to_shared_memory(name)
-    (path,) = set(SHM.glob("graphbolt.*")) - before
+    (path,) = _shared_files() - before
     return owner, path

@@ -14,10 +14,6 @@ FORMATS = ["csr", "coo"]
 VALUES = [torch.int32, torch.int64, torch.float32, torch.float64]
 EXAMPLES = {"csr": C, "coo": M}
 
-# For a fault that is as much a bad index as a bad argument.
-OUT_OF_BOUNDS = (IndexError, RuntimeError)
-# For tensors whose dtypes are each allowed, but not together.
-MIXED_WIDTHS = (RuntimeError, TypeError)
 
 both_formats = pytest.mark.parametrize("fmt", FORMATS)
 both_widths = pytest.mark.parametrize("dtype", WIDTHS, ids=["int32", "int64"])
