@@ -8,17 +8,18 @@ use std::fmt;
 pub enum ErrorKind {
     /// An index is out of range. Python sees `IndexError`, and `RuntimeError` for all others.
     Index,
-    /// An argument is not valid, or the graph is broken.
+    /// An argument is not valid, or the graph's arrays are inconsistent.
     Invalid,
     /// The result is too large to allocate.
     Memory,
-    /// The operating system refused.
+    /// A call to the operating system failed.
     System,
     /// A torch call failed.
     Torch,
     /// A tensor is on a GPU, where the routine cannot read it.
     Device,
-    /// The call came through torch, and Ctrl-C or the end of a loader's loop has stopped it.
+    /// The call was stopped by Ctrl-C or by the end of a loader's loop. Only calls that come
+    /// through torch can be stopped.
     Interrupted,
 }
 
@@ -40,7 +41,7 @@ impl Error {
         self.0.0
     }
 
-    /// Reclassifies an `Index` error, for the calls that DGL fails with `RuntimeError`.
+    /// Turns an `Index` error into `Invalid`, for the calls in which DGL raises `RuntimeError`.
     pub(crate) fn index_as_invalid(mut self) -> Self {
         if self.0.0 == ErrorKind::Index {
             self.0.0 = ErrorKind::Invalid;

@@ -1,4 +1,4 @@
-//! Ids of either width.
+//! Code that is generic over int32 and int64 ids, and checks of their range.
 
 use std::fmt::{Debug, Display};
 
@@ -15,12 +15,12 @@ pub(crate) trait Id: Pod + Ord + Debug + Display + Send + Sync {
 
     fn wide(self) -> i64;
 
-    /// Truncates; [`Id::ensure_holds`] says beforehand whether it will.
+    /// Converts without a check. Call [`Id::ensure_holds`] first if the value may not fit.
     fn of(index: usize) -> Self;
 
     fn ids(values: &[Self]) -> Ids<'_>;
 
-    /// A negative id becomes huge, so that one comparison checks both bounds.
+    /// The id as a `usize`. A negative id becomes huge, so one comparison checks both bounds.
     #[inline(always)]
     fn index(self) -> usize {
         self.wide() as usize
@@ -69,7 +69,7 @@ pub(crate) enum Ids<'a> {
     I64(&'a [i64]),
 }
 
-/// Evaluates the body with each name bound to its [`Ids`] as a slice of its own width.
+/// Evaluates the body with each named [`Ids`] rebound as a `&[i32]` or a `&[i64]`.
 macro_rules! with_ids {
     (|$name:ident| $body:expr) => {
         match $name {
@@ -115,7 +115,7 @@ impl Ids<'_> {
         })
     }
 
-    /// A copy at another width, which the caller knows to be enough.
+    /// Copies the ids to another width. The caller must know that they fit.
     pub(crate) fn convert<I: Id>(self) -> Result<Buffer<I>> {
         let (ids, mut copy) = (self, Buffer::new(self.len())?);
         with_ids!(|ids| parallel::zip_chunks(ids, &mut copy, |_, ids, copy| {
@@ -158,7 +158,7 @@ pub(crate) fn count_from<I: Id>(first: usize, out: &mut [I]) {
     out.iter_mut().enumerate().for_each(|(step, out)| *out = I::of(first + step));
 }
 
-/// `value(0)`, `value(1)` and so on.
+/// A buffer of `value(0)`, `value(1)` and so on, computed in parallel.
 pub(crate) fn tabulate<I: Id>(len: usize, value: impl Fn(usize) -> I + Sync) -> Result<Buffer<I>> {
     let mut values = Buffer::new(len)?;
     parallel::for_each(values.chunks_mut(parallel::LIGHT_CHUNK).enumerate(), |(task, values)| {
@@ -168,12 +168,12 @@ pub(crate) fn tabulate<I: Id>(len: usize, value: impl Fn(usize) -> I + Sync) -> 
     Ok(values)
 }
 
-/// `0..len`.
+/// A buffer of the ids `0..len`.
 pub(crate) fn range<I: Id>(len: usize) -> Result<Buffer<I>> {
     tabulate(len, I::of)
 }
 
-/// Checks what [`invert`] does, in one bit for each id.
+/// Checks that `ids` is a permutation, as [`invert`] does, but uses only one bit for each id.
 pub(crate) fn ensure_permutation<I: Id>(name: &str, ids: &[I]) -> Result<()> {
     let mut buffer = Buffer::<u64>::zeroed(ids.len().div_ceil(64))?;
     let seen = &mut buffer[..];
@@ -198,7 +198,8 @@ fn repeated(name: &str, id: i64, first: usize, second: usize) -> Error {
     error!("{name} must be a permutation, but holds {id} at both {first} and {second}")
 }
 
-/// Where each of `0..len` stands in `permutation`, which is checked to be one.
+/// The inverse of `permutation`: the position of each of `0..len`. Fails if it is not a
+/// permutation.
 pub(crate) fn invert<I: Id>(name: &str, permutation: &[I]) -> Result<Buffer<I>> {
     let (len, unset) = (permutation.len(), I::of(usize::MAX));
     let mut buffer = Buffer::new(len)?;

@@ -1,4 +1,4 @@
-//! Where a call's one key comes from.
+//! Chooses each random call's key: from its own seed, from [`set_seed`], or from torch's generator.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +9,7 @@ use super::error::Result;
 use super::rng::Key;
 use super::torch;
 
-/// The keys that follow [`set_seed`]. Free of locks, so that a fork finds none held.
+/// The sequence of keys that [`set_seed`] starts. It has no lock that a fork could leave held.
 struct Stream {
     process: u32,
     root: Key,

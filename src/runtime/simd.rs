@@ -16,7 +16,7 @@ pub(crate) fn prefetch_far<T>(values: &[T], index: usize) {
     prefetch_address::<false, _>(values.as_ptr().wrapping_add(index));
 }
 
-/// A [`prefetch_far`] of one position of an array or two, whatever their element types.
+/// Does [`prefetch_far`] at the same position of one or two arrays, whatever their element types.
 #[derive(Clone, Copy)]
 pub(crate) struct Prefetcher {
     /// An array's start and the size of its elements.
@@ -82,8 +82,8 @@ pub(crate) fn has_avx2() -> bool {
         && is_x86_feature_detected!("popcnt")
 }
 
-/// Runs `kernel` compiled for AVX2 if the processor has it. That reaches only what is inlined
-/// into it, so mark the closure and its callees `#[inline(always)]`.
+/// Runs `kernel`, compiled for AVX2 if the processor has it. Only inlined code is compiled that
+/// way, so mark the closure and its callees `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn vectorized<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]

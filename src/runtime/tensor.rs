@@ -1,9 +1,9 @@
 //! The one place where a tensor becomes a checked slice, and a buffer becomes a tensor.
 //!
 //! Torch cannot stop another thread or process from writing to a tensor while we read it. The
-//! kernels therefore treat every value they load as untrusted and index with bounds checks: such a
-//! write can change the sample or fail the call, and no more. As for torch's own ops, though, nobody
-//! may reallocate a storage that is being read, which `resize_` and `share_memory_` do.
+//! kernels therefore treat every value they load as untrusted, and index with bounds checks. Such a
+//! write can change the sample or fail the call, but cannot corrupt memory. As with torch's own
+//! ops, a storage must not be reallocated while it is read, which `resize_` and `share_memory_` do.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -95,14 +95,15 @@ impl<'a> ArgumentInfo<'a> {
         Ok(Self { name, layout: ensure_vector(name, tensor, layout)? })
     }
 
-    /// One of int32 or int64. An empty tensor may have any dtype, as `tensor([])` has.
+    /// A 1-D tensor of int32 or int64. An empty one may have any dtype, since `tensor([])` is
+    /// float.
     pub(crate) fn ids(name: &'a str, tensor: &Tensor) -> Result<Self> {
         let ids = Self::vector(name, tensor)?;
         let is_id = matches!(ids.kind(), Some(Kind::Int | Kind::Int64));
         if is_id || ids.len() == 0 { Ok(ids) } else { Err(ids.wrong_dtype("int32 or int64")) }
     }
 
-    /// Fails unless it is empty, or has the width that another argument has fixed.
+    /// Fails unless it is empty or has the dtype `kind`, which is that of the call's other ids.
     pub(crate) fn ensure_width(&self, kind: Kind) -> Result<()> {
         if self.kind() == Some(kind) || self.len() == 0 {
             return Ok(());
@@ -164,7 +165,7 @@ impl<'a> ArgumentInfo<'a> {
 /// A named argument whose values can be read as slices.
 pub(crate) struct Array<'a> {
     info: ArgumentInfo<'a>,
-    /// Stands in for an argument that cannot be read where it lies.
+    /// A copy that is read instead, if the argument cannot be read in place.
     copy: Option<Tensor>,
     /// Present if the values lie in a saved file.
     _reading: Option<Reading>,
@@ -246,7 +247,7 @@ impl<'a> Array<'a> {
         bytemuck::cast_slice(self.bytes())
     }
 
-    /// The values as ids of either width. An empty tensor may have any dtype, as `tensor([])` has.
+    /// The values as ids of either width. An empty tensor may have any dtype.
     pub(crate) fn ids(&self) -> Result<Ids<'_>> {
         match self.kind() {
             Some(Kind::Int) => Ok(Ids::I32(self.slice())),
@@ -256,7 +257,7 @@ impl<'a> Array<'a> {
         }
     }
 
-    /// The values as ids of a width that another argument has fixed.
+    /// The values as ids of type `I`, which is that of the call's other ids.
     pub(crate) fn ids_as<I: TensorId>(&self) -> Result<&[I]> {
         self.ensure_width(I::KIND).map(|()| self.slice())
     }

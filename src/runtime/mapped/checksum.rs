@@ -11,19 +11,20 @@ use safetensors::tensor::TensorInfo;
 use crate::runtime::error::Result;
 use crate::runtime::{memory, parallel};
 
-/// A thread's task, and what it reads at a time, which stays in its cache.
+/// The bytes in one thread's task.
 const TASK: usize = 8 << 20;
+/// The bytes read at a time, which stay in the cache.
 const STEP: usize = 256 << 10;
 
 /// A run of a file's bytes: one tensor, or the header.
 pub(crate) struct Extent {
     pub(crate) key: String,
     pub(crate) bytes: Range<usize>,
-    /// An attribute that is too large to read at every load.
+    /// Whether this is an attribute that is too large to verify at every load.
     pub(crate) is_large: bool,
-    /// It has one value a row, as times and weights do.
+    /// Whether it has one value for each row, as times and weights do.
     pub(crate) is_column: bool,
-    /// The stored one. Where the file has none, it is that of the bytes when they were first read.
+    /// The checksum stored in the file. If the file has none, the first read of the bytes sets it.
     pub(crate) checksum: OnceLock<u32>,
 }
 
@@ -32,8 +33,8 @@ impl Extent {
         Self { key, bytes, is_large: false, is_column: false, checksum: OnceLock::new() }
     }
 
-    /// Whether the file has the right bytes here. It is read, and not its mapping, which shows the
-    /// process's own writes too.
+    /// Whether these bytes of the file match the checksum. This reads the file itself, because the
+    /// mapping also shows what this process has written to its tensors.
     pub(crate) fn matches(&self, file: &File) -> Result<bool> {
         let mut sums = Vec::new();
         memory::reserve(&mut sums, self.bytes.len().div_ceil(TASK))?;
@@ -70,9 +71,9 @@ fn add(sum: &mut Hasher, file: &File, bytes: Range<usize>) -> Result<()> {
     Ok(())
 }
 
-/// The checksum of these lines: the kind, the format and the list of sections; and for each tensor
-/// its dtype, shape and checksum, as in `F32 [3, 2] 0badf00d`. So it holds if another safetensors
-/// writer lays the same tensors out anew.
+/// The header's checksum. It covers these lines of text: the kind, the format, the list of
+/// sections, and then each tensor's dtype, shape and checksum, as in `F32 [3, 2] 0badf00d`. Offsets
+/// are left out, so it stays valid if another safetensors writer rearranges the tensors.
 pub(crate) fn of_header<'a>(
     notes: [&str; 3],
     tensors: impl IntoIterator<Item = &'a TensorInfo>,

@@ -1,13 +1,15 @@
 //! A loaded file, and what happens when something writes over it.
 //!
-//! A mapping shows a file as it is now, and a read past its end kills the process. Two things
-//! protect a graph from that:
+//! A mapping always shows the file's current bytes, and a read past the file's end kills the
+//! process. There are two defences.
 //!
-//! 1. A lease makes the writer wait while the pages move to a nameless copy, at the same addresses.
-//!    Nothing that reads them can tell, so this also covers tensors that users hold.
-//! 2. Where there is no lease, or no room or time for the copy, the file's times are compared before
-//!    and after each read. If they differ, its checksums tell `touch` and `mv` from a write. A read
-//!    past its end gives zeros. Once it is known to be overwritten, every call fails.
+//! The first is a lease, which makes a writer wait while we move the pages to an unnamed copy at
+//! the same addresses. Readers notice nothing, so this also protects tensors that users hold.
+//!
+//! The second applies when there is no lease, or no room or time for the copy. We compare the
+//! file's timestamps before and after each read. If they differ, the checksums tell a real write
+//! from a harmless `touch` or `mv`. A read past the end gives zeros. Once the file is known to be
+//! overwritten, every call that uses it fails.
 
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -28,26 +30,27 @@ use crate::runtime::torch;
 
 /// A file up to this size is copied to memory, and a larger one to the disk.
 const SMALL: usize = 64 << 20;
-/// Pages move this many bytes at a time.
+/// Pages are moved to the copy this many bytes at a time.
 const STEP: usize = 256 << 10;
-/// Linux lets a writer in after 45 seconds, unless it is set otherwise.
+/// The time allowed for the copy. By default, Linux lets the writer in after 45 seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Less than it takes to open a file, write to it and close it.
+/// The least time between two checks of the timestamps. Opening a file, writing to it and closing
+/// it takes longer than this.
 const CHECK_MICROS: u64 = 5;
 /// A lease does not stop a writer on another machine, so the times are still compared this often.
 const LEASED_CHECK_MICROS: u64 = 1000;
-/// Each takes two file descriptors. Beyond this many, small files are copied as they are loaded.
+/// Each mapped file takes two descriptors. Beyond this many files, small ones are copied at load.
 const MOST_FILES: usize = 128;
 
-/// The pages are the file's, and a writer has to wait for us.
+/// State: the file is mapped, and a writer has to wait for us.
 const LEASED: u8 = 0;
-/// The pages are the file's, and may change at any time.
+/// State: the file is mapped without a lease, so its pages may change at any time.
 const EXPOSED: u8 = 1;
-/// The pages are a copy's.
+/// State: the pages have moved to a private copy, and the file no longer matters.
 const DETACHED: u8 = 2;
 const OVERWRITTEN: u8 = 3;
 
-/// The files whose pages are not a copy's, and perhaps some that have been dropped since.
+/// The files that are not detached. The list may also hold some that have since been dropped.
 static FILES: LazyLock<ArcSwap<Vec<Weak<MappedFile>>>> = LazyLock::new(|| {
     lease::after_fork(renew_leases);
     ArcSwap::default()
@@ -68,7 +71,7 @@ fn answer_writers() {
 #[derive(PartialEq)]
 struct Stamp {
     len: u64,
-    /// When the bytes were last written, or `touch` said so.
+    /// When the bytes were last written. `touch` can set this too.
     modified: (i64, i64),
     /// When anything about the file last changed. No program can set this.
     changed: (i64, i64),
@@ -86,22 +89,22 @@ pub(crate) struct MappedFile {
     path: PathBuf,
     pages: Pages,
     state: AtomicU8,
-    /// Absent once it is detached.
+    /// `None` once the file is detached.
     file: ArcSwapOption<File>,
     lease: ArcSwapOption<Lease>,
-    /// From when it was last known to be intact.
+    /// The file's length and timestamps when it was last known to be intact.
     stamp: ArcSwap<Stamp>,
     /// Set once the header is read, each with whether it is known to match its checksum.
     extents: OnceLock<Vec<(Extent, AtomicBool)>>,
     opened: Instant,
-    /// In microseconds since it was opened.
+    /// When the timestamps were last compared, in microseconds since `opened`.
     last_check: AtomicU64,
-    /// The process that last made sure of the handler of SIGBUS.
+    /// The process that last installed our SIGBUS handler. A forked child installs it again.
     process: AtomicU32,
 }
 
 impl MappedFile {
-    /// `parse` gets all the bytes, and gives the extents.
+    /// Maps the file. `parse` receives all of its bytes, and returns the extents to verify.
     pub(crate) fn open<T>(
         path: &Path,
         parse: impl FnOnce(&[u8]) -> Result<(Vec<Extent>, T)>,
@@ -163,7 +166,7 @@ impl MappedFile {
             return Ok(());
         }
         let matches = self.file.load_full().map_or(Ok(false), |file| extent.matches(&file));
-        // If it was detached meanwhile, that has verified it too, and before any write.
+        // If the file was detached meanwhile, `detach` verified this extent before any write.
         if matches!(matches, Ok(true)) || is_sound.load(SeqCst) {
             is_sound.store(true, SeqCst);
             return Ok(());
@@ -172,7 +175,7 @@ impl MappedFile {
         Err(error!("it is damaged: '{}' does not match its checksum", extent.key))
     }
 
-    /// Changes the state, unless the pages have stopped being the file's or it is overwritten.
+    /// Changes the state, unless the file is already detached or overwritten.
     fn enter(&self, state: u8) {
         let is_open = |old| matches!(old, LEASED | EXPOSED);
         let _ = self.state.fetch_update(SeqCst, SeqCst, |old| is_open(old).then_some(state));
@@ -185,7 +188,7 @@ impl MappedFile {
             return;
         };
         let Some(lease) = Lease::take(&file, answer_writers) else { return };
-        // If it has changed already, the next call has to look closely, as it does without a lease.
+        // If the file has already changed, stay exposed, so that the next call verifies it.
         if Stamp::of(&file).is_ok_and(|now| self.is_unwritten(&now)) {
             self.enter(LEASED);
         }
@@ -207,7 +210,7 @@ impl MappedFile {
         }
     }
 
-    /// Moves the pages to a copy, with what this process has written to them.
+    /// Moves the pages to a private copy, including what this process has written to them.
     fn detach(&self) -> Result<()> {
         let Some(file) = self.file.load_full() else { return Ok(()) };
         let (len, began) = (self.pages.len(), Instant::now());
@@ -239,7 +242,7 @@ impl MappedFile {
             let memory = memfd_create("graphbolt", MemfdFlags::CLOEXEC);
             return Ok(memory.map_err(std::io::Error::from)?.into());
         }
-        // The writer needs room too.
+        // Take at most half of the free space, because the writer needs room too.
         let has_room = |copy: &File| {
             let free = fstatvfs(copy).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
             free / 2 >= self.pages.len() as u64
@@ -250,13 +253,13 @@ impl MappedFile {
             .ok_or_else(|| error!("there is no room for a copy"))
     }
 
-    /// Fails if the pages may no longer hold what was loaded. One call asks this dozens of times, so
-    /// the file is not looked at again within a moment.
+    /// Fails if the pages may no longer hold what was loaded. One call asks this dozens of times,
+    /// so the file is checked at most once in `CHECK_MICROS`.
     pub(crate) fn ensure_intact(&self) -> Result<()> {
         self.ensure_intact_within(CHECK_MICROS)
     }
 
-    /// As [`Self::ensure_intact`], and it misses no write from this machine, however recent.
+    /// As [`Self::ensure_intact`], but it detects even the most recent write from this machine.
     pub(crate) fn ensure_intact_now(&self) -> Result<()> {
         self.ensure_intact_within(0)
     }
@@ -305,8 +308,8 @@ impl MappedFile {
         Ok(())
     }
 
-    /// Reads again what was read at load. That has the header, and so the checksum of the rest.
-    /// If a write in place is possible, the rest is read too.
+    /// Verifies again the extents that were verified at load. They include the header, which holds
+    /// the checksums of the rest. If a write in place is possible, the large extents are read too.
     fn has_same_bytes(&self, file: &File, now: &Stamp, is_leased: bool) -> Result<bool> {
         if now.len != self.pages.len() as u64 || !self.pages.has_mark() {
             return Ok(false);
@@ -329,7 +332,8 @@ impl MappedFile {
         error.within(format!("cannot read the file '{}'", self.path.display()))
     }
 
-    /// After a fault at `address`: if that is in a loaded file, makes it readable, and says so.
+    /// Handles a fault at `address`. If it lies in a loaded file, this marks the file as
+    /// overwritten, maps zeros from there on, and returns true.
     pub(crate) fn recover(address: usize) -> bool {
         FILES.load().iter().filter_map(Weak::upgrade).any(|file| {
             let (offset, len) =
@@ -364,7 +368,7 @@ impl MappedTensor {
         self.file.ensure_intact()
     }
 
-    /// Compares a large attribute with its checksum, unless that has been done. Loading does the rest.
+    /// Verifies a large attribute against its checksum, once. Other tensors are verified at load.
     pub(crate) fn verify(&self) -> Result<()> {
         if !self.file.extents()[self.extent].0.is_large {
             return Ok(());
@@ -375,7 +379,8 @@ impl MappedTensor {
         })
     }
 
-    /// A table of features may be larger than memory, and a gather reads little of it.
+    /// Verifies only an attribute with one value for each row. A table of features is skipped,
+    /// because it may be larger than memory and a gather reads little of it.
     pub(crate) fn verify_if_column(&self) -> Result<()> {
         if self.file.extents()[self.extent].0.is_column { self.verify() } else { Ok(()) }
     }

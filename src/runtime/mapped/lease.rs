@@ -1,7 +1,8 @@
-//! Read leases: Linux holds up whoever opens a leased file for writing, and tells the lease's holder.
+//! Read leases. Linux blocks a process that opens a leased file for writing, and notifies the
+//! lease's holder.
 //!
-//! It tells by a signal, which is aimed at one thread of ours that waits for it. So no handler is
-//! installed, and no other thread is interrupted.
+//! The notice is a signal, which we direct at one thread of ours that waits for it. So no handler
+//! is installed, and no other thread is interrupted.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -18,22 +19,23 @@ const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
 const F_OWNER_TID: c_int = 0;
 
-/// It is ignored by default, unlike `SIGIO`, which would end the process if it went astray.
+/// `SIGURG` is ignored by default. The usual `SIGIO` would end the process if it went astray.
 const SIGNAL: c_int = libc::SIGURG;
 
-/// Dropping it lets a waiting writer go on.
+/// A read lease on one file. Dropping it lets a waiting writer go on.
 pub(super) struct Lease {
     file: File,
     process: u32,
 }
 
 impl Lease {
-    /// `on_break` runs on the waiting thread whenever some lease of the process may be wanted.
+    /// Takes a lease. `on_break` runs on the waiting thread whenever a writer may be waiting for
+    /// any of this process's leases.
     ///
-    /// There is none to be had on another user's file, on one that is open for writing, or on some
+    /// Returns `None` for another user's file, for one that is open for writing, and on some
     /// network file systems.
     pub(super) fn take(file: &File, on_break: fn()) -> Option<Self> {
-        // Opened anew, since a lease belongs to an open file, and forked children share those.
+        // Open the file again: a lease belongs to an open file, and forked children share those.
         let file = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
         let (fd, owner) = (file.as_raw_fd(), [F_OWNER_TID, waiting_thread(on_break)?]);
         // SAFETY: the descriptor is open, and `owner` is laid out as a `struct f_owner_ex`.
@@ -54,7 +56,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // A forked child only closes its descriptor of its parent's lease.
+        // In a forked child the lease is the parent's, so only close the descriptor.
         if self.process == process_id() {
             // SAFETY: the descriptor is open, and the command takes an integer.
             unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK) };
@@ -95,9 +97,11 @@ fn waiting_thread(on_break: fn()) -> Option<c_int> {
     Some(thread)
 }
 
-/// Has `renew` called in each forked child, which inherits neither leases nor the waiting thread.
+/// Registers `renew` to run in each forked child, which inherits neither the leases nor the waiting
+/// thread.
 pub(super) fn after_fork(renew: extern "C" fn()) {
-    // Handlers run in the order of registration, and this registers the one that updates the id.
+    // Fork handlers run in the order of registration. This call registers the one that updates the
+    // cached process id, which must run before `renew`.
     process_id();
     // SAFETY: the function is never unloaded. The C library has reset its own locks when it runs.
     unsafe { libc::pthread_atfork(None, None, Some(renew)) };

@@ -1,4 +1,4 @@
-//! Tensors that lie in a mapped file, kept whole if the file is damaged or overwritten.
+//! Tensors in a memory-mapped file, and their protection if the file is damaged or overwritten.
 
 pub(crate) mod checksum;
 pub(crate) mod file;

@@ -14,10 +14,12 @@ const MARK: [u8; 8] = *b"\xffmapped\xff";
 pub(super) struct Pages(MmapRaw);
 
 impl Pages {
-    /// Maps a file so that processes share its pages, and a write copies the page instead of changing
-    /// the file. No swap is reserved for such copies, or a file larger than memory would be refused.
+    /// Maps a file so that processes share its pages, and a write copies the page instead of
+    /// changing the file. No swap is reserved for such copies, or a file larger than memory would
+    /// be refused.
     pub(super) fn of(file: &File) -> io::Result<Self> {
-        // SAFETY: another program can change these bytes, so every value read is treated as untrusted.
+        // SAFETY: another program can change these bytes, so every value read is treated as
+        // untrusted.
         Ok(Self(unsafe { MmapOptions::new().no_reserve_swap().map_copy(file) }?.into()))
     }
 
@@ -40,14 +42,15 @@ impl Pages {
         unsafe { self.start().cast::<[u8; 8]>().write_volatile(MARK) };
     }
 
-    /// Emptying a file, as `cp` does first, discards the process's writes to its mapping. So the
-    /// mark is gone even if the same bytes and times are put back.
+    /// Whether [`Self::mark`]'s bytes are still there. Truncating a file, as `cp` does first,
+    /// discards the process's writes to its mapping. So a missing mark reveals the truncation even
+    /// if the same bytes and timestamps are put back.
     pub(super) fn has_mark(&self) -> bool {
         self.bytes().starts_with(&MARK)
     }
 
-    /// In one step, puts the same `bytes` of `file`, or else zeros, in the place of ours. They start
-    /// on a page's boundary.
+    /// Atomically remaps the range `bytes` to the same range of `file`, or to zeros if there is no
+    /// file. The range must start on a page boundary.
     pub(super) fn replace(&self, bytes: Range<usize>, file: Option<&File>) -> io::Result<()> {
         assert!(bytes.start < bytes.end && bytes.end <= self.len());
         let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;

@@ -25,7 +25,8 @@ impl Reading {
 impl Drop for Reading {
     fn drop(&mut self) {
         let is_ours = |file: &Arc<MappedFile>| Arc::ptr_eq(file, &self.0);
-        // The last reading of the file to end looks for all of them.
+        // Only the last `Reading` of a file checks it. If the check fails, the file stays in the
+        // list, where `ensure_reads_were_sound` finds it.
         let is_last = FILES.with_borrow(|files| files.iter().filter(|it| is_ours(it)).count() == 1);
         if !is_last || self.0.ensure_intact_now().is_ok() {
             FILES.with_borrow_mut(|files| {
@@ -35,7 +36,7 @@ impl Drop for Reading {
     }
 }
 
-/// Asked before a result is handed out.
+/// Fails if a file that this thread has read was overwritten. Call it before returning a result.
 pub(crate) fn ensure_reads_were_sound() -> Result<()> {
     if FILES.with_borrow(Vec::is_empty) {
         return Ok(());

@@ -21,22 +21,24 @@ pub(super) fn install() {
     let (mut ours, mut previous) = (default_action(), default_action());
     ours.sa_sigaction = handle as *const () as usize;
     ours.sa_flags = libc::SA_SIGINFO;
-    // SAFETY: both pointers are to live values, and the handler has the signature that the flag says.
+    // SAFETY: both pointers are to live values, and the handler has the signature that the flag
+    // says.
     unsafe { sigaction(SIGBUS, &ours, &mut previous) };
     if previous.sa_sigaction != ours.sa_sigaction {
         PREVIOUS.store(Some(Arc::new(previous)));
     }
 }
 
-/// A fault is raised by the read itself, so it never interrupts the allocator or holds up a lock
-/// that this needs. The read is tried again when this returns.
+/// The SIGBUS handler. A fault is raised by the read itself, so it never interrupts the allocator
+/// or code that holds a lock needed here. The read is retried when this returns.
 extern "C" fn handle(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t`, which for a fault has an address.
     let fault = unsafe { ((*info).si_code > 0).then(|| (*info).si_addr() as usize) };
     if fault.is_some_and(MappedFile::recover) {
         return;
     }
-    // It is not ours. The previous handler gets one turn, in case it passes the signal back.
+    // The fault is not in our files. Restore the previous handler, and forget it, so that the two
+    // cannot pass the signal back and forth for ever.
     let previous = PREVIOUS.swap(None).map_or_else(default_action, |previous| *previous);
     // SAFETY: this restores an action that the kernel gave us, or the default.
     unsafe {

@@ -1,8 +1,8 @@
-//! How much memory there is left.
+//! Checks of how much memory is left.
 //!
-//! Only allocations that grow with the input can fail as errors. The small ones around them, such as
-//! that of an error's message, abort the process. So under a limit such as `ulimit -v`, a request
-//! also fails if it leaves too little room for those.
+//! Only allocations that grow with the input report failure as an error. Small ones, such as an
+//! error's message, abort the process if they fail. So under a limit such as `ulimit -v`, a large
+//! request also fails if it would leave too little room for the small ones.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -17,11 +17,11 @@ use crate::runtime::error::{Error, Result, ensure, error};
 const CHECKED_FROM: usize = 1 << 30;
 /// A process with room for this many bytes is not near its limit.
 pub(crate) const PLENTY: usize = 4 << 30;
-/// What a request has to leave free.
+/// The bytes that must remain free after a request.
 const HEADROOM: usize = 8 << 20;
-/// How many bytes a thread allocates between two looks at that.
+/// How many bytes a thread allocates between two checks of the headroom.
 const LOOK_EVERY: usize = 256 << 10;
-/// About what goes with each allocation in small ones, such as the tensor that it becomes.
+/// An estimate of the small allocations that accompany each buffer, such as its tensor's header.
 const OVERHEAD: usize = 512;
 
 thread_local!(static SINCE_LOOK: Cell<usize> = const { Cell::new(0) });
@@ -33,7 +33,7 @@ pub(crate) fn has_room(bytes: usize) -> bool {
         || granted(|| MmapMut::map_anon(bytes.saturating_add(HEADROOM))).is_some()
 }
 
-/// Makes a request, and once more without the pool's blocks if it is refused.
+/// Tries an allocation. If it is refused, empties the pool and tries once more.
 pub(super) fn granted<T, E>(mut request: impl FnMut() -> Result<T, E>) -> Option<T> {
     request().ok().or_else(|| {
         release_pool();
@@ -41,7 +41,7 @@ pub(super) fn granted<T, E>(mut request: impl FnMut() -> Result<T, E>) -> Option
     })
 }
 
-/// Follows an allocation of `bytes`, and fails if too little is left.
+/// Records an allocation of `bytes`, and fails if too little headroom is left.
 pub(super) fn ensure_headroom(bytes: usize) -> Result<()> {
     let total = SINCE_LOOK.with(|since| {
         let total = since.get().saturating_add(bytes).saturating_add(OVERHEAD);
@@ -51,7 +51,8 @@ pub(super) fn ensure_headroom(bytes: usize) -> Result<()> {
     if total < LOOK_EVERY || has_room(0) { Ok(()) } else { Err(too_large(bytes)) }
 }
 
-/// Refuses a request that the kernel would grant, only to kill the process as it is written to.
+/// Refuses a request for more than the free memory. The kernel would grant it, and then kill the
+/// process when the pages are written.
 pub(crate) fn ensure_available(bytes: usize) -> Result<()> {
     if bytes < CHECKED_FROM {
         return Ok(());

@@ -1,8 +1,8 @@
 //! Fallible allocation of results and scratch space.
 //!
-//! Faulting in fresh pages costs more than sampling into them. So large blocks ask for huge
-//! pages, and a freed one waits in a small pool for the next batch, which is much the same size.
-//! The pool grows only for a program that keeps asking for what it has just had to drop.
+//! Faulting in fresh pages costs more than sampling into them. So large blocks ask for huge pages,
+//! and a freed block waits in a small pool for the next batch, which is about the same size. The
+//! pool grows only if the program keeps asking for sizes that were just evicted.
 
 mod limits;
 mod vecs;
@@ -26,7 +26,8 @@ const MAPPED_FROM: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const POOL_BYTES: usize = 256 << 20;
 const MOST_POOL_BYTES: usize = 2 << 30;
-/// Building a graph or an index reuses a size a few times, and a loader for ever.
+/// The pool grows only after this many misses. Building a graph or an index reuses a size only a
+/// few times, whereas a loader reuses it for every batch.
 const MISSES_BEFORE_GROWING: usize = 8;
 const POOL_BLOCKS: usize = 64;
 
@@ -34,16 +35,16 @@ struct Pool {
     /// Oldest first.
     freed: Vec<Mapping>,
     limit: usize,
-    /// The capacities that were last dropped for want of room.
+    /// The capacities of the blocks most recently evicted for lack of room.
     dropped: [usize; 4],
-    /// How often one of those was asked for.
+    /// How many requests would have fitted one of those blocks.
     misses: usize,
 }
 
 static POOL: Mutex<Pool> =
     Mutex::new(Pool { freed: Vec::new(), limit: POOL_BYTES, dropped: [0; 4], misses: 0 });
 
-/// Never waits for long: in a forked child the lock's holder may not exist.
+/// Locks the pool, or gives up after a short spin: in a forked child the holder may not exist.
 fn pool() -> Option<MutexGuard<'static, Pool>> {
     (0..200).find_map(|_| POOL.try_lock().map_err(|_| std::hint::spin_loop()).ok())
 }
@@ -91,7 +92,7 @@ impl Mapping {
 
     fn recycle(self) {
         let Some(mut pool) = pool() else { return };
-        // One that cannot fit goes first, and so alone.
+        // A block larger than the whole pool goes to the front, so that only it is evicted.
         let at = if self.capacity > pool.limit { 0 } else { pool.freed.len() };
         pool.freed.insert(at, self);
         let mut bytes: usize = pool.freed.iter().map(|mapping| mapping.capacity).sum();
@@ -205,7 +206,8 @@ impl<T: Pod> Buffer<T> {
         Buffer { block: self.block, len: self.len, element: PhantomData }
     }
 
-    /// The memory and how many of its bytes are in use: at least a third, unless it is tiny.
+    /// The memory, and how many of its bytes are in use. A block that is less than a third full is
+    /// first copied to a smaller one, unless it is tiny.
     pub(crate) fn into_block(self) -> Result<(Block, usize)> {
         let bytes = self.len * size_of::<T>();
         ensure_headroom(0)?; // For the tensor.

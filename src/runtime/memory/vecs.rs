@@ -1,5 +1,5 @@
-//! Growing a `Vec` to a length that comes from the input. Its own methods would abort the process
-//! where these fail.
+//! Fallible growth of a `Vec` whose length depends on the input. When memory runs out, these
+//! functions return an error, whereas `Vec`'s own methods abort the process.
 
 use super::limits::{ensure_available, ensure_headroom, granted, too_large};
 use crate::runtime::error::Result;

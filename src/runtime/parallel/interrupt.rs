@@ -1,12 +1,13 @@
-//! Ending a call early, as Ctrl-C asks.
+//! Stopping a call early, on Ctrl-C.
 //!
-//! The library installs no signal handler. A call that comes through torch is [`watched`]: ten times
-//! a second, its own thread asks whether it should stop. If so, every check fails from then on, also
-//! on the threads that help it, and the call unwinds like any that has failed. No check fails in a
-//! call that a Rust program makes.
+//! The library installs no signal handler. Instead, a call that comes through torch is [`watched`]:
+//! ten times a second, the calling thread asks a callback whether to stop. After a yes, every
+//! [`check_interrupt`] fails, on the helper threads too, and the call returns that error like any
+//! other. Calls made directly from Rust are not watched, so their checks never fail.
 //!
-//! The loops of this module's parent check before each task. Code that can run for long within one
-//! task, or outside any, uses [`in_pieces`] for one long loop and a [`Pace`] for many uneven steps.
+//! The parallel loops check before each task. Code that can run for long inside one task, or
+//! outside any, must check for itself: with [`in_pieces`] for one long loop, or with a [`Pace`] for
+//! many uneven steps.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -18,20 +19,20 @@ use std::time::{Duration, Instant};
 use super::os;
 use crate::runtime::error::{Error, Result, error};
 
-/// Milliseconds between two questions. One may have to wait for Python's lock.
+/// Milliseconds between two calls of `should_stop`, which may have to wait for Python's lock.
 const ASK_EVERY: u64 = 100;
 /// Steps between two checks, where a step takes from a nanosecond to a microsecond.
 pub(crate) const PIECE: usize = 1 << 16;
 
-/// What a check on this thread depends on.
+/// This thread's role in a watched call, which decides what a check does.
 enum Watch {
     Nothing,
-    /// It is making a call, and will next ask at `due`, which the first check sets.
+    /// The thread made the call. It next calls `should_stop` at `due`, which the first check sets.
     Calling {
         should_stop: fn() -> bool,
         due: Option<u64>,
     },
-    /// It runs tasks of another thread's call, which sets this when it has stopped.
+    /// The thread runs tasks for another thread's call. The caller sets the flag when it stops.
     Helping(Arc<AtomicBool>),
     Stopped,
 }
@@ -41,19 +42,19 @@ thread_local! {
     static IS_ASKING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this call comes from a signal handler, under which another call of this thread waits.
+/// Whether this call was made by a Python signal handler that runs inside another call's check.
 pub(crate) fn is_in_signal_handler() -> bool {
     IS_ASKING.get()
 }
 
-/// Runs `work`, which does not panic, under `watch`. Also returns whether it was stopped.
+/// Runs `work`, which must not panic, under `watch`. Also returns whether it was stopped.
 fn under<T>(watch: Watch, work: impl FnOnce() -> T) -> (T, bool) {
     let outer = WATCH.replace(watch);
     let result = work();
     (result, matches!(WATCH.replace(outer), Watch::Stopped))
 }
 
-/// Runs `call`, which does not panic. Also returns whether `should_stop` has said yes to it.
+/// Runs `call`, which must not panic. Also returns whether `should_stop` stopped it.
 pub(crate) fn watched<T>(should_stop: fn() -> bool, call: impl FnOnce() -> T) -> (T, bool) {
     under(Watch::Calling { should_stop, due: None }, call)
 }
@@ -89,7 +90,7 @@ pub(crate) fn check_interrupt() -> Result<()> {
     Ok(())
 }
 
-/// Lets the call run as long again before it is asked about as if it had just begun.
+/// Restarts the interval before `should_stop` is next called.
 pub(crate) fn postpone_interrupt() {
     WATCH.with_borrow_mut(|watch| {
         if let Watch::Calling { due, .. } = watch {
@@ -122,7 +123,7 @@ pub(crate) fn in_pieces(
     }
 }
 
-/// Counts the steps of a loop, and checks whenever they add up to a piece.
+/// Counts the steps of a loop, and checks for an interrupt after every [`PIECE`] of them.
 #[derive(Default)]
 pub(crate) struct Pace(usize);
 
@@ -142,7 +143,7 @@ impl Pace {
 pub(super) struct Team {
     caller: Thread,
     has_stopped: Arc<AtomicBool>,
-    /// How many others are at work.
+    /// How many threads other than the caller are at work.
     helpers: AtomicUsize,
 }
 
@@ -154,7 +155,7 @@ impl Team {
         )
     }
 
-    /// Runs this thread's share of the loop, which does not panic.
+    /// Runs this thread's share of the loop. `share` must not panic.
     pub(super) fn join(&self, share: impl FnOnce()) {
         if thread::current().id() == self.caller.id() {
             share();
@@ -167,15 +168,15 @@ impl Team {
         }
     }
 
-    /// Only the caller can ask, and the pool's own wait would keep it from that for as long as
-    /// another thread's last task takes.
+    /// Waits for the helpers, and keeps checking for an interrupt. Only the caller can call
+    /// `should_stop`, and it could not do so while it was blocked in the pool's own wait.
     fn watch_helpers(&self) {
         let start = Instant::now();
         while self.helpers.load(Ordering::SeqCst) > 0 {
             if check_interrupt().is_err() {
                 return self.has_stopped.store(true, Ordering::Relaxed);
             }
-            // Most last tasks end sooner than a sleeping thread would wake.
+            // Yield at first, because most last tasks end sooner than a sleeping thread would wake.
             match start.elapsed() < Duration::from_millis(2) {
                 true => thread::yield_now(),
                 false => thread::park_timeout(Duration::from_millis(ASK_EVERY / 4)),

@@ -1,4 +1,4 @@
-//! The one place that decides who runs a loop, and when it is cut short.
+//! Parallel loops. This module alone decides which threads run a loop, and when it is interrupted.
 
 mod interrupt;
 mod os;
@@ -53,7 +53,7 @@ pub(crate) fn for_each_with<T, S: Default>(
     })
 }
 
-/// Pairs of equal parts of `input` and `output`, each with its offset, shared among the threads.
+/// Runs `work` in parallel on matching chunks of `input` and `output`, passing each chunk's offset.
 pub(crate) fn zip_chunks<A: Sync, B: Send>(
     input: &[A],
     output: &mut [B],
@@ -71,7 +71,7 @@ pub(crate) fn copy<T: Copy + Send + Sync>(from: &[T], to: &mut [T]) -> Result<()
     })
 }
 
-/// As the slice's own `fill`, on this thread, for one that may be very long.
+/// As `slice::fill`, on this thread, with checks for an interrupt.
 pub(crate) fn fill_in_pieces<T: Copy>(values: &mut [T], value: T) -> Result<()> {
     in_pieces(0..values.len(), |piece| {
         values[piece].fill(value);
@@ -89,8 +89,10 @@ pub(crate) fn carve<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     front
 }
 
-/// A serial stage after a parallel one. Whichever thread has just finished a task takes the results
-/// that are next in order, unless another is at it, so the two stages share the threads.
+/// Feeds the results of parallel tasks to a serial consumer, in the order of the tasks.
+///
+/// A thread that finishes a task consumes whichever results are next in order, unless another
+/// thread is already doing so. The serial stage therefore needs no thread of its own.
 pub(crate) struct InOrder<T, F>(Mutex<Waiting<T, F>>);
 
 struct Waiting<T, F> {

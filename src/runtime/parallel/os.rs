@@ -1,7 +1,7 @@
-//! What the system knows of the time and of the current thread.
+//! The operating system's clock and thread ids, and this thread's OpenMP setting.
 #![allow(unsafe_code)]
 
-/// Milliseconds since some moment. It may lag by a few, and so takes only nanoseconds to read.
+/// A monotonic clock in milliseconds. It is coarse, so it takes only nanoseconds to read.
 pub(super) fn milliseconds() -> u64 {
     #[cfg(target_os = "linux")]
     let clock = libc::CLOCK_MONOTONIC_COARSE;
@@ -30,7 +30,8 @@ pub(crate) fn is_main_thread() -> bool {
     return unsafe { libc::pthread_main_np() } == 1;
 }
 
-/// Sets how many threads the OpenMP loops get that this thread starts, and no other's.
+/// Sets the number of threads for the OpenMP loops that this thread starts. Other threads keep
+/// theirs.
 pub(super) fn set_own_openmp_threads(count: usize) {
     // SAFETY: this is its signature in the OpenMP standard, and it takes any number.
     unsafe extern "C" {

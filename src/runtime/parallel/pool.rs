@@ -1,8 +1,8 @@
 //! The threads that loops run on.
 //!
-//! They are those of torch's OpenMP pool. It obeys `torch.set_num_threads`, and its threads spin
-//! after every torch op, so a second pool would fight them for the cores. OpenMP hangs in a forked
-//! child, though; a child that still asks for several threads gets a rayon pool of its own.
+//! Loops run on torch's OpenMP pool. It obeys `torch.set_num_threads`, and its threads spin after
+//! every torch op, so a second pool would compete with them for the cores. OpenMP hangs in a forked
+//! child, however, so a child that asks for several threads gets a rayon pool of its own.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::runtime::{memory, torch};
 static LOADED_BY: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    /// OpenMP keeps a pool for each thread that starts loops. This is the size of ours.
+    /// OpenMP keeps a pool for each thread that starts loops. This is the size of this thread's.
     static STARTED: Cell<usize> = const { Cell::new(1) };
     /// When [`with_threads_that_fit`] next looks at the limits on memory, and in which process.
     static NEXT_LOOK: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
@@ -29,7 +29,7 @@ pub(crate) fn note_loading_process() {
     LOADED_BY.store(torch::process_id(), Ordering::Relaxed);
 }
 
-/// Calls `job`, which does not panic, on this thread and on up to `workers - 1` others.
+/// Calls `job`, which must not panic, on this thread and on up to `workers - 1` others.
 pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
     let threads = torch::num_threads();
     if torch::process_id() != LOADED_BY.load(Ordering::Relaxed) {
@@ -42,8 +42,11 @@ pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
     }
 }
 
-/// Runs `call`, which does not panic. ATen's loops within it do not look whether their threads fit,
-/// as [`run`] does. So near a limit on memory they are started beforehand, or done without.
+/// Runs `call`, which must not panic, so that torch's ops within it cannot die starting threads.
+///
+/// Unlike [`run`], torch's loops do not check that there is memory for their threads' stacks. So
+/// near a memory limit, this starts the threads beforehand if they fit, and otherwise runs `call`
+/// on one thread.
 pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
     const LOOK_EVERY_MS: u64 = 100;
 
@@ -58,7 +61,8 @@ pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
     if is_near && (may_hang() || !has_room_for(new_threads)) {
         os::set_own_openmp_threads(1);
         let result = call();
-        // Any other thread stays serial, which also saves the torch ops between a loader's calls.
+        // Only the main thread gets its threads back. Any other stays serial, which also protects
+        // the torch ops that a loader runs between our calls.
         if os::is_main_thread() {
             os::set_own_openmp_threads(threads);
         }
@@ -72,12 +76,12 @@ pub(crate) fn with_threads_that_fit<T>(call: impl FnOnce() -> T) -> T {
     call()
 }
 
-/// OpenMP ends the process if it cannot map the stack of a new thread.
+/// Whether the new threads' stacks fit. OpenMP ends the process if it cannot map one.
 fn has_room_for(new_threads: usize) -> bool {
     new_threads == 0 || memory::has_room(new_threads.saturating_mul(stack_size()))
 }
 
-/// At least what OpenMP gives a thread.
+/// An upper bound on the size of the stack that OpenMP gives a thread.
 fn stack_size() -> usize {
     let setting = ["OMP_STACKSIZE", "GOMP_STACKSIZE"].into_iter().find_map(|name| {
         let text = std::env::var(name).ok()?.trim().to_ascii_uppercase();

@@ -1,7 +1,8 @@
 //! Replacing a file in one step: the new one is written beside it, and then renamed over it.
 //!
-//! The writer holds a lock on its unfinished file, which the kernel drops if the writer is killed.
-//! So the next writer in that folder can tell litter from work in progress, and removes it.
+//! The writer holds a lock on its unfinished file, and the kernel drops the lock if the writer is
+//! killed. So the next writer in that folder can tell an abandoned file from one that is still
+//! being written, and removes it.
 
 mod set;
 
@@ -25,9 +26,10 @@ pub(crate) fn cannot_save(path: &Path, error: Error) -> Error {
     error.within(format!("cannot save to '{}'", path.display()))
 }
 
-/// Until `write` has filled the new file and it is on the disk, `path` keeps what it held.
+/// Replaces the file at `path`. The old file stays until `write` has filled the new one and it is
+/// on the disk.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    // Through a link to its target, as a plain write would go.
+    // Follow symbolic links, as a plain write would.
     let mut path = std::path::absolute(path)?;
     for _ in 0..40 {
         let Ok(target) = fs::read_link(&path) else { break };
@@ -41,7 +43,7 @@ pub(crate) fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> R
     Ok(())
 }
 
-/// Those of the file that is to be replaced, if there is one.
+/// The permissions of the file that is to be replaced, if there is one.
 fn permissions_of(path: &Path) -> Result<Option<Permissions>> {
     let old = fs::metadata(path).ok();
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "it is not a regular file");
@@ -73,7 +75,7 @@ pub(crate) fn unfinished_file(folder: &Path, prefix: &str, mode: u32) -> Result<
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder)?;
         lock(file.as_file());
-        // Another writer may have taken it for litter just before it was locked.
+        // Another writer may have removed it as abandoned just before we locked it.
         if file.path().try_exists()? {
             return Ok(file);
         }
@@ -97,7 +99,7 @@ pub(crate) fn lock(file: &File) {
     let _ = retry_on_intr(|| flock(file, FlockOperation::LockExclusive));
 }
 
-/// The file, if no process holds its lock. None can take it until the result is dropped.
+/// Opens the file if no process holds its lock. No writer can lock it until the result is dropped.
 pub(crate) fn abandoned(path: &Path) -> Option<File> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
     let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
@@ -114,7 +116,8 @@ pub(crate) struct FolderLock(File);
 impl FolderLock {
     pub(crate) fn new(folder: &Path) -> Result<Self> {
         let folder = File::open(folder)?;
-        // Our own turns are short. Another program, such as flock(1), may hold the lock for ever.
+        // We hold the lock only briefly, but another program, such as flock(1), may hold it for
+        // ever. So go on without it after five seconds.
         let began = Instant::now();
         while flock(&folder, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK)
             && began.elapsed() < Duration::from_secs(5)

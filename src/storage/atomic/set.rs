@@ -4,11 +4,13 @@
 //!
 //! 1. The new files are written to `new/` in a hidden staging folder.
 //! 2. The old ones get hard links in `old/`, and the symbolic link `current` points there.
-//! 3. Each name becomes a symbolic link to its file in `current/`, which changes nothing for a reader.
+//! 3. Each name becomes a symbolic link to its file in `current/`, which changes nothing for a
+//!    reader.
 //! 4. `current` is pointed at `new/`. This is the one step.
 //! 5. Each file in `current/` is renamed over its link, and a link to no file is removed.
 //!
-//! Step 5 tidies up after any of the others, so the next writer does it for one that was killed.
+//! Step 5 is safe after any of the others, so the next writer runs it to tidy up after a killed
+//! one.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -124,7 +126,7 @@ impl Drop for FileSet {
 pub(super) fn finish(marker: &Path) -> Result<()> {
     let staging = staging_folder(marker);
     match fs::symlink_metadata(&staging) {
-        // Another user's links could lead anywhere.
+        // Only tidy our own user's folder, because another user's links could lead anywhere.
         Ok(found) if found.is_dir() && is_ours(&found) => remove(&staging),
         Ok(_) => Err(io::Error::from(ErrorKind::PermissionDenied).into()),
         Err(_) => Ok(()),
@@ -137,7 +139,7 @@ fn remove(staging: &Path) -> Result<()> {
     Ok(fs::remove_dir_all(staging)?)
 }
 
-/// Step 5.
+/// Step 5: replaces each link into the staging folder with the file that it points to.
 fn replace_links(staging: &Path) -> io::Result<()> {
     let (folder, name) = (staging.with_file_name(""), staging.file_name().unwrap_or_default());
     for entry in fs::read_dir(&folder)? {

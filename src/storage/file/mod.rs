@@ -42,7 +42,8 @@ const DTYPES: [(i8, Dtype); 19] = [
     (44, Dtype::F8_E8M0),
 ];
 
-/// What a file holds, and the version of its layout that is written. Earlier ones are read too.
+/// The kind of object in a file, and the format version that is written. Earlier versions are read
+/// too.
 #[derive(Clone, Copy)]
 pub(crate) struct Format {
     pub(crate) kind: &'static str,

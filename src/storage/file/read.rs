@@ -22,17 +22,17 @@ const LARGE: usize = 64 << 20;
 type Order = Vec<(String, Vec<String>)>;
 
 impl Format {
-    /// Maps the file, and hands `open` its tensors. A write to one stays in this process.
+    /// Maps the file, and passes its tensors to `open`. Writes to them never reach the file.
     pub(crate) fn read<T>(
         self,
         path: &Path,
         verify: bool,
         open: impl FnOnce(State) -> Result<T>,
     ) -> Result<T> {
-        // What an earlier, failed call found out about another file is no concern of this one.
+        // Discard any error that an earlier, failed call left behind about another file.
         let _ = ensure_reads_were_sound();
         let read = || {
-            // Before it is opened, which would wait for a pipe's writer.
+            // Check before opening, because opening a pipe would wait for its writer.
             ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
             let (file, (order, metadata)) = MappedFile::open(path, |bytes| {
                 let (header_len, metadata) = SafeTensors::read_metadata(bytes)
@@ -53,7 +53,8 @@ impl Format {
                     position += 1;
                 }
             }
-            // What is wrong with the graph says more than a checksum, so an error gives both.
+            // If both fail, report both: the fault in the graph is more telling than a bad
+            // checksum.
             let value = match (file.verify_at_load(verify), open(state)) {
                 (Err(damage), Err(cause)) if damage.kind() == cause.kind() => {
                     return Err(cause.within(damage));
@@ -78,7 +79,8 @@ impl Format {
         path.is_file() && kind() == Some(true)
     }
 
-    /// The tensors' names and extents, and then the header's extent. Its data begin at `start`.
+    /// Parses the header. Returns the tensors' names, and their extents followed by the header's
+    /// own. The tensors' bytes begin at offset `start`.
     fn contents(self, metadata: &Metadata, start: usize) -> Result<(Order, Vec<Extent>)> {
         let note = |key| metadata.metadata().as_ref().and_then(|notes| notes.get(key));
         let (wanted, newest) = (self.kind, self.version);

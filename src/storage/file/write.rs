@@ -20,14 +20,14 @@ use crate::storage::state::State;
 
 /// Bytes are checksummed and written this many at a time.
 const STEP: usize = 256 << 10;
-/// And this many go to the disk at a time, since nothing can interrupt the wait for it.
+/// The file is synced after this many bytes, because the wait for a sync cannot be interrupted.
 const SYNC_STEP: usize = 64 << 20;
 
 /// A tensor that is still to be written.
 pub(crate) struct Entry<'a> {
     pub(crate) dtype: i8,
     pub(crate) shape: Vec<usize>,
-    /// Writes exactly its bytes.
+    /// Writes the tensor's bytes, exactly as many as its dtype and shape imply.
     pub(crate) write: Writing<'a>,
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn sections(state: &State) -> Result<Sections<'_>> {
 }
 
 impl Format {
-    /// Until the new file is whole and on the disk, `path` keeps what it held.
+    /// Saves atomically: `path` keeps its old file until the new one is complete and on the disk.
     pub(crate) fn write(self, path: &Path, sections: Sections<'_>) -> Result<()> {
         atomic::replace(path, |file| self.write_to(file, sections))
             .map_err(|error| cannot_save(path, error))
@@ -90,7 +90,8 @@ impl Format {
             }
             order.push((section, names));
         }
-        // The format allows no padding, so the widest go first to keep each one aligned.
+        // The format allows no padding, so write the widest dtypes first to keep every tensor
+        // aligned.
         writings.sort_by_key(|(at, _)| std::cmp::Reverse(tensors[*at].1.dtype.bitsize()));
         let (mut stored, mut end) = (Vec::new(), 0);
         for &(at, _) in &writings {
@@ -114,7 +115,8 @@ impl Format {
             ];
             encode_header(notes.map(|(key, text)| (key.into(), text.into())).into(), stored.clone())
         };
-        // The header is as long whatever the checksums are, so it is written again once they are known.
+        // The header's length does not depend on the checksums. So write it with zeros first, and
+        // again once they are known.
         let mut checksums = vec![0; tensors.len()];
         let mut out =
             BufWriter::with_capacity(STEP, Summing { file, sum: Default::default(), unsynced: 0 });
@@ -136,7 +138,7 @@ fn encode_header(
 ) -> Result<Vec<u8>> {
     let invalid = |cause: &dyn std::fmt::Display| error!("its header is not valid: {cause}");
     let metadata = Metadata::new(Some(notes), tensors).map_err(|it| invalid(&it))?;
-    // A JSON value has its keys in order, so that equal graphs give equal files.
+    // Sort the keys, so that equal graphs give identical files.
     let mut header = serde_json::to_value(&metadata).map_err(|it| invalid(&it))?;
     header.sort_all_objects();
     let mut header = header.to_string().into_bytes();
@@ -144,7 +146,7 @@ fn encode_header(
     Ok([&(header.len() as u64).to_le_bytes()[..], &header].concat())
 }
 
-/// Sums what it writes to the file.
+/// A writer that computes the checksum of what passes through it.
 struct Summing<'a> {
     file: &'a File,
     sum: crc32fast::Hasher,
@@ -168,8 +170,8 @@ impl Write for Summing<'_> {
     }
 }
 
-/// Makes every byte go through the buffer, which a long slice would bypass. So the file matches its
-/// checksums even if another thread is writing to a tensor.
+/// Forces every byte through the buffer, which a long slice would bypass. The checksum and the file
+/// then see the same copy, even if another thread is writing to the tensor.
 struct Buffered<'a, W>(&'a mut W);
 
 impl<W: Write> Write for Buffered<'_, W> {
