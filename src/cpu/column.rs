@@ -1,4 +1,5 @@
-//! A per-edge or per-node attribute of any number type and stride, read where it lies.
+//! Reads a node or edge attribute of any number type and stride in place, without converting it
+//! first.
 
 use half::{bf16, f16};
 
@@ -30,7 +31,7 @@ pub(crate) enum Column<'a> {
     F64(Strided<'a, f64>),
 }
 
-/// The integer that orders as the float does.
+/// Maps a float to an integer, so that the integers compare as the floats do.
 #[inline(always)]
 pub(crate) fn ordered_bits(real: f64) -> i64 {
     let bits = real.to_bits() as i64;
@@ -111,14 +112,14 @@ impl Column<'_> {
         each_type!(self, |values| values.get(index).real())
     }
 
-    /// The value rounded down, so that `floor < t` is exactly `value < t` for an integer `t`.
-    /// NaN becomes `i64::MAX`, which is below nothing.
+    /// The value rounded down, so that `floor < t` is exactly `value < t` for an integer `t`. NaN
+    /// becomes `i64::MAX`, so that the comparison is always false.
     #[inline]
     pub(crate) fn floor(&self, index: usize) -> i64 {
         each_type!(self, |values| Number::floor(values.get(index)))
     }
 
-    /// An integer that orders exactly as the value does, unless that is NaN.
+    /// An integer that sorts exactly as the value does, or `None` for NaN.
     #[inline(always)]
     pub(crate) fn order(&self, index: usize) -> Option<i64> {
         each_type!(self, |values| values.get(index).order())

@@ -1,4 +1,7 @@
 //! Offsets arrays (`indptr`): reading a row's span, checking them all, and expanding them.
+//!
+//! Row `i` holds the entries at positions `indptr[i]..indptr[i + 1]`. The offsets come from the
+//! caller and can change at any time, so [`Span::of`] checks each pair as it reads it.
 
 use std::ops::Range;
 
@@ -18,7 +21,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// The span of `row`, which exists, among `entries` entries.
+    /// The checked span of `row`, in a matrix of `entries` entries. The row must exist.
     #[inline(always)]
     pub(crate) fn of<O: Id>(indptr: &[O], row: usize, entries: usize) -> Result<Self> {
         let (start, end) = (indptr[row].index(), indptr[row + 1].index());
@@ -82,7 +85,8 @@ pub(crate) fn expand_into<O: Id, T: Copy + Send>(
     out: &mut [T],
     label: impl Fn(usize) -> T + Sync,
 ) -> Result<()> {
-    /// Short rows write this many whatever their length, which saves a mispredicted branch.
+    /// A short row always writes this many labels, which saves a mispredicted branch. The next row
+    /// overwrites the excess.
     const OVERSHOOT: usize = 8;
 
     let base = indptr.first().map_or(0, |offset| offset.index());

@@ -1,4 +1,7 @@
-//! Copies listed rows of a table, asking for each row well before it is read.
+//! Copies listed rows of a table.
+//!
+//! The rows are scattered, so nearly every one is a cache miss. Their ids are known in advance, so
+//! each row is prefetched well before it is copied, and the misses overlap.
 
 use crate::runtime::error::{Error, Result, error};
 use crate::runtime::id::Id;
@@ -9,7 +12,8 @@ use crate::runtime::simd::prefetch_run;
 /// Bytes of output per task.
 const TASK_BYTES: usize = 128 << 10;
 
-/// Rows `index` of `table`, which has `rows` rows of `width` bytes. Negative ids count from the end.
+/// Rows `index` of `table`, which has `rows` rows of `width` bytes. Negative ids count from the
+/// end.
 pub(crate) fn gather<I: Id>(
     table: &[u8],
     rows: usize,

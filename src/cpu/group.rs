@@ -1,8 +1,9 @@
 //! COO to CSR: a stable counting sort of entries by row, in two levels.
 //!
-//! Sending each entry straight to its row would miss the cache every time. The first pass sends it
-//! to one of a few hundred bands of rows, a stream of writes each; the second sorts a band within
-//! the cache. Being stable, the result does not depend on how the work was split.
+//! Writing each entry straight to its row would miss the cache every time. So the first pass only
+//! sends it to one of a few hundred bands of consecutive rows, each of which is written
+//! sequentially. The second pass sorts each band, which fits in the cache. Both passes are stable,
+//! so the result does not depend on how the work was split among threads.
 
 use bytemuck::Pod;
 
@@ -17,8 +18,8 @@ const MAX_BANDS: usize = 256;
 const BAND_ENTRIES: usize = 1 << 14;
 /// The first pass cuts the input into at most this many tasks.
 const MAX_TASKS: usize = 64;
-/// A band's entries are held back until there are this many: one store to a line in the cache is
-/// cheaper than three to pages far apart.
+/// A band's entries are buffered until there are this many. One store to a cached line is cheaper
+/// than three stores to pages far apart.
 const HELD: usize = 32;
 
 /// Entries in row order, as two arrays. The second costs nothing if `B` is `()`.
@@ -30,14 +31,14 @@ pub(crate) struct Grouped<O, A, B> {
 
 /// The part of one band that one task of the first pass fills, or a whole band in the second.
 struct Stream<'a, A, B> {
-    /// Counted from the band's first row.
+    /// Each entry's row, counted from the band's first row.
     rows: &'a mut [u32],
     first: &'a mut [A],
     second: &'a mut [B],
 }
 
 impl<A: Copy, B: Copy> Stream<'_, A, B> {
-    /// Fills the next places, if there are enough.
+    /// Appends the entries, or returns `None` if they do not fit.
     #[inline(always)]
     fn write(&mut self, entries: &[(u32, A, B)]) -> Option<()> {
         let part = (entries.len() <= self.rows.len()).then(|| self.carve(entries.len()))?;
@@ -60,8 +61,8 @@ impl<A: Copy, B: Copy> Stream<'_, A, B> {
     }
 }
 
-/// Groups `entry(0)`, `entry(1)` and so on by `rows`, the argument called `name`, whose ids count
-/// `things`.
+/// Groups `entry(0)`, `entry(1)` and so on by their `rows`. `name` and `things` are for error
+/// messages: the argument's name, and what its ids count.
 pub(crate) fn group_by_row<O: Id, R: Id, A: Pod + Send, B: Pod + Send>(
     (name, rows): (&str, &[R]),
     (num_rows, things): (usize, &str),
@@ -122,7 +123,8 @@ fn changed(name: &str) -> Error {
     error!("{name} changed during the call")
 }
 
-/// Appends each entry to its band's stream, unless the rows have changed or the call is interrupted.
+/// Appends each entry to its band's stream. Returns `None` if the rows have changed since they were
+/// counted, or if the call is interrupted.
 fn spread<R: Id, A: Pod, B: Pod>(
     rows: &[R],
     entry: impl Fn(usize) -> (A, B),
@@ -137,7 +139,8 @@ fn spread<R: Id, A: Pod, B: Pod>(
         held[count] = ((row & ((1 << shift) - 1)) as u32, a, b);
         counts[band] = ((count + 1) % HELD) as u8;
         if count + 1 == HELD {
-            // Each of the first writes to a band can wait for a huge page to be cleared.
+            // Count this as many steps: a band's first writes may wait for a huge page to be
+            // cleared.
             pace.advance(parallel::PIECE / 64).ok()?;
             streams[band].write(held)?;
         }

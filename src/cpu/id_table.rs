@@ -1,8 +1,8 @@
 //! Tables from an id to a label, for one call.
 //!
-//! Ids are looked up by their distance from the least one. A range that is not much wider than the
-//! batch gets a slot for each id in it; any other gets a hash table, so that memory follows the
-//! batch and not the graph.
+//! An id is looked up by its offset from the least id. If the range of ids is not much wider than
+//! the batch, the table has a slot for every offset. Otherwise it is a hash table, so that its size
+//! depends on the batch and not on the graph.
 
 use bytemuck::Pod;
 
@@ -49,7 +49,7 @@ pub(super) trait Slots {
 
     fn prefetch(&self, offset: u64);
     fn label(&self, offset: u64) -> u64;
-    /// The caller leaves a label other than 0 there.
+    /// The label of `offset`, which is inserted if it is absent. The caller must leave it nonzero.
     fn entry(&mut self, offset: u64) -> &mut Self::Label;
 }
 
@@ -85,7 +85,7 @@ fn probe<W: Word>(slots: &[[W; 2]], offset: u64) -> usize {
     let mut at = home(offset, slots.len());
     loop {
         let [key, label] = slots[at];
-        // One well-predicted branch, where "empty" and "found" apart would be two coin tosses.
+        // Test "found or empty" in one branch, which predicts well. Two branches would not.
         if (key.get() ^ offset).min(label.get()) == 0 {
             return at;
         }
@@ -146,7 +146,7 @@ fn cleared<T: Pod + Send>(len: usize) -> Result<Buffer<T>> {
 }
 
 impl Table {
-    /// An empty table for `capacity` labels, of offsets up to `reach`.
+    /// An empty table with room for `capacity` labels, whose offsets are at most `reach`.
     pub(super) fn new(reach: u64, capacity: usize) -> Result<Self> {
         let labels_fit = capacity < u32::MAX as usize;
         let slots = capacity.saturating_mul(3) + 1;

@@ -1,4 +1,7 @@
-//! Set membership: a bitmap where the set's range allows one, else a hash table.
+//! Tests which ids are in a set.
+//!
+//! If the set's range is narrow enough, a bitmap over that range answers with one load for each id.
+//! Otherwise the set goes into an id table, whose size depends only on the number of members.
 
 use std::ops::Range;
 
@@ -17,9 +20,9 @@ pub(crate) fn isin<I: Id>(elements: &[I], members: &[I]) -> Result<Buffer<u8>> {
     let offsets = |piece: Range<usize>| members[piece].iter().map(offset).filter(|&it| it <= reach);
     let mut found = Buffer::new(elements.len())?;
 
-    // Worth it while clearing the bitmap costs less than hashing would.
+    // Use a bitmap if clearing it costs less than hashing would.
     if reach / 8 <= 64 * members.len() as u64 + 4 * elements.len() as u64 {
-        // A last word of zeros answers for everything out of range.
+        // The last word stays zero, and every id out of range is looked up there.
         let mut bitmap = Buffer::<u64>::zeroed(reach as usize / 64 + 2)?;
         let words = &mut bitmap[..];
         parallel::in_pieces(0..members.len(), |piece| {

@@ -1,4 +1,4 @@
-//! Kernels on plain slices. Nothing here knows of tch.
+//! The CPU kernels. They work on plain slices, which the layers above take from tensors.
 
 pub(crate) mod column;
 pub(crate) mod corrupt;

@@ -1,9 +1,11 @@
 //! Pairs that are not edges, drawn uniformly.
 //!
-//! A pair is numbered `source * num_destinations + destination`. Slots are filled by rejection,
-//! each from its own stream, and are kept in order, so any prefix of the result is uniform too.
+//! A pair is numbered `source * num_destinations + destination`. Each slot of the result draws
+//! pairs from its own random stream until one is not an edge, which makes it uniform over the
+//! non-edges. The slots stay in order, so any prefix of the result is uniform too. Where most draws
+//! would be rejected, all the non-edges are listed and drawn from directly.
 
-use super::out_edges::Rows;
+use super::out_edges::OutEdgesView;
 use super::pairs::{Census, Pairs, Query, Search};
 use super::relabel::Relabeler;
 use crate::runtime::error::Result;
@@ -12,9 +14,9 @@ use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, in_pieces};
 use crate::runtime::rng::{Key, Rng};
 
-/// Slots that are searched for together.
+/// How many slots have their pairs looked up together.
 const LANES: usize = 256;
-/// The most slots that are opened at once beyond those surely needed.
+/// The most slots that one wave tries beyond those that are certainly needed.
 const SPARE_SLOTS: usize = 1 << 20;
 const UNFILLED: i64 = -1;
 
@@ -22,7 +24,7 @@ const UNFILLED: i64 = -1;
 #[derive(Clone, Copy)]
 pub(crate) struct Pool {
     pub(crate) census: Census,
-    /// Their product fits in an `i64`.
+    /// `num_sources * num_destinations` fits in an `i64`.
     pub(crate) num_sources: usize,
     pub(crate) num_destinations: usize,
     pub(crate) exclude_loops: bool,
@@ -30,10 +32,10 @@ pub(crate) struct Pool {
     pub(crate) key: Key,
 }
 
-/// How they are drawn.
+/// The method of drawing.
 #[derive(Clone, Copy)]
 pub(crate) enum Draw {
-    /// So many, from a list of them all.
+    /// Draw this many from a list of all the admissible pairs.
     Listed(usize),
     /// The first `count` pairs that `slots` slots of `trials` attempts each yield.
     Slots { count: usize, slots: usize, trials: usize },
@@ -54,12 +56,12 @@ impl Pool {
         self.num_pairs() - self.census.pairs - if self.exclude_loops { free_loops } else { 0 }
     }
 
-    /// Exactly `count` pairs, which there are.
+    /// Chooses how to draw exactly `count` pairs. The caller has checked that there are enough.
     pub(crate) fn exactly(&self, count: usize) -> Draw {
         let admissible = self.admissible();
         let repeats_abound = !self.replace && count > admissible / 2;
         let edges_abound = admissible < self.num_pairs() / 4 && count > admissible / 16;
-        // Either way the list is not much longer than the result or the graph.
+        // In both cases, the list is not much longer than the result or the graph.
         if repeats_abound || edges_abound {
             return Draw::Listed(count);
         }
@@ -75,7 +77,7 @@ impl Pool {
     }
 }
 
-/// How many slots to open next, if any. Later ones only matter if earlier ones fall short.
+/// How many slots to try in the next wave, or `None` if there are enough pairs or no slots left.
 pub(crate) fn next_wave(
     (count, slots): (usize, usize),
     (found, opened): (usize, usize),
@@ -85,7 +87,7 @@ pub(crate) fn next_wave(
 }
 
 pub(crate) struct NonEdges<'a, W> {
-    pub(crate) rows: Rows<'a, W>,
+    pub(crate) rows: OutEdgesView<'a, W>,
     pub(crate) pairs: &'a Pairs,
     pub(crate) pool: Pool,
 }
@@ -99,7 +101,7 @@ impl<W: Id> NonEdges<'_, W> {
     }
 
     fn fill_slots(&self, count: usize, slots: usize, trials: usize) -> Result<Buffer<i64>> {
-        // The pairs, and the table that finds repeats.
+        // Room for the pairs, and for the table that finds repeats.
         memory::ensure_available(count.saturating_mul(if self.pool.replace { 32 } else { 80 }))?;
         let mut distinct = Relabeler::new(Buffer::default(), (0, self.pool.num_pairs() as i64));
         let mut pairs = Buffer::default();

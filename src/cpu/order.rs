@@ -10,7 +10,7 @@ use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{check_interrupt, in_pieces};
 use crate::runtime::rng::Key;
 
-/// So many values are sorted in well under a tenth of a second.
+/// The longest slice that is sorted without a check. It takes well under a tenth of a second.
 pub(crate) const SHORT: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 
 /// As `sort_unstable`.
@@ -50,8 +50,9 @@ pub(crate) fn least_first<T: Ord + Copy>(mut values: &mut [T], mut count: usize)
     Ok(())
 }
 
-/// Returns a range of values that are in their sorted places, with none greater before it and none
-/// less after it. If it is empty, it is not near either end.
+/// Partitions around a pivot. Returns a range of values that are in their sorted places, with
+/// nothing greater before it and nothing less after it. The range is empty if the split alone is
+/// even enough to make progress.
 #[inline(never)]
 fn split<T: Ord + Copy>(values: &mut [T]) -> Result<std::ops::Range<usize>> {
     let mut rng = Key::new(values.len() as u64).stream(0);
@@ -64,7 +65,8 @@ fn split<T: Ord + Copy>(values: &mut [T]) -> Result<std::ops::Range<usize>> {
     Ok(less..less + move_to_front(&mut values[less..], |value| value == pivot)?)
 }
 
-/// Lomuto's partition, with no branch. Returns how many values were wanted.
+/// Moves the wanted values to the front and counts them. This is Lomuto's partition, without
+/// branches.
 fn move_to_front<T: Copy>(values: &mut [T], is_wanted: impl Fn(T) -> bool) -> Result<usize> {
     let mut count = 0;
     in_pieces(0..values.len(), |piece| {

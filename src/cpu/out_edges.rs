@@ -1,7 +1,8 @@
-//! A relation's out-edges, sorted by destination within each row: the index behind walks and
-//! behind "is this an edge?".
+//! A relation's out-edges, sorted by destination within each row. Walks follow this index, and
+//! negative sampling searches it to tell whether a pair is an edge.
 //!
-//! A destination and its edge id lie side by side, so a step of a walk costs one cache miss.
+//! The graph stores in-edges in order of destination, so a stable sort by source leaves every row
+//! sorted. A destination and its edge id lie side by side, so one cache miss loads both.
 
 use super::csr::{self, Span};
 use super::group::{Grouped, group_by_row};
@@ -10,7 +11,7 @@ use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::simd::prefetch;
 
-/// `W` is `i32` whenever the graph fits in it, whatever the width of its ids.
+/// The index. `W` is `i32` whenever the graph fits in it, whatever the width of the graph's ids.
 pub(crate) struct OutEdges<W> {
     indptr: Buffer<W>,
     edges: Buffer<[W; 2]>,
@@ -18,7 +19,7 @@ pub(crate) struct OutEdges<W> {
 
 /// A borrowed [`OutEdges`].
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'a, W> {
+pub(crate) struct OutEdgesView<'a, W> {
     pub(crate) indptr: &'a [W],
     /// `[destination, edge id]`.
     pub(crate) edges: &'a [[W; 2]],
@@ -28,7 +29,7 @@ impl<W: Id> OutEdges<W>
 where
     [W; 2]: bytemuck::Pod,
 {
-    /// Transposes valid in-edges. The sort is stable, and they come by destination.
+    /// Transposes a valid CSC matrix of in-edges.
     pub(crate) fn new(
         indptr: Ids<'_>,
         sources: Ids<'_>,
@@ -45,12 +46,12 @@ where
         Ok(Self { indptr, edges })
     }
 
-    pub(crate) fn rows(&self) -> Rows<'_, W> {
-        Rows { indptr: &self.indptr, edges: &self.edges }
+    pub(crate) fn rows(&self) -> OutEdgesView<'_, W> {
+        OutEdgesView { indptr: &self.indptr, edges: &self.edges }
     }
 }
 
-impl<W: Id> Rows<'_, W> {
+impl<W: Id> OutEdgesView<'_, W> {
     #[inline(always)]
     pub(crate) fn span(&self, node: usize) -> Span {
         Span { start: self.indptr[node].index(), end: self.indptr[node + 1].index() }

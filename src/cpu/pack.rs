@@ -1,4 +1,7 @@
-//! Joining the prefixes of a table's rows.
+//! Joins a prefix of each row of a table into one array, as when padding is removed from walks.
+//!
+//! A running sum of the prefixes' lengths gives each row its own place in the result, so the rows
+//! can be copied in parallel.
 
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory::Buffer;

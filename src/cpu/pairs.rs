@@ -1,23 +1,24 @@
-//! "Is this an edge?", for many pairs at once, and how many distinct pairs there are.
+//! Tests many pairs at once for being edges, and counts a relation's distinct pairs.
 //!
-//! Most pairs that are asked about are not edges. A Bloom filter of a byte an edge says so in one
-//! cache miss for all but a few in a hundred. The rest go to binary searches of the sorted rows,
-//! which take turns so that their misses overlap.
+//! Most pairs that are tested are not edges. A Bloom filter with one byte for each edge rejects all
+//! but a few percent of those, in one cache miss. The rest go to binary searches of the sorted
+//! rows, which are interleaved so that their cache misses overlap.
 
 use std::hint::select_unpredictable;
 
 use super::csr::Span;
-use super::out_edges::Rows;
+use super::out_edges::OutEdgesView;
 use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
 use crate::runtime::simd::prefetch;
 
-/// Rows per task of the build. Each such block has a spare word, so that no two share one.
+/// Rows per task of the build. Each block gets a spare word, so that no two tasks write to one
+/// word.
 const BLOCK: usize = 4096;
 
-/// What parallel edges make of a relation.
+/// Counts of a relation's pairs of nodes, in which parallel edges count once.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Census {
     /// Distinct (source, destination) pairs, and those among them whose two ids are equal.
@@ -29,7 +30,7 @@ pub(crate) struct Census {
 
 pub(crate) struct Pairs {
     pub(crate) census: Census,
-    /// A row's pairs set bits in the words that lie where its edges do.
+    /// The Bloom filter. Each row uses the bytes at about the same positions as its edges.
     filter: Buffer<u64>,
 }
 
@@ -52,7 +53,7 @@ impl Query {
 #[derive(Clone, Copy)]
 pub(crate) struct Search {
     query: usize,
-    /// Holds the pair's last edge, if it has one.
+    /// The range still to be searched. It holds the pair's last edge, if there is one.
     window: Span,
     word: usize,
     bits: u64,
@@ -71,7 +72,7 @@ fn place(source: usize, row: Span, destination: usize) -> (usize, u64) {
 }
 
 impl Pairs {
-    pub(crate) fn new<W: Id>(rows: Rows<'_, W>) -> Result<Self> {
+    pub(crate) fn new<W: Id>(rows: OutEdgesView<'_, W>) -> Result<Self> {
         let num_rows = rows.indptr.len() - 1;
         let first_word =
             |block: usize| rows.indptr[num_rows.min(block * BLOCK)].index() / 8 + block;
@@ -107,10 +108,11 @@ impl Pairs {
         Ok(Self { census, filter })
     }
 
-    /// Sets `found` in each of the new `queries` that is an edge of `rows`, which we were built on.
+    /// Sets `found` in each query that is an edge. The queries must be fresh, and `rows` must be
+    /// the index that `self` was built from. `open` is scratch space.
     pub(crate) fn find_all<W: Id>(
         &self,
-        rows: Rows<'_, W>,
+        rows: OutEdgesView<'_, W>,
         queries: &mut [Query],
         open: &mut Vec<Search>,
     ) {
@@ -137,10 +139,10 @@ impl Pairs {
                 let mut search = open[turn];
                 let (query, window) = (&mut queries[search.query], &mut search.window);
                 let (at, is_last) = (middle(*window), window.len() == 1);
-                let met = rows.edges[at][0].index();
-                query.found = met == query.destination;
-                window.start = select_unpredictable(met <= query.destination, at, window.start);
-                window.end = select_unpredictable(met <= query.destination, window.end, at);
+                let probed = rows.edges[at][0].index();
+                query.found = probed == query.destination;
+                window.start = select_unpredictable(probed <= query.destination, at, window.start);
+                window.end = select_unpredictable(probed <= query.destination, window.end, at);
                 prefetch(rows.edges, middle(*window));
                 open[left] = search;
                 left += usize::from(!is_last & !query.found);

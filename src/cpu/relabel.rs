@@ -1,9 +1,11 @@
 //! Numbers ids by first appearance.
 //!
-//! One pass, in order, with the table prefetched well ahead and no branch on whether an id is new.
+//! One pass looks each id up in a table, and gives it the next number if it is new. The table is
+//! prefetched well ahead, and there is no branch on whether an id is new.
 //!
-//! Clearing a slot for every node would take a tenth of a batch's time, on one thread. So a direct
-//! table is left for the next call, whose labels start above all that are in it.
+//! Clearing a table with a slot for every node would take a tenth of a batch's time, on one thread.
+//! So such a table is kept for the next call, uncleared. That call starts its labels above all
+//! those in the table, and treats any lower label as absent.
 
 use std::hint::select_unpredictable;
 use std::sync::Mutex;
@@ -23,8 +25,8 @@ const SPARE_FROM: usize = 4096;
 const SPARE_TABLES: usize = 4;
 const SPARE_SLOTS: usize = 1 << 23;
 
-/// Direct tables, oldest first, each with the greatest label in it. Nobody waits for this lock: in a
-/// forked child its holder may not exist.
+/// The tables kept for later calls, oldest first, each with the greatest label in it. Only ever use
+/// `try_lock` on this: in a forked child the lock's holder may not exist.
 static SPARE: Mutex<Vec<(Buffer<u32>, u64)>> = Mutex::new(Vec::new());
 
 /// The smallest spare table that has room for `capacity` more labels, of offsets up to `reach`.
@@ -52,20 +54,22 @@ impl<I> Drop for Relabeler<I> {
 }
 
 pub(crate) struct Relabeler<I> {
-    /// The ids met so far; an id's number is its first position here.
+    /// The ids seen so far. An id's number is its first position here.
     unique: Buffer<I>,
     low: i64,
-    /// The greatest id less the least.
+    /// The greatest id minus the least.
     reach: u64,
-    /// Absent while it is written to, so that one which an error cuts short is not used again.
+    /// Taken out while it is written to, so that a table left half updated by an error is not
+    /// reused.
     table: Option<Table>,
-    /// The table's labels up to here are those of earlier calls, and ours go on to `used`.
+    /// Labels up to `base` belong to earlier calls. Ours run from `base + 1` to `used`.
     base: u64,
     used: u64,
 }
 
 impl<I: Id> Relabeler<I> {
-    /// Starts from `first`, which keeps its repeats. All ids will lie within `low..=high`.
+    /// Starts with the ids `first` already numbered, repeats included. All ids must lie within
+    /// `low..=high`.
     pub(crate) fn new(first: Buffer<I>, (low, high): (i64, i64)) -> Self {
         Self { unique: first, low, reach: high.abs_diff(low), table: None, base: 0, used: 0 }
     }
@@ -119,7 +123,7 @@ impl<I: Id> Relabeler<I> {
         self.relabel_pieces(ids.len(), |relabel| relabel(ids))
     }
 
-    /// Lends `work` a function that does that to one list after another, `total` ids in all.
+    /// Passes `work` a function that relabels one list after another, `total` ids in all.
     pub(crate) fn relabel_pieces<T>(
         &mut self,
         total: usize,
@@ -128,7 +132,7 @@ impl<I: Id> Relabeler<I> {
         let mut table = self.table(total)?;
         let mut count = self.unique.len();
         let at_most = total.min(self.reach.saturating_add(1) as usize);
-        // One spare, since every id is written to the next place, whether it stays or not.
+        // One extra place, because every id is written to the next place, even if it is not new.
         self.unique.resize(count + at_most + 1)?;
         let result = work(&mut |ids| {
             parallel::in_pieces(0..ids.len(), |piece| {
@@ -170,7 +174,7 @@ impl<I: Id> Relabeler<I> {
         Ok(count)
     }
 
-    /// The number of each id, or -1 if it has none. [`Self::relabel`] has been called.
+    /// The number of each id, or -1 if it has none. [`Self::relabel`] must have been called.
     pub(crate) fn numbers<N: Id>(&self, ids: &[N]) -> Result<Buffer<N>> {
         let (low, reach, mut numbers) = (self.low, self.reach, Buffer::new(ids.len())?);
         let offset = |id: &N| id.wide().wrapping_sub(low) as u64;
@@ -222,7 +226,8 @@ mod tests {
             assert!(relabeler.numbers(&all).unwrap().iter().copied().eq(all.iter().map(number)));
             match call % 10 {
                 3 => assert!(relabeler.relabel(&mut [&all[..], &[i64::MAX]].concat()).is_err()),
-                // As after very many calls, just short of and past the point where a table is retired.
+                // As after very many calls, just short of and past the point where a table is
+                // retired.
                 6 => relabeler.used += u64::from(u32::MAX / 2) - 1_000_000,
                 9 => relabeler.used = u64::from(u32::MAX) - 10,
                 _ => {}

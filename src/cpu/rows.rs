@@ -1,7 +1,10 @@
-//! Count, scan, fill: the frame of every routine that takes some entries from each listed row.
+//! The skeleton of every routine that takes some entries from each listed row: count, scan, fill.
 //!
-//! The time goes into waiting for memory, so each pass asks early for what it will read: the count
-//! for the offsets of later rows, the fill for all of a chunk's entries before it loads the first.
+//! A [`Picker`] first counts what each row yields. A running sum of the counts gives each row its
+//! place in the result, so the rows can then be filled in parallel.
+//!
+//! Most of the time is spent waiting for memory, so both passes prefetch. The count prefetches the
+//! offsets of later rows. The fill prefetches all of a chunk's entries before it loads the first.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -17,7 +20,7 @@ use tch::Tensor;
 
 /// Rows per task. What a task prefetches has to stay in the second-level cache.
 const CHUNK: usize = 256;
-/// How many rows ahead a row's own data is asked for.
+/// How many rows ahead a row's entries are prefetched.
 const ROWS_AHEAD: usize = 6;
 /// How many rows have their pages looked up together.
 const PAGES_AT_ONCE: usize = 128;
@@ -26,14 +29,14 @@ const LONG_TASK: usize = 16 * PIECE;
 
 /// Decides which entries of a row are taken. `column` is the row's place in the list.
 pub(crate) trait Picker: Sync {
-    /// Cuts down the rows that are listed from `first` on, before anything else sees them.
+    /// May shrink the spans of `rows` before they are counted. `first` is the first one's column.
     fn narrow(&self, _first: usize, _rows: &mut [Row]) -> Result<()> {
         Ok(())
     }
 
     fn count(&self, column: usize, span: Span) -> Result<usize>;
 
-    /// Adds as many entries as [`Picker::count`] said.
+    /// Appends the positions of the row's picks: exactly as many as [`Picker::count`] returned.
     fn pick(
         &self,
         column: usize,
@@ -42,8 +45,8 @@ pub(crate) trait Picker: Sync {
         out: &mut Picks<'_>,
     ) -> Result<()>;
 
-    /// Does the work of [`Picker::pick`] for the rows listed from `first` on, and prefetches what it
-    /// picks, if it has a faster way. Returns whether it has.
+    /// An optional faster way to [`Picker::pick`] several rows, from column `first` on. It must
+    /// also prefetch what it picks. Returns false if it did nothing.
     fn pick_many(
         &self,
         _first: usize,
@@ -54,7 +57,7 @@ pub(crate) trait Picker: Sync {
         Ok(false)
     }
 
-    /// Asks for up to `lines` cache lines of each array that the other two will read.
+    /// Prefetches up to `lines` cache lines of each array that `count` and `pick` will read.
     fn prefetch(&self, _span: Span, _lines: usize) {}
 
     /// Whether [`Picker::pick`] must also see the rows that yield nothing, to check them.
@@ -62,8 +65,8 @@ pub(crate) trait Picker: Sync {
         false
     }
 
-    /// If every row yields its length or this many entries, whichever is less: that number.
-    /// `usize::MAX` also promises storage order.
+    /// `Some(limit)` if every row yields `min(its length, limit)` entries. A limit of `usize::MAX`
+    /// also promises that they come in storage order.
     fn limit(&self) -> Option<usize> {
         None
     }
@@ -108,8 +111,9 @@ pub(crate) struct Plan<'a> {
     rows: Buffer<Row>,
     /// The entries taken by each chunk of rows.
     totals: Vec<usize>,
-    /// Places to leave free at the front of the result's `indices` and `ids`. With any, `indices`
-    /// also has room to double, so that an edge list can be built around it with no copy.
+    /// Places to leave free at the front of the result's `indices` and `ids`. If this is not zero,
+    /// `indices` also gets twice the capacity, so that it can grow into an edge list without a
+    /// copy.
     pub(crate) margin: usize,
 }
 
@@ -143,7 +147,8 @@ struct Part<'a, O, I> {
 }
 
 impl<'a> Plan<'a> {
-    /// `listed` is the argument called `name`; `indptr` points into `entries` entries.
+    /// Locates and counts the `listed` rows. `indptr` points into `entries` entries, and `name` is
+    /// what errors call `listed`.
     pub(crate) fn new(
         (indptr, entries): (Ids<'_>, usize),
         (name, listed): (&str, Ids<'_>),
@@ -189,8 +194,8 @@ impl<'a> Plan<'a> {
         memory::ensure_available(bytes.saturating_add(largest))
     }
 
-    /// Reads the taken entries from `indices`. An entry's id is its position, or else `ids` there.
-    /// With no `indices`, that part of the result stays empty.
+    /// Reads the taken entries from `indices`. An entry's id is `ids[position]`, or its position if
+    /// there are no `ids`. Without `indices`, that part of the result stays empty.
     pub(crate) fn fill<O: Id, I: Id>(
         &self,
         indices: Option<&[I]>,
@@ -351,13 +356,14 @@ fn pick_rows<O: Id, I: Id>(
     part: Part<'_, O, I>,
 ) -> Result<()> {
     picks.clear();
-    // A picker may write a few past its last, and growing would double the whole.
+    // A picker may write a few places past its last pick. Without the extra room, that would double
+    // the vector.
     memory::reserve(picks, part.ids.len() + 8)?;
     let arrays = Prefetcher::new(indices.unwrap_or_default(), ids);
     let mut out = Picks { positions: picks, arrays, prefetched: 0 };
     for (first, rows) in (first..).step_by(PAGES_AT_ONCE).zip(rows.chunks(PAGES_AT_ONCE)) {
-        // The first read of a row also waits for its page to be looked up. Asked for back to back,
-        // several of those lookups run at once.
+        // The first read of a row also waits for a page-table lookup. Prefetching the rows back to
+        // back lets several of those lookups run at once.
         rows.iter().for_each(|Row { span, .. }| arrays.prefetch(span.start + span.len() / 2));
         if part.ids.len() > LONG_TASK || !picker.pick_many(first, rows, scratch, &mut out)? {
             pick_each(picker, first, rows, scratch, &mut out)?;

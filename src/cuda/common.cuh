@@ -1,8 +1,9 @@
-// What every family of kernels starts from: checked arrays, searches and random numbers.
+// Shared by all the kernels: checked arrays, searches and random numbers.
 //
-// A kernel is a struct whose fields are its arguments, each a multiple of eight bytes, and whose
-// `run` does one independent piece of work. Threads meet only through atomics that commute, so no
-// result depends on their order, and the same source runs on the host one piece at a time.
+// A kernel is a struct. Its fields are its arguments, each a multiple of eight bytes, and its `run`
+// does one independent piece of work. Threads interact only through atomics that commute, so no
+// result depends on their order. That also lets tests run the same source on the host, one piece at
+// a time.
 
 typedef long long i64;
 typedef unsigned long long u64;
@@ -10,7 +11,8 @@ typedef unsigned int u32;
 
 #define DEVICE __device__ __forceinline__
 
-// Reached by an access that is out of range. It takes no effect: an assert would kill the context.
+// Marks an access that is out of range. The access is skipped, because an assert would kill the
+// CUDA context.
 #ifndef STRAY
 #define STRAY()
 #endif
@@ -27,8 +29,8 @@ DEVICE double infinity() { return __longlong_as_double(0x7ffLL << 52); }
 // Torch's dtype codes.
 enum : i64 { U8, I8, I16, I32, I64, F16, F32, F64, BOOL = 11, BF16 = 15, ABSENT = -1 };
 
-// A vector of any number type. All threads take the same branch on it, which costs less than a
-// kernel for each combination of dtypes would take to compile.
+// A vector of any number type, chosen at run time. All threads take the same branch on the dtype,
+// so it is cheap, and it saves compiling a kernel for each combination of dtypes.
 struct View {
   char* data;
   i64 len, stride, dtype;
@@ -44,13 +46,13 @@ struct View {
   template <class T>
   DEVICE T& as(i64 at) const { return *reinterpret_cast<T*>(data + at * stride); }
 
-  // Of an int32 or int64 vector.
+  // Reads from an int32 or int64 vector.
   DEVICE i64 operator[](i64 at) const {
     if (!has(at)) return 0;
     return dtype == I64 ? as<i64>(at) : as<int>(at);
   }
 
-  // Of an int32, int64 or bool vector.
+  // Writes to an int32, int64 or bool vector.
   DEVICE void set(i64 at, i64 value) const {
     if (!has(at)) return;
     if (dtype == I64) as<i64>(at) = value;
@@ -58,7 +60,7 @@ struct View {
     else as<char>(at) = char(value);
   }
 
-  // Of an int64 vector, for atomics. The caller has asked `has`.
+  // The address of an element of an int64 vector, for atomics. The caller must check `has` first.
   DEVICE u64* word(i64 at) const { return &as<u64>(at); }
 
   DEVICE double real(i64 at) const {
@@ -75,7 +77,7 @@ struct View {
     }
   }
 
-  // The value rounded down. NaN is below nothing.
+  // The value rounded down. NaN becomes the greatest integer.
   DEVICE i64 floored(i64 at) const {
     if (dtype == I64 || dtype == I32) return (*this)[at];
     const double value = floor(real(at));
@@ -83,10 +85,10 @@ struct View {
     return value < -9223372036854775808.0 ? -MOST - 1 : i64(value);
   }
 
-  // The one value of a count that is still on the device, or else `otherwise`.
+  // Reads a count that is held on the device, or gives `otherwise` if this view is absent.
   DEVICE i64 count_or(i64 otherwise) const { return *this ? (*this)[0] : otherwise; }
 
-  // Of the call's status: its input is bad. The host finds out how.
+  // Call this on the status to flag bad input. The host then works out what was wrong.
   DEVICE void fail() const { set(0, 1); }
 
  private:
@@ -113,7 +115,7 @@ DEVICE i64 row_of(const View& offsets, i64 entry) {
   return search(1, offsets.len - 1, [&](i64 at) { return offsets[at] <= entry; }) - 1;
 }
 
-// The generator of cpu/rng.rs, bit for bit.
+// The generator of runtime/rng.rs, bit for bit.
 constexpr u64 GAMMA = 0x9e3779b97f4a7c15ULL;
 
 DEVICE u64 mix(u64 x) {

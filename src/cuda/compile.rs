@@ -1,4 +1,7 @@
-//! From a family's source to machine code, which is kept on disk for later processes.
+//! Compiles a family of kernels, and caches the machine code on disk for later processes.
+//!
+//! A cached file is named by a hash of the source, the options and NVRTC's version, so a stale one
+//! is never used.
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -90,7 +90,8 @@ impl Device {
         Ok(mapped as usize)
     }
 
-    /// The context is current. Kernels' names are distinct across families.
+    /// Finds a kernel, compiling its family on first use. The context must be current. The cache is
+    /// by name alone, so kernels' names must be distinct across families.
     fn function(&self, family: Family, kernel: &'static str) -> Result<usize> {
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&function) = functions().get(kernel) {
@@ -126,7 +127,7 @@ impl Device {
         let grid = (pieces.div_ceil(BLOCK).min(MAX_BLOCKS) as u32, 1, 1);
         // SAFETY: `arguments` are the fields of the kernel's struct, as the tests check for each
         // launch, and the driver copies them. Every array among them comes with its length, which
-        // kernels keep to. Torch frees memory in the order of its stream, so after the kernel.
+        // kernels respect. Torch frees memory in stream order, so not before the kernel ends.
         unsafe {
             let stream = stream as sys::CUstream;
             result::launch_kernel(function, grid, (BLOCK as u32, 1, 1), 0, stream, &mut parameters)

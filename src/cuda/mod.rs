@@ -1,7 +1,8 @@
 //! The GPU back end: a launcher and a `.cu` file for each family of kernels.
 //!
-//! Memory, scans and sorts are torch's. Kernels run on torch's current stream, and never assert: bad
-//! input sets a flag, which the host reads along with the next size that it has to wait for.
+//! Torch provides the memory, scans and sorts. Kernels run on torch's current stream, and never
+//! assert. Bad input sets a flag instead, which the host reads the next time it has to wait for a
+//! size, so checking costs no extra wait.
 
 mod compile;
 mod driver;
@@ -32,7 +33,8 @@ pub(crate) struct Gpu {
     /// One int64, which a kernel sets on bad input.
     status: Tensor,
     is_flagged: Cell<bool>,
-    /// Kernels read host memory, which the caller may free as soon as we return.
+    /// Whether a kernel reads host memory. If so, we must wait for it before returning, because the
+    /// caller may then free that memory.
     reads_host: Cell<bool>,
     /// A kernel has been launched since the last wait.
     is_busy: Cell<bool>,
@@ -44,8 +46,9 @@ pub(crate) fn is_cuda(tensor: &Tensor) -> bool {
 }
 
 impl Gpu {
-    /// Runs `work` on the GPU of `leader`. If a kernel flags bad input, the error is that of
-    /// `explain`, which does the CPU's checks on copies. The `others` may be in pinned host memory.
+    /// Runs `work` on the GPU that holds `leader`. The `others` must be there too, or in pinned
+    /// host memory. If a kernel flags bad input, `explain` produces the error by running the CPU's
+    /// checks on copies.
     pub(crate) fn run<T>(
         leader: (&str, &Tensor),
         others: &[(&str, &Tensor)],
@@ -63,7 +66,7 @@ impl Gpu {
         result
     }
 
-    /// As [`Self::run`], where `work` explains any flag itself.
+    /// As [`Self::run`], for `work` that produces its own error if a kernel flags bad input.
     pub(crate) fn run_valid<T>(
         leader: (&str, &Tensor),
         others: &[(&str, &Tensor)],
@@ -92,7 +95,7 @@ impl Gpu {
         })
     }
 
-    /// A vector of arbitrary values.
+    /// An uninitialised vector on this GPU.
     pub(crate) fn empty(&self, len: usize, kind: Kind) -> Result<Tensor> {
         torch::empty_beside(&self.status, len, kind)
     }
@@ -101,7 +104,8 @@ impl Gpu {
         Ok(self.empty(len, Kind::Int64)?.f_fill_(value)?)
     }
 
-    /// Does not wait for the stream: the driver takes its copy of `values` before it returns.
+    /// Copies `values` to the GPU. It need not wait, since the driver copies them before it
+    /// returns.
     fn upload<T: tch::kind::Element>(&self, values: &[T]) -> Result<Tensor> {
         torch::moved_beside(&Tensor::f_from_slice(values)?, &self.status, true)
     }
@@ -115,7 +119,8 @@ impl Gpu {
         Ok(self.status.shallow_clone().f_add_(is_bad).map(drop)?)
     }
 
-    /// Waits for the stream, and gives the values of some int64 vectors. It fails on a flag.
+    /// Waits for the stream, and returns the values of some int64 vectors. Fails if the flag is
+    /// set.
     pub(crate) fn wait(&self, vectors: &[&Tensor]) -> Result<Vec<usize>> {
         let joined = Tensor::f_cat(&[&[&self.status], vectors].concat(), 0)?;
         let joined = joined.f_to_device(Device::Cpu)?;
@@ -162,8 +167,8 @@ fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::runtime::erro
     )
 }
 
-/// Something new that kernels will read along with `like`: pinned if that is, and whole before any
-/// other stream reads it.
+/// Prepares a new tensor for kernels to read along with `like`. On the host, it is pinned if `like`
+/// is. On a GPU, this waits until it is complete, so that other streams can read it.
 pub(crate) fn placed_like(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
     if is_cuda(&tensor) {
         drop(on_host(&tensor.f_flatten(0, -1)?.f_slice(0, 0, 1, 1)?)?);
@@ -193,7 +198,7 @@ fn first(values: &Tensor, len: usize) -> Result<Tensor> {
     Ok(values.f_narrow(0, 0, len as i64)?)
 }
 
-/// As [`first`], but a result does not keep far more memory than it uses.
+/// As [`first`], but copies if the slice would keep far more memory alive than it uses.
 fn trimmed(values: &Tensor, len: usize) -> Result<Tensor> {
     let kept = first(values, len)?;
     Ok(if values.numel() > 3 * len + 4096 { kept.f_add_scalar(0)? } else { kept })

@@ -1,4 +1,7 @@
 // Pairs that are not edges, with the draws of cpu/negative.rs and cpu/corrupt.rs.
+//
+// Each slot draws from its own random stream, as on the CPU, so a thread can fill it alone and the
+// result is the same on both devices.
 
 // A piece for each slot from `first` on: a pair's number, or -1 if its trials all fail.
 struct FillSlots {
@@ -46,9 +49,10 @@ struct DrawBelow {
 };
 KERNEL(draw_below, DrawBelow)
 
-// A piece for each step of a Fisher-Yates shuffle: which of the original places it takes. Step `i`
-// takes what is at `draws[i]` and moves there what is at `i`, so a value is followed back through
-// the steps that moved it. `sorted` and `steps` are the stably sorted draws.
+// Runs a Fisher-Yates shuffle in parallel. A piece for each step: finds the original place of the
+// value that the step takes. Step `i` takes the value at `draws[i]` and moves the value at `i`
+// there, so a value can be traced back through the earlier steps that moved it. `sorted` holds the
+// draws, stably sorted, and `steps` the step that made each.
 struct Unshuffle {
   View draws, sorted, steps, out;
 
@@ -66,8 +70,9 @@ struct Unshuffle {
 };
 KERNEL(unshuffle, Unshuffle)
 
-// Pairs that are ruled out; it may be absent. With `known_by`, the last time that each target knows
-// of, the edges have their times in place of their ids, and parallel ones ascend in time.
+// Pairs that cannot be negatives. It may be absent. `known_by`, if present, is the last time that
+// each target knows of. The edges then hold their times in place of their ids, and parallel edges
+// are in order of time.
 struct Linked {
   OutEdges edges;
   View known_by;
@@ -81,8 +86,8 @@ struct Linked {
 // A piece for each negative, of which each target has `count`. It is -1 if there is none.
 struct Corrupt {
   Linked edges, known, held_out;
-  // If the destinations have times: their order by time unless that is their own, the times in that
-  // order, and the last time that each target knows of.
+  // Present if the destinations have times: their order by time (absent if they are already in
+  // order), their times in that order, and the last time that each target knows of.
   View order, node_times, known_by;
   View src, dst;
   i64 count, num_destinations, exclude_loops, most_trials;

@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::compile::Family::Negative as FAMILY;
-use super::out_edges::OutEdges;
+use super::out_edges::GpuOutEdges;
 use super::relabel::{Fresh, Numbered};
 use super::select::gather;
 use super::{ABSENT, Argument, Gpu, first};
@@ -13,7 +13,7 @@ use crate::runtime::error::Result;
 use crate::runtime::rng::Key;
 
 /// The same pairs as [`crate::cpu::negative::NonEdges`] draws, by their numbers.
-pub(crate) fn non_edges(gpu: &Gpu, edges: &OutEdges, pool: Pool, draw: Draw) -> Result<Tensor> {
+pub(crate) fn non_edges(gpu: &Gpu, edges: &GpuOutEdges, pool: Pool, draw: Draw) -> Result<Tensor> {
     let (count, slots, trials) = match draw {
         Draw::Listed(count) => return from_list(gpu, edges, pool, count),
         Draw::Slots { count, slots, trials } => (count, slots, trials),
@@ -39,7 +39,7 @@ pub(crate) fn non_edges(gpu: &Gpu, edges: &OutEdges, pool: Pool, draw: Draw) -> 
     first(&found.ids, count.min(found.ids.numel()))
 }
 
-fn from_list(gpu: &Gpu, edges: &OutEdges, pool: Pool, count: usize) -> Result<Tensor> {
+fn from_list(gpu: &Gpu, edges: &GpuOutEdges, pool: Pool, count: usize) -> Result<Tensor> {
     let free = gpu.empty(pool.num_pairs(), Kind::Bool)?;
     gpu.launch(
         (FAMILY, "mark_free"),
@@ -71,7 +71,7 @@ pub(crate) fn draw_below(
 }
 
 /// `Linked` in `negative.cu`: the edges and `known_by`.
-pub(crate) struct Linked<'a>(pub(crate) Option<(&'a OutEdges, Option<&'a Tensor>)>);
+pub(crate) struct Linked<'a>(pub(crate) Option<(&'a GpuOutEdges, Option<&'a Tensor>)>);
 
 impl Argument for Linked<'_> {
     fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {

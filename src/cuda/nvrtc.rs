@@ -1,5 +1,7 @@
-//! The NVRTC that came with torch. cudarc would look for one version's names on the search path,
-//! but torch's is of CUDA 12 or 13, and lies in a Python package.
+//! Finds and calls the NVRTC compiler that came with torch.
+//!
+//! cudarc's loader looks for one version on the library search path. That is not enough, because
+//! torch's NVRTC may be from CUDA 12 or 13, and lies inside a Python package.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -13,14 +15,14 @@ use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::torch;
 
 const NAMES: [&str; 2] = ["libnvrtc.so.13", "libnvrtc.so.12"];
-/// From the folder of torch's libraries: those of wheels, and then of conda and of libtorch.
+/// Where to look, relative to torch's libraries: two layouts of wheels, then conda and libtorch.
 const FOLDERS: [&str; 3] = ["../../nvidia/cu13/lib", "../../nvidia/cuda_nvrtc/lib", "."];
 
 type Program = *mut c_void;
 
 pub(super) struct Nvrtc {
     library: Library,
-    /// NVRTC opens this by name, which works anywhere once it is loaded.
+    /// NVRTC opens these libraries by name. Loading them first makes that work wherever they lie.
     _builtins: Vec<Library>,
 }
 
@@ -59,7 +61,7 @@ impl Nvrtc {
     }
 
     fn find() -> Option<Self> {
-        // One that torch has loaded; else one beside torch; else one on the search path.
+        // Prefer one that torch has loaded, then one beside torch, then one on the search path.
         let torch = PathBuf::from(torch::library_file());
         let folders = torch.parent().into_iter().flat_map(|torch| FOLDERS.map(|it| torch.join(it)));
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
@@ -90,7 +92,8 @@ impl Nvrtc {
         Ok((major, minor))
     }
 
-    /// For that GPU's machine code; or, if it is newer than NVRTC, for PTX that its driver finishes.
+    /// The options that compile to this GPU's machine code. If the GPU is newer than NVRTC, they
+    /// compile to PTX, which the driver finishes.
     pub(super) fn options(&self, architecture: c_int) -> Result<Vec<String>> {
         let mut count = 0;
         call!(self, "nvrtcGetNumSupportedArchs", &mut count => *mut c_int)?;
@@ -104,7 +107,7 @@ impl Nvrtc {
             )
         })?;
         let form = if nearest == architecture { "sm" } else { "compute" };
-        // Fused multiply-adds would round otherwise than the CPU does.
+        // Fused multiply-adds would round differently from the CPU.
         Ok(vec![format!("-arch={form}_{nearest}"), "-std=c++17".into(), "--fmad=false".into()])
     }
 

@@ -6,19 +6,19 @@ use crate::runtime::tensor::Shared;
 
 /// `OutEdges` in `common.cuh`.
 #[derive(Debug)]
-pub(crate) struct OutEdges {
+pub(crate) struct GpuOutEdges {
     pub(crate) indptr: Shared,
     pub(crate) edges: Shared,
 }
 
-/// What a weighted `Step` in `walk.cu` has besides.
+/// The extra arrays of a weighted `Step` in `walk.cu`.
 #[derive(Debug)]
 pub(crate) struct OutWeights {
     pub(crate) masses: Shared,
     pub(crate) weights: Shared,
 }
 
-impl Argument for OutEdges {
+impl Argument for GpuOutEdges {
     fn push(&self, gpu: &Gpu, words: &mut Vec<i64>) -> Result<()> {
         self.indptr.push(gpu, words)?;
         self.edges.push(gpu, words)

@@ -1,17 +1,19 @@
 // Numbers ids by first appearance, as cpu/relabel.rs does.
 //
-// The ids that have numbers and the fresh ones form one list. A hash table holds positions in it,
-// and each id's slot ends up with the least of them, whichever thread came first. A scan of the
-// fresh positions that won then gives the new numbers. No id is reserved to mean "empty".
+// The known ids, which have numbers, and the fresh ones are treated as one list. A hash table holds
+// positions in that list. An atomic minimum leaves each id's first position in its slot, whichever
+// thread came first. A scan over the fresh ids that are first occurrences then gives the new
+// numbers. The table holds positions, so no id has to be reserved to mean "empty".
 
 constexpr u64 EMPTY = ~0ULL;
 
 struct Table {
-  // As many of each are in use as its count says, if it has one.
+  // If a count is present, only that many of the ids before it are in use.
   View known, known_count, fresh, fresh_count;
-  // In a disjoint batch an id is only equal to one of the same seed. A fresh one has its row's.
+  // In a disjoint batch, two ids are equal only if their seeds are too. A fresh id has the seed of
+  // its row.
   View known_seeds, fresh_rows, row_seeds;
-  // A power of two of them, never all in use.
+  // Their number is a power of two, and some are always empty.
   View slots;
 
   DEVICE bool is_live(i64 at) const {
@@ -35,12 +37,12 @@ struct Insert : Table {
 
   DEVICE void run(i64 at) const {
     if (!is_live(at)) return;
-    const i64 own = id(at), owner = seed(at);
-    i64 slot = home(own, owner);
+    const i64 own = id(at), own_seed = seed(at);
+    i64 slot = home(own, own_seed);
     for (;; slot = (slot + 1) & (slots.len - 1)) {
       const u64 holder = atomicCAS(slots.word(slot), EMPTY, u64(at));
       if (holder == EMPTY) break;
-      if (id(holder) != own || seed(holder) != owner) continue;
+      if (id(holder) != own || seed(holder) != own_seed) continue;
       if (u64(at) < holder) atomicMin(slots.word(slot), u64(at));
       break;
     }
@@ -49,7 +51,8 @@ struct Insert : Table {
 };
 KERNEL(insert, Insert)
 
-// A piece for each fresh id: replaces its slot with its first position, and says if that is its own.
+// A piece for each fresh id: replaces its slot with the id's first position, and marks whether this
+// is that first occurrence.
 struct MarkFirsts : Table {
   View found, firsts;
 
@@ -61,7 +64,7 @@ struct MarkFirsts : Table {
 };
 KERNEL(mark_firsts, MarkFirsts)
 
-// A piece for each position, once `firsts` is scanned.
+// A piece for each position: writes the numbers, once `firsts` has been scanned.
 struct Number : Table {
   View found, firsts, labels, out_ids, out_seeds, out_count;
 
@@ -79,8 +82,9 @@ struct Number : Table {
 };
 KERNEL(number, Number)
 
-// A piece for each query, in a table of known ids alone: its first position, or -1. A bool result
-// says whether it has one. If there is a status, a query with none is bad input.
+// A piece for each query, in a table with no fresh ids: writes the query's first position, or -1.
+// If `out` is bool, writes whether it was found. If `status` is present, a missing query is
+// flagged.
 struct LookUp : Table {
   View status, queries, out;
 

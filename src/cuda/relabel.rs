@@ -12,7 +12,8 @@ pub(crate) struct Numbered {
     pub(crate) ids: Tensor,
     /// In a disjoint batch, each one's seed.
     pub(crate) seeds: Option<Tensor>,
-    /// How many of them are in use, if the host does not know yet.
+    /// How many ids are in use, on the device. `None` once the host knows and has cut `ids` to
+    /// size.
     pub(crate) count: Option<Tensor>,
 }
 
@@ -36,7 +37,7 @@ impl Numbered {
         Self { ids, seeds: None, count: None }
     }
 
-    /// The fields of a filled `Table`, its slots, and the slot of each fresh id.
+    /// Builds the hash table. Returns the fields of `Table`, its slots, and each fresh id's slot.
     fn table(&self, gpu: &Gpu, fresh: Fresh<'_>) -> Result<(Vec<i64>, Tensor, Tensor)> {
         let (len, (rows, row_seeds)) = (self.ids.numel() + fresh.ids.numel(), fresh.seeds.unzip());
         let slots = gpu.full((len + len / 2 + 1).next_power_of_two(), -1)?;
@@ -50,7 +51,7 @@ impl Numbered {
         Ok((fields, slots, found))
     }
 
-    /// The number of each fresh id, giving the next to one that is new. It does not wait.
+    /// The number of each fresh id. A new id gets the next number. This does not wait for the GPU.
     pub(crate) fn relabel(&mut self, gpu: &Gpu, fresh: Fresh<'_>) -> Result<Tensor> {
         let (kind, more) = (self.ids.f_kind()?, fresh.ids.numel());
         let (labels, len) = (gpu.empty(more, kind)?, self.ids.numel() + more);
@@ -75,8 +76,8 @@ impl Numbered {
         Ok(labels)
     }
 
-    /// Each query's number or -1, as `kind`; as bools, whether it has one. If `is_required`, one
-    /// that has none is flagged.
+    /// Each query's number, or -1, as `kind`. If `kind` is bool, whether it has a number. With
+    /// `is_required`, a query without one is flagged as bad input.
     pub(crate) fn look_up(
         &self,
         gpu: &Gpu,
@@ -93,7 +94,7 @@ impl Numbered {
         Ok(out)
     }
 
-    /// Drops the room to spare, once the host knows the count.
+    /// Drops the unused room, once the host knows the count.
     pub(crate) fn cut(&mut self, count: usize) -> Result<()> {
         let seeds = self.seeds.as_ref().map(|seeds| trimmed(seeds, count)).transpose()?;
         *self = Self { ids: trimmed(&self.ids, count)?, seeds, count: None };

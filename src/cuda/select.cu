@@ -1,4 +1,7 @@
-// Copies: rows of a table, checked ids, and the row of each entry.
+// Kernels that copy: rows of a table, checked ids, and the row of each entry.
+//
+// Each thread writes its own element of the result, so they need no coordination. A bad id sets the
+// status flag, and is never used as an index.
 
 struct alignas(16) Wide {
   u64 low, high;

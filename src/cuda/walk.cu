@@ -1,11 +1,14 @@
-// Random walks, a thread each, with the draws of cpu/walk. Enough are under way at once to hide
-// their cache misses. A weighted step searches the row's running sums of integer masses.
+// Random walks, with one thread for each walk and the draws of cpu/walk.
+//
+// Enough walks are under way at once to hide their cache misses. For a weighted step, the weights
+// are scaled to integer masses, and a draw is a binary search of the row's running sums.
 
 struct Step : OutEdges {
-  // Absent for a uniform choice. `masses` has a sum before each edge, which may wrap around.
+  // Absent for a uniform choice. `masses[e]` is the sum of the masses before edge `e`. It may wrap
+  // around, since only differences are used.
   View masses, weights;
 
-  // One of `start..end`, which is not empty; or -1 if they have no weight.
+  // Draws an edge from `start..end`, which is not empty. Returns -1 if all the weights are 0.
   DEVICE i64 draw(i64 start, i64 end, Rng& rng) const {
     if (!masses) return start + rng.below(end - start);
     const u64 base = masses[start], total = u64(masses[end]) - base;
@@ -63,7 +66,8 @@ struct Walk {
   // Step `i` follows the `Step` at `i % cycle_len`.
   View cycle;
   i64 cycle_len;
-  // The chance of ending before a step: one for each, or else one for those that follow a visit.
+  // The chance of ending before a step. `chances` has one for each step. If it is absent, `chance`
+  // applies to the steps that follow a visit.
   View chances;
   double chance;
   i64 may_end_at_once;
@@ -101,8 +105,9 @@ struct Walk {
 };
 KERNEL(walk, Walk)
 
-// PinSAGE's selection. A piece for each visit, once each chunk of them is sorted: the last of a run
-// gets the run's length above its place in the chunk, so the greatest are the ones to keep.
+// PinSAGE's selection. A piece for each visit, once each chunk of visits is sorted. The last of a
+// run of equal nodes gets a rank, with the run's length in the upper half and its place in the
+// chunk in the lower. So the greatest ranks are the ones to keep.
 struct RankVisits {
   View visits, ranks;
   i64 chunk;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tch::{Kind, Tensor};
 
 use super::compile::Family::Walk as FAMILY;
-use super::out_edges::{OutEdges, OutWeights};
+use super::out_edges::{GpuOutEdges, OutWeights};
 use super::{Gpu, last, scan};
 use crate::cpu::walk::Termination;
 use crate::cpu::walk::pinsage::ensure_countable;
@@ -14,7 +14,7 @@ use crate::runtime::rng::Key;
 
 /// A kind of walk: step `i` follows `cycle[i % cycle.len()]`.
 pub(crate) struct Walker<'a> {
-    pub(crate) cycle: Vec<(Arc<OutEdges>, Option<Arc<OutWeights>>)>,
+    pub(crate) cycle: Vec<(Arc<GpuOutEdges>, Option<Arc<OutWeights>>)>,
     /// How many nodes a walk can start from.
     pub(crate) num_starts: usize,
     pub(crate) length: usize,
@@ -106,12 +106,12 @@ pub(crate) fn most_frequent(
     let ends = best.f_ne(0)?.f_to_kind(Kind::Int64)?;
     scan(&ends)?;
     let total = gpu.wait(&[&last(&ends)?])?[0];
-    let (nodes, owners, counts) =
+    let (nodes, out_seeds, counts) =
         (gpu.empty(total, kind)?, gpu.empty(total, kind)?, gpu.empty(total, kind)?);
     gpu.launch(
         (FAMILY, "keep_visits"),
         best.numel(),
-        &[&visits, seeds, &best, &ends, &chunk, &k, &nodes, &owners, &counts],
+        &[&visits, seeds, &best, &ends, &chunk, &k, &nodes, &out_seeds, &counts],
     )?;
-    Ok((nodes, owners, counts))
+    Ok((nodes, out_seeds, counts))
 }

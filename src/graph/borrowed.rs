@@ -1,7 +1,7 @@
 //! A graph around tensors that the caller passes anew on each call, as traced programs must.
 //!
-//! Its indexes outlive the call. They are kept for as long as the tensors' storages live, and are
-//! dropped by the first such call after that.
+//! The graph lasts for one call, but its indexes are cached for as long as the tensors' storages
+//! live. The first such call after the storages are freed drops them.
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
@@ -22,7 +22,7 @@ type Entry = Arc<(Vec<(WeakStorage, usize)>, Arc<dyn Any + Send + Sync>)>;
 
 static KEPT: LazyLock<ArcSwap<Vec<Entry>>> = LazyLock::new(ArcSwap::default);
 
-/// The one `T` that belongs to these places in these storages.
+/// The cached `T` for these tensors, made on first use. They are identified by storage and address.
 fn kept_for<T: Any + Default + Send + Sync>(tensors: &[&Tensor]) -> Result<Arc<T>> {
     let place = |tensor: &&Tensor| Ok((WeakStorage::of(tensor)?, layout_of(tensor)?.address));
     let storages: Vec<_> = tensors.iter().map(place).collect::<Result<_>>()?;
@@ -75,7 +75,7 @@ impl Graph {
         })
     }
 
-    /// The tensors are checked by the first call that reads them, and again after each write.
+    /// A graph that shares the tensors. They are checked on first use, and again after each write.
     pub(crate) fn borrowing(csc: CscTensors) -> Result<Self> {
         let (offsets, sources) = (
             ArgumentInfo::vector("indptr", &csc.indptr)?,

@@ -33,12 +33,13 @@ impl GraphOptions {
         Self::default()
     }
 
-    /// The default is one more than the greatest id.
+    /// The number of nodes. The default is one more than the greatest id.
     pub fn num_nodes(self, count: i64) -> Self {
         Self { num_nodes: Some(count), ..self }
     }
 
-    /// Adds to `E` edges their reverses: edge `E + i` mirrors edge `i` and has its attributes.
+    /// Also adds the reverse of each edge. With `E` edges given, edge `E + i` is the reverse of
+    /// edge `i` and has the same attributes.
     pub fn undirected(self, undirected: bool) -> Self {
         Self { undirected, ..self }
     }
@@ -57,7 +58,7 @@ impl GraphOptions {
 /// One node type of [`Graph::from_typed_edges`].
 #[derive(Debug, Default)]
 pub struct TypedNodes {
-    /// The default is one more than the greatest id.
+    /// The number of nodes. The default is one more than the greatest id.
     pub count: Option<i64>,
     /// Tensors with a row for each node. They are shared.
     pub attributes: Attributes,
@@ -129,7 +130,7 @@ impl Graph {
         Self::of(false, nodes, vec![edges])
     }
 
-    /// The checks that span relations.
+    /// Assembles a graph from valid relations, and checks that they agree in dtype and device.
     pub(crate) fn of(typed: bool, nodes: Vec<NodeSet>, relations: Vec<Relation>) -> Result<Self> {
         ensure!(!relations.is_empty(), "a graph needs at least one edge type");
         let widths = relations[0].is_wide()?;
@@ -232,7 +233,8 @@ impl NodeSet {
 }
 
 impl TypedEdges {
-    /// Checks the shapes. Gives the greatest id at each end, or -1, and whether int64 is needed.
+    /// Checks the shapes. Returns the greatest id at each end (-1 if there is none), and whether
+    /// int64 is needed.
     fn survey(&self) -> Result<([i64; 2], bool)> {
         let ends =
             [ArgumentInfo::vector("src", &self.src)?, ArgumentInfo::vector("dst", &self.dst)?];

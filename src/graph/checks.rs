@@ -8,7 +8,8 @@ use crate::storage::state::no_such_attribute;
 use tch::Tensor;
 
 impl Graph {
-    /// Fails unless some edge type has the attribute. It is then up to date.
+    /// Fails unless some edge type has the attribute. Also applies any pending writes to
+    /// attributes.
     pub(crate) fn ensure_edge_attribute(&self, name: Option<&str>) -> Result<()> {
         let known = || self.relations.iter().flat_map(|relation| relation.attributes.keys());
         match name {
@@ -20,7 +21,7 @@ impl Graph {
         }
     }
 
-    /// Fails unless `src` and `dst` are as many nodes each, at the two ends of `edge_type`.
+    /// Fails unless `src` and `dst` have the same length and hold valid nodes for `edge_type`.
     pub(crate) fn ensure_pairs(
         &self,
         name: &str,

@@ -8,7 +8,7 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::tensor::{ArgumentInfo, Array};
 use crate::storage::state::{self, Attributes};
 
-/// A relation's parts before they become one. `attributes` are by position.
+/// The unchecked arrays of a relation. `attributes` are in the order of `indices`.
 pub(crate) struct Csc {
     pub(crate) indptr: Tensor,
     pub(crate) indices: Tensor,

@@ -1,4 +1,4 @@
-//! Where a graph is, and moving it.
+//! Moving a graph between devices, and pinning it.
 
 use tch::{Device, Kind, Tensor};
 
@@ -10,7 +10,7 @@ use crate::runtime::tensor::dense_layout;
 use crate::runtime::torch;
 
 impl Graph {
-    /// The graph with its edges and attributes on `device`. It is sampled where it is.
+    /// The graph with its edges and attributes on `device`, where it will then be sampled.
     pub fn to(&self, device: Device) -> Result<Self> {
         self.to_device_of(&Tensor::f_empty([0], (Kind::Uint8, device))?)
     }
@@ -38,7 +38,7 @@ impl Graph {
         tensors.try_fold(true, |all, tensor| Ok(all && torch::is_reachable(tensor)?))
     }
 
-    /// A tensor that is where the graph's edges are.
+    /// The first relation's `indices`, which show what device the graph is on.
     pub(crate) fn indices(&self) -> &Tensor {
         &self.relations[0].indices
     }
@@ -57,7 +57,7 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Whether a call with these ids is one for a GPU.
+    /// Whether a call with these ids runs on a GPU.
     pub(crate) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
         cuda::is_cuda(self.indices()) || ids.into_iter().any(cuda::is_cuda)
     }

@@ -15,11 +15,13 @@ use crate::storage::state::{self, Attributes, TypeIds};
 const EDGE_IDS: &str = "_ORIGINAL_EDGE_ID";
 
 impl Graph {
-    /// The graph as DGL's GraphBolt keeps it. Its setters do not reach this graph.
+    /// The graph in the form that DGL's GraphBolt uses. Calling its setters does not change this
+    /// graph.
     ///
-    /// Its edge ids are positions, which the attribute `_ORIGINAL_EDGE_ID` maps to ours where they
-    /// differ. A plain graph shares its tensors with it. A typed graph is copied into one id space,
-    /// with the attributes that all types have in one dtype and shape.
+    /// Its edge ids are positions. Where they differ from this graph's ids, the attribute
+    /// `_ORIGINAL_EDGE_ID` maps them back. A plain graph shares its tensors with the result. A
+    /// typed graph is copied into one id space, and keeps only the attributes that all types have
+    /// with the same dtype and row shape.
     pub fn fused(&self) -> Result<FusedCscSamplingGraph> {
         self.apply_writes()?;
         if self.typed {
@@ -123,7 +125,7 @@ fn join(types: &[Attributes]) -> Result<Attributes> {
         let parts: Option<Vec<_>> = types.iter().map(|attributes| attributes.get(name)).collect();
         let Some(mut parts) = parts else { continue };
         ensure!(parts.iter().all(|part| part.dim() > 0), "attribute '{name}' has lost its rows");
-        // A part with no rows, such as `tensor([])`, has no say.
+        // Ignore parts with no rows, such as `tensor([])`, whose dtype and shape mean nothing.
         parts.sort_by_key(|part| part.size()[0] == 0);
         parts.truncate(parts.iter().filter(|part| part.size()[0] > 0).count().max(1));
         let form = |part: &Tensor| {

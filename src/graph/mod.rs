@@ -54,7 +54,7 @@ pub(crate) struct NodeSet {
     pub(crate) attributes: SharedAttributes,
     /// The tensors of a [`NodeNames`], or none.
     pub(crate) names: SharedAttributes,
-    /// The keys of the attribute that last served as times.
+    /// The index of the attribute that was last used as times.
     pub(crate) times: Arc<Cached>,
 }
 

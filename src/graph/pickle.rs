@@ -8,8 +8,8 @@
 //!   `indices` and, unless they are the positions, `edge_ids`.
 //! - `edge_attributes.R`, in the order of `indices`.
 //! - `dates`, if any attributes hold dates: the integer 1 under each one's `section/name`.
-//! - `held_out.H` and `held_out_attributes.H`, in a graph from a split: the edges that one type lost,
-//!   laid out as a relation is.
+//! - `held_out.H` and `held_out_attributes.H`, in a graph from a split: the edges that one type
+//!   lost, laid out as a relation is.
 
 use tch::Tensor;
 
@@ -62,7 +62,8 @@ impl Graph {
         Self::from_sections(state, None)
     }
 
-    /// The graph of a part has the attributes and the in-edges of only `owned` nodes of each type.
+    /// As [`Self::from_state`]. For one part of a partitioned graph, `owned` says how many nodes of
+    /// each type it has attributes and in-edges for.
     pub(crate) fn from_sections(mut state: State, owned: Option<&[usize]>) -> Result<Self> {
         let mut header = decode_integers(take(&mut state, "graph")?)?;
         let format = take(&mut header, "format")?;
@@ -137,7 +138,7 @@ fn relation(
     let [source, destination] =
         integers("ends", &take(&mut tensors, "ends")?)?.map(|end| end as usize);
     let (indptr, indices) = (take(&mut tensors, "indptr")?, take(&mut tensors, "indices")?);
-    // A part's ids are the whole graph's, and so are no permutation.
+    // A part's edge ids are the whole graph's, so they are not checked to be a permutation.
     let mut edge_ids = tensors.swap_remove("edge_ids");
     let csc = Csc { indptr, indices, edge_ids: edge_ids.take_if(|_| owned.is_none()), attributes };
     let num_sources = typed(nodes, source, "node")?.count;

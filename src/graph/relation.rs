@@ -28,29 +28,30 @@ pub(crate) struct Relation {
     pub(crate) num_edges: usize,
     pub(crate) indptr: Shared,
     pub(crate) indices: Shared,
-    /// The id of the edge at each position, in the dtype of `indptr`; absent if they are the same.
+    /// The id of the edge at each position, in the dtype of `indptr`. `None` if ids equal
+    /// positions.
     pub(crate) edge_ids: Option<Shared>,
     pub(crate) attributes: IndexMap<String, Attribute>,
     pub(crate) indexes: Arc<Indexes>,
 }
 
-/// What is derived from a relation's structure.
+/// The caches of what is derived from a relation's structure.
 #[derive(Debug, Default)]
 pub(crate) struct Indexes {
-    /// Has the structure checked again after a write to it.
+    /// Records that the structure has been checked. A write to the structure clears it.
     validated: Cached,
     pub(crate) out_edges: Cached,
     pub(crate) pairs: Cached,
     pub(crate) out_edges_for_gpu: Cached,
     pub(crate) census: Cached,
-    /// By an attribute of the sources.
+    /// The timeline made from an attribute of the source nodes.
     pub(crate) timeline: Cached,
-    /// By an attribute of an edge type that it mirrors.
+    /// The timeline made from an attribute of the edge type that this one mirrors.
     pub(crate) mirror_timeline: Cached,
 }
 
 impl Relation {
-    /// `csc` is known to be valid between those two of `nodes`.
+    /// `csc` must be valid for the node types `source` and `destination`, which index `nodes`.
     pub(crate) fn new(
         name: String,
         nodes: &[NodeSet],
@@ -80,7 +81,8 @@ impl Relation {
         Ok(relation)
     }
 
-    /// The same edges with no attributes, moved within their rows: `order` has their old positions.
+    /// The same edges, rearranged within their rows and without attributes. `order` holds each
+    /// edge's old position.
     pub(crate) fn reordered(&self, order: &Tensor) -> Result<Self> {
         let edge_ids = match &self.edge_ids {
             Some(ids) => index_select(ids, order)?,
@@ -113,7 +115,7 @@ impl Relation {
         Self::between(self.name.clone(), ends, csc)
     }
 
-    /// The tensors that every index comes from.
+    /// The tensors from which every index is derived.
     pub(crate) fn structure(&self) -> Vec<&Tensor> {
         [&self.indptr, &self.indices]
             .into_iter()
@@ -122,7 +124,7 @@ impl Relation {
             .collect()
     }
 
-    /// How many pairs of a source and a destination there are, if int64 can number them.
+    /// The number of (source, destination) pairs. Fails if they cannot be numbered in an int64.
     pub(crate) fn num_pairs(&self, purpose: &str) -> Result<usize> {
         let (sources, destinations) = (self.num_sources, self.num_destinations);
         ensure!(
@@ -146,12 +148,12 @@ impl Relation {
     /// The destination of the edge at each position.
     pub(crate) fn destinations(&self) -> Result<Tensor> {
         self.ensure_valid()?;
-        // Again, since a write that torch does not count may have changed it.
+        // Check again, since torch's version counter misses some writes, such as NumPy's.
         ids::ensure_offsets(&self.indptr, self.num_edges)?;
         ids::expand(&self.indptr, self.indices.f_kind()?)
     }
 
-    /// The position of each edge id, unless they are the same.
+    /// The position of each edge id, or `None` if ids equal positions.
     pub(crate) fn positions(&self) -> Result<Option<Tensor>> {
         self.edge_ids.as_ref().map(|ids| ids::invert("edge_ids", ids)).transpose()
     }
@@ -179,7 +181,8 @@ impl Relation {
         self.indexes.validated.check_once(&self.structure(), check)
     }
 
-    /// The attribute `weight`, if the relation has it, for a GPU. It is checked once for each write.
+    /// The attribute `weight`, if the relation has it, for use on a GPU. It is checked on first use
+    /// and again after each write.
     pub(crate) fn checked_weights(&self, weight: Option<&str>) -> Result<Option<&Tensor>> {
         let Some((name, attribute)) = weight.and_then(|name| self.attributes.get_key_value(name))
         else {
@@ -187,7 +190,7 @@ impl Relation {
         };
         let values = &*attribute.values;
         Weights::check(name, values, self.num_edges)?;
-        // Where a write may leave no trace, kernels check the rows that they read.
+        // If writes cannot be detected, the kernels check the rows that they read instead.
         attribute.indexes.checked.check_once(&[values], || self.ensure_weights(name))?;
         Ok(Some(values))
     }
@@ -195,7 +198,7 @@ impl Relation {
     /// Checks every value of the attribute `name`, wherever it is.
     pub(crate) fn ensure_weights(&self, name: &str) -> Result<()> {
         let values = &self.attributes[name].values;
-        // Unlike ATen's, the CPU's own check works in a forked child.
+        // On the CPU use our own check, which unlike torch's ops works in a forked child.
         if cuda::is_cuda(values) && Weights::are_valid_on_gpu(values)? {
             return Ok(());
         }
@@ -204,7 +207,7 @@ impl Relation {
         copy.view(None)?.checked(name, &weights).map(drop)
     }
 
-    /// The same edges in other tensors.
+    /// The same relation, with `map` applied to each of its tensors.
     pub(crate) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         self.ensure_valid()?;
         let attributes =

@@ -34,7 +34,7 @@ impl Graph {
         FILE.read(path.as_ref(), false, Self::from_state)
     }
 
-    /// As [`Self::load`], and compares all of the file with its checksums.
+    /// As [`Self::load`], but verifies the whole file against its checksums.
     pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
         FILE.read(path.as_ref(), true, Self::from_state)
     }

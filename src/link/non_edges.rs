@@ -12,7 +12,7 @@ use crate::runtime::id::Id;
 use crate::runtime::random;
 use crate::runtime::tensor::TensorId;
 
-/// More slots than this would take days, so the redundancy that asks for them is a mistake.
+/// Trying more slots than this would take days, so a redundancy that asks for more is refused.
 const MAX_SLOTS: f64 = (1_u64 << 40) as f64;
 
 /// Which pairs count as negatives. The default is distinct pairs of edge type 0, without loops.
@@ -36,7 +36,7 @@ impl NegativeOptions {
         Self::default()
     }
 
-    /// The edge type whose non-edges are drawn. No other is consulted.
+    /// The edge type whose non-edges are drawn. Edges of other types do not rule a pair out.
     pub fn edge_type(self, edge_type: usize) -> Self {
         Self { edge_type, ..self }
     }
@@ -64,8 +64,9 @@ enum Request {
 }
 
 impl Graph {
-    /// Exactly `count` uniform pairs `(src, dst)` that are not edges, or an error that says how many
-    /// there are. Direction counts, and ids of two different node types never make a self-loop.
+    /// Exactly `count` uniform pairs `(src, dst)` that are not edges, or an error that says how
+    /// many there are. Direction counts, and ids of two different node types never make a
+    /// self-loop.
     ///
     /// ```
     /// use graphbolt::{Graph, GraphOptions, NegativeOptions};
@@ -91,9 +92,9 @@ impl Graph {
 
     /// DGL's sampler, which can return fewer than `num_samples` pairs even when enough exist.
     ///
-    /// It opens `num_samples * (1 + redundancy)` slots of up to `num_trials` attempts each. The
-    /// default redundancy aims three standard deviations above the need. Self-loops are told by
-    /// their numbers alone, also between two node types.
+    /// It tries `num_samples * (1 + redundancy)` slots, with up to `num_trials` attempts for each.
+    /// By default, the expected number of successes is three standard deviations above the number
+    /// needed. A pair of equal ids counts as a self-loop, even between two node types.
     pub fn global_uniform_negative_sampling(
         &self,
         num_samples: i64,
@@ -199,7 +200,9 @@ impl Graph {
     }
 }
 
-/// `N / k - 1` for the larger root `N` of `f^2 N^2 - f (2k + 9d) N + k^2`, where `f = 1 - d > 0`.
+/// The redundancy at which `k` successes lie three standard deviations below the mean, in a graph
+/// of density `d`. That is `N / k - 1` for the larger root `N` of `f^2 N^2 - f (2k + 9d) N + k^2`,
+/// where `f = 1 - d > 0`.
 fn default_redundancy(k: f64, d: f64) -> f64 {
     let slots = (2.0 * k + 9.0 * d + (9.0 * d * (4.0 * k + 9.0 * d)).sqrt()) / (2.0 * (1.0 - d));
     (slots / k - 1.0).max(0.0)

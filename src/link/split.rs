@@ -33,7 +33,8 @@ impl SplitOptions {
         Self { edge_type, ..self }
     }
 
-    /// The only other edge types that lose the pairs. By default, all between the same node types do.
+    /// Removes the held-out pairs from only these other edge types. By default they are removed
+    /// from every type between the same node types.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
@@ -48,9 +49,9 @@ impl SplitOptions {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct EdgeSplit {
-    /// The graph without the held-out edges and their reverses. Its edge `i` of the type that was
-    /// split is edge `train[i]`. It remembers the others, so that [`Graph::links`] draws none of
-    /// them as a negative of a held-out target.
+    /// The graph without the held-out edges and their reverses. In the type that was split, its
+    /// edge `i` is edge `train[i]` of the whole graph. It remembers the held-out edges, so that
+    /// [`Graph::links`] never draws one as a negative for a held-out target.
     pub graph: Graph,
     /// The ids of the edges to train on.
     pub train: Tensor,
@@ -102,7 +103,7 @@ impl Graph {
         crate::cpu::order::shuffle(random::next_key(options.seed), &mut ranks)?;
         let [val, held] =
             [val, val + test].map(|share| (share * ranks.len() as f64).round() as i64);
-        // A pair that the type does not have is not held out.
+        // A pair that does not occur in the split type is never held out.
         let ranks = &ranks[..];
         let select = |groups: &[i64], wanted: std::ops::Range<i64>| {
             let rank = |group: i64| ranks.get(group as usize).copied().unwrap_or(held);
@@ -130,8 +131,8 @@ impl Graph {
         })
     }
 
-    /// The graph with some of each type's `ends` held out. `sides` has the ids that are kept and
-    /// those that are not, for the types that are split.
+    /// The graph with some edges held out. `ends` has every type's `(src, dst)`. For each type that
+    /// is split, `sides` has the ids to keep and the ids to hold out.
     fn holding_out(
         &self,
         ends: Vec<(Tensor, Tensor)>,
@@ -159,7 +160,7 @@ impl Graph {
         Ok(Self { relations: self.relations_of(kept)?, held_out, ..self.clone() })
     }
 
-    /// Edges among this graph's nodes.
+    /// Builds relations from `edges`, on this graph's nodes.
     fn relations_of(&self, edges: IndexMap<EdgeType, TypedEdges>) -> Result<Vec<Relation>> {
         let nodes = self.nodes.iter().map(|nodes| {
             let count = Some(nodes.count as i64);
@@ -188,7 +189,7 @@ impl TypedEdges {
         Ok(Self { src, dst, attributes: attributes.collect::<Result<_>>()? })
     }
 
-    /// With only the attributes that have one number for each edge, and so could be times.
+    /// Keeps only the attributes that have one number for each edge, and so could be times.
     fn with_numbers_only(mut self) -> Self {
         self.attributes.retain(|_, values| values.numel() == self.src.numel());
         self

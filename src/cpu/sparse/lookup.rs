@@ -1,4 +1,7 @@
 //! Finds the entries at given cells of a CSR matrix.
+//!
+//! Each query lists its row, and a [`Picker`] takes the entries that have its column. A sorted row
+//! is searched by bisection, and any other is scanned.
 
 use std::ops::Range;
 
@@ -53,7 +56,8 @@ impl<I: Id> Picker for Lookup<'_, I> {
     }
 
     fn prefetch(&self, span: Span, _: usize) {
-        // All of a short row, and of a long one the first three levels of a binary search.
+        // Prefetch all of a short row. For a long one, prefetch the first three levels of the
+        // search.
         match span.len() {
             len @ 64.. if self.sorted => {
                 (1..8).for_each(|at| prefetch(self.indices, span.start + len * at / 8))

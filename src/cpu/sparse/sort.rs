@@ -12,7 +12,7 @@ use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, LIGHT_CHUNK, carve};
 
-/// The columns and ids of a valid matrix, sorted. An entry's id is its position, or `ids` there.
+/// The columns and ids of a valid matrix, sorted. Without `ids`, an entry's id is its position.
 pub(crate) fn sort_rows<I: Id>(
     indptr: &[I],
     indices: &[I],

@@ -1,4 +1,7 @@
-//! Picks the best entries of a row, best first. A tie goes to the earlier entry.
+//! Picks the `k` best entries of a row, best first.
+//!
+//! Each entry's weight and position are packed into one integer, with the weight in the upper half.
+//! Selecting the least integers then finds the best weights, and a tie goes to the earlier entry.
 
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
@@ -14,7 +17,7 @@ use crate::runtime::simd::prefetch_run;
 pub(crate) struct TopK<'a> {
     pub(crate) k: usize,
     pub(crate) ascending: bool,
-    /// By id, with their number.
+    /// The weights, indexed by entry id, and how many there are.
     pub(crate) weights: (Column<'a>, usize),
     /// Absent where an entry's id is its position.
     pub(crate) ids: Option<Ids<'a>>,

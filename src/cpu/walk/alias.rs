@@ -6,7 +6,7 @@
 use crate::cpu::column::Column;
 use crate::cpu::csr::Span;
 use crate::cpu::group::{Grouped, group_by_row};
-use crate::cpu::out_edges::Rows;
+use crate::cpu::out_edges::OutEdgesView;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::{self, Buffer};
@@ -19,7 +19,7 @@ const DEAD_END: u32 = u32::MAX;
 /// The chance that a slot keeps its edge, out of 2^32, and the other edge's offset in the row.
 pub(crate) type Slot = [u32; 2];
 
-/// Valid in-edge weights, in the order of the out-edges.
+/// Reorders valid weights from the order of the in-edges to that of the out-edges.
 pub(crate) fn out_weights(
     sources: Ids<'_>,
     weights: &Column<'_>,
@@ -32,7 +32,10 @@ pub(crate) fn out_weights(
 }
 
 /// Turns [`out_weights`] into slots, in place.
-pub(crate) fn build<W: Id>(rows: Rows<'_, W>, weights: Buffer<f64>) -> Result<Buffer<Slot>> {
+pub(crate) fn build<W: Id>(
+    rows: OutEdgesView<'_, W>,
+    weights: Buffer<f64>,
+) -> Result<Buffer<Slot>> {
     const ROWS: usize = 1024;
 
     let mut slots: Buffer<Slot> = weights.cast();
@@ -65,7 +68,7 @@ fn build_row(slots: &mut [Slot], (shares, order): &mut (Vec<f64>, Vec<u32>)) -> 
     if largest == 0.0 {
         return parallel::fill_in_pieces(slots, [0, DEAD_END]);
     }
-    // Divided first, since the sum of the weights, or its inverse, may overflow.
+    // Divide by the largest first, since the sum of the weights, or its inverse, may overflow.
     shares.iter_mut().for_each(|share| *share /= largest);
     let scale = len as f64 / shares.iter().sum::<f64>();
 

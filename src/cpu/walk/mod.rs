@@ -1,15 +1,15 @@
 //! Random walks along out-edges.
 //!
-//! A step is a chain of dependent loads, each a cache miss. So a thread advances many walks
-//! together, one link of the chain at a time, and asks for the next link before it turns to the
-//! next walk. Each walk draws from its own stream, so the grouping changes no result.
+//! A step is a chain of dependent loads, each of them a cache miss. So a thread advances many walks
+//! together: it prefetches one walk's next load and then turns to the next walk, and the misses
+//! overlap. Each walk draws from its own random stream, so the grouping does not affect the result.
 
 pub(crate) mod alias;
 pub(crate) mod node2vec;
 pub(crate) mod pinsage;
 
 use super::csr::Span;
-use super::out_edges::Rows;
+use super::out_edges::OutEdgesView;
 use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
@@ -25,7 +25,7 @@ const LANES: usize = 128;
 pub(crate) enum Termination<'a> {
     Constant(f64),
     Stepwise(&'a [f64]),
-    /// Before every so many steps, but not before the first.
+    /// `Every(period, chance)`: before every `period`th step, but not before the first step.
     Every(usize, f64),
 }
 
@@ -44,8 +44,8 @@ impl Termination<'_> {
 /// The edges of one step.
 #[derive(Clone, Copy)]
 pub(crate) struct Edges<'a, W> {
-    pub(crate) rows: Rows<'a, W>,
-    /// Absent for a uniform choice.
+    pub(crate) rows: OutEdgesView<'a, W>,
+    /// The alias table, or `None` for a uniform choice.
     pub(crate) slots: Option<&'a [alias::Slot]>,
 }
 
@@ -124,7 +124,7 @@ pub(crate) trait Walker: Sync {
     /// The number of steps.
     fn length(&self) -> usize;
 
-    /// Runs the walks to their ends, and shows `moved` those that have just made a move.
+    /// Runs the walks to their ends. After each move, calls `moved` with the walks that made it.
     fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) -> Result<()>;
 }
 
@@ -187,8 +187,8 @@ fn draw_all<W: Id>(lanes: &mut Vec<Lane>, edges: &Edges<'_, W>, chance: f64) {
     keep(lanes, |lane| lane.try_draw(edges));
 }
 
-/// Moves each walk and, a few lanes behind, draws its next slot, so that the work of the one hides
-/// the misses of the other. Returns whether some walk is at a dead end.
+/// Moves each walk, and draws the next slot of the walk a few lanes behind it, whose prefetch has
+/// had time to arrive. Returns whether any walk is at a dead end.
 fn cross_and_draw<W: Id>(lanes: &mut [Lane], edges: Edges<'_, W>, next: Edges<'_, W>) -> bool {
     const BEHIND: usize = 24;
 
@@ -273,7 +273,7 @@ mod tests {
             }
         }
 
-        fn walker<W>(rows: Rows<'_, W>) -> Metapath<'_, W> {
+        fn walker<W>(rows: OutEdgesView<'_, W>) -> Metapath<'_, W> {
             Metapath {
                 cycle: vec![Edges { rows, slots: None }],
                 length: 7,

@@ -1,10 +1,17 @@
 //! node2vec's second-order walks (Grover and Leskovec, 2016), by rejection.
 //!
-//! A trial draws an edge as a plain walk would, and a height under the greatest factor; the edge is
-//! taken if its own factor is higher. Two ideas of KnightKing (Yang et al., 2019) save work. A height
-//! below or above both factors that a far node could have needs no search for an edge back. And a
-//! return factor that towers over the others is cut down to them, and its excess drawn apart.
-//! Trials are independent, so a walk that has failed too often can draw exactly from the row.
+//! node2vec multiplies an edge's weight by a factor that depends on where it leads: back to the
+//! previous node, to a node with an edge to that one, or farther. A trial draws an edge as a plain
+//! walk would, and a uniform height up to the greatest factor. It accepts the edge if the edge's
+//! factor is above the height, so edges are accepted in proportion to weight times factor.
+//!
+//! Two ideas from KnightKing (Yang et al., 2019) save work. If the height is below both the near
+//! and the far factor, or above both, there is no need to search for an edge to the previous node.
+//! And if the factor for going back is the greatest, it is capped at the others, and the excess is
+//! drawn separately.
+//!
+//! Trials are independent, so after too many failures a walk can switch to an exact draw over the
+//! whole row without biasing the result.
 
 use super::{Edges, Lane, Termination, Walker, keep};
 use crate::cpu::pairs::{Pairs, Query};
@@ -12,12 +19,12 @@ use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::parallel::{self, Pace};
 
-/// A height that any factor is above.
+/// A height below every factor, so that the trial always succeeds.
 const CERTAIN: f64 = -1.0;
 
 pub(crate) struct Node2Vec<'a, W> {
     pub(crate) edges: Edges<'a, W>,
-    /// In the order of the out-edges, if there are `slots`.
+    /// The weights, in the order of the out-edges. Present if `edges` has an alias table.
     pub(crate) weights: Option<&'a [f64]>,
     pub(crate) pairs: &'a Pairs,
     pub(crate) length: usize,
@@ -26,7 +33,8 @@ pub(crate) struct Node2Vec<'a, W> {
     pub(crate) q: f64,
 }
 
-/// The factors of the previous node, of one with an edge to it, and of any other. The greatest is 1.
+/// The factors for going back, for going to a node with an edge to the previous one, and for going
+/// anywhere else. They are scaled so that the greatest is 1.
 #[derive(Clone, Copy)]
 struct Factors {
     back: f64,
@@ -40,7 +48,7 @@ struct Walk {
     /// Failed trials in this step.
     failures: usize,
     height: f64,
-    /// The edge came from a draw of its own, not from a slot.
+    /// Whether the edge came from an exact draw, and so needs no alias lookup.
     is_drawn: bool,
     is_taken: bool,
 }
@@ -137,7 +145,8 @@ impl<W: Id> Node2Vec<'_, W> {
             (factors.near.max(factors.far), self.pairs.census.most_parallel);
         if factors.back > others && self.weights.is_none() && most_parallel < degree {
             ceiling = others;
-            // The excess of as many return edges as there could be, of which only some are real.
+            // Allow for the most parallel edges that could lead back. Drawing one that does not
+            // exist fails the trial.
             let excess = (factors.back - others) * most_parallel as f64;
             if lane.rng.unit() * (excess + others * degree as f64) < excess {
                 let back = self.edges.rows.between(lane.node, walk.previous);
@@ -154,8 +163,9 @@ impl<W: Id> Node2Vec<'_, W> {
         true
     }
 
-    /// The edge of least `E / (weight * factor)` for exponential `E`, in logarithms since the
-    /// product can overflow. The row has some weight, or its first trial would have ended the walk.
+    /// An exact weighted draw: the edge with the least `E / (weight * factor)`, where each `E` is
+    /// exponential. It uses logarithms, since the product can overflow. Some edge has a positive
+    /// weight, or the first trial would have ended the walk.
     #[cold]
     fn draw_exactly(&self, lane: &mut Lane, previous: usize) -> Result<usize> {
         parallel::check_interrupt()?;

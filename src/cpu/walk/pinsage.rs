@@ -1,4 +1,8 @@
 //! PinSAGE's neighbours (Ying et al., 2018): the nodes that a seed's short walks visit most.
+//!
+//! Visits are counted in a small table, one seed at a time, so the walks are never stored whole.
+//! Each walk has its own random stream, and ties go to the larger id, so the result does not depend
+//! on how the seeds are split among threads.
 
 use std::hint::select_unpredictable;
 
@@ -24,11 +28,13 @@ type Kept<I> = Vec<[I; 3]>;
 struct Tally {
     table: Table,
     low: i64,
-    /// The distinct nodes visited, less `low`, and the count of each. The table has their places.
+    /// The distinct nodes visited, as offsets from `low`. `counts` is parallel to this, and `table`
+    /// maps an offset to its place here.
     visited: Buffer<u64>,
     counts: Buffer<u32>,
     len: usize,
-    /// A count above a node's offset, inverted, so that the least are the ones to keep.
+    /// Sort keys: the count in the upper half and the offset in the lower, with all bits inverted,
+    /// so that the least keys are the ones to keep.
     ranked: Vec<u128>,
 }
 
@@ -37,7 +43,7 @@ impl Tally {
     fn new((low, high): (i64, i64), visits: usize) -> Result<Self> {
         let reach = high.abs_diff(low);
         let most = visits.min(reach.saturating_add(1) as usize);
-        // One spare, since every node is written to the next place, whether it stays or not.
+        // One extra place, because every node is written to the next place, even if it is not new.
         let (visited, counts) = (Buffer::new(most + 1)?, Buffer::zeroed(most + 1)?);
         Ok(Self {
             table: Table::new(reach, most)?,
@@ -70,7 +76,7 @@ impl Tally {
     fn finish<I: Id>(&mut self, seed: I, k: usize, kept: &mut Kept<I>) -> Result<()> {
         let len = std::mem::take(&mut self.len);
         let (counts, ranked) = (&mut self.counts[..len], &mut self.ranked);
-        // Most nodes are visited once or twice, and counting is much faster than selecting.
+        // Most nodes are visited once or twice. Dropping those first is much faster than selecting.
         let are_enough = |&least: &u32| counts.iter().filter(|&&count| count >= least).count() >= k;
         let least = (2..=4).take_while(are_enough).last().unwrap_or(1);
         memory::resize(ranked, len, 0)?;
@@ -100,7 +106,8 @@ pub(crate) fn ensure_countable(visits: usize) -> Result<()> {
     Ok(())
 }
 
-/// Runs `work` on each range of `seeds` seeds of `visits` visits each, and joins what it keeps.
+/// Runs `work` in parallel on ranges of the seeds, and joins what it keeps. Each seed has up to
+/// `visits` visits.
 fn collect<I: Id>(
     seeds: usize,
     visits: usize,
@@ -125,7 +132,8 @@ fn collect<I: Id>(
     Ok([column(0)?, column(1)?, column(2)?])
 }
 
-/// The `k` most frequent values, other than -1, of each chunk of `src`, with the chunk's first `dst`.
+/// The `k` most frequent values, other than -1, of each chunk of `src`, with the chunk's first
+/// `dst`.
 pub(crate) fn select<I: Id>(
     src: &[I],
     dst: &[I],
@@ -148,7 +156,7 @@ pub(crate) fn select<I: Id>(
     })
 }
 
-/// The same for `walks` walks from each seed, where every `period`th move is a visit.
+/// The `k` nodes most visited by `walks` walks from each seed. Every `period`th move is a visit.
 pub(crate) fn neighbors<I: Id>(
     walker: &dyn Walker,
     (seeds, num_nodes): (&[I], usize),

@@ -1,16 +1,16 @@
-//! The out-edge indexes that a GPU reads. ATen builds them where the graph is: on its GPU, or on the
-//! host and then pinned.
+//! Builds the out-edge indexes that a GPU reads. Torch's ops build them where the graph is: on its
+//! GPU, or on the host, where they are then pinned.
 
 use crate::cpu::pairs::Census;
-use crate::cuda::out_edges::{OutEdges, OutWeights};
+use crate::cuda::out_edges::{GpuOutEdges, OutWeights};
 use crate::cuda::placed_like;
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
 use tch::{Kind, Tensor};
 
-impl OutEdges {
-    /// From valid in-edges. `kind` holds every id.
+impl GpuOutEdges {
+    /// Builds the index from valid in-edges. `kind` must be wide enough for every id.
     pub(crate) fn new(
         (offsets, sources, edge_ids): (&Tensor, &Tensor, Option<&Tensor>),
         num_sources: usize,
@@ -42,8 +42,8 @@ impl OutEdges {
 }
 
 impl OutWeights {
-    /// From valid weights in the order of `sources`. A mass is a weight over its row's greatest,
-    /// scaled so that the row's sum has 62 bits at most.
+    /// Builds the index from valid weights, in the order of `sources`. An edge's integer mass is
+    /// its weight divided by the greatest in its row, scaled so that the row's sum fits in 62 bits.
     pub(crate) fn new(
         (offsets, sources): (&Tensor, &Tensor),
         weights: &Tensor,

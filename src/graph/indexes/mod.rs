@@ -1,4 +1,5 @@
-//! What a graph derives from its edges and attributes. Each index is built when a call first needs it.
+//! What a graph derives from its edges and attributes. Each index is built when a call first needs
+//! it.
 
 pub(crate) mod cached;
 mod gpu_out_edges;

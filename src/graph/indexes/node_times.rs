@@ -20,15 +20,15 @@ pub(crate) struct NodeTimes {
     pub(crate) kind: Kind,
     /// The times, as a vector.
     pub(crate) values: Shared,
-    /// Their keys, in memory that no write to the times reaches.
+    /// The times' keys (see `time_keys`), copied so that a write to the times cannot change them.
     pub(crate) keys: Shared,
     by_time: Cached,
 }
 
-/// The nodes in order of time, so that those which exist by some time are the first so many.
+/// The nodes in order of time, so that those which exist by any given time form a prefix.
 #[derive(Debug)]
 pub(crate) struct ByTime {
-    /// Absent if the nodes are in that order as they are.
+    /// `None` if the nodes are already in that order.
     pub(crate) order: Option<Shared>,
     pub(crate) keys: Shared,
 }

@@ -6,10 +6,10 @@ use bytemuck::Pod;
 use tch::Kind;
 
 use super::cached::Cached;
-use crate::cpu::out_edges::{OutEdges, Rows};
+use crate::cpu::out_edges::{OutEdges, OutEdgesView};
 use crate::cpu::pairs::{Census, Pairs};
 use crate::cpu::walk::alias::{self, Slot};
-use crate::cuda::out_edges::{self as gpu, OutWeights};
+use crate::cuda::out_edges::{GpuOutEdges, OutWeights};
 use crate::graph::attribute::WeightIndexes;
 use crate::graph::relation::Relation;
 use crate::primitives::weights::Weights;
@@ -30,14 +30,14 @@ impl Relation {
         })
     }
 
-    pub(crate) fn pairs<W: Id>(&self, rows: Rows<'_, W>) -> Result<Arc<Pairs>> {
+    pub(crate) fn pairs<W: Id>(&self, rows: OutEdgesView<'_, W>) -> Result<Arc<Pairs>> {
         self.indexes.pairs.get(&self.structure(), || Pairs::new(rows))
     }
 
     /// The alias table of the attribute `weight`, if the relation has it.
     pub(crate) fn slots<W: Id>(
         &self,
-        rows: Rows<'_, W>,
+        rows: OutEdgesView<'_, W>,
         weight: Option<&str>,
     ) -> Result<Option<Arc<Buffer<Slot>>>> {
         self.weighted(weight, |indexes| &indexes.slots, |weights| alias::build(rows, weights))
@@ -48,13 +48,13 @@ impl Relation {
         self.weighted(weight, |indexes| &indexes.out_weights, Ok)
     }
 
-    pub(crate) fn out_edges_for_gpu(&self) -> Result<Arc<gpu::OutEdges>> {
+    pub(crate) fn out_edges_for_gpu(&self) -> Result<Arc<GpuOutEdges>> {
         self.indexes.out_edges_for_gpu.get(&self.structure(), || {
             self.ensure_valid()?;
             let most = self.num_edges.max(self.num_sources).max(self.num_destinations);
             let kind = if most > i32::MAX as usize { Kind::Int64 } else { Kind::Int };
             let edges = (&*self.indptr, &*self.indices, self.edge_ids.as_deref());
-            gpu::OutEdges::new(edges, self.num_sources, kind)
+            GpuOutEdges::new(edges, self.num_sources, kind)
         })
     }
 

@@ -1,6 +1,8 @@
-//! Times as kernels compare them, and which of them each seed may see.
+//! Converts times to the int64 keys that kernels compare, and finds the range that each seed may
+//! see.
 //!
-//! Kernels compare int64 keys. An integer is its own key, and a float has one that orders as it does.
+//! An integer time is its own key. A float's key is an integer that sorts as the float does. These
+//! keys have nothing to do with the keys of random numbers.
 
 use tch::{Kind, Tensor};
 
@@ -8,7 +10,8 @@ use crate::runtime::error::{Error, Result, error};
 use crate::runtime::tensor::{self, is_floating};
 use crate::runtime::torch;
 
-/// A length of time. An integer one is exact where a float is not, as with years of nanoseconds.
+/// A length of time. Integers are kept as such, since a float cannot hold years of nanoseconds
+/// exactly.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Window {
     Whole(u64),
@@ -41,7 +44,7 @@ pub(crate) fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {
     }
 }
 
-/// A bool that may still be on a GPU, and the error that it stands for.
+/// A check whose answer may still be on a GPU: a bool tensor, and the error to raise if it is true.
 pub(crate) type DeferredCheck = (Tensor, Error);
 
 pub(crate) fn settle((is_bad, error): &DeferredCheck) -> Result<()> {
@@ -85,8 +88,8 @@ fn digits(kind: Kind) -> i32 {
     }
 }
 
-/// Finds floats that are too large to tell integers apart: one may have been rounded up from an
-/// edge's time, which would then seem earlier.
+/// Checks for floats so large that they cannot tell neighbouring integers apart. Such a seed time
+/// may be an edge's time rounded up, and the edge would then seem earlier than itself.
 fn any_coarse(times: &Tensor, kind: Kind) -> Result<DeferredCheck> {
     let sizes = times.f_abs()?;
     let is_coarse =
@@ -106,7 +109,8 @@ fn ceiling(times: &Tensor) -> Result<Tensor> {
     Ok(cut.f_masked_fill(&times.f_gt(limit)?, i64::MAX)?)
 }
 
-/// Numbers that order among the keys of dtype `kind` as `times` do, rounded up.
+/// Converts `times` to keys that can be compared with those of times of dtype `kind`. Floats are
+/// rounded up if `kind` is an integer dtype.
 pub(crate) fn keys_among(kind: Kind, times: &Tensor) -> Result<Tensor> {
     match (is_floating(kind), is_floating(times.f_kind()?)) {
         (false, true) => ceiling(&times.f_detach()?.f_to_kind(Kind::Double)?),
@@ -115,11 +119,11 @@ pub(crate) fn keys_among(kind: Kind, times: &Tensor) -> Result<Tensor> {
     }
 }
 
-/// For each of `times`, the last key that is not later, among keys of dtype `kind`.
+/// For each of `times`, the greatest key that is not later than it, for times of dtype `kind`.
 pub(crate) fn known_by(kind: Kind, times: &Tensor) -> Result<Tensor> {
     let times = times.f_detach()?;
     if is_floating(kind) {
-        // Rounded as the others were, so that an event is at its own time.
+        // Round as the graph's times were rounded, so that an event is known at its own time.
         keys_of(&times.f_to_kind(kind)?)
     } else if is_floating(times.f_kind()?) {
         ceiling(&times.f_to_kind(Kind::Double)?.f_floor()?)
@@ -128,8 +132,8 @@ pub(crate) fn known_by(kind: Kind, times: &Tensor) -> Result<Tensor> {
     }
 }
 
-/// A row for each of `times`: the first key that it sees, and the first that it does not. The edges'
-/// times have the dtype `of_edges`. A row means nothing until the `checks` are settled.
+/// For each of `times`, the range `[start, end)` of keys that it may see. The edges' times have the
+/// dtype `of_edges`. The result is not valid until the `checks` have been settled.
 pub(crate) fn bounds(
     of_edges: Kind,
     times: &Tensor,
@@ -142,8 +146,8 @@ pub(crate) fn bounds(
         checks.push(any_nan("times", &times)?);
     }
     let (start, end) = if is_floating(of_edges) {
-        // Rounded as the edges' times were, or an event could seem earlier than itself. For the
-        // same reason, a coarser time stands for the earliest one that rounds to it.
+        // Round as the edges' times were rounded, or an event could seem earlier than itself. For
+        // the same reason, a time of lower precision is taken as the earliest that rounds to it.
         let mut end = times.f_to_kind(of_edges)?.f_to_kind(Kind::Double)?;
         let given = std::mem::replace(&mut times, end.shallow_clone());
         if has_floats && digits(kind) < digits(of_edges) {
@@ -161,7 +165,7 @@ pub(crate) fn bounds(
     } else {
         let times = keys_of(&times)?;
         let back = |times: &Tensor, by: i64| times.f_clamp_min(i64::MIN + by)?.f_sub_scalar(by);
-        // In three steps, since a window can be longer than the greatest int64.
+        // Subtract in three steps, since a window can be longer than the greatest int64.
         let before = |window: u64| {
             let half = (window / 2) as i64;
             Ok(back(&back(&back(&times, half)?, half)?, (window % 2) as i64)?)

@@ -1,4 +1,5 @@
-//! A relation's edges, sorted by time within each row.
+//! A relation's edges, sorted by time within each row, so that those which a seed may see are one
+//! contiguous range.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::node_times::NodeTimes;
 use super::time_keys::{checked_keys, keys_among};
 use crate::cpu::period;
 use crate::cuda;
-use crate::cuda::out_edges::OutEdges;
+use crate::cuda::out_edges::GpuOutEdges;
 use crate::graph::Graph;
 use crate::graph::attribute::Attribute;
 use crate::graph::relation::Relation;
@@ -24,7 +25,8 @@ pub(crate) struct Timeline {
     pub(crate) kind: Kind,
     /// The key of each edge of the sorted relation.
     pub(crate) keys: Shared,
-    /// Where its edges were, and the relation itself, unless sorting moved nothing.
+    /// Each sorted edge's original position, and the sorted relation. `None` if it was already
+    /// sorted.
     sorted: Option<(Shared, Arc<Relation>)>,
     /// The sorted relation with the weights that were last asked for.
     weighted: Cached,
@@ -33,7 +35,7 @@ pub(crate) struct Timeline {
     out_edges_for_gpu: Cached,
 }
 
-/// The positions that sort each row by `keys`, stably; `None` if all rows are sorted as they are.
+/// The positions that stably sort each row by `keys`, or `None` if all rows are already sorted.
 fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
     if !cuda::is_cuda(keys) {
         let (indptr, keys) =
@@ -53,7 +55,7 @@ fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
 }
 
 impl Timeline {
-    /// `keys` are by position, and come from times of dtype `kind`.
+    /// `keys` has a key for each position of `edges`, made from times of dtype `kind`.
     pub(crate) fn new(edges: &Relation, kind: Kind, keys: Tensor) -> Result<Self> {
         let order = order_by_time(edges, &keys)?;
         let (keys, sorted) = match order {
@@ -68,16 +70,16 @@ impl Timeline {
         Ok(Self { kind, keys, sorted, weighted, has_late_sources, out_edges_for_gpu })
     }
 
-    /// `edges` in this order, with no attributes unless nothing moves.
+    /// The sorted form of `edges`. It has no attributes, unless `edges` was already sorted.
     pub(crate) fn relation<'a>(&'a self, edges: &'a Relation) -> &'a Relation {
         self.sorted.as_ref().map_or(edges, |(_, sorted)| sorted)
     }
 
     /// The out-edges of `edges`, each with its key in place of its id.
-    pub(crate) fn out_edges_for_gpu(&self, edges: &Relation) -> Result<Arc<OutEdges>> {
+    pub(crate) fn out_edges_for_gpu(&self, edges: &Relation) -> Result<Arc<GpuOutEdges>> {
         let Relation { indptr, indices, num_sources, .. } = self.relation(edges);
         let build =
-            || OutEdges::new((indptr, indices, Some(&self.keys)), *num_sources, Kind::Int64);
+            || GpuOutEdges::new((indptr, indices, Some(&self.keys)), *num_sources, Kind::Int64);
         self.out_edges_for_gpu.get(&[], build)
     }
 
@@ -86,13 +88,15 @@ impl Timeline {
             let keys = keys_among(self.kind, &sources.values)?;
             let is_late =
                 index_select(&keys, &self.relation(edges).indices)?.f_gt_tensor(&self.keys)?;
-            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            // The cache identifies the sources' keys by address. Holding them keeps it from being
+            // reused.
             Ok((is_late.f_any()?.f_int64_value(&[])? != 0, Arc::clone(sources)))
         };
         Ok(self.has_late_sources.get(&[&sources.keys], find)?.0)
     }
 
-    /// `edges` in this order, with the attribute `weight` if they have it, unless nothing moves.
+    /// The sorted form of `edges`, with the attribute `weight` if they have it. `None` if `edges`
+    /// was already sorted.
     pub(crate) fn sorted(
         &self,
         edges: &Relation,
@@ -110,14 +114,15 @@ impl Timeline {
             Ok(Relation { attributes, ..Relation::clone(sorted) })
         };
         let with_weights = self.weighted.get_weighted(&[], &weights.values, with_weights)?;
-        // Two names can share one tensor.
+        // The cached entry may have been made under another name for the same tensor.
         let attributes = [(name.clone(), with_weights.attributes[0].clone())].into();
         Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
     }
 }
 
 impl Relation {
-    /// These edges by their attribute `name`, or else by that of one of `siblings` that they mirror.
+    /// The timeline by the edge attribute `name`. A relation that lacks it takes the times of the
+    /// one among `siblings` that it mirrors, if any.
     pub(crate) fn edge_timeline(
         &self,
         siblings: &[Relation],
@@ -138,11 +143,12 @@ impl Relation {
     }
 }
 
-/// A relation's times, and those of its sources if they hide edges that the first would show.
+/// A relation's timeline. The sources' times come with it if some source is later than its edge,
+/// since they then hide edges that the timeline alone would show.
 type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
 
 impl Graph {
-    /// The relation's edges by time. Those that have none take their source's.
+    /// The relation's edges by time. Edges with no time of their own take their source's.
     pub(crate) fn timeline(
         &self,
         edges: &Relation,
@@ -160,14 +166,15 @@ impl Graph {
         let build = || {
             edges.ensure_valid()?;
             let keys = index_select(&sources.keys, &edges.indices)?;
-            // Keeping the sources' keys keeps their address, which the cache knows them by.
+            // The cache identifies the sources' keys by address. Holding them keeps it from being
+            // reused.
             Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), Arc::clone(sources)))
         };
         let known_by = [edges.structure(), vec![&sources.keys]].concat();
         Ok(Some((Arc::clone(&edges.indexes.timeline.get(&known_by, build)?.0), None)))
     }
 
-    /// Fails unless the nodes or the edges of some type have the attribute. It is then up to date.
+    /// Fails unless some node or edge type has the attribute. Also applies any pending writes.
     pub(crate) fn ensure_time_attribute(&self, name: &str) -> Result<()> {
         let of_edges = self.relations.iter().flat_map(|edges| edges.attributes.keys());
         let of_nodes = self.nodes.iter().flat_map(|nodes| nodes.attributes.keys());

@@ -1,5 +1,7 @@
-//! Matches each edge of one relation with an edge of another that joins the same nodes the other
-//! way: its twin. Both are grouped by the same end, so each row is one sort and merge.
+//! Matches each edge of a relation that has no times with its twin: an edge of a relation that has
+//! times, which joins the same nodes in the other direction.
+//!
+//! Both relations are grouped by the same node, so each row takes only a sort and a merge.
 
 use crate::cpu::csr::Span;
 use crate::cpu::group::Grouped;
@@ -24,10 +26,11 @@ type Row = Vec<(i64, usize)>;
 
 /// The position of each edge's twin among the dated edges, or -1.
 ///
-/// `indptr` and `indices` are the valid CSC form of the undated edges. `dated` has the other end and
-/// the position of each dated edge, in the same rows, and `times` orders them. If a pair has as many
-/// edges on both sides, they match in order. If not, which is which cannot be told, and they take
-/// the earliest: a pair listed once then exists from its first event on.
+/// `indptr` and `indices` are the valid CSC form of the undated edges. `dated` holds the other end
+/// and the position of each dated edge, in the same rows, and `times` holds their times. If a pair
+/// of nodes has equally many edges on both sides, they are matched in order. Otherwise there is no
+/// telling which is which, so they take the earliest twins. A pair that is listed once then exists
+/// from its first event on.
 pub(crate) fn twins(
     (indptr, indices): (Ids<'_>, Ids<'_>),
     dated: &Grouped<i64, i64, i64>,

@@ -39,7 +39,8 @@ impl Relation {
                 hubs.are_all_positive = are_all_positive;
                 Ok(hubs)
             };
-            // Where a write may leave no trace, rows are summed on each visit.
+            // Without a version counter, a write to the weights would go unnoticed. So cache
+            // nothing, and sum each row on every visit.
             let hubs = match torch::layout_of(&attribute.values)?.version {
                 0.. => Some(attribute.indexes.hubs.get(&[&self.indptr, &attribute.values], build)?),
                 _ => None,
@@ -59,7 +60,7 @@ pub(crate) struct View<'a> {
 }
 
 impl View<'_> {
-    /// All the weights, once each is known to be valid, and whether all are positive.
+    /// Checks every weight. Returns the weights, and whether all of them are positive.
     pub(crate) fn checked<'w>(
         &self,
         name: &str,
