@@ -1,9 +1,12 @@
 //! Messages between the parts, over an all-to-all that the caller provides.
 //!
-//! A call is a series of rounds, and a round is two all-to-alls: headers of a fixed size, and then
-//! the bytes that they announce. A part that fails says so in its next header, whichever round the
-//! others are in, so all leave the call together. Each call ends with a round that carries nothing.
-//! If some part is near its limit on memory, all say between the two whether the bytes will fit.
+//! A call is a series of rounds. Each round is two all-to-alls: first headers of a fixed size, and
+//! then the bytes that the headers announce. A part that fails reports it in its next header,
+//! whichever round the others are in, so that all parts leave the call together. Every call ends
+//! with an empty round, which carries any late failure.
+//!
+//! If some part is near its memory limit, a third all-to-all between the two checks that every part
+//! has room for its bytes.
 
 use std::cell::Cell;
 
@@ -19,8 +22,9 @@ use crate::runtime::tensor::Array;
 
 /// An all-to-all among the processes of the parts, such as `torch.distributed.all_to_all_single`.
 pub trait Exchange {
-    /// Sends each part in turn its number of the bytes of `bytes`, and returns what each has sent us,
-    /// in turn. Both are uint8 vectors on the CPU. Nothing is sent to our own part.
+    /// Sends the first `sent[0]` of `bytes` to part 0, the next `sent[1]` to part 1, and so on.
+    /// Returns the bytes received, `received[i]` of them from part `i`, in order of part. Both
+    /// tensors are uint8 vectors on the CPU. Nothing is sent to our own part.
     fn all_to_all(&self, bytes: &Tensor, sent: &[i64], received: &[i64]) -> Result<Tensor>;
 }
 
@@ -42,9 +46,10 @@ const SHORT_OF_MEMORY: i64 = 3;
 pub(super) struct Link<'a> {
     part: &'a Part,
     exchange: &'a dyn Exchange,
-    /// A hash of what all parts have to agree on.
+    /// A hash of the call's name and options, on which all parts must agree.
     call: i64,
-    /// The others know of the failure, or cannot be told.
+    /// Whether a failure needs no report, because the others already know of it or cannot be
+    /// reached.
     is_over: Cell<bool>,
 }
 
@@ -55,7 +60,7 @@ pub(super) struct Outbox {
     own: usize,
 }
 
-/// An [`Outbox`] that takes no more memory to send.
+/// An [`Outbox`] as tensors, so that sending it allocates nothing more.
 struct Sealed {
     /// To the others, and to ourselves.
     bytes: [Tensor; 2],
@@ -69,13 +74,13 @@ pub(super) struct Inbox {
     own: usize,
 }
 
-/// The room that `count` values of `size` bytes take in a message. Each list is aligned.
+/// The bytes that `count` values of `size` bytes take in a message, padded to a multiple of 8.
 pub(super) fn room(count: usize, size: usize) -> usize {
     count.saturating_mul(size).saturating_add(7) & !7
 }
 
 impl Part {
-    /// Runs this part's side of a call, and ends it for all if that fails.
+    /// Runs this part's side of a collective call. If `work` fails, the call fails on every part.
     pub(super) fn collectively<T>(
         &self,
         exchange: &dyn Exchange,
@@ -92,13 +97,13 @@ impl Part {
             let mut outbox = link.outbox(|_| room(text.len(), 1))?;
             outbox.writers().for_each(|mut writer| writer.put(text.as_bytes()));
             let state = if error.kind() == ErrorKind::Index { FAILED_ON_INDEX } else { FAILED };
-            // Our own error says more than any that this brings.
+            // Ignore any error from sending, since our own is more useful.
             drop(link.send(state, outbox));
         }
         result
     }
 
-    /// Takes this part's place in a call that it cannot make, so that the others fail with `message`.
+    /// Joins a call that this part cannot make, only to make the other parts fail with `message`.
     pub fn abort(&self, exchange: &dyn Exchange, message: &str) {
         drop(self.collectively(exchange, (), |_| Err::<(), _>(error!("{message}"))));
     }
@@ -130,7 +135,7 @@ impl Link<'_> {
             readers.into_iter().map(|mut reader| Ok(reader.take::<Header>(1)?[0])).collect()
         };
         let headers = headers.read(read)?;
-        // Every part sees the same headers, so all or none go on to the second half.
+        // Every part sees the same headers, so either all go on to exchange the bytes or none does.
         for (part, header) in headers.iter().enumerate() {
             ensure!(header[3] == headers[0][3], "parts 0 and {part} are from different partitions");
             ensure!(header[4] == part as i64, "rank {part} has part {}, not its own", header[4]);
@@ -163,7 +168,8 @@ impl Link<'_> {
         Ok(inbox)
     }
 
-    /// A part that could not receive what it is sent would leave the others waiting.
+    /// Checks that every part has room to receive, since one that had not would leave the rest
+    /// waiting.
     fn ensure_all_have_room(&self, lens: &[usize]) -> Result<()> {
         let Part { index, count, .. } = *self.part;
         let others = lens.iter().enumerate().filter(|&(part, _)| part != index);
@@ -200,7 +206,8 @@ impl Link<'_> {
             1 => theirs,
             _ => self.exchange.all_to_all(&theirs, &counts(&sent), &counts(&lens))?,
         };
-        // A short call that has waited long for the others is finished, so that theirs succeed.
+        // After a long wait for the others, let a short call finish before it is interrupted, so
+        // that their calls succeed.
         parallel::postpone_interrupt();
         Ok(Inbox { bytes: [theirs, ours], lens, own })
     }
@@ -220,7 +227,7 @@ impl Outbox {
         Sealed::of(&self.bytes.into_shaped(Kind::Uint8, &[len])?, self.lens, self.own)
     }
 
-    /// One for each part, in order.
+    /// A writer for each part's message, in order of part.
     pub(super) fn writers(&mut self) -> impl Iterator<Item = Writer<'_>> {
         let (own, others) = (self.own, self.bytes.len() - self.lens[self.own]);
         let (mut theirs, mut ours) = self.bytes.split_at_mut(others);
@@ -232,7 +239,7 @@ impl Outbox {
 }
 
 impl Inbox {
-    /// Lends a reader for each part, in order.
+    /// Calls `read` with a reader for each part's message, in order of part.
     pub(super) fn read<T>(&self, read: impl FnOnce(Vec<Reader<'_>>) -> Result<T>) -> Result<T> {
         let [theirs, ours] = self.bytes.each_ref().map(|bytes| Array::vector("a message", bytes));
         let (theirs, ours) = (theirs?, ours?);

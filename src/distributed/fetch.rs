@@ -23,7 +23,8 @@ struct Table<'a> {
 }
 
 impl Part {
-    /// For each node type, the rows `nodes` of those attributes among `names` that it has.
+    /// Fetches node attributes. For each node type, returns the rows `nodes` of each attribute in
+    /// `names` that the type has.
     pub fn fetch(
         &self,
         exchange: &dyn Exchange,
@@ -35,13 +36,13 @@ impl Part {
             let (given, types) = (nodes.len(), graph.nodes.len());
             ensure!(given == types, "nodes has {given} entries, but there are {types} node types");
             let (tables, mut routes, mut counts) = (self.tables(names)?, Vec::new(), Vec::new());
-            for (at, (ids, owners)) in nodes.iter().zip(&self.owners).enumerate() {
+            for (at, (ids, ranks)) in nodes.iter().zip(&self.owners).enumerate() {
                 let array = ids.map(|ids| Array::vector("nodes", ids)).transpose()?;
                 let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
                 let checked = ids.ensure_below("nodes", graph.nodes[at].count, "nodes");
                 checked.map_err(|error: Error| graph.about_nodes(at, error))?;
                 let is_wanted = tables.iter().any(|table| table.node_type == at);
-                routes.push(owners.route(if is_wanted { ids } else { Ids::I64(&[]) })?);
+                routes.push(ranks.route(if is_wanted { ids } else { Ids::I64(&[]) })?);
                 counts.push(ids.len());
             }
 
@@ -55,9 +56,9 @@ impl Part {
             }
             let asked: Vec<Vec<_>> = link.round(outbox)?.read(|readers| {
                 let rows = readers.into_iter().map(|mut reader| {
-                    let each = self.owners.iter().map(|owners| {
+                    let each = self.owners.iter().map(|ranks| {
                         let count = reader.number()?;
-                        owners.rows(reader.ids(size, count)?)
+                        ranks.rows(reader.ids(size, count)?)
                     });
                     each.collect()
                 });

@@ -1,11 +1,17 @@
-//! A graph in parts. A node's owner has its attributes and its in-edges, and samples for it.
+//! A graph split into parts, one for each process (rank). The part that owns a node stores its
+//! attributes and its in-edges, and samples its neighbours.
 //!
-//! A part is a graph's state (see `pickle.rs`) with the whole graph's counts and ids, but
-//! with rows only for the nodes that the part owns, in ascending order. It adds these sections:
+//! A part's file holds a graph's state (see `graph/pickle.rs`) with the whole graph's counts and
+//! ids, but with rows only for the nodes that the part owns, in ascending order. It has three more
+//! kinds of section.
 //!
-//! - `part`: `index`, `count` and `run`, a random number that the parts of one partition share.
-//! - `owners.T`: `starts`, where each part's range of ids starts; or else `parts`, one for each node.
-//! - `whole.R`: `num_edges`; and where edge ids are positions, `origins`, each row's first.
+//! `part` has `index`, `count` and `run`, a random number that the parts of one partition share.
+//!
+//! `owners.T` has either `starts`, where each part's range of node ids starts, or `parts`, the part
+//! of each node.
+//!
+//! `whole.R` has the whole graph's `num_edges`. If edge ids are positions, it also has `origins`,
+//! the id of each row's first edge.
 
 mod exchange;
 mod fetch;
@@ -26,7 +32,7 @@ use crate::runtime::error::{Result, ensure};
 use crate::runtime::tensor::{Array, Shared};
 use crate::storage::file::Format;
 use crate::storage::state::{self, State, decode_integers, integers, take};
-use owners::Owners;
+use owners::Ranks;
 
 const FILE: Format = Format { kind: "part of a graph", version: 2 };
 
@@ -35,7 +41,7 @@ pub fn part_path(folder: impl AsRef<Path>, index: usize) -> PathBuf {
     folder.as_ref().join(format!("part-{index}.safetensors"))
 }
 
-/// Whether [`Graph::partition`] wrote this file, and it still has such a name.
+/// Whether this is a file that [`Graph::partition`] wrote, and it still has a part's name.
 fn is_part(path: &Path) -> bool {
     let index =
         path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("part-")?.parse().ok());
@@ -44,9 +50,10 @@ fn is_part(path: &Path) -> bool {
 
 /// One process's share of a partitioned graph.
 ///
-/// Its calls are collective: the process of every part makes each one, in the same order and with
-/// the same options, but with seeds and a key of its own. A call that fails on one fails on all.
-/// A sample is exactly the whole [`Graph`]'s for those seeds and that key.
+/// Its calls are collective. The process of every part must make each call, in the same order and
+/// with the same options, but each may pass its own seed nodes and random seed. A call that fails
+/// on one process fails on all. A sample is exactly what the whole [`Graph`] would give for the
+/// same arguments.
 ///
 /// ```
 /// use graphbolt::distributed::{Part, PartitionOptions, part_path};
@@ -66,13 +73,13 @@ fn is_part(path: &Path) -> bool {
 /// ```
 #[derive(Debug)]
 pub struct Part {
-    /// Never handed out: its rows are this part's, though its counts and ids are the whole graph's.
+    /// Kept private, because it has the whole graph's counts and ids but only this part's rows.
     graph: Graph,
     index: usize,
     count: usize,
     run: i64,
-    /// For each node type.
-    owners: Vec<Owners>,
+    /// For each node type, the rank that owns each node.
+    owners: Vec<Ranks>,
     /// For each relation: the whole graph's number of edges, and the `origins`.
     whole: Vec<(i64, Option<Shared>)>,
     state: Vec<(String, state::SharedAttributes)>,
@@ -84,7 +91,7 @@ impl Part {
         FILE.read(path.as_ref(), false, Self::from_state)
     }
 
-    /// As [`Self::load`], and compares all of the file with its checksums.
+    /// As [`Self::load`], but verifies the whole file against its checksums.
     pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
         FILE.read(path.as_ref(), true, Self::from_state)
     }
@@ -106,19 +113,19 @@ impl Part {
         );
         let (index, count) = (index as usize, count as usize);
 
-        let mut owners = Vec::new();
+        let mut ranks = Vec::new();
         let totals: Vec<_> = state.get("num_nodes").into_iter().flatten().collect();
         let totals = totals.into_iter().map(|(name, total)| integers(name, total));
         for [total] in totals.collect::<Result<Vec<_>>>()? {
-            let tensors = take(&mut state, &format!("owners.{}", owners.len()))?;
-            owners.push(Owners::from_tensors(tensors, total as usize, (index, count))?);
+            let tensors = take(&mut state, &format!("owners.{}", ranks.len()))?;
+            ranks.push(Ranks::from_tensors(tensors, total as usize, (index, count))?);
         }
         let mut whole = Vec::new();
         while let Some(mut tensors) = state.swap_remove(&format!("whole.{}", whole.len())) {
             let [num_edges] = integers("num_edges", &take(&mut tensors, "num_edges")?)?;
             whole.push((num_edges, tensors.swap_remove("origins").map(Shared::from)));
         }
-        let owned: Vec<_> = owners.iter().map(Owners::owned).collect();
+        let owned: Vec<_> = ranks.iter().map(Ranks::owned).collect();
         let graph = Graph::from_sections(state, Some(&owned))?;
         ensure!(whole.len() == graph.relations.len(), "it is damaged: an edge type has no count");
         for (edges, (count, origins)) in graph.relations.iter().zip(&whole) {
@@ -142,7 +149,15 @@ impl Part {
                 ensure_below("origins", origins, *count as usize + 1)?;
             }
         }
-        Ok(Self { graph, index, count, run: take(&mut header, "run")?, owners, whole, state: kept })
+        Ok(Self {
+            graph,
+            index,
+            count,
+            run: take(&mut header, "run")?,
+            owners: ranks,
+            whole,
+            state: kept,
+        })
     }
 
     /// Which part this is.

@@ -13,12 +13,12 @@ use crate::runtime::parallel::Pace;
 use crate::runtime::tensor::Array;
 use crate::storage::state::{Attributes, take};
 
-/// A listed owner is an int16.
+/// Each node's part is stored as an int16.
 pub(super) const MAX_PARTS: usize = 1 << 15;
 
 #[derive(Debug)]
-pub(super) struct Owners {
-    /// The part that this is seen from, and how many there are.
+pub(super) struct Ranks {
+    /// This part's index, and the number of parts.
     index: usize,
     count: usize,
     map: Map,
@@ -28,7 +28,8 @@ pub(super) struct Owners {
 enum Map {
     /// Where each part's range starts, and where the last ends.
     Ranges(Vec<usize>),
-    /// Each node's part. For each 64 nodes: which are ours, and how many before them are.
+    /// `parts` has each node's part. `ours` has an entry for each block of 64 nodes: a bit for each
+    /// one that we own, and how many we own before the block.
     Listed { parts: crate::runtime::tensor::Shared, ours: Vec<(u64, usize)> },
 }
 
@@ -40,7 +41,7 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// The nodes that go to a part, and their places in the list.
+    /// The nodes that go to `part`, and their positions in the list that was routed.
     pub(super) fn to(&self, part: usize) -> (&[i64], &[i64]) {
         let range = self.ends[part] as usize..self.ends[part + 1] as usize;
         (&self.nodes[range.clone()], &self.places[range])
@@ -51,8 +52,8 @@ fn listed<'a>(parts: &'a Array<'_>) -> &'a [i16] {
     bytemuck::cast_slice(parts.bytes())
 }
 
-impl Owners {
-    /// The section `owners.T` of a part, for a type of `total` nodes.
+impl Ranks {
+    /// Reads the section `owners.T` of a part's file, for a type of `total` nodes.
     pub(super) fn from_tensors(
         mut tensors: Attributes,
         total: usize,
@@ -128,7 +129,7 @@ impl Owners {
         Ok(nodes)
     }
 
-    /// Where we keep each of `nodes`, which a peer takes to be ours.
+    /// The local row of each of `nodes`, which a peer has sent us. Fails if we do not own one.
     pub(super) fn rows(&self, nodes: Ids<'_>) -> Result<Buffer<i64>> {
         let row = |node: usize| match &self.map {
             Map::Ranges(starts) => {
@@ -156,7 +157,7 @@ impl Owners {
     /// Groups valid `nodes` by owner, keeping their order.
     pub(super) fn route(&self, nodes: Ids<'_>) -> Result<Routes> {
         let node = |at| nodes.get(at) as usize;
-        let owners: Buffer<i32> = match &self.map {
+        let ranks: Buffer<i32> = match &self.map {
             Map::Ranges(starts) => id::tabulate(nodes.len(), |at| {
                 starts[1..].partition_point(|&end| end <= node(at)) as i32
             })?,
@@ -167,7 +168,7 @@ impl Owners {
             }
         };
         let Grouped { indptr: ends, first: nodes, second: places } =
-            group_by_row(("owners", &owners), (self.count, "parts"), |at| {
+            group_by_row(("owners", &ranks), (self.count, "parts"), |at| {
                 (nodes.get(at), at as i64)
             })?;
         Ok(Routes { ends, nodes, places })

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use tch::{Kind, Tensor};
 
-use super::owners::{MAX_PARTS, Owners};
+use super::owners::{MAX_PARTS, Ranks};
 use super::{FILE, is_part, part_path};
 use crate::graph::Graph;
 use crate::primitives::ids;
@@ -33,12 +33,13 @@ pub struct PartitionOptions<'a> {
 }
 
 impl<'a> PartitionOptions<'a> {
-    /// Each node type is cut into so many ranges of ids, with about as many in-edges each.
+    /// Cuts each node type into `num_parts` ranges of ids, with about equally many in-edges in
+    /// each.
     pub fn new(num_parts: usize) -> Self {
         Self { num_parts, assignment: Vec::new(), features: Vec::new(), progress: None }
     }
 
-    /// Instead, node `v` of that type goes to the part `parts[v]`.
+    /// Assigns node `v` of that type to the part `parts[v]`, instead of cutting it into ranges.
     pub fn assign(mut self, node_type: usize, parts: &Tensor) -> Self {
         self.assignment.push((node_type, Shared::of(parts)));
         self
@@ -50,7 +51,7 @@ impl<'a> PartitionOptions<'a> {
         self
     }
 
-    /// Hears how many bytes have been written, and of how many. An error from it stops the work.
+    /// Calls `report` with the bytes written so far and the total. An error from it stops the work.
     pub fn progress(self, report: &'a dyn Fn(u64, u64) -> Result<()>) -> Self {
         Self { progress: Some(report), ..self }
     }
@@ -93,9 +94,8 @@ impl Graph {
         );
         // A part has no use for the edges that a split held out.
         let graph = Self { held_out: Vec::new(), ..self.with_features(&options)? };
-        let maps: Vec<_> = (0..graph.nodes.len())
-            .map(|at| graph.owner_map(at, &options))
-            .collect::<Result<_>>()?;
+        let maps: Vec<_> =
+            (0..graph.nodes.len()).map(|at| graph.rank_map(at, &options)).collect::<Result<_>>()?;
         let state = graph.state()?;
         let bytes = |tensor: &Tensor| {
             crate::runtime::torch::layout_of(tensor).map_or(0, |it| it.len * it.item_size)
@@ -127,10 +127,10 @@ impl Graph {
                 "part".into(),
                 encode_integers(&TypeIds::from(header.map(|(key, value)| (key.into(), value))))?,
             )]);
-            let mut owners = Vec::new();
+            let mut ranks = Vec::new();
             for (at, (map, nodes)) in maps.iter().zip(&graph.nodes).enumerate() {
                 let copy = || -> Attributes { [(map.0.into(), map.1.shallow_clone())].into() };
-                owners.push(Owners::from_tensors(copy(), nodes.count, (index, count))?);
+                ranks.push(Ranks::from_tensors(copy(), nodes.count, (index, count))?);
                 added.insert(format!("owners.{at}"), copy());
             }
             for (at, edges) in graph.relations.iter().enumerate() {
@@ -139,7 +139,7 @@ impl Graph {
             }
             let mut sections = file::sections(&state)?;
             sections.extend(file::sections(&added)?);
-            graph.cut(&mut sections, &owners, &meter)?;
+            graph.cut(&mut sections, &ranks, &meter)?;
             let path = part_path(folder, index);
             let written = files.add(&path, |file| FILE.write_to(file, sections));
             written.map_err(|error| cannot_save(&path, error))?;
@@ -166,7 +166,7 @@ impl Graph {
     }
 
     /// The one tensor of a section `owners.T`, with its name.
-    fn owner_map(
+    fn rank_map(
         &self,
         node_type: usize,
         options: &PartitionOptions<'_>,
@@ -184,7 +184,7 @@ impl Graph {
         let arrays: Vec<_> =
             into.map(|edges| Array::vector("indptr", &edges.indptr)).collect::<Result<_>>()?;
         let offsets: Vec<_> = arrays.iter().map(Array::ids).collect::<Result<_>>()?;
-        // A node counts as an edge, so that those with none are spread too.
+        // Count each node as one more edge, so that nodes without edges are spread evenly too.
         let load =
             |node: usize| offsets.iter().fold(node as u128, |sum, it| sum + it.get(node) as u128);
         let start = |part: usize| {
@@ -202,11 +202,11 @@ impl Graph {
         Ok(("starts", Tensor::f_from_slice(&(0..=count).map(start).collect::<Vec<_>>())?))
     }
 
-    /// Makes the entries of the graph's state write only the rows of one part.
+    /// Replaces the entries of the graph's state with ones that write only this part's rows.
     fn cut<'a>(
         &'a self,
         sections: &mut Sections<'a>,
-        owners: &'a [Owners],
+        ranks: &'a [Ranks],
         meter: &'a Meter<'_>,
     ) -> Result<()> {
         let mut set = |section: String, name: &str, entry| {
@@ -217,19 +217,19 @@ impl Graph {
                 set(
                     format!("node_attributes.{at}"),
                     name,
-                    rows(name, values, None, &owners[at], meter)?,
+                    rows(name, values, None, &ranks[at], meter)?,
                 );
             }
         }
         for (at, edges) in self.relations.iter().enumerate() {
-            let (owners, indptr, section) =
-                (&owners[edges.destination], &*edges.indptr, format!("relation.{at}"));
-            let by_edge = |name, values| rows(name, values, Some(indptr), owners, meter);
-            set(section.clone(), "indptr", offsets(indptr, owners, true)?);
+            let (ranks, indptr, section) =
+                (&ranks[edges.destination], &*edges.indptr, format!("relation.{at}"));
+            let by_edge = |name, values| rows(name, values, Some(indptr), ranks, meter);
+            set(section.clone(), "indptr", offsets(indptr, ranks, true)?);
             set(section.clone(), "indices", by_edge("indices", &edges.indices)?);
             match &edges.edge_ids {
                 Some(ids) => set(section, "edge_ids", by_edge("edge_ids", ids)?),
-                None => set(format!("whole.{at}"), "origins", offsets(indptr, owners, false)?),
+                None => set(format!("whole.{at}"), "origins", offsets(indptr, ranks, false)?),
             }
             for (name, attribute) in &edges.attributes {
                 set(format!("edge_attributes.{at}"), name, by_edge(name, &attribute.rows)?);
@@ -242,14 +242,14 @@ impl Graph {
 /// Calls `visit` with each run of the owned nodes, or of their edges if there is an `indptr`.
 fn for_each_run(
     indptr: Option<&Tensor>,
-    owners: &Owners,
+    ranks: &Ranks,
     mut visit: impl FnMut(Range<usize>) -> Result<()>,
 ) -> Result<()> {
     let array = indptr.map(|indptr| Array::vector("indptr", indptr)).transpose()?;
     let offsets: Option<Ids<'_>> = array.as_ref().map(Array::ids).transpose()?;
     let place = |node: usize| offsets.map_or(node, |offsets| offsets.get(node) as usize);
     let mut pace = Pace::default();
-    owners.runs().try_for_each(|run| {
+    ranks.runs().try_for_each(|run| {
         pace.advance(1)?;
         visit(place(run.start)..place(run.end))
     })
@@ -260,17 +260,18 @@ fn rows<'a>(
     name: &'a str,
     values: &'a Tensor,
     indptr: Option<&'a Tensor>,
-    owners: &'a Owners,
+    ranks: &'a Ranks,
     meter: &'a Meter<'_>,
 ) -> Result<Entry<'a>> {
     let mut entry = Entry::of(name, values)?;
     ensure!(!entry.shape.is_empty(), "attribute '{name}' has lost its rows");
     let total = std::mem::take(&mut entry.shape[0]);
-    for_each_run(indptr, owners, |run| {
+    for_each_run(indptr, ranks, |run| {
         entry.shape[0] += run.len();
         Ok(())
     })?;
-    // Rows that have to be copied to be read, as strided ones do, are read a window at a time.
+    // Rows that must be copied before they are read, such as strided ones, are copied a window at a
+    // time.
     let width = crate::runtime::torch::layout_of(values)?.item_size
         * entry.shape[1..].iter().product::<usize>();
     let step = (STEP / width.max(1)).max(1);
@@ -278,7 +279,7 @@ fn rows<'a>(
         crate::runtime::torch::verify(values)?;
         let (mut start, mut window) = (0, values.f_narrow(0, 0, 0)?);
         let mut len = 0;
-        for_each_run(indptr, owners, |mut run| {
+        for_each_run(indptr, ranks, |mut run| {
             while !run.is_empty() {
                 if !(start..start + len).contains(&run.start) {
                     (start, len) = (run.start, step.min(total.saturating_sub(run.start)));
@@ -301,16 +302,17 @@ fn rows<'a>(
     Ok(entry)
 }
 
-/// The part's own offsets, or else where each of its rows starts in the whole graph.
-fn offsets<'a>(indptr: &'a Tensor, owners: &'a Owners, is_own: bool) -> Result<Entry<'a>> {
+/// With `is_own`, the part's own offsets. Otherwise, where each of its rows starts in the whole
+/// graph.
+fn offsets<'a>(indptr: &'a Tensor, ranks: &'a Ranks, is_own: bool) -> Result<Entry<'a>> {
     fn write<O: crate::runtime::id::Id>(
         indptr: &[O],
-        owners: &Owners,
+        ranks: &Ranks,
         is_own: bool,
         out: &mut dyn Write,
     ) -> Result<()> {
         let (mut total, mut pace) = (0, Pace::default());
-        for node in owners.runs().flatten() {
+        for node in ranks.runs().flatten() {
             pace.advance(1)?;
             out.write_all(bytemuck::bytes_of(&if is_own { O::of(total) } else { indptr[node] }))?;
             total += indptr[node + 1].index().saturating_sub(indptr[node].index());
@@ -324,8 +326,8 @@ fn offsets<'a>(indptr: &'a Tensor, owners: &'a Owners, is_own: bool) -> Result<E
     let write = move |out: &mut dyn Write| {
         let array = Array::vector("indptr", indptr)?;
         let indptr = array.ids()?;
-        with_ids!(|indptr| write(indptr, owners, is_own, out))
+        with_ids!(|indptr| write(indptr, ranks, is_own, out))
     };
-    let shape = vec![owners.owned() + usize::from(is_own)];
+    let shape = vec![ranks.owned() + usize::from(is_own)];
     Ok(Entry { shape, write: Box::new(write), ..Entry::of("indptr", indptr)? })
 }
