@@ -1,4 +1,4 @@
-//! Element-wise arithmetic that fails where ATen would wrap around or crash.
+//! Element-wise arithmetic that returns an error where torch would wrap around or crash.
 
 use tch::{Device, Kind, Tensor};
 
@@ -11,7 +11,7 @@ use crate::runtime::tensor::Array;
 /// One side of an operation. At least one side is an array.
 #[derive(Clone, Copy, Debug)]
 pub enum Operand<'a> {
-    /// An id array. Two must have one length and one width.
+    /// An id array. Two arrays must have the same length and width.
     Array(&'a Tensor),
     /// A number that fits the array's width.
     Scalar(i64),
@@ -61,7 +61,7 @@ pub fn lt(a: &Tensor, scalar: i64) -> Result<Tensor> {
     ids::elementwise([a], |[a]| Ok(a.f_lt_tensor(&scalar)?.f_to_kind(kind)?))
 }
 
-/// Both sides as arrays of one length, once `operation` is known to be safe on them.
+/// Checks that `operation` is safe on every pair, and returns both sides as arrays of one length.
 fn checked(
     a: Operand<'_>,
     b: Operand<'_>,

@@ -1,7 +1,7 @@
 //! DGL's id arrays: 1-D int32 or int64 tensors. Value arrays may also be float32 or float64.
 //!
-//! ATen does the work where it can. What these functions add is that nothing is truncated, wrapped
-//! or broadcast in silence.
+//! Torch does the work where it can. These functions add checks, so that nothing is silently
+//! truncated, wrapped around or broadcast.
 //!
 //! ```
 //! use graphbolt::array;
@@ -175,7 +175,7 @@ pub fn repeat(values: &Tensor, repeats: &Tensor) -> Result<Tensor> {
         ensure!(count >= 0, "repeats[{at}] must be 0 or more, not {count}");
         offsets[at + 1] = offsets[at].saturating_add(count);
     }
-    // The result, and the index that it is taken by.
+    // Room for the result, and for the index that selects it.
     memory::ensure_available((offsets[counts.len()] as usize).saturating_mul(16))?;
     crate::primitives::select::index_select(values, &csr::expand::<_, i64>(offsets)?.into_tensor()?)
 }

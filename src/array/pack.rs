@@ -31,8 +31,9 @@ impl From<f64> for Pad {
     }
 }
 
-/// `(packed, lengths, offsets)`: each row of 2-D `values` up to its first `pad`, joined. The lengths
-/// and offsets are int64, one for each row. `pad` is cast to the dtype of `values`.
+/// Joins the rows of 2-D `values`, each up to its first `pad`, and returns `(packed, lengths,
+/// offsets)`. The lengths and offsets are int64, one for each row. `pad` is cast to the dtype of
+/// `values`.
 ///
 /// ```
 /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);
@@ -68,8 +69,8 @@ pub fn pack(values: &Tensor, pad: impl Into<Pad>) -> Result<(Tensor, Tensor, Ten
     Ok((packed, lengths.into_tensor()?, offsets.into_tensor()?))
 }
 
-/// `(packed, offsets)`: the first `lengths[i]` values of row `i`, joined. 1-D `values` serve as every
-/// row. The offsets have the width of `lengths`.
+/// Joins the first `lengths[i]` values of each row `i`, and returns `(packed, offsets)`. If
+/// `values` is 1-D, it is used for every row. The offsets have the width of `lengths`.
 pub fn concat_slices(values: &Tensor, lengths: &Tensor) -> Result<(Tensor, Tensor)> {
     let (table, array) =
         (ensure_values(Array::new("values", values)?)?, Array::vector("lengths", lengths)?);

@@ -75,7 +75,7 @@ fn overlap(layouts: &mut [Layout]) -> Result<bool> {
     {
         return Ok(false);
     }
-    // Interleaved, as the rows of a transposed matrix are.
+    // The ranges interleave, as the rows of a transposed matrix do, so compare every address.
     let mut addresses = Buffer::<i64>::new(layouts.iter().map(|layout| layout.len).sum())?;
     let mut rest = &mut addresses[..];
     for layout in &*layouts {

@@ -34,7 +34,8 @@ pub struct FusedFields {
     pub edge_attributes: Option<Attributes>,
 }
 
-/// A graph in CSC form, as DGL's GraphBolt keeps it: `torch.classes.graphbolt.FusedCSCSamplingGraph`.
+/// A graph in CSC form, as DGL's GraphBolt keeps it:
+/// `torch.classes.graphbolt.FusedCSCSamplingGraph`.
 ///
 /// The in-edges of node `v` are the positions `indptr[v]..indptr[v + 1]`, which are their ids, and
 /// `indices` holds their sources. The graph shares its tensors with the caller and caches nothing:
@@ -61,7 +62,7 @@ pub struct FusedCscSamplingGraph {
     edge_type_to_id: Option<TypeIds>,
     node_attributes: Option<SharedAttributes>,
     edge_attributes: Option<SharedAttributes>,
-    /// The shared-memory name that goes when this graph and its clones do.
+    /// The name in shared memory, which is released when this graph and all its clones are dropped.
     _name: Option<Arc<name::Name>>,
 }
 

@@ -1,8 +1,8 @@
-//! Who owns a name in shared memory.
+//! The ownership of names in shared memory.
 //!
-//! Beside a name's file `graphbolt.X` lies an empty `graphbolt-owner.X`, which its owner keeps
-//! locked. The kernel drops that lock however the owner ends. Every use of a name first removes the
-//! files of all names whose lock is gone.
+//! Beside each name's file `graphbolt.X` is an empty file `graphbolt-owner.X`, which the owning
+//! process keeps locked. The kernel drops the lock however that process ends. So every use of a
+//! name can first clean up, by removing the files of all names that are no longer locked.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -25,7 +25,8 @@ pub(super) const FOLDER: &str = "/dev/shm";
 const GRAPH: &str = "graphbolt.";
 const OWNER: &str = "graphbolt-owner.";
 
-/// Ends a name when dropped, in the process that gave it, unless it has passed to a later copy.
+/// Releases a name when it is dropped. It does nothing in a forked child, or if the name has since
+/// passed to a later copy.
 #[derive(Debug)]
 pub(super) struct Name {
     key: String,
@@ -33,10 +34,11 @@ pub(super) struct Name {
     process: u32,
 }
 
-/// For each name of this process: the copy that has it, and the lock.
+/// For each name that this process owns: the number of the copy that has it, and the lock.
 type Owned = HashMap<String, (u64, MmapRaw)>;
 
-/// Any text is a name. The key shows its harmless characters, and its digest keeps names apart.
+/// Turns any text into a file name: its safe characters for people to read, and then a digest to
+/// keep different names apart.
 fn key_of(name: &str) -> String {
     let harmless = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let shown: String = name.chars().take(64).map(harmless).collect();
@@ -54,7 +56,8 @@ fn alone<T>(work: impl FnOnce(&mut Owned) -> Result<T>) -> Result<T> {
     let (_lock, process) = (FolderLock::new(Path::new(FOLDER))?, torch::process_id());
     let owned = OWNED.load_full().filter(|owned| owned.0 == process).unwrap_or_else(|| {
         let owned = Arc::new((process, Mutex::default()));
-        // A forked child has none of its parent's names, and must not unmap what it did not inherit.
+        // A forked child owns none of its parent's names. Leak the old table, whose mappings the
+        // child did not inherit and must not unmap.
         std::mem::forget(OWNED.swap(Some(Arc::clone(&owned))));
         owned
     });
@@ -90,8 +93,8 @@ fn ensure_free(key: &str, owned: &Owned) -> Result<()> {
     Ok(())
 }
 
-/// Makes and locks the owner's file. A mapping holds the lock, and not a descriptor, which forked
-/// children would inherit: the name would then outlive its owner for as long as they do.
+/// Creates and locks the owner's file. The lock is held through a mapping that forks do not
+/// inherit. A descriptor would be inherited, and the name would then last as long as any child.
 fn claim(key: &str) -> Result<MmapRaw> {
     let mut options = File::options();
     let file =
@@ -124,7 +127,7 @@ impl Name {
         Ok(Self { key, copy, process: torch::process_id() })
     }
 
-    /// The file that a running process of this user gave the name to.
+    /// Opens the file with this name, which must belong to a running process of this user.
     pub(super) fn open(name: &str) -> Result<File> {
         let file = alone(|owned| {
             remove_abandoned(owned)?;

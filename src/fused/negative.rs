@@ -12,7 +12,8 @@ use crate::runtime::tensor::{ArgumentInfo, Array, TensorId};
 use crate::runtime::{parallel, random};
 
 impl FusedCscSamplingGraph {
-    /// `src` tiled `negative_ratio` times, and for each a destination drawn from `0..max_node_id`.
+    /// Repeats `src` `negative_ratio` times, and draws for each a destination from
+    /// `0..max_node_id`.
     ///
     /// The graph is not consulted, so real edges and self-loops can come out.
     pub fn sample_negative_edges_uniform(

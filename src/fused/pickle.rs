@@ -25,7 +25,8 @@ impl FusedCscSamplingGraph {
             ("node_attributes", self.node_attributes()),
             ("edge_attributes", self.edge_attributes()),
         ]);
-        // A copy of a saved tensor could no longer be compared with its checksum.
+        // Verify tensors from a saved file now, since a copy can no longer be checked against the
+        // file.
         state.values().flat_map(Attributes::values).try_for_each(crate::runtime::torch::verify)?;
         Ok(state)
     }

@@ -1,9 +1,12 @@
 //! A fused graph in named shared memory.
 //!
-//! The object is a file in `/dev/shm`: a magic word, the header's length and SHA-256, a JSON header
-//! that lists the tensors of the graph's state, and then their bytes, each aligned to 64. It is
-//! filled under another name and renamed, so a reader sees all of it or the one before. It is
-//! filled by `write`, so running out of room is an error and not SIGBUS.
+//! The object is a file in `/dev/shm`. It holds a magic word, the header's length and SHA-256, a
+//! JSON header that lists the tensors of the graph's state, and then the tensors' bytes, each
+//! aligned to 64.
+//!
+//! The file is written under a temporary name and then renamed, so a reader never sees half of it.
+//! It is written with `write` and not through a mapping, so running out of room is an error instead
+//! of SIGBUS.
 
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
@@ -41,8 +44,9 @@ type Header = Vec<(String, Vec<Stored>)>;
 impl FusedCscSamplingGraph {
     /// Copies the graph into shared memory, and returns the copy, which owns `name`.
     ///
-    /// The name ends when the copy is dropped, or its process ends. Until then it is refused to
-    /// other processes. In this one it passes to a new copy, and graphs already loaded keep the old.
+    /// The name is released when the copy is dropped or its process ends. Until then, other
+    /// processes cannot copy to it. If this process does, the name passes to the new copy, and
+    /// graphs that are already loaded keep the old one.
     ///
     /// ```
     /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);

@@ -90,10 +90,10 @@ pub(super) fn widen(ids: &Tensor) -> Result<Tensor> {
     crate::primitives::ids::converted(ids, Kind::Int64)
 }
 
-/// The one dtype of some vectors, and whether their one device is a GPU.
+/// Checks that the vectors share a dtype and a device. Returns the dtype, and whether it is a GPU.
 pub(super) fn survey(named: &[(&str, &Tensor)]) -> Result<(Kind, bool)> {
-    let described = named.iter().map(|&(name, ids)| ArgumentInfo::vector(name, ids));
-    let kind = common_kind(&described.collect::<Result<Vec<_>>>()?)?;
+    let infos = named.iter().map(|&(name, ids)| ArgumentInfo::vector(name, ids));
+    let kind = common_kind(&infos.collect::<Result<Vec<_>>>()?)?;
     named.iter().try_for_each(|&other| cuda::ensure_same_device(named[0], other))?;
     Ok((kind, cuda::is_cuda(named[0].1)))
 }

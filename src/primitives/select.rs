@@ -83,8 +83,8 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     out.into_tensor_of(table.dtype(), &[&index.size(), row_shape].concat())
 }
 
-/// [`index_select`] by a vector that is known to be in range, which spares a GPU its wait. Pinned
-/// `values` still need one, unless the caller `waits_later`.
+/// [`index_select`] for an `index` that is known to be in range, so that a GPU need not wait for
+/// the check. With pinned `values` it must still wait, unless the caller `waits_later`.
 pub(crate) fn select_valid(values: &Tensor, index: &Tensor, waits_later: bool) -> Result<Tensor> {
     let table = tensor::dense_layout("input", values)?;
     if !cuda::is_cuda(index) || table.rank != 1 {
@@ -100,7 +100,7 @@ pub(crate) fn select_valid(values: &Tensor, index: &Tensor, waits_later: bool) -
     Gpu::run_valid(("index", index), &[("input", values)], take)
 }
 
-/// [`index_select`] of an attribute, which stays on its device wherever the ids are.
+/// [`index_select`] whose result is on the device of `values`, wherever `index` is.
 pub(crate) fn select_beside(values: &Tensor, index: &Tensor) -> Result<Tensor> {
     match cuda::is_cuda(index) {
         true => index_select(values, &torch::moved_beside(index, values, false)?),
@@ -170,7 +170,7 @@ fn select_columns_on_gpu(
     Ok((taken.indptr, values, taken.ids))
 }
 
-/// The CPU's check of listed rows and of their offsets, on copies.
+/// Runs the CPU's check of listed rows and their offsets on copies, to explain a GPU's failure.
 pub(crate) fn ensure_rows_exist(
     (indptr, entries): (&Tensor, usize),
     (name, rows): (&str, &Tensor),
@@ -180,7 +180,8 @@ pub(crate) fn ensure_rows_exist(
     Plan::new((indptr.ids()?, entries), (name, rows.ids()?), &Everything).map(drop)
 }
 
-/// Repeats `node_ids[i]`, or else `i`, `indptr[i + 1] - indptr[i]` times, as `dtype`.
+/// For each `i`, repeats `node_ids[i]` (by default, `i`) `indptr[i + 1] - indptr[i]` times, as
+/// `dtype`.
 ///
 /// `output_size`, if given, must be the total.
 ///

@@ -14,7 +14,7 @@ impl<'a> Weights<'a> {
         Array::strided(name, tensor).map(Self).map_err(|error| error.within("for weighting"))
     }
 
-    /// The length and the dtype, on whatever device.
+    /// Checks the length and the dtype, on any device.
     pub(crate) fn check(name: &str, tensor: &Tensor, num_edges: usize) -> Result<()> {
         let check = || {
             let weights = ArgumentInfo::vector(name, tensor)?;

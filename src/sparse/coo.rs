@@ -168,7 +168,8 @@ impl Coo {
         Ok(Csr { frame: self.frame, indptr, indices, data, sorted: self.col_sorted })
     }
 
-    /// The CSR matrix of the distinct rows of a list. Its cost does not grow with our shape.
+    /// A CSR matrix with one row for each distinct id in `rows`. Its cost does not depend on our
+    /// shape.
     pub(super) fn restrict(&self, rows: &Listing) -> Result<Csr> {
         let (labels, positions) = rows.find(&self.row)?;
         let mut kept = self.select(&positions)?;
@@ -213,8 +214,8 @@ impl Coo {
         Ok(Self { row_sorted: true, col_sorted: sort_column, ..sorted })
     }
 
-    /// A sorted matrix with one entry for each distinct cell and no `data`, and how many entries
-    /// became each.
+    /// Merges the entries of each cell. Returns a sorted matrix with no `data`, and the number of
+    /// entries that were merged into each of its own.
     pub fn coalesce(&self) -> Result<(Self, Tensor)> {
         let sorted = match self.row_sorted && self.col_sorted {
             true => self.ensure_structure().map(|()| self.clone())?,
@@ -270,7 +271,8 @@ impl Coo {
     pub fn slice_matrix(&self, rows: &Tensor, cols: &Tensor) -> Result<Self> {
         let cols = self.frame.cols(cols)?;
         self.ensure_structure()?;
-        // Other columns go first, or a row that is listed many times would repeat them too.
+        // Drop the unlisted columns first, or a row that is listed many times would repeat them
+        // too.
         let by_rows = self.select(&Listing::new(&cols)?.find(&self.col)?.1)?.slice_rows(rows)?;
         let sliced = by_rows.transpose().slice_rows(&cols)?.transpose();
         Ok(Self {

@@ -100,7 +100,7 @@ impl Csr {
         self.data().ok_or_else(|| error!("a slice has no ids"))
     }
 
-    /// For the routines that read the whole matrix.
+    /// Checks the whole structure, for the routines that read all of it.
     fn ensure_structure(&self) -> Result<()> {
         let indptr = ArgumentInfo::ids("indptr", &self.indptr)?;
         indptr.ensure_len(self.frame.num_rows + 1, "offsets in a matrix of this shape")?;
@@ -163,7 +163,7 @@ impl Csr {
         Ok(coo)
     }
 
-    /// The transpose, which is sorted: each new row goes by old row, then by old position.
+    /// The transpose. It is sorted: each new row is in order of old row, and then of old position.
     pub fn transpose(&self) -> Result<Self> {
         Ok(Self { sorted: true, ..self.to_coo()?.transpose().group()? })
     }
@@ -213,7 +213,8 @@ impl Csr {
         Ok(self.with_rows((indptr, indices, data), self.sorted))
     }
 
-    /// The offsets of some rows less the first of them, and the entries that they span.
+    /// The offsets of `rows` rows from `start` on, shifted to begin at 0, and the entries that they
+    /// span.
     fn rebased<I: TensorId>(&self, start: i64, rows: usize) -> Result<(Tensor, Span)> {
         let offsets = self.indptr.f_narrow(0, start, rows as i64 + 1)?;
         let array = Array::vector("indptr", &offsets)?;
@@ -254,7 +255,7 @@ impl Csr {
         if rows.has_repeats() { matrix.slice_rows(&rows.labels()?) } else { Ok(matrix) }
     }
 
-    /// Where each row starts in a list of entries, which has their ascending `positions`.
+    /// The offsets of the matrix that keeps only the entries at `positions`, which ascend.
     fn offsets_among<I: TensorId>(&self, positions: &Tensor) -> Result<Tensor> {
         let (indptr, positions) =
             (Array::vector("indptr", &self.indptr)?, Array::vector("positions", positions)?);
@@ -278,7 +279,7 @@ impl Csr {
         }
     }
 
-    /// Locates `rows`, counts what `picker` takes from each, and lends the plan.
+    /// Locates `rows`, counts what `picker` takes from each, and passes the plan to `then`.
     pub(super) fn plan<T>(
         &self,
         rows: &Tensor,

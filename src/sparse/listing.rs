@@ -1,4 +1,5 @@
-//! A list of rows or columns, indexed once so that a matrix is scanned once, however long it is.
+//! An index of a list of rows or columns. With it, a matrix is scanned only once, however long the
+//! list is.
 
 use tch::{Kind, Tensor};
 
@@ -48,7 +49,8 @@ impl Listing {
         with_width!(self.kind, narrowed(&self.labels))
     }
 
-    /// The numbers and the positions of those of `ids` that are listed.
+    /// Finds the elements of `ids` that are in the list. Returns their numbers, and their positions
+    /// in `ids`.
     pub(super) fn find(&self, ids: &Tensor) -> Result<(Tensor, Tensor)> {
         with_width!(self.kind, self.find_as(ids))
     }
@@ -61,7 +63,8 @@ impl Listing {
         Ok((index_select(&numbers.into_tensor()?, &positions)?, positions))
     }
 
-    /// For each of `ids` in turn and each place that it has in the list: the place, and its position.
+    /// Pairs each element of `ids` with every place that it has in the list. Returns the places,
+    /// and the positions in `ids`.
     pub(super) fn renumber(&self, ids: &Tensor) -> Result<(Tensor, Tensor)> {
         let (labels, positions) = self.find(ids)?;
         if !self.has_repeats() {
@@ -71,7 +74,7 @@ impl Listing {
         Ok((places, index_select(&positions, &copies)?))
     }
 
-    /// All the places of each of `labels`, and which of them each belongs to.
+    /// Every place in the list of each of `labels`, and for each place the position of its label.
     fn places<I: TensorId>(&self, labels: &Tensor) -> Result<(Tensor, Tensor)> {
         let Grouped::<I, _, _> { indptr, first: places, .. } =
             group_by_row(("the list", &self.labels), (self.distinct(), "ids"), |at| {

@@ -1,9 +1,10 @@
 //! Sparse matrices of entry ids, in CSR and COO form, and NodeFlows.
 //!
-//! `data` holds ids, not numeric values; where it is absent, an entry's id is its position. Several
+//! `data` holds ids, not numeric values. If it is absent, an entry's id is its position. Several
 //! entries may share a cell. The tensors of one matrix, its queries and its results are all int32
-//! or all int64. A flag is a promise that changes speed and never a result. In a query of `rows` and
-//! `cols`, equal lengths pair up, and a side of length 1 pairs with each element of the other.
+//! or all int64. A "sorted" flag is a promise that can make a routine faster, and never changes its
+//! result. In a query, `rows` and `cols` of equal length are paired up, and a side of length 1 is
+//! paired with every element of the other.
 //!
 //! ```
 //! use graphbolt::sparse::Coo;
@@ -47,7 +48,7 @@ macro_rules! with_width {
 
 use with_width;
 
-/// What both forms have.
+/// The shape, dtype and device of a matrix of either form.
 #[derive(Clone, Copy, Debug)]
 struct Frame {
     num_rows: usize,
@@ -125,7 +126,7 @@ impl Frame {
         ids::range_beside(like, row as usize..row as usize + 1, self.kind)
     }
 
-    /// How many rows `start..end` are.
+    /// Checks the range of rows `start..end`, and returns its length.
     fn range(&self, start: i64, end: i64) -> Result<usize> {
         let count = self.num_rows;
         ensure!(
@@ -136,7 +137,7 @@ impl Frame {
         Ok((end - start) as usize)
     }
 
-    /// For a result of this width.
+    /// The frame of a result with our dtype and device, but another shape and other entries.
     fn resized(&self, num_rows: usize, num_cols: usize, entries: &Tensor) -> Self {
         Self { num_rows, num_cols, nnz: entries.numel(), ..*self }
     }

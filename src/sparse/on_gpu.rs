@@ -1,4 +1,5 @@
-//! The routines' GPU forms. One that has none fails when it asks to read a tensor on the CPU.
+//! The GPU paths of the sparse routines. A routine that has none fails when it tries to read a GPU
+//! tensor on the CPU.
 
 use tch::Tensor;
 

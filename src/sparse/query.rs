@@ -1,4 +1,4 @@
-//! Questions about rows and cells. A COO matrix answers them through a CSR of the rows asked for.
+//! Queries of rows and cells. A COO matrix answers them by building a CSR of the rows asked for.
 
 use tch::Tensor;
 
@@ -90,14 +90,15 @@ impl Csr {
         self.plan(rows, picker, |plan| plan.counts::<I>(limit)?.into_tensor())
     }
 
-    /// Lends a matrix with our entries, and the picker of the cells in it.
+    /// Calls `then` with this matrix, or a sorted copy of it, and a picker that finds the cells in
+    /// it.
     fn look_up<T>(
         &self,
         rows: &Tensor,
         cols: &Tensor,
         then: impl FnOnce(&Self, &dyn Picker) -> Result<T>,
     ) -> Result<T> {
-        // Scanning long rows for many queries would cost entries times queries.
+        // Scanning long rows for many queries would cost entries times queries, so sort first.
         if !self.sorted {
             let scanned = self.plan(rows, &Everything, |plan| Ok(plan.total()))?;
             if scanned > 64 * rows.numel() + 32 * self.frame.nnz {

@@ -42,9 +42,9 @@ impl Frame {
 impl Csr {
     /// `num_samples` entries of each of `rows`, or all for -1, as a matrix of our shape.
     ///
-    /// `prob` has a weight for each id, and an entry of weight 0 is never taken. An empty one
-    /// counts as none. `seed` fixes the result,
-    /// whatever [`set_seed`](crate::set_seed) and torch's generator say.
+    /// `prob` has a weight for each id, and an entry of weight 0 is never taken. An empty `prob` is
+    /// the same as none. `seed` fixes the result, whatever [`set_seed`](crate::set_seed) and
+    /// torch's generator say.
     pub fn sample_rows(
         &self,
         rows: &Tensor,

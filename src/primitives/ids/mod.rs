@@ -1,6 +1,7 @@
 //! Checks and small operations on vectors of ids, on whichever device they are.
 //!
-//! A GPU only finds out whether a check fails. If it does, the CPU's check of a copy says how.
+//! On a GPU, a check only finds out whether it fails. If it does, the CPU checks a copy to produce
+//! the error.
 
 mod pieces;
 
@@ -45,7 +46,7 @@ pub(crate) fn ensure_below(name: &str, ids: &Tensor, count: usize, things: &str)
     }
 }
 
-/// The first offset and the last, once they are known to climb.
+/// Checks on a GPU that the offsets never decrease, and returns the first and the last.
 fn extent(indptr: &Tensor) -> Result<(usize, usize)> {
     csr::num_rows(ArgumentInfo::ids("indptr", indptr)?.len())?;
     let explain = || total(&on_host(indptr)?).map(drop);
@@ -94,7 +95,8 @@ pub(crate) fn expand(indptr: &Tensor, kind: Kind) -> Result<Tensor> {
     })
 }
 
-/// Where each of `0..len` stands in `permutation`, which is checked to be one.
+/// The inverse of `permutation`: the position of each of `0..len`. Fails if it is not a
+/// permutation.
 pub(crate) fn invert(name: &str, permutation: &Tensor) -> Result<Tensor> {
     if !cuda::is_cuda(permutation) {
         let array = Array::vector(name, permutation)?;
@@ -109,7 +111,7 @@ pub(crate) fn invert(name: &str, permutation: &Tensor) -> Result<Tensor> {
     Ok(positions.f_to_kind(kind)?)
 }
 
-/// Checks what [`invert`] does, in less memory on the CPU.
+/// Checks that `ids` is a permutation. On the CPU it needs less memory than [`invert`].
 pub(crate) fn ensure_permutation(name: &str, ids: &Tensor) -> Result<()> {
     if cuda::is_cuda(ids) {
         return invert(name, ids).map(drop);
@@ -132,21 +134,23 @@ pub(crate) fn range_beside(like: &Tensor, range: Range<usize>, kind: Kind) -> Re
 
 /// The int64 positions that sort `ids`, which lie in `0..count`, stably.
 pub(crate) fn stable_order(ids: &Tensor, count: usize) -> Result<Tensor> {
-    // ATen's sort cannot be interrupted.
+    // Torch's sort cannot be interrupted, so a long vector on the CPU uses ours.
     if cuda::is_cuda(ids) || ids.numel() <= order::SHORT {
         return Ok(ids.f_argsort_stable(true, 0, false)?);
     }
     order::stable_order(Array::vector("ids", ids)?.ids()?, count)?.into_tensor()
 }
 
-/// ATen's stable sort of valid `rows`: int64 offsets, and the positions in that order.
+/// Groups valid `rows` with torch's stable sort. Returns each row's int64 offset, and the positions
+/// in sorted order.
 pub(crate) fn group(rows: &Tensor, num_rows: usize) -> Result<(Tensor, Tensor)> {
     let (sorted, order) = rows.f_sort_stable(true, 0, false)?;
     let all = range_beside(rows, 0..num_rows + 1, rows.f_kind()?)?;
     Ok((all.f_searchsorted(&sorted, false, false, "left", None::<Tensor>)?, order))
 }
 
-/// Where each run of equal pairs starts, and its length, as int64, by ATen.
+/// The start and the length of each run of equal pairs `(a[i], b[i])`, as int64. It uses torch's
+/// ops.
 pub(crate) fn runs(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
     let len = a.numel();
     let changes =

@@ -1,4 +1,5 @@
-//! ATen's operations on long vectors, a piece at a time, since one call cannot be interrupted.
+//! Runs torch's operations on long vectors a piece at a time, since a single op cannot be
+//! interrupted.
 
 use tch::{Kind, Tensor};
 
@@ -12,7 +13,7 @@ const PIECE: usize = 1 << 20;
 /// Shorter vectors are left to a single call.
 const LONG: usize = 8 * PIECE;
 
-/// The layout of a vector on the CPU that autograd does not follow.
+/// The tensor's layout, if it is a vector on the CPU that needs no gradient.
 fn plain(tensor: &Tensor) -> Result<Option<Layout>> {
     let layout = torch::layout_of(tensor)?;
     Ok((layout.on_cpu && layout.rank == 1 && !torch::needs_grad(tensor)?).then_some(layout))
@@ -31,7 +32,7 @@ fn fill(out: &Tensor, piece: impl Fn(i64, i64) -> Result<Tensor>) -> Result<()> 
     })
 }
 
-/// `operation` of tensors of one shape. It has to treat each position on its own.
+/// Applies `operation` to tensors of one shape. It must treat each position independently.
 pub(crate) fn elementwise<const N: usize>(
     inputs: [&Tensor; N],
     operation: impl Fn([&Tensor; N]) -> Result<Tensor>,
@@ -57,8 +58,8 @@ pub(crate) fn converted(values: &Tensor, kind: Kind) -> Result<Tensor> {
     elementwise([values], |[values]| Ok(values.f_to_kind(kind)?))
 }
 
-/// `value` as a tensor that mixes with ids of either width, on any device. If a call that takes a
-/// number instead runs out of memory, tch panics.
+/// `value` as a tensor that combines with ids of either width, on any device. Use it instead of
+/// tch's `_scalar` methods, which panic if they run out of memory.
 pub(crate) fn scalar(value: i64) -> Result<Tensor> {
     Ok(Tensor::f_from_slice(&[value])?.f_squeeze()?)
 }
