@@ -39,7 +39,7 @@ class Task:
 
 
 def generate(nodes: int = 100_000) -> Task:
-    """The features are so noisy that a node needs its neighbours to be placed."""
+    """A generated task, with features so noisy that classifying a node takes its neighbours."""
     test, train = torch.randperm(nodes).tensor_split([nodes // 5])
     return Task(*communities(nodes, classes=8, inside=0.7, noise=5), train, test)
 
@@ -87,7 +87,7 @@ def train(
 
 @torch.no_grad()
 def hits(model: nn.Module, loader: gb.NodeLoader) -> Tensor:
-    """Whether each seed gets its own class."""
+    """Whether each seed is classified correctly."""
     model.eval()
     return torch.cat([model(batch).argmax(1) == batch.y[: batch.batch_size] for batch in loader])
 

@@ -20,7 +20,7 @@ struct Task {
     epochs: usize,
 }
 
-/// Communities whose features are so noisy that a node needs its neighbours to be placed.
+/// Communities with features so noisy that classifying a node takes its neighbours.
 fn generate() -> Result<Task> {
     let (nodes, edges, classes) = (20_000, 200_000, 8);
     let y = Tensor::arange(nodes, IDS).remainder(classes);

@@ -33,7 +33,8 @@ def main() -> None:
 
     def predict(batch: gb.Batch) -> tuple[Tensor, Tensor]:
         h = F.normalize(model(batch))
-        # The loss needs a wider range than unit vectors give, and unrelated nodes below its middle.
+        # Cosines span only -1 to 1, so widen them for the loss, and give unrelated nodes a score
+        # below 0.
         return 8 * dot(h, h, batch.edge_label_index) - 4, batch.edge_label
 
     def scored(pairs: tuple[Tensor, Tensor]) -> gb.LinkLoader:

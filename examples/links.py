@@ -50,7 +50,7 @@ def fit(
     epochs: int,
     lr: float,
 ) -> float:
-    """Leaves the model as it was after the epoch that validated best, and returns that figure."""
+    """Trains, restores the model of the epoch that validated best, and returns its score."""
     optimizer = torch.optim.Adam(model.parameters(), lr=lr)
     best, state = -torch.inf, model.state_dict()
     with tqdm(total=epochs * len(loader), desc="training", unit="batch") as progress:

@@ -75,7 +75,10 @@ def train(graph: gb.Graph) -> Tensor:
 
 
 def micro_f1(embeddings: Tensor, y: Tensor) -> float:
-    """Fits a linear classifier on half the nodes. Each other node gets as many labels as it has."""
+    """Fits a linear classifier on half the nodes, and scores it on the other half.
+
+    Each scored node is given as many labels as it really has.
+    """
     known, hidden = torch.randperm(len(y)).tensor_split(2)
     classifier = nn.Linear(embeddings.shape[1], y.shape[1])
     optimizer = torch.optim.Adam(classifier.parameters(), lr=0.1)

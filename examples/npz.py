@@ -26,7 +26,7 @@ def read_arrays(path: Path, *needed: str) -> dict[str, Any]:
 
 
 def featured_graph(data: dict[str, Any], *, norm: int) -> gb.Graph:
-    """The graph of the ``FEATURED`` arrays. Its attribute ``x`` has rows of that ``norm`` 1."""
+    """The graph of the ``FEATURED`` arrays. Each row of ``x`` is scaled to an Lp ``norm`` of 1."""
     x = np.zeros(data["x_shape"], np.float32)
     x[np.repeat(np.arange(len(x)), np.diff(data["x_indptr"])), data["x_indices"]] = data["x_values"]
     attributes = {"x": torch.nn.functional.normalize(torch.from_numpy(x), p=norm)}

@@ -76,7 +76,7 @@ class PinSage(nn.Module):
 
 
 def train(model: PinSage, items: Tensor) -> None:
-    """Draws together two items of one user. The other pairs of the batch are the negatives."""
+    """Pulls two items of one user together. The other pairs of the batch are the negatives."""
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     progress = trange(STEPS, desc="training", unit="batch")
     for _ in progress:

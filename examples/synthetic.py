@@ -9,7 +9,10 @@ import graphbolt as gb
 def communities(
     nodes: int, classes: int, *, inside: float, noise: float, degree: int = 20
 ) -> tuple[gb.Graph, Tensor]:
-    """A graph with noisy features ``x``, and its classes. A share of edges stays ``inside`` one."""
+    """A graph with noisy features ``x``, and each node's class.
+
+    A share ``inside`` of the edges is made to join two nodes of the same class.
+    """
     y = torch.arange(nodes) % classes
     src, dst = torch.randint(nodes, (2, nodes * degree // 2))
     fellow = dst - y[dst] + y[src]

@@ -51,7 +51,7 @@ def main() -> None:
     arrays = [f"{name}_{end}" for _, name, _ in RELATIONS for end in ("src", "dst")]
     graph = build(read_arrays(args.data, *arrays) if args.data else generate())
     print(graph)
-    # The reverse type loses the held-out pairs too, as it loses each batch's targets.
+    # The held-out pairs are removed from the reverse type too, as each batch's targets are.
     split = gb.split_edges(graph, val=0.05, test=0.1, edge_type=SERVES)
 
     # The nodes have no features, so each gets a vector that is trained with the model.

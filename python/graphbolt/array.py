@@ -1,6 +1,6 @@
 """DGL's id arrays: 1-D int32 or int64 tensors. Value arrays may also be float32 or float64.
 
-Nothing here is truncated, wrapped around or broadcast in silence: each is an error.
+Nothing here is silently truncated, wrapped around or broadcast. Each of those is an error.
 
 >>> sub(10, [3, 12]), div(7, [2, -2])
 (tensor([ 7, -2]), tensor([ 3, -3]))
@@ -94,7 +94,7 @@ def as_bits(a: Ids, bits: int) -> Tensor:
 
 
 def add(a: Ids | int, b: Ids | int) -> Tensor:
-    """``a + b``. Two arrays must have one length and one width."""
+    """``a + b``. Two arrays must have the same length and width."""
     return _arithmetic("add", a, b)
 
 
@@ -145,7 +145,7 @@ def repeat(values: Values, repeats: Ids) -> Tensor:
 
 
 def relabel_(arrays: Sequence[Tensor]) -> Tensor:
-    """Overwrites each id with its number by first appearance; returns each number's old id.
+    """Renumbers the ids in place, by first appearance, and returns each number's old id.
 
     >>> a, b = torch.tensor([9, 4, 9]), torch.tensor([2, 4])
     >>> relabel_([a, b]), a, b

@@ -16,7 +16,7 @@ _UNNAMED = ("_N", "_E", "_N")
 
 
 def from_dgl(graph: Any) -> Edges | TypedEdges:
-    """Edges and their attributes are copied, and node attributes are shared."""
+    """Converts a ``DGLGraph`` or a fused graph. Node attributes are shared, and the rest copied."""
     if dgl := sys.modules.get("dgl"):
         if isinstance(graph, dgl.DGLGraph):
             return _from_dgl_graph(graph)
@@ -47,7 +47,7 @@ def _from_dgl_graph(graph: Any) -> Edges | TypedEdges:
 
 
 def _edges(graph: Any, key: EdgeType) -> tuple[Tensor, Tensor]:
-    """In id order, which DGL itself cannot give for a graph that it may keep only compressed."""
+    """The edges in order of id. DGL cannot give that order for a graph restricted to CSR or CSC."""
     src, dst, ids = graph.edges(form="all", order=None, etype=key)
     at = ids.long()
     return src.index_copy(0, at, src), dst.index_copy(0, at, dst)

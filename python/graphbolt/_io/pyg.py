@@ -22,8 +22,8 @@ from graphbolt._native.dates import as_dates
 def from_pyg(data: Any) -> Edges | TypedEdges:
     """A ``Data`` or ``HeteroData``, with its edge ids and its dense node and edge tensors.
 
-    Edges and their attributes are copied, and node attributes are shared. Where a ``Data`` has as
-    many edges as nodes, an attribute's name must tell whose it is.
+    Edges and their attributes are copied, and node attributes are shared. If a ``Data`` has as many
+    edges as nodes, each attribute's name must show which of the two it belongs to.
     """
     pyg = sys.modules.get("torch_geometric.data")
     if pyg is None or not isinstance(data, pyg.Data | pyg.HeteroData):

@@ -13,7 +13,7 @@ _NODE_NAMES |= {"train_mask", "val_mask", "test_mask"}
 
 
 def level_of(name: str, rows: int, num_nodes: int, num_edges: int) -> str | None:
-    """Whose attribute of a ``Data`` it is: "node", "edge", "either", or ``None`` for neither."""
+    """What an attribute belongs to: "node", "edge", "either", or ``None`` for neither."""
     if rows != num_nodes or rows != num_edges:
         return "node" if rows == num_nodes else "edge" if rows == num_edges else None
     if "edge" in name or name == "e_id":
@@ -53,7 +53,7 @@ def plain(ids: Tensor) -> Tensor:
 
 
 def edges_of(store: Any) -> tuple[Tensor, Tensor]:
-    """``(src, dst)`` of one of PyG's stores. As in PyG's samplers, ``adj_t`` goes first."""
+    """``(src, dst)`` of one of PyG's stores. As in PyG's samplers, ``adj_t`` takes precedence."""
     if "adj_t" in store:
         dst, src = _positions(store["adj_t"])
         return src, dst

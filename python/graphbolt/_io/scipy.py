@@ -30,7 +30,7 @@ def from_scipy(matrix: Any) -> Edges:
     if matrix.format in ("bsr", "dia"):
         kept = weights != 0
         src, dst, weights = src[kept], dst[kept], weights[kept]
-    # Counts are common, and only bool or floating values can weigh an edge.
+    # Integer counts are common, but weights must be bool or floating.
     if np.issubdtype(weights.dtype, np.integer):
         weights = weights.astype(np.float64)
     return Edges(src, dst, num_nodes=matrix.shape[0], edge_attributes={"weight": weights})

@@ -20,7 +20,7 @@ _WAKE = timedelta(seconds=WAKE_SECONDS)
 
 
 def device_of(group: Any) -> torch.device:
-    """Where the tensors have to be that ``group`` sends."""
+    """The device on which ``group`` needs the tensors that it sends."""
     if dist.get_backend(group) == "nccl":
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
@@ -30,7 +30,7 @@ def run(collective: Callable[..., Any], *arguments: Any, group: Any) -> None:
     """Makes a call such as ``dist.all_gather``, and waits for it."""
     work = collective(*arguments, group=group, async_op=True)
     try:
-        # Only gloo leaves the group whole when a wait runs out.
+        # Only gloo's group survives a wait that times out, so other backends are polled.
         is_gloo, start = dist.get_backend(group) == "gloo", time.monotonic()
         while not work.is_completed():
             if is_exiting():
@@ -43,7 +43,8 @@ def run(collective: Callable[..., Any], *arguments: Any, group: Any) -> None:
             except RuntimeError:
                 continue  # The wait has run out, or else the one below raises this again.
     except BaseException:
-        # Freeing the group, as the program's end would, waits for the work. So they never are.
+        # Freeing the group waits for the unfinished work, which would hang the program's exit. So
+        # leak the group, the work and its tensors.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((group, work, arguments)))
         raise
     work.wait()
@@ -63,7 +64,7 @@ def gather(value: T, group: Any) -> list[T]:
 
 
 def new_group(backend: str | None, timeout: timedelta | None) -> Any:
-    """Torch's, on a thread of its own, which is left waiting if Ctrl-C comes first."""
+    """Calls ``dist.new_group`` on another thread, which is left waiting if Ctrl-C comes first."""
     made: Future[Any] = Future()
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
 

@@ -15,7 +15,8 @@ from graphbolt._native.worker import Job, Worker, drop
 
 T = TypeVar("T")
 
-# How long leaving a loop waits for the thread. It may be for Ctrl-C, which a generator cannot tell.
+# How long leaving a loop waits for the thread. It is short because the reason may be Ctrl-C, which
+# a generator cannot tell from a `break`.
 _LEAVE_SECONDS = 0.5
 
 
@@ -28,15 +29,18 @@ def prefetched(
 ) -> Generator[T, None, None]:
     """``make(0)``, ``make(1)`` and so on, with at most ``depth`` of them made ahead.
 
-    An error is raised in the place of its item. Closing the generator, as leaving a loop does,
-    stops the item in hand and ends the thread. With a ``queue``, the thread is that one's, and
-    every item that was asked for is still begun, since other ranks take part in making it. A forked
-    child goes on with a thread of its own, which makes again what the parent's had made ahead.
+    An error is raised where its item would have been yielded. Closing the generator, as leaving a
+    loop does, stops the item that is being made and ends the thread.
+
+    With a ``queue``, the items are made on that queue's thread. Every item that was submitted is
+    then still started, even after closing, because other ranks take part in making it.
+
+    A forked child continues with a thread of its own, and makes the prefetched items again.
     """
     if depth == 0:
         yield from map(make, range(count))
         return
-    # Each thread has its own current stream. On the caller's, no GPU work needs an event.
+    # Each thread has its own current stream. Using the caller's orders the GPU work without events.
     stream = None if device.type in ("cpu", "meta") else torch.accelerator.current_stream(device)
     worker: Worker | None = None
     maker = None
@@ -65,7 +69,8 @@ def prefetched(
             yield ahead.popleft().get()
     finally:
         if process == os.getpid():
-            # The collector can close this on the worker, which cannot wait for itself.
+            # The garbage collector may close this on the worker thread, which cannot wait for
+            # itself.
             _leave(worker, ahead, 0 if current_thread() is maker else _LEAVE_SECONDS)
 
 

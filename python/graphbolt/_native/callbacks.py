@@ -30,7 +30,9 @@ _library.impl("call_back", _call_back, "CompositeImplicitAutograd")  # type: ign
 
 @contextmanager
 def lent(function: Callback) -> Iterator[int]:
-    """Gives the number that a native call takes as ``callback``, and raises what that raised."""
+    """Yields the handle that a native call takes as ``callback``. Re-raises what ``function``
+    raises.
+    """
     handle, raised = next(_handles), list[BaseException]()
     _lent[handle] = function, raised
     try:

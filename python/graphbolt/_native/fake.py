@@ -31,7 +31,7 @@ def _fake(name: str, one_device: bool = True) -> Callable[[Kernel], Kernel]:
 
 
 def _forbid_merging(packet: Any) -> None:
-    """Torch 2.11 merges equal calls in a training graph, tagged or not, unless they are listed."""
+    """Lists a random op with the compiler. Torch 2.11 ignores the tag, and merges equal calls."""
     from torch._functorch import compile_utils
 
     listed = getattr(compile_utils, "rand_ops", [])
@@ -65,7 +65,7 @@ def _sample_blocks(
     *_: Any,
     **__: Any,
 ) -> tuple[Tensor, list[Tensor], list[Tensor], list[Tensor]]:
-    # The offsets get the symbols, since each symbol has to be the size of some result.
+    # The symbols stand for the lengths of the offsets, since each must be the size of some result.
     offsets = [seeds.shape[0] + 1]
     for _hop in fanouts[1:]:
         offsets.append(_size(at_least=offsets[-1]))
@@ -134,7 +134,8 @@ def _index_select(input: Tensor, index: Tensor) -> Tensor:
     shape = (*index.shape, *input.shape[1:])
     if index.device in (input.device, torch.device("cpu")):
         return input.new_empty(shape)
-    # A GPU reads a pinned table. A fake one does not know if it is pinned, so the run checks that.
+    # A GPU can read a pinned table. A fake tensor does not know if it is pinned, so the real call
+    # checks that.
     if input.device.type == "cpu" and index.device.type != "meta":
         return input.new_empty(shape, device=index.device)
     raise RuntimeError("index must be on the CPU or on the device of input")

@@ -1,8 +1,8 @@
 """Sending graphs, matrices and loaders to other processes, with no change to the sender.
 
-Torch sends a tensor by moving it into shared memory. That frees its old bytes under any thread that
-is reading them, and cuts it off from the NumPy array that it came from. So while one of our objects
-is being pickled, a copy of each storage is sent in its place. Any other tensor is left to torch.
+Torch sends a tensor by moving it into shared memory. That frees its old bytes while another thread
+may be reading them, and disconnects it from any NumPy array that it came from. So while one of our
+objects is being pickled, each storage is sent as a copy. Any other tensor is left to torch.
 """
 
 import mmap
@@ -20,7 +20,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from graphbolt._native import ops
 
-# Bytes are copied and compared this many at a time, so that Ctrl-C is heard.
+# Bytes are copied and compared this many at a time, so that Ctrl-C can interrupt.
 _STEP = 64 << 20
 
 # The latest copy of each storage. It serves every receiver until the storage is written to.
@@ -29,8 +29,8 @@ _copies: Any = WeakIdKeyDictionary()
 
 class _Pickling(threading.local):
     def __init__(self) -> None:
-        # One for each of our objects that this thread is in. They are weak, so that they go with a
-        # pickler that fails.
+        # A marker for each of our objects that this thread is now pickling. They are held weakly,
+        # so that they disappear if the pickler fails.
         self.ends: WeakSet[_End] = WeakSet()
 
 
@@ -38,7 +38,7 @@ _pickling = _Pickling()
 
 
 class _End:
-    """Follows an object's state in the pickle."""
+    """A marker that is pickled right after an object's state, and so signals that it is done."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         _pickling.ends.discard(self)
@@ -57,7 +57,7 @@ class _Copied:
 
 
 def send_copies(cls: type) -> None:
-    """Has instances of ``cls`` and of its subclasses sent with copies of the tensors they hold."""
+    """Makes instances of ``cls`` and its subclasses send copies of the tensors that they hold."""
     ForkingPickler.register(cls, _reduce)
     subclass: type
     for subclass in cls.__subclasses__():
@@ -104,7 +104,7 @@ def _descriptor(storage: UntypedStorage) -> int | None:
 
 
 def _is_sent_in_place(storage: UntypedStorage) -> bool:
-    """Torch moves even a shared storage, unless it is shared in the way that is now chosen."""
+    """Whether torch would send it without a move: only if it is shared by the current strategy."""
     if not storage.is_shared():
         return False
     descriptor = _descriptor(storage)
@@ -146,7 +146,7 @@ def _are_equal(first: Tensor, second: Tensor) -> bool:
 
 
 def _private_view(copy: UntypedStorage) -> UntypedStorage:
-    """Receivers share the copy's pages, but a write by one stays with it, as after a fork."""
+    """Maps the copy privately: receivers share its pages, but do not see each other's writes."""
     if (descriptor := _descriptor(copy)) is None:
         return copy
     pages = mmap.mmap(descriptor, copy.nbytes(), mmap.MAP_PRIVATE)

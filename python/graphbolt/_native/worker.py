@@ -13,7 +13,8 @@ from graphbolt._native import ops
 
 T = TypeVar("T")
 
-# Python sees a signal that comes just before a wait, or goes to another thread, when the wait ends.
+# Waits wake this often. Python handles a signal only when the wait ends, if the signal came just
+# before the wait or went to another thread.
 WAKE_SECONDS = 0.1
 
 _running: set["Worker"] = set()
@@ -83,8 +84,10 @@ class Job(futures.Future[T]):
 
 
 class Worker:
-    """One thread, which runs jobs in the order they come. Unlike an executor's, it does not hold up
-    the program's end until it has run them all."""
+    """One thread, which runs jobs in the order that they are submitted.
+
+    Unlike an executor, it does not delay the program's exit until all its jobs have run.
+    """
 
     def __init__(self, name: str) -> None:
         self._process = os.getpid()
@@ -114,7 +117,8 @@ class Worker:
         self._jobs.put(None)
 
     def _serve(self) -> None:
-        # Any native call makes sure that torch's ops on this thread will have room for their own.
+        # Near a memory limit, any native call starts this thread's OpenMP threads or turns them
+        # off, so that torch's ops cannot abort for lack of room. This call is made only for that.
         with suppress(RuntimeError, MemoryError):
             ops._stop_calls(get_ident(), False)
         while job := self._jobs.get():
@@ -131,13 +135,13 @@ def drop(jobs: Iterable[Job[Any]]) -> None:
 
 
 def is_exiting() -> bool:
-    """Whether the program's end is waiting for the jobs, which should then wait for nothing."""
+    """Whether the program is exiting and waits for the jobs, which must then not block."""
     return _is_exiting
 
 
 @atexit.register
 def _end_workers() -> None:
-    """A thread that came back from a native call after Python has shut down would abort."""
+    """Ends the threads at exit. One that left a native call after shutdown would abort Python."""
     global _is_exiting
     workers, _is_exiting = _running.copy(), True
     for worker in workers:

@@ -18,7 +18,7 @@ _MARKER = "edge_attributes_in_csc_order"
 
 
 def patch_from_dglgraph(module: Any) -> None:
-    """``from_dglgraph`` takes its attributes from ``to_homogeneous``, so that reorders them."""
+    """Reorders the attributes in ``to_homogeneous``, from which ``from_dglgraph`` takes them."""
     to_homogeneous = module.to_homogeneous
 
     @functools.wraps(to_homogeneous)
@@ -35,7 +35,7 @@ def patch_from_dglgraph(module: Any) -> None:
 
 
 def patch_on_disk_dataset(module: Any) -> None:
-    """Reorders a graph's own ``feature_data``, and trusts no earlier result that was not."""
+    """Reorders a graph's own ``feature_data``, and redoes any preprocessing that did not."""
     build, preprocess = (
         module._graph_data_to_fused_csc_sampling_graph,
         module.preprocess_ondisk_dataset,

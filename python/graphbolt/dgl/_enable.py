@@ -83,13 +83,13 @@ def _check_requirements() -> None:
 
 
 def _reach_children() -> None:
-    """A new interpreter reads ``PYTHONPATH``, but a spawned worker gets a copy of ``sys.path``."""
+    """Adds our folder to ``PYTHONPATH``, for new interpreters, and ``sys.path``, for workers."""
     paths = os.environ.get("PYTHONPATH")
     if not paths:
         os.environ["PYTHONPATH"] = INHERITED
     elif INHERITED not in paths.split(os.pathsep):
         os.environ["PYTHONPATH"] = INHERITED + os.pathsep + paths
     if INHERITED not in sys.path:
-        # Programs expect their own folder in first place, so go no further forward than needed.
+        # Programs expect their own folder to come first, so insert just ahead of the real DGL.
         holders = (at for at, path in enumerate(sys.path) if Path(path, "dgl").is_dir())
         sys.path.insert(next(holders, 0), INHERITED)

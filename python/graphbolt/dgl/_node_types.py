@@ -5,7 +5,7 @@ from typing import Any
 
 
 def patch_compaction(module: Any) -> None:
-    """A layer's rows start with its seeds, but DGL drops those of a type that no edge leaves."""
+    """Keeps all seeds in a layer's rows. DGL drops those of a type that no edge leaves."""
     compact = module.unique_and_compact_csc_formats
 
     @functools.wraps(compact)
@@ -17,7 +17,7 @@ def patch_compaction(module: Any) -> None:
 
 
 def patch_in_subgraph_sampler(module: Any) -> None:
-    """DGL's other samplers add an empty list for each type that has no seeds."""
+    """Adds an empty list for each type that has no seeds, as DGL's other samplers do."""
     sample = module.InSubgraphSampler.sample_subgraphs
 
     @functools.wraps(sample)

@@ -1,4 +1,4 @@
-"""What is done to some of DGL's modules, each right after it has run."""
+"""The patches for DGL's modules. Each is applied right after its module has been imported."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from graphbolt.dgl._sparse import SparseOps
 
 def _graphbolt(module: Any) -> None:
     allow_graphs(module.FusedCSCSamplingGraph)
-    # Wherever there is a GPU, DGL's DataLoader sets this limit on kernels that we do not have.
+    # On a machine with a GPU, DGL's DataLoader calls this op to tune kernels that we do not have.
     if not hasattr(torch.ops.graphbolt, "set_max_uva_threads"):
         name = "graphbolt::set_max_uva_threads"
         torch.library.define(name, "(int count) -> ()")

@@ -1,4 +1,4 @@
-"""Lets a plain ``torch.load`` read DGL's sampling graphs, and nothing else that it would refuse."""
+"""Lets a plain ``torch.load`` read DGL's sampling graphs, without allowing anything else."""
 
 import copyreg
 import pickle
@@ -19,7 +19,7 @@ class _GraphOnly(torch.ScriptObject):
     """
 
     def __setstate__(self, state: tuple[Any, str]) -> None:
-        # If the user has allowed torch's class too, chance decides which of us has the name.
+        # If the user has allowed torch's class too, either may get the name, so refuse nothing.
         if state[1] != _GRAPH and _BASE not in torch.serialization.get_safe_globals():
             raise pickle.UnpicklingError(
                 f"{state[1]} is not allowed by default. If you trust the file, load it inside "

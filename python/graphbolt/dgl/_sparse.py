@@ -1,4 +1,4 @@
-"""Stands in for the native library of ``dgl.sparse``, as far as building and converting go."""
+"""Replaces the native library of ``dgl.sparse``, for building and converting matrices only."""
 
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -13,7 +13,7 @@ Compressed = tuple[Tensor, Tensor, Tensor]
 
 
 class _Partial:
-    """Any other method can be looked up, and says why it fails when it is called."""
+    """A base class whose missing methods can be looked up, and explain themselves when called."""
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         if name.startswith("_"):

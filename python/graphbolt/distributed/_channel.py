@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def _worlds_timeout() -> timedelta | None:
-    """A new group would get torch's default instead. Torch has no public way to ask for it."""
+    """The default group's timeout, which a new group does not inherit. It has no public getter."""
     try:
         world: Any = dist.group.WORLD
         timeout: timedelta = world._get_backend(world._device_types[0]).options._timeout
@@ -28,8 +28,11 @@ def _worlds_timeout() -> timedelta | None:
 
 
 class Channel:
-    """A group of its own keeps our exchanges apart from DDP's, which run at the same time. One
-    thread makes them in the order they were asked for, which is the same on every rank."""
+    """A process group and a thread for one partitioned graph's exchanges.
+
+    The separate group keeps them apart from DDP's, which run at the same time. The single thread
+    makes them in the order of submission, which is the same on every rank.
+    """
 
     def __init__(self, backend: str | None, timeout: timedelta | None) -> None:
         self._group = collectives.new_group(backend, timeout or _worlds_timeout())
@@ -50,7 +53,10 @@ class Channel:
         return self._worker.submit(partial(work, *arguments))
 
     def run(self, work: Callable[[], T]) -> T:
-        """After Ctrl-C the call is still made, or fails on all ranks, so they stay in step."""
+        """Runs ``work`` on the thread, and waits for it.
+
+        After Ctrl-C the call still completes or fails on all ranks, so they stay in step.
+        """
         is_ours = current_thread() is self._worker.thread and not self._worker.is_inherited
         return work() if is_ours else self.submit(work).get()
 
@@ -71,7 +77,9 @@ class Channel:
         return self._guarded(swap)
 
     def _guarded(self, collective: Callable[..., T], *arguments: Any) -> T:
-        """After one failure the ranks are out of step, and each further try would wait in vain."""
+        """Runs a collective, unless one has failed: the ranks are then out of step, and it would
+        hang.
+        """
         if self._failure is None:
             try:
                 return collective(*arguments, group=self._group)

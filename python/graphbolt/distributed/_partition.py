@@ -22,10 +22,11 @@ def partition(
     assignment: Any = None,
     progress: bool | None = None,
 ) -> None:
-    """Writes ``folder/part-0.safetensors`` and so on. A part has its nodes' in-edges and rows.
+    """Splits a graph into ``folder/part-0.safetensors`` and so on, one file for each rank.
 
-    One process calls this. Rows stream from the graph to the files, so a saved graph and mapped
-    features may be larger than memory. The new parts replace the folder's old ones in one step.
+    A part has its nodes' in-edges and attributes. Only one process calls this. Rows stream from the
+    graph to the files, so a saved graph and mapped features may be larger than memory. The new
+    parts replace the folder's old ones in one step.
 
     Args:
         graph: A graph, or the path of a saved one.

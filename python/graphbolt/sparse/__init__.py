@@ -1,8 +1,8 @@
 """Sparse matrices of entry ids, in CSR and COO form.
 
-``data`` holds ids, not numeric values; where it is ``None``, an entry's id is its position. Several
+``data`` holds ids, not numeric values. If it is ``None``, an entry's id is its position. Several
 entries may share a cell. The tensors of one matrix, its queries and its results are all int32 or
-all int64, and a list takes that width.
+all int64, and a Python list is converted to that dtype.
 
 >>> m = COO([2, 0, 2], [1, 3, 0], shape=(3, 4)).to_csr()
 >>> m.indptr, m.indices, m.data

@@ -85,7 +85,7 @@ class CSR(_RowWise):
         return self._of(self._call("sort"))
 
     def sort_(self) -> "CSR":
-        """Becomes :meth:`sort`'s result. The tensors that it shared are left as they were."""
+        """Sorts this matrix as :meth:`sort` does. The tensors that it shared are not written to."""
         self._fields = self.sort()._fields
         return self
 
@@ -180,7 +180,7 @@ class COO(_RowWise):
     def from_scipy(cls, matrix: Any) -> "COO":
         """The structure of a SciPy matrix. Ids are positions in ``matrix.tocoo().data``.
 
-        The zeros of a BSR or DIA matrix are no entries.
+        The zeros of a BSR or DIA matrix are not counted as entries.
         """
         if not hasattr(matrix, "tocoo"):
             raise TypeError(f"expected a SciPy sparse matrix, not a {type(matrix).__name__}")

@@ -1,4 +1,4 @@
-"""Some rows of the wanted columns, with the place in the file of each."""
+"""A batch of rows of the wanted columns, each with its place in the file for error messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Batch:
     unit: str = "line"
 
     def require(self, role: str, good: pa.Array | Array, cause: str) -> None:
-        """Refuses the first row that is not ``good``. A null is not."""
+        """Raises for the first row that is not ``good``. A null counts as not good."""
         if isinstance(good, pa.Array):
             if good.true_count == len(good):
                 return
@@ -35,7 +35,7 @@ class Batch:
         return Problem(f"{subject} {cause}", int(self.places[row]), self.unit)
 
     def cast(self, role: str, values: pa.Array, to: pa.DataType, cause: str) -> pa.Array:
-        """Arrow does not say where a cast fails, so this bisects."""
+        """Casts ``values``. Arrow does not say which row fails, so this bisects to find it."""
         try:
             return values.cast(to)
         except pa.ArrowInvalid:
@@ -60,7 +60,7 @@ class Column:
         self._bytes += np.ascontiguousarray(values, self.dtype).data
 
     def take(self) -> Array:
-        """All the values, which the column then lets go of."""
+        """Returns all the values, and leaves the column empty."""
         held, self._bytes = self._bytes, bytearray()
         return np.frombuffer(held, self.dtype) if held else np.empty(0, self.dtype)
 

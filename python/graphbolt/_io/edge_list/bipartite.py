@@ -1,4 +1,4 @@
-"""Refuses to make one node of user 5 and item 5, where the file shows two kinds of node."""
+"""Detects files with two kinds of node, so that user 5 and item 5 are not merged into one."""
 
 import re
 
@@ -8,8 +8,8 @@ from graphbolt._io.edge_list.columns import words
 from graphbolt._io.edge_list.nodes import Ends
 from graphbolt._io.edge_list.problem import Problem, shown
 
-# The words in one string may name the same nodes. Two names that merely differ prove nothing,
-# since "follower" and "followee" are two roles of one kind.
+# Each string lists words that may name the same kind of node. It is not enough that two column
+# names differ, since "follower" and "followee" are two roles of one kind.
 KINDS = (
     "user uid customer client person people member author actor director artist student teacher "
     "patient doctor player employee reviewer buyer shopper visitor viewer reader listener voter "
@@ -43,7 +43,10 @@ NEO4J_SPACE = re.compile(r":(?:START|END)_ID\((.+)\)")
 
 
 def check_one_kind(ends: Ends, columns: list[str], remarks: list[tuple[int, str]]) -> None:
-    """``columns`` has the names of the two ends, if any, and ``remarks`` the comments on top."""
+    """Raises if the file suggests two kinds of node, and one name occurs in both columns.
+
+    ``columns`` has the names of the two ends, if any. ``remarks`` has the comments above the edges.
+    """
     line, sign = next(((at, it) for at, it in remarks if REMARK.search(it)), (None, None))
     if sign is None and not (columns and _differ(*columns)):
         return

@@ -1,4 +1,4 @@
-"""Picks the format by content, gathers its batches and builds the graph."""
+"""Detects the format from the file's content, gathers its batches, and returns the edges."""
 
 import itertools
 from collections.abc import Iterator

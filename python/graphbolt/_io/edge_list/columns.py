@@ -1,4 +1,4 @@
-"""Finds the columns that were asked for, and the two ends of an edge if they were not."""
+"""Finds the columns that were asked for, and guesses an edge's two ends if they were not named."""
 
 import re
 
@@ -58,7 +58,7 @@ def _suggests(role: str, name: str) -> bool:
 
 
 def _known_ends(names: list[str]) -> dict[str, list[int]]:
-    """As :func:`named_ends`, but ``from_user`` counts too, since these are known to be a header."""
+    """As :func:`named_ends`, for names known to be a header, so ``from_user`` counts too."""
     known = named_ends(names)
     if all(known.values()):
         return known
@@ -66,7 +66,7 @@ def _known_ends(names: list[str]) -> dict[str, list[int]]:
     for role, exact in known.items():
         found = [at for at, name in enumerate(names) if _suggests(role, name)]
         if exact and min(exact) > 1:
-            # In "from_user,to_user,target" the exact name may be a label's.
+            # In "from_user,to_user,target", "target" may be a label, so the others count too.
             exact = [at for at in found if at < 2] + exact
         worded[role] = exact or found
     return numbered_ends(names) or worded
@@ -131,11 +131,11 @@ def choose(options: Options, names: list[str], width: int, line: int | None) -> 
             continue
         if len(known[role]) == 1:
             chosen[role] = known[role][0]
-            # In "user,item,target" the name may be a label's, unless item has another role.
+            # In "user,item,target", "target" may be a label, unless "item" has another role.
             other = "dst" if role == "src" else "src"
             if other not in options.columns and not known[other] and chosen[role] > 1:
                 unsure |= default not in chosen.values()
-            # In "u,v,price_from,price_to" the first two have as good a claim.
+            # In "u,v,price_from,price_to", the first two columns are just as likely to be the ends.
             if not named_ends(names)[role] and not numbered_ends(names):
                 taken = {*chosen.values(), *known["src"], *known["dst"]}
                 unsure |= not taken & {0, 1} and not any(map(is_no_node, names[:2]))

@@ -1,4 +1,4 @@
-"""Finds the delimiter from the first rows. ``csv.Sniffer`` guesses where this must refuse."""
+"""Finds the delimiter from the first rows. Unlike ``csv.Sniffer``, it refuses an ambiguous file."""
 
 import re
 
@@ -39,7 +39,7 @@ def find_delimiter(sample: Block, marks: str) -> str:
         later = [row.fields[0] for row in rows[len(rows) // 2 :]]
         if all(map(TWO_INTEGERS.match, later)) and mark not in spaced[-1].fields[1]:
             return " "
-        # "a b 0,5" and "gi|1 gi|2" make sense either way.
+        # "a b 0,5" and "gi|1 gi|2" could be split at the spaces or at the other mark.
         if mark == ",":
             rival = all(len(row.fields) > 2 and _has_only_decimal_commas(row) for row in spaced)
         else:

@@ -30,7 +30,7 @@ def needs_reverses(ends: Ends, remarks: list[tuple[int, str]]) -> bool:
 
 def _has_reverses(ends: Ends) -> bool:
     src, dst, names = ends
-    # The sums settle most files without a sort.
+    # Unequal sums rule out most files without a sort.
     if src.sum(dtype=np.int64) != dst.sum(dtype=np.int64):
         return False
     forward, backward = (

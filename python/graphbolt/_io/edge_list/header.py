@@ -16,13 +16,13 @@ class Top:
     header: Row | None
     body: list[Row]
     unproven: bool = False
-    """The first row is taken for an edge only for want of a sign that it is a header."""
+    """Whether the first row is taken for an edge only because nothing shows it to be a header."""
     title: Row | None = None
     """The last line above an unproven row. It is a title only if that row is a header."""
 
 
 def filled(row: Row) -> int:
-    """The number of fields, less the empty ones at the end."""
+    """The number of fields, not counting the empty ones at the end."""
     return max(at for at, field in enumerate(row.fields) if field) + 1
 
 
@@ -65,7 +65,7 @@ def find_header(rows: list[Row], options: Options, spaced: Container[int] = ()) 
     """``spaced`` holds the lines that have a space after a delimiter, as prose does."""
     if options.header is False:
         return Top(None, rows)
-    # The later rows show what an edge looks like, since a title is at the top.
+    # Titles come at the top, so the later rows show best what an edge looks like.
     later = rows[len(rows) // 2 :]
     numeric, width = numeric_columns(later), min(map(filled, later))
 
@@ -146,7 +146,7 @@ def _has_number(row: Row, numeric: list[int]) -> bool:
 
 
 def _may_be_edge(row: Row, numeric: list[int], width: int) -> bool:
-    """An edge that is broken counts too, so that it is reported and not skipped."""
+    """Whether a row may be an edge. A broken edge counts, so that it is reported, not skipped."""
     values = [field for field in row.fields if field]
     if all(map(NUMBER.fullmatch, values)):
         return True

@@ -1,4 +1,4 @@
-"""Checks a column of ends, and reads it as integers however they are written."""
+"""Checks a column of node names, and reads it as integers in whatever form they are written."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ WORD_AMONG_INTEGERS = (
 
 
 class NamesAreText(Exception):
-    """A name such as ``007`` is made of digits, but would not survive as an int64."""
+    """Raised for a name such as ``007``, which is all digits but would change as an int64."""
 
 
 def present(batch: Batch, role: str) -> pa.Array:
@@ -33,7 +33,7 @@ def present(batch: Batch, role: str) -> pa.Array:
 
 
 def integers(batch: Batch, role: str, rule: str | None) -> Array:
-    """With no ``rule``, raises :class:`NamesAreText` rather than change how a name is written."""
+    """The column as int64. With no ``rule``, a name like ``007`` raises :class:`NamesAreText`."""
     values = present(batch, role)
     cause = "is not an integer; correct or remove the row"
     if rule is None:
@@ -73,10 +73,10 @@ def as_digits(batch: Batch, role: str, text: pa.Array, cause: str) -> pa.Array:
         text = pc.if_else(
             saved, batch.cast(role, floats, pa.int64(), cause).cast(pa.string()), text
         )
-    # Three zeros after the point may be thousands.
+    # Exactly three zeros after the point may be a thousands separator, as in 1.000.
     whole = matches(text, r"[-+]?\d+(\.(0|00|0000+))?")
     if whole.false_count and (word := text.filter(pc.invert(whole))[0].as_py()).lower() in MISSING:
-        # As text, all the missing ends would be one node.
+        # Do not simply advise nodes='text', which would merge all the missing ends into one node.
         advice = "fill it in, remove the row, or take other columns with src= and dst="
         if cause == WORD_AMONG_INTEGERS and word.isalpha():
             advice += "; pass nodes='text' only if it is one node's name"

@@ -1,4 +1,4 @@
-"""Refuses numbers that pass for edges but may be a header, a line of counts or a matrix.
+"""Refuses rows of numbers that look like edges, but may be a header, counts or a matrix.
 
 Such a row is a valid edge on its own, so each check looks for a sign in the rest of the file.
 """
@@ -21,7 +21,7 @@ MANY_NODES = 32
 
 
 def check_matrix(rows: list[Row], width: int, count: int) -> None:
-    """``rows`` are the first of the file's ``count`` rows."""
+    """Refuses an ``edge_index`` or an adjacency matrix. ``rows`` are the first of ``count``."""
     if count == 3 and _is_numbering(rows[0], width):
         rows, count = rows[1:], 2
     if count not in (2, width):
@@ -41,7 +41,7 @@ def check_matrix(rows: list[Row], width: int, count: int) -> None:
 
 
 def check_numbered_header(rows: list[Row], width: int, ends: Ends) -> None:
-    """pandas writes ``0,1`` above columns that have no names."""
+    """Refuses a first row that may be the ``0,1`` that pandas writes above unnamed columns."""
     first, *rest = rows
     if not rest or not _is_numbering(first, width):
         return
@@ -55,7 +55,10 @@ def check_numbered_header(rows: list[Row], width: int, ends: Ends) -> None:
 
 
 def check_counts(first: Row, ends: Ends) -> None:
-    """The forms are ``nodes edges``, ``edges nodes`` and Matrix Market's ``rows columns edges``."""
+    """Refuses a first row that may give the size of the graph.
+
+    The forms are ``nodes edges``, ``edges nodes`` and Matrix Market's ``rows columns edges``.
+    """
     below, fields = len(ends.src) - 1, first.fields[:3]
     numbers = [int(it) for it in fields if re.fullmatch("[0-9]{1,18}", it)]
     if below < 2 or len(numbers) < 2 or not isinstance(ends.names, np.ndarray):
@@ -103,7 +106,7 @@ def _ends_stand_out(ends: Ends) -> bool:
     others = names[used]
     if others[0] > 2 or (others[0] > 0 and others[-1] > max(2 * len(others), MANY_NODES)):
         return True
-    # A list has reason to start at 0 if it is sorted, or if it numbers the nodes as they appear.
+    # A real list may well start at 0 if it is sorted, or if it numbers the nodes as they appear.
     if len(others) < MANY_NODES or min(names[src[1]], names[dst[1]]) <= 2:
         return False
     return not any((end[1:] >= end[:-1]).all() for end in (src, dst))

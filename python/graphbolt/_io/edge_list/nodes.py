@@ -25,11 +25,11 @@ class Ends(NamedTuple):
 
 
 class Numbering:
-    """Numbers values by first appearance. They come in turn for src and for dst.
+    """Numbers values by first appearance. They arrive interleaved: a source, then a destination.
 
-    Arrow keeps no hash table between calls, so each call starts with all the names known so far.
-    Waiting for twice as many new values as that keeps the total work linear, and the memory in
-    proportion to the nodes.
+    Arrow keeps no hash table between calls, so each call must hash all the names known so far
+    again. Waiting until there are twice as many new values as known names keeps the total work
+    linear, and the memory in proportion to the number of nodes.
     """
 
     def __init__(self, kind: pa.DataType) -> None:
@@ -77,7 +77,10 @@ class TextNames(Sequence[str]):
 
 
 class TextNodes:
-    """With ``numerals``, the names are integers kept as written, so a word is still an error."""
+    """Collects nodes with text names.
+
+    With ``numerals``, the names are integers that are kept as written, so a word is an error.
+    """
 
     def __init__(self, options: Options, numerals: bool = False) -> None:
         self._numbering, self._width = Numbering(pa.large_string()), id_width(options)
@@ -184,5 +187,5 @@ def id_width(options: Options) -> type[np.int32] | type[np.int64]:
 
 
 def most_nodes() -> int:
-    """How many could fit in memory. The names alone take 8 bytes a node."""
+    """An upper bound on the nodes that fit in memory: the names alone take 8 bytes each."""
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8

@@ -63,7 +63,7 @@ class ParquetFile:
 
 
 def _index_first(schema: pa.Schema, options: Options) -> tuple[pa.Schema, Options]:
-    """pandas stores a frame's index last, though it shows it first and it may hold the ends.
+    """Moves a pandas index to the front. pandas stores it last, but it may hold the edges' ends.
 
     A position that the caller gave still means the column that is stored there.
     """
@@ -71,7 +71,7 @@ def _index_first(schema: pa.Schema, options: Options) -> tuple[pa.Schema, Option
         return schema, options
     listed = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [name for name in listed if isinstance(name, str) and not is_no_node(name)]
-    # Two letters, as u and v, are a pair, unless the index is such a letter too.
+    # Two one-letter columns, such as u and v, are the ends, unless the index has such a name too.
     if len(index) == 1 and len(index[0]) > 1 and all(len(name) == 1 for name in schema.names[:2]):
         return schema, options
     order = sorted(range(len(schema)), key=lambda at: schema.names[at] not in index)
@@ -84,7 +84,7 @@ def _index_first(schema: pa.Schema, options: Options) -> tuple[pa.Schema, Option
 
 
 def _check_index_end(stored: list[str], ordered: list[str], chosen: dict[str, str]) -> None:
-    """An index may be the source, or may only label rows whose first two columns are the ends."""
+    """Refuses a table whose index could be either the source or just a label for each row."""
     if ordered[1] != stored[0] or ordered == stored or has_named_ends(ordered):
         return
     second = stored[1]

@@ -1,4 +1,4 @@
-"""How a file is refused."""
+"""The error for a file that is broken or ambiguous."""
 
 
 class Problem(Exception):

@@ -1,8 +1,8 @@
 """Cuts blocks of lines into fields, and keeps the line of each row.
 
-Arrow's CSV parser takes a block in which each line is empty or one complete row. It cannot say on
-which line a row is, so any other block (with a comment, a ragged row, a quoted line break) goes
-to Python's ``csv``, which can. Both give the same fields.
+A block in which each line is empty or one complete row goes to Arrow's CSV parser. Arrow cannot say
+which line a row came from, so any other block (one with a comment, a ragged row or a quoted line
+break) goes to Python's slower ``csv``, which can. Both give the same fields.
 """
 
 import importlib.util
@@ -28,7 +28,7 @@ LONGEST_FIELD = 1 << 26
 
 
 def _own_csv() -> Any:
-    """A second instance of ``csv``'s parser, since the first one's limit is the whole program's."""
+    """A private copy of ``csv``'s parser, so that our field limit affects no other code."""
     spec = importlib.util.find_spec("_csv")
     assert spec is not None
     assert spec.loader is not None
@@ -55,7 +55,7 @@ class Table:
     columns: dict[str, int]
     width: int
     why: str
-    """What set the width, for a message: "line 1 has"."""
+    """What set the width, as part of an error message, such as "line 1 has"."""
     numeric: list[int]
     """The columns that mostly hold numbers or dates."""
 

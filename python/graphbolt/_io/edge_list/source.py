@@ -1,4 +1,4 @@
-"""A file as bytes, unzipped and with a progress bar; and as blocks of whole lines."""
+"""Opens a file as bytes, unzipped and with a progress bar, or as blocks of whole lines."""
 
 import codecs
 import gzip
@@ -131,7 +131,7 @@ class Source:
 
 
 class Damaged(Problem):
-    """A fault of the compressed bytes, which know nothing of lines."""
+    """An error in the compressed data. It has no line number until ``blocks`` adds one."""
 
 
 def _block(line: int, text: str) -> Block:

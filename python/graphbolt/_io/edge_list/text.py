@@ -27,9 +27,9 @@ from graphbolt._io.edge_list.problem import Problem, shown
 from graphbolt._io.edge_list.rows import COMMENT_MARKS, NUMBER, Records, Row, Table, batches, split
 from graphbolt._io.edge_list.source import Block, Head
 
-# Unlike a date or an IP address, which is a text name.
+# Matches a single number. It does not match a date or an IP address, which are text names.
 ONE_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?([eE][-+]\d+)?", re.ASCII)
-# As databases, spreadsheets, R and pandas spell them. In another case, as "Nan", they are names.
+# Missing values as databases, spreadsheets, R and pandas write them. Case matters: "Nan" is a name.
 MISSING_NAMES = ("\\N", "#N/A", "N/A", "n/a", "NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 
 
@@ -100,7 +100,7 @@ class TextFile:
         missing = self._missing_names()
         for at, batch in enumerate(batches(self._head.onward(self._start), self._table)):
             if at == 0:
-                # Not sooner, since a fault in the rows themselves explains more.
+                # Check only now, because an error in the rows themselves is more helpful.
                 check_guess(
                     self._options, self._names, self._kinds, self._columns, self._model.line
                 )
@@ -132,7 +132,7 @@ class TextFile:
         return pa.array([it for it in MISSING_NAMES if not (are_codes and it == "NA")])
 
     def check_edges(self, ends: Ends) -> None:
-        """Refuses what only the whole list shows to be in doubt."""
+        """Runs the checks for ambiguity that need the whole list of edges."""
         options, body, width = self._options, self._top.body, self._table.width
         if not self._top.header:
             if options.src is None and options.dst is None:
@@ -149,7 +149,7 @@ class TextFile:
             check_one_kind(ends, columns, self.remarks)
 
     def check_first_row(self, src: Array, dst: Array, names: Container[str]) -> None:
-        """Among text names, a header is told from an edge by whether its words occur as nodes."""
+        """Checks the guess about the header. With text names, a header's words occur as no node."""
         if self._options.header and not self._options.named:
             self._check_second_row(src, dst)
         if self._options.header is not None or self._options.named:
@@ -181,7 +181,7 @@ class TextFile:
         first = body[0]
         if any(map(NUMBER.fullmatch, first.fields)) or _first_names_recur(src, dst):
             return
-        # Where no name at all occurs twice, the first edge does not stand out.
+        # If no name at all occurs twice, the first edge is no different from the others.
         names_recur = max(np.max(src), np.max(dst)) + 1 < 2 * len(src)
         if names_recur or (header.line in self._spaced and first.line not in self._spaced):
             raise Problem(
@@ -203,7 +203,7 @@ def _sample_rows(records: Records) -> list[Row]:
         for row in records:
             rows.append(row)
     except Problem:
-        # The sample may end inside a quote. If the fault is real, the full pass meets it again.
+        # The sample may just end inside a quote. A real error is raised again by the full pass.
         if all(filled(row) < 2 for row in rows):
             raise
     if rows:

@@ -1,4 +1,4 @@
-"""Weights and times."""
+"""Reads the columns of weights and times."""
 
 import re
 
@@ -57,7 +57,7 @@ def weights(batch: Batch, options: Options) -> Array:
 
 
 class Times:
-    """Integers for as long as every time is whole, and floats from then on."""
+    """Collects times: as integers while every time is whole, and as floats from then on."""
 
     def __init__(self, decimal: str) -> None:
         self.column = Column(np.int64)
@@ -107,11 +107,11 @@ class Times:
 
 
 def _dates(batch: Batch, text: pa.Array) -> pa.Array:
-    """Arrow takes dates that all have a zone or all have none, so those with none get UTC's."""
+    """Parses ISO dates. Arrow needs all or none to have a zone, so in a mix UTC is filled in."""
     kind = pa.timestamp("us", "UTC")
     for attempt in (pa.timestamp("us"), kind):
         try:
-            # A cast that fails is slow for each row, so the first row is tried alone.
+            # A failing cast is slow for every row, so try the first row alone first.
             text[:1].cast(attempt)
             return text.cast(attempt)
         except pa.ArrowInvalid:
