@@ -6,11 +6,17 @@ VENV ?= .venv
 PEERS ?= target/peers
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
+HAS_TORCH := $(VENV)/has-torch-$(firstword $(TORCH))
 INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
-.PHONY: demo demo-distributed demo-rust test test-kernels gpu-bundle lint bench build wheel
+# One worker for each core. OpenMP's idle threads must sleep, or they spin on the others' cores.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q \
+	--numprocesses logical --maxprocesses 8 --dist worksteal
+
+.PHONY: demo demo-distributed demo-rust test test-slow test-torch test-kernels gpu-bundle lint \
+	bench build build-torch-tests torch wheel
 
 demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
@@ -24,7 +30,19 @@ demo-rust: $(INSTALLED)
 
 test: build test-kernels
 	$(NATIVE) test --release --locked
-	$(BIN)/python -m pytest -q
+	$(PYTEST) -m "not slow"
+
+test-slow: build
+	$(NATIVE) build --release --locked --examples
+	$(PYTEST) -m slow
+
+# What could differ on another version of torch: make test-torch TORCH=2.16.0 VENV=.venv-2.16
+test-torch: build-torch-tests test-kernels
+	$(NATIVE) test --release --locked --test api
+	$(PYTEST) -m "not any_torch"
+
+build-torch-tests: build
+	$(NATIVE) build --release --locked --test api --examples
 
 # On the stand-in, even beside a GPU. `pytest tests/gpu` takes a GPU if there is one.
 test-kernels: build
@@ -55,11 +73,16 @@ wheel:
 build: $(INSTALLED)
 	$(NATIVE)
 
-$(INSTALLED): pyproject.toml
+torch: $(HAS_TORCH)
+
+$(HAS_TORCH):
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	rm -f $(VENV)/installed-for-torch-*
-	@echo "Installing torch $(TORCH) and building against it. The first time takes some minutes."
+	rm -f $(VENV)/has-torch-* $(VENV)/installed-for-torch-*
+	@echo "Installing torch $(TORCH) to build against. The first time takes some minutes."
 	$(PIP) "torch==$(TORCH)" "hatchling>=1.27" editables
+	touch $@
+
+$(INSTALLED): pyproject.toml $(HAS_TORCH)
 	$(NATIVE)
 	$(PIP) --no-build-isolation --editable ".[dev]"
 	touch $@

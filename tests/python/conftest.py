@@ -29,16 +29,17 @@ pytest.register_assert_rewrite(
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests marked as slow")
+    parser.addoption("--huge", action="store_true", help="also run the tests marked as huge")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes minutes or gigabytes, so it needs --slow")
+    config.addinivalue_line("markers", "slow: run by `make test-slow`, not by `make test`")
+    config.addinivalue_line("markers", "huge: takes minutes and gigabytes, so it needs --huge")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
-        pytest.skip("it is slow: ask for it with --slow")
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("it is huge: ask for it with --huge")
 
 
 @pytest.fixture(autouse=True)

@@ -1,18 +1,16 @@
 """The demos train."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
-from processes import run_example
+from processes import run_example, run_program
 
 DEMO = Path(__file__).resolve().parents[3] / "examples/graphsage.py"
 
 
 def run(*arguments):
-    return subprocess.run([sys.executable, DEMO, *arguments], capture_output=True, text=True)
+    return run_program(DEMO, *arguments)
 
 
 def accuracy(*arguments):

@@ -5,12 +5,11 @@ import importlib.util
 import pkgutil
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from processes import run_program
 
 import graphbolt
 
@@ -50,7 +49,7 @@ def test_manual(page, tmp_path):
     if "import dgl" in code and importlib.util.find_spec("dgl") is None:
         pytest.skip("DGL is not installed")
     (tmp_path / "page.py").write_text(code)
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = run_program(tmp_path / "page.py")
     assert done.returncode == 0, done.stderr
 
 

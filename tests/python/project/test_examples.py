@@ -2,20 +2,18 @@
 
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from processes import run_program
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 
 
 def run(name, *arguments):
-    command = [sys.executable, EXAMPLES / f"{name}.py", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    return run_program(EXAMPLES / f"{name}.py", *arguments)
 
 
 def auc_of(name, *arguments):

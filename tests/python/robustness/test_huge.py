@@ -13,7 +13,7 @@ from helpers import assert_same, every_scheme, fused, ops, sample, split
 
 import graphbolt as gb
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.huge
 
 NEAR, FAR, DEGREE = 2048, 300, 40
 START = 2**31 - DEGREE // 2

@@ -1,11 +1,14 @@
 """Thread counts, forked children, new interpreters and the memory that they share."""
 
 import contextlib
+import multiprocessing
 import os
 import pickle
+import runpy
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import traceback
 from pathlib import Path
@@ -17,6 +20,13 @@ import torch
 HANG_SECONDS = 120
 
 THREAD_COUNTS = (1, 2, 8)
+
+# Forks from a process that has done the slow imports and nothing else, which saves seconds for
+# each child. Optimisers and DDP import torch._dynamo.
+FORK_SERVER = multiprocessing.get_context("forkserver")
+FORK_SERVER.set_forkserver_preload(
+    ["graphbolt", "pytest", "scipy.special", "torch._dynamo", "tqdm"]
+)
 
 SHM = Path("/dev/shm")
 
@@ -86,6 +96,35 @@ def run_script(code, *arguments):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def run_program(path, *arguments):
+    """Runs a Python file as `__main__` in an empty folder, with torch and graphbolt loaded already.
+
+    A test of what happens on import needs `run_script` instead.
+    """
+    command = [str(it) for it in (path, *arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        process = FORK_SERVER.Process(target=_become, args=(command, folder))
+        process.start()
+        try:
+            process.join(5 * HANG_SECONDS)
+            assert process.exitcode is not None, f"{path} hung"
+        finally:
+            process.kill()
+        output = [Path(folder, name).read_text() for name in ("stdout", "stderr")]
+    return subprocess.CompletedProcess(command, process.exitcode, *output)
+
+
+def _become(command, folder):
+    os.chdir(folder)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), descriptor)
+    # As in a new interpreter. The program's own workers would otherwise use a fork server too.
+    multiprocessing.set_start_method(None, force=True)
+    sys.argv = command
+    sys.path.insert(0, os.path.dirname(command[0]))
+    runpy.run_path(command[0], run_name="__main__")
 
 
 def run_example(name, *arguments):

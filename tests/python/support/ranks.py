@@ -3,7 +3,6 @@
 import functools
 import importlib
 import inspect
-import multiprocessing
 import os
 import signal
 import sys
@@ -17,7 +16,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
-from processes import HANG_SECONDS
+from processes import FORK_SERVER, HANG_SECONDS
 
 import graphbolt as gb
 
@@ -25,10 +24,6 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 # How long ranks wait for each other. It turns a hang into an error, and is no limit on speed.
 TIMEOUT = timedelta(seconds=20)
-
-# Ranks are forked from a process that has done the slow imports. DDP needs torch._dynamo.
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["graphbolt", "pytest", "scipy.special", "torch._dynamo", "tqdm"])
 
 
 @dataclass
@@ -80,9 +75,9 @@ def _launch(size, folder, loses_last, *test):
     pipes, processes = [], []
     try:
         for rank in range(size):
-            ours, theirs = _CONTEXT.Pipe()
+            ours, theirs = FORK_SERVER.Pipe()
             arguments = World(rank, size, folder), theirs, *test
-            processes.append(_CONTEXT.Process(target=_serve, args=arguments, daemon=True))
+            processes.append(FORK_SERVER.Process(target=_serve, args=arguments, daemon=True))
             processes[-1].start()
             theirs.close()
             pipes.append(ours)
