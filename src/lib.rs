@@ -57,6 +57,7 @@ pub use graph::{EdgeType, Graph};
 pub use link::non_edges::NegativeOptions;
 pub use link::split::{EdgeSplit, SplitOptions};
 pub use link::{Links, Targets};
+pub use loader::epoch::Epoch;
 pub use loader::{BatchOptions, Batches};
 pub use neighbor::options::{SampleOptions, TimeOptions};
 pub use neighbor::results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};

@@ -169,3 +169,18 @@ fn errors_say_what_kind_they_are() {
     assert_eq!(sample(-2).kind(), ErrorKind::Invalid);
     assert_eq!(sample(1 << 50).kind(), ErrorKind::Memory);
 }
+
+/// `tests/python/loaders/test_epochs.py` checks Python and TorchScript against the same file.
+#[test]
+fn one_seed_gives_pythons_epoch() {
+    let expected: Vec<Vec<i64>> =
+        serde_json::from_str(include_str!("fixtures/epoch.json")).unwrap();
+    let (src, dst): (Vec<_>, Vec<_>) = (0..400).map(|edge| (edge * 7 % 41, edge % 23)).unzip();
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new()).unwrap();
+    let sampling = SampleOptions::new().seed(7);
+    let options = BatchOptions::new(3).shuffle(true).shard(1, 2).epoch(5).sampling(sampling);
+    let batches = graph.batches(&ids(&Vec::from_iter(0..20)), &[2, 2], options).unwrap();
+    let nodes: Vec<_> =
+        batches.map(|batch| Vec::try_from(&batch.unwrap().nodes).unwrap()).collect();
+    assert_eq!(nodes, expected);
+}

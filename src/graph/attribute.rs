@@ -131,6 +131,17 @@ impl Graph {
         names.map(|name| Ok((name.clone(), self.edge_attribute(edge_type, name)?))).collect()
     }
 
+    /// Numbers that change whenever torch counts a write to an attribute with one of `names`.
+    pub(crate) fn write_counts(&self, names: &[String]) -> Result<Vec<i64>> {
+        self.apply_writes()?;
+        let each = names.iter().flat_map(|name| {
+            let of_edges = self.relations.iter().filter_map(move |it| it.attributes.get(name));
+            let of_nodes = self.nodes.iter().filter_map(move |it| it.attributes.get(name));
+            of_edges.map(|attribute| &attribute.rows).chain(of_nodes)
+        });
+        each.map(|rows| Ok(layout_of(rows)?.version)).collect()
+    }
+
     /// Brings every edge attribute up to date with what was written to it.
     pub(crate) fn apply_writes(&self) -> Result<()> {
         self.relations.iter().try_for_each(|edges| {

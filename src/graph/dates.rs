@@ -78,7 +78,7 @@ impl Graph {
 pub(crate) fn any_finer(name: &str, times: &Tensor) -> Result<DeferredCheck> {
     kind_of_times("times", times)?;
     let times = times.f_detach()?.f_to_kind(Kind::Double)?;
-    let is_finer = times.f_abs()?.f_ge(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
+    let is_finer = times.f_abs()?.f_gt(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
     let error = error!(
         "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is beyond \
          the year 9999, as milliseconds, nanoseconds and NaT are; pass the dates themselves, or \

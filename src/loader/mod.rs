@@ -1,17 +1,20 @@
-//! One epoch of mini-batches.
+//! Epochs of mini-batches: their order, shards and keys.
 
+pub(crate) mod epoch;
 pub(crate) mod starvation;
 
 use tch::Tensor;
 
-use crate::cuda;
+use epoch::Epoch;
+
 use crate::graph::Graph;
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::Blocks;
 use crate::primitives::draw::parse_fanouts;
-use crate::runtime::error::{Result, ensure};
-use crate::runtime::rng::Key;
-use crate::runtime::{random, torch};
+use crate::primitives::ids;
+use crate::primitives::select::index_select;
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::{tensor, torch};
 
 /// How seeds are split into batches.
 #[derive(Clone, Debug)]
@@ -19,13 +22,16 @@ pub struct BatchOptions {
     pub(crate) batch_size: usize,
     pub(crate) shuffle: bool,
     drop_last: bool,
+    epoch: u64,
+    shard: (usize, usize),
     pub(crate) sampling: SampleOptions,
 }
 
 impl BatchOptions {
     /// Batches of `batch_size` seeds in the order given, sampled uniformly.
     pub fn new(batch_size: usize) -> Self {
-        Self { batch_size, shuffle: false, drop_last: false, sampling: SampleOptions::new() }
+        let sampling = SampleOptions::new();
+        Self { batch_size, shuffle: false, drop_last: false, epoch: 0, shard: (0, 1), sampling }
     }
 
     /// Whether the seeds come in random order.
@@ -38,7 +44,18 @@ impl BatchOptions {
         Self { drop_last, ..self }
     }
 
-    /// How neighbours are drawn. A seed there fixes the whole epoch, its order included.
+    /// Which epoch of the sampling options' seed this is. The default is 0.
+    pub fn epoch(self, epoch: u64) -> Self {
+        Self { epoch, ..self }
+    }
+
+    /// Takes one rank's share. Every rank gets as many batches, and no input goes to two.
+    pub fn shard(self, rank: usize, world_size: usize) -> Self {
+        Self { shard: (rank, world_size), ..self }
+    }
+
+    /// How neighbours are drawn. A seed there fixes every epoch, its order included, and gives the
+    /// batches that Python's loaders give for it.
     pub fn sampling(self, sampling: SampleOptions) -> Self {
         Self { sampling, ..self }
     }
@@ -50,8 +67,8 @@ pub struct Batches<'a> {
     graph: &'a Graph,
     seeds: Tensor,
     fanouts: Vec<i64>,
-    options: BatchOptions,
-    key: Key,
+    sampling: SampleOptions,
+    epoch: Epoch,
     left: std::ops::Range<usize>,
 }
 
@@ -78,30 +95,36 @@ impl Graph {
         options: BatchOptions,
     ) -> Result<Batches<'_>> {
         self.ensure_plain("batches are for plain graphs")?;
-        ensure!(options.batch_size > 0, "batch_size must be positive, not 0");
-        ensure!(
-            options.sampling.time.as_ref().is_none_or(|time| time.seed_times.is_empty()),
-            "batches take their seeds' times from a node attribute, or one cut-off; sample others batch by batch"
-        );
         parse_fanouts(fanouts)?;
-        let given = seeds;
-        let on_host =
-            if cuda::is_cuda(given) { cuda::on_host(given)? } else { given.shallow_clone() };
-        let mut seeds = self.starts::<i64>("seeds", &on_host, 0)?;
-        let (len, size, key) =
-            (seeds.len(), options.batch_size, random::next_key(options.sampling.seed));
-        if options.shuffle {
-            crate::cpu::order::shuffle(key, &mut seeds)?;
+        let count = tensor::vector_len("seeds", seeds)?;
+        ids::ensure_below("seeds", seeds, self.nodes[0].count, "nodes")
+            .map_err(Error::index_as_invalid)?;
+        for times in options.sampling.time.iter().flat_map(|time| &time.seed_times).flatten() {
+            let len = tensor::vector_len("times", times)?;
+            ensure!(len == count, "times has {len} elements, but there are {count} seeds");
         }
-        let left = 0..if options.drop_last { len / size } else { len.div_ceil(size) };
+        let epoch = Epoch::new(&[count], &options)?;
         Ok(Batches {
             graph: self,
-            seeds: torch::moved_beside(&seeds.into_tensor()?, given, false)?,
+            // A copy, so that a later write to the seeds changes no batch.
+            seeds: ids::shifted(seeds, 0)?,
             fanouts: fanouts.to_vec(),
-            options,
-            key,
-            left,
+            sampling: options.sampling,
+            left: 0..epoch.num_batches(),
+            epoch,
         })
+    }
+}
+
+impl Batches<'_> {
+    fn sample(&self, position: usize) -> Result<Blocks> {
+        let (inputs, seed) = self.epoch.batch(position)?;
+        let inputs = torch::moved_beside(&inputs[0], &self.seeds, false)?;
+        let mut sampling = self.sampling.clone().seed(seed);
+        for times in sampling.time.iter_mut().flat_map(|time| &mut time.seed_times).flatten() {
+            *times = index_select(times, &inputs)?.into();
+        }
+        self.graph.sample_blocks(&index_select(&self.seeds, &inputs)?, &self.fanouts, &sampling)
     }
 }
 
@@ -109,11 +132,7 @@ impl Iterator for Batches<'_> {
     type Item = Result<Blocks>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (batch, size) = (self.left.next()?, self.options.batch_size);
-        let sampling = self.options.sampling.clone().seed(self.key.stream(batch as u64 + 1).bits());
-        let len = size.min(self.seeds.numel() - batch * size);
-        let seeds = self.seeds.f_narrow(0, (batch * size) as i64, len as i64).map_err(Into::into);
-        Some(seeds.and_then(|seeds| self.graph.sample_blocks(&seeds, &self.fanouts, &sampling)))
+        self.left.next().map(|position| self.sample(position))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -28,7 +28,7 @@ const ENOUGH_EDGES: i64 = 32;
 /// Fewer lost edges than this are chance, as in a batch of two targets that share a node.
 const FEWEST_LOST: i64 = 5;
 
-/// The edges that the seeds at one end of the targets would get, and how many of them they lose.
+/// The edges of one type that the seeds at one end of the targets would get, and how many of them they lose.
 #[derive(Clone, Copy, Default)]
 struct Loss {
     lost: i64,
@@ -99,7 +99,7 @@ impl Trial<'_> {
         let order = shuffle.then(|| random_permutation(self.total, Some(0))).transpose()?;
         let batches = self.total / size;
         let tried = (MOST_TARGETS / size).clamp(1, MOST_BATCHES).min(batches);
-        let mut losses = vec![Loss::default(); 2 * self.targets.len()];
+        let mut losses = Vec::new();
         let starved = |losses: &[Loss]| {
             losses.iter().copied().find(|it| it.lost >= FEWEST_LOST && 2 * it.lost > it.of)
         };
@@ -112,6 +112,7 @@ impl Trial<'_> {
             if !shuffle && let Some(loss) = starved(&batch) {
                 return Ok(Some(loss));
             }
+            losses.resize(batch.len(), Loss::default());
             for (sum, loss) in losses.iter_mut().zip(batch) {
                 *sum = Loss { lost: sum.lost + loss.lost, of: sum.of + loss.of };
             }
@@ -119,7 +120,7 @@ impl Trial<'_> {
         Ok(starved(&losses))
     }
 
-    /// For each list of targets, the loss of its sources and that of its destinations.
+    /// For each list of targets, each of its two ends, and each edge type into that end.
     fn losses(&self, rows: &Tensor) -> Result<Vec<Loss>> {
         let (graph, mut all_hidden) = (self.graph, self.options.clone());
         for targets in self.select(rows)? {
@@ -135,12 +136,16 @@ impl Trial<'_> {
         for (targets, index) in counted.iter().zip(&links.edge_label_index) {
             let edges = &graph.relations[targets.edge_type];
             for (end, node_type) in (0..).zip([edges.source, edges.destination]) {
-                let sum = |counts: &[Tensor]| -> Result<i64> {
-                    let counts = index_select(&counts[node_type], &index.f_get(end)?)?;
+                let sum = |counts: &Tensor| -> Result<i64> {
+                    let counts = index_select(counts, &index.f_get(end)?)?;
                     Ok(counts.f_sum(Kind::Int64)?.f_int64_value(&[])?)
                 };
-                let of = sum(&alone)?;
-                losses.push(Loss { lost: of - sum(&together)?, of });
+                for at in
+                    (0..alone.len()).filter(|&at| graph.relations[at].destination == node_type)
+                {
+                    let of = sum(&alone[at])?;
+                    losses.push(Loss { lost: of - sum(&together[at])?, of });
+                }
             }
         }
         Ok(losses)
@@ -164,16 +169,11 @@ impl Trial<'_> {
         Ok(selected)
     }
 
-    /// For each node type, how many edges each seed gets.
+    /// For each edge type, how many edges each seed of its destination type gets.
     fn counts(&self, seeds: &[Tensor], options: &SampleOptions) -> Result<Vec<Tensor>> {
         let listed: Vec<_> = seeds.iter().map(Some).collect();
         let samples = self.graph.typed_sample_neighbors(&listed, &self.fanouts, options)?;
-        let zeros = seeds.iter().map(|seeds| Ok(seeds.f_zeros_like()?));
-        let mut counts: Vec<_> = zeros.collect::<Result<_>>()?;
-        for (edges, sample) in self.graph.relations.iter().zip(samples) {
-            let more = sample.indptr.f_diff(1, 0, None::<Tensor>, None::<Tensor>)?;
-            counts[edges.destination] = counts[edges.destination].f_add(&more)?;
-        }
-        Ok(counts)
+        let counts = |indptr: &Tensor| Ok(indptr.f_diff(1, 0, None::<Tensor>, None::<Tensor>)?);
+        samples.iter().map(|sample| counts(&sample.indptr)).collect()
     }
 }

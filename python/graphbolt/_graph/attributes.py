@@ -14,6 +14,8 @@ from graphbolt._native.dates import as_array, as_dates
 # Tensors, arrays or sequences, of numbers or of dates.
 Attributes: TypeAlias = Mapping[str, Any]
 
+_MOST_WATCHED = 100_000
+
 
 @dataclass(frozen=True)
 class Converted:
@@ -23,15 +25,6 @@ class Converted:
     dates: list[str]
 
 
-def as_table(values: Any, name: str) -> tuple[Tensor, bool]:
-    """A row for each node or edge, shared where it can be; and whether it held dates."""
-    # Once only, since that can read a whole file.
-    if hasattr(values, "__array__") and not isinstance(values, Tensor):
-        values = as_array(values)
-    seconds = as_dates(values, name)
-    return (as_shared(values, name), False) if seconds is None else (seconds, True)
-
-
 def as_attributes(attributes: Attributes | None, name: str) -> Converted:
     converted = Converted({}, [])
     if attributes is None:
@@ -39,30 +32,45 @@ def as_attributes(attributes: Attributes | None, name: str) -> Converted:
     if not isinstance(attributes, Mapping) or not all(isinstance(key, str) for key in attributes):
         raise TypeError(f"{name} must be a dict from names to tensors")
     for key, values in attributes.items():
-        converted.tensors[key], are_dates = as_table(values, f"{name}[{key!r}]")
-        if are_dates:
+        where = f"{name}[{key!r}]"
+        if hasattr(values, "__array__") and not isinstance(values, Tensor):
+            values = as_array(values)  # Once only, since that can read a whole file.
+        if (seconds := as_dates(values, where)) is None:
+            converted.tensors[key] = as_shared(values, where)
+        else:
+            converted.tensors[key] = seconds
             converted.dates.append(key)
     return converted
 
 
 def as_node_attributes(attributes: Attributes | None, name: str) -> Converted:
-    """Those that could serve as times are also watched in a tensor from ``torch.from_numpy``."""
+    """Those that could serve as times are :func:`watched`."""
     converted = as_attributes(attributes, name)
-    for key, values in converted.tensors.items():
-        is_given = attributes is not None and values is attributes[key]
-        if is_given and _could_be_times(values) and _is_borrowed(values.untyped_storage()):
-            converted.tensors[key] = ops._as_uncounted(values)
+    for key, values in (attributes or {}).items():
+        if key not in converted.dates and isinstance(values, Tensor):
+            converted.tensors[key] = watched(converted.tensors[key])
     return converted
 
 
-def _could_be_times(values: Tensor) -> bool:
+def as_csc_array(values: Any, name: str) -> Tensor:
+    """One of the arrays that ``from_csc`` shares. A pass over a large one on each call would cost
+    more than the call, so only a small tensor is :func:`watched`."""
+    tensor = as_shared(values, name)
+    is_small_tensor = isinstance(values, Tensor) and tensor.numel() <= _MOST_WATCHED
+    return watched(tensor) if is_small_tensor else tensor
+
+
+def watched(values: Tensor) -> Tensor:
+    """A vector from ``torch.from_numpy``, marked so that a write through its array is noticed."""
     is_plain = type(values) is Tensor and values.is_cpu and values.layout == torch.strided
-    is_plain = is_plain and not (values.is_nested or values.requires_grad or values.is_neg())
-    return is_plain and not values.is_complex() and values.shape[1:] in ((), (1,))
-
-
-def _is_borrowed(storage: Any) -> bool:
-    return not (storage.resizable() or storage.is_shared())
+    if not is_plain or values.is_nested or values.requires_grad or values.is_neg():
+        return values
+    storage: Any = values.untyped_storage()
+    is_borrowed = not (storage.resizable() or storage.is_shared() or values.is_complex())
+    marked: Tensor = (
+        ops._as_uncounted(values) if is_borrowed and values.shape[1:] in ((), (1,)) else values
+    )
+    return marked
 
 
 def with_dates(native: Any, on_edges: list[Converted], on_nodes: list[Converted]) -> Any:

@@ -12,6 +12,7 @@ from graphbolt._graph.attributes import (
     Attributes,
     ReadOnlyDict,
     as_attributes,
+    as_csc_array,
     as_node_attributes,
     with_dates,
 )
@@ -32,7 +33,6 @@ from graphbolt._native.arguments import (
     as_name,
     as_path,
     as_seed,
-    as_shared,
     os_errors,
 )
 from graphbolt._native.sending import send_copies
@@ -128,11 +128,16 @@ class Graph(Counted, NeighborSampling, Walking):
         >>> Graph.from_csc([0, 2, 2, 3], [1, 2, 0]).edges()
         (tensor([1, 2, 0]), tensor([0, 0, 2]))
         """
-        offsets = as_ids(as_shared(indptr, "indptr"), "indptr")
-        sources = as_ids(as_shared(indices, "indices"), "indices")
+        offsets = as_ids(as_csc_array(indptr, "indptr"), "indptr")
+        sources = as_ids(as_csc_array(indices, "indices"), "indices")
         on_edges = as_attributes(edge_attributes, "edge_attributes")
         on_nodes = as_node_attributes(node_attributes, "node_attributes")
-        native = ops.graph_from_csc(offsets, sources, on_edges.tensors, on_nodes.tensors)
+        shared = {
+            name: as_csc_array(values, name)
+            for name, values in (edge_attributes or {}).items()
+            if isinstance(values, Tensor)
+        }
+        native = ops.graph_from_csc(offsets, sources, on_edges.tensors | shared, on_nodes.tensors)
         return cls(with_dates(native, [on_edges], [on_nodes]))
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -16,8 +16,21 @@ from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
 from graphbolt._loaders.prefetch import prefetched
 from graphbolt._loaders.source import Collective, Source
+from graphbolt._loaders.writes import Writes
 from graphbolt._native.arguments import as_int
 from graphbolt._native.sending import send_copies
+
+
+@dataclass(frozen=True)
+class _Made:
+    """A batch that has been made ahead, and waits to be handed over."""
+
+    position: int
+    write_counts: list[int]
+    # Its fields where they were sampled; and those and the features' rows on the loader's device.
+    fields: dict[str, Any]
+    moved: dict[str, Any]
+    rows: dict[str, Any]
 
 
 class Loader:
@@ -55,8 +68,8 @@ class Loader:
         self._prefetch = as_int(prefetch, "prefetch")
         if self._prefetch < 0:
             raise ValueError(f"prefetch must be 0 or more, not {prefetch}")
-        # The ranks hear of one's bad option when they meet. A partitioned graph tells them itself,
-        # and can sample only once they have met.
+        # Check the options before the all-gather, so that one rank's error is raised on all. A
+        # partitioned graph can sample only afterwards, and passes errors to the other ranks itself.
         if isinstance(graph, Collective):
             epochs.agree(self._prefetch)
             self._try_options()
@@ -85,34 +98,34 @@ class Loader:
         return self._epochs.loop(self._batches)
 
     def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
-        graph, types, tables = self._graph, self._graph._types, (self._of_nodes, self._of_edges)
-        names = self._of_nodes.names() | self._of_edges.names()
-        # Rows are gathered ahead while their table is left alone. Once it has been written to, or
-        # if it could be without a trace, they are gathered when their batch is handed over.
-        ahead = names - self._of_nodes.untraceable() - self._of_edges.untraceable()
-
-        def versions(names: set[str]) -> dict[str, Any]:
-            return {name: it for each in tables for name, it in each.versions(names).items()}
+        graph, types = self._graph, self._graph._types
+        of_nodes, of_edges = Writes(self._of_nodes.tables()), Writes(self._of_edges.tables())
+        names = {*self._of_nodes.tables(), *self._of_edges.tables()}
 
         def move(tensor: Tensor) -> Tensor:
             return tensor.to(self._device)
 
-        def make(position: int) -> tuple[Any, ...]:
+        def make(position: int) -> _Made:
+            counts, rows = self._write_counts(), {}
             fields = _with_wide_positions(self._sample(*epoch.batch(position)))
-            rows = {}
             if isinstance(graph, Collective) and self._of_nodes.remote:
                 nodes = fields["nodes"] if types.typed else {types.nodes[0]: fields["nodes"]}
                 rows = graph.fetch(Checked(nodes), self._of_nodes.remote)
-            before = versions(ahead)
-            rows |= self._gather(fields, set(before))
-            return fields, map_tensors([fields, rows], move), before
+            rows |= self._gather(fields, of_nodes.untouched() | of_edges.untouched())
+            return _Made(
+                position, counts, fields, map_tensors(fields, move), map_tensors(rows, move)
+            )
 
-        def finish(made: tuple[Any, ...]) -> Batch:
-            fields, (moved, rows), before = made
-            current = {name for name, it in versions(set(before)).items() if it == before[name]}
-            ahead.difference_update(before.keys() - current)
-            late = map_tensors(self._gather(fields, names - current), move)
-            return with_features(moved, rows | late)
+        def finish(made: _Made) -> Batch:
+            """Does again whatever a write has outdated since the batch was made."""
+            if made.write_counts != self._write_counts():
+                made = make(made.position)
+            of_nodes.update(made.fields["nodes"])
+            of_edges.update(self._edge_ids(made.fields))
+            stale = names - of_nodes.untouched() - of_edges.untouched()
+            return with_features(
+                made.moved, made.rows | map_tensors(self._gather(made.fields, stale), move)
+            )
 
         device = self._device if self._sampled_on.type == "cpu" else self._sampled_on
         queue = graph._submit if isinstance(graph, Collective) else None
@@ -123,16 +136,23 @@ class Loader:
         """Some of the loader's inputs, where they are sampled. A 0-D one stands for them all."""
         return values[rows].to(self._sampled_on, non_blocking=True) if values.dim() else values
 
-    def _gather(self, batch: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    def _write_counts(self) -> list[int]:
+        """Numbers that change when the weights or the times that sampling reads are written to."""
+        names = [name for name in map(self._options.get, ("weight", "time")) if name is not None]
+        if not names or isinstance(self._graph, Collective):
+            return []
+        return list(self._graph._native._write_counts(names))
+
+    def _edge_ids(self, batch: dict[str, Any]) -> Any:
         if not self._blocks:
-            edge_ids = batch["edge_ids"]
-        elif self._graph._types.typed:
-            edge_ids = [
-                {key: it.edge_ids for key, it in layer.items()} for layer in batch["blocks"]
-            ]
-        else:
-            edge_ids = [block.edge_ids for block in batch["blocks"]]
-        return self._of_nodes.gather(batch["nodes"], names) | self._of_edges.gather(edge_ids, names)
+            return batch["edge_ids"]
+        if self._graph._types.typed:
+            return [{key: it.edge_ids for key, it in layer.items()} for layer in batch["blocks"]]
+        return [block.edge_ids for block in batch["blocks"]]
+
+    def _gather(self, batch: dict[str, Any], names: set[str]) -> dict[str, Any]:
+        of_edges = self._of_edges.gather(self._edge_ids(batch), names)
+        return self._of_nodes.gather(batch["nodes"], names) | of_edges
 
     def _hops(self, seeds: Checked, seed: int, **options: Any) -> dict[str, Any]:
         sample: Any = self._graph.sample_blocks if self._blocks else self._graph.sample_subgraph

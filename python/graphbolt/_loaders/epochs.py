@@ -1,17 +1,15 @@
-"""Which inputs go into which batch on which rank, and with which seed."""
+"""Counts a loader's epochs, and keeps its ranks in the same one. Rust cuts each into batches."""
 
 import hashlib
-import struct
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
-import torch
 from torch import Tensor
 
-from graphbolt._loaders.looks import MOST_BATCHES, Looks
+from graphbolt._loaders.looks import Looks, Progress
 from graphbolt._loaders.ranks import Ranks
 from graphbolt._native import ops
 from graphbolt._native.arguments import as_int, as_seed
@@ -19,77 +17,19 @@ from graphbolt._native.arguments import as_int, as_seed
 T = TypeVar("T")
 
 
-def derive(*numbers: int) -> int:
-    """An independent seed for each list of numbers, the same on every machine."""
-    digest = hashlib.blake2b(struct.pack(f"<{len(numbers)}q", *numbers), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
-
-
-def _drawn() -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
-
-
-@dataclass(frozen=True)
-class Cuts:
-    """Where batches start. They are numbered through the ranks, a round at a time."""
-
-    total: int
-    batch_size: int
-    world_size: int
-    drop_last: bool
-
-    @property
-    def rounds(self) -> int:
-        full, rest = divmod(self.total, self.batch_size * self.world_size)
-        return full + (rest > 0 and not self.drop_last)
-
-    def start(self, batch: int) -> int:
-        """The batches of a last round that is not full share its inputs evenly. If that leaves a
-        rank with none, the round before joins in. Any later batch is empty."""
-        full, rest = divmod(self.total, self.batch_size * self.world_size)
-        borrows = 0 < rest < self.world_size and full > 0 and not self.drop_last
-        even, batches = (full - borrows) * self.world_size, self.rounds * self.world_size
-        if min(batch, batches) <= even:
-            return min(batch, batches) * self.batch_size
-        left = self.total - even * self.batch_size
-        return self.total - left * (batches - min(batch, batches)) // (batches - even)
-
-
 @dataclass(frozen=True)
 class Epoch:
-    """One rank's pass over the inputs, which are counted through their types."""
+    """One rank's pass over the inputs, as the ``epoch_`` ops take it."""
 
-    seed: int
+    counts: list[int]
+    key: int
     order: Tensor | None
-    counts: Sequence[int]
-    cuts: Cuts
-    rank: int
+    batching: tuple[int, bool, int, int]
 
     def batch(self, position: int) -> tuple[list[Tensor], int]:
         """For each type, the positions of its inputs in the batch; and the batch's seed."""
-        number = position * self.cuts.world_size + self.rank
-        start, end, seed = (
-            self.cuts.start(number),
-            self.cuts.start(number + 1),
-            derive(self.seed, number),
-        )
-        inputs = torch.arange(start, end, device="cpu")
-        inputs = inputs if self.order is None else self.order[start:end].clone()
-        if len(self.counts) == 1:
-            return [inputs], seed
-        by_type, first = [], 0
-        for count in self.counts:
-            by_type.append(inputs[(inputs >= first) & (inputs < first + count)] - first)
-            first += count
-        return by_type, seed
-
-
-@dataclass
-class _Loop:
-    """A loop over an epoch, and how many batches it has taken."""
-
-    epoch: int
-    taken: int = 0
+        inputs, seed = ops.epoch_batch(self.counts, self.key, self.order, position, *self.batching)
+        return inputs, seed
 
 
 class Epochs:
@@ -108,10 +48,12 @@ class Epochs:
         if self.batch_size <= 0:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
         self._shuffle, self.seed, self._ranks = bool(shuffle), as_seed(seed), ranks
-        self._cuts = Cuts(sum(self.counts), self.batch_size, ranks.share[1], bool(drop_last))
-        self._len, self._next_epoch = self._cuts.rounds, 0
+        self._drop_last = bool(drop_last)
+        self._batching = self.batch_size, self._drop_last, *ranks.share
+        self._len: int = ops.epoch_length(self.counts, *self._batching)
+        self._next_epoch = self._loops = 0
         self._looks: Looks | None = None
-        self._unfinished: _Loop | None = None
+        self._unfinished: Progress | None = None
 
     def _fingerprint(self) -> str:
         digest = hashlib.blake2b(digest_size=6)
@@ -130,12 +72,13 @@ class Epochs:
             terms |= {
                 "seed": self.seed,
                 "shuffle": self._shuffle,
-                "drop_last": self._cuts.drop_last,
+                "drop_last": self._drop_last,
             }
         if ranks.is_partitioned:  # It decides how many batches have been made at a break.
             terms["prefetch"] = prefetch
         draws = ranks.is_sharded and self.seed is None and ranks.can_meet
-        met = ranks.meet((self._len, terms, _drawn() if draws else None, uuid.uuid4().hex))
+        drawn = ops.epoch_start([])[0] if draws else None
+        met = ranks.meet((self._len, terms, drawn, uuid.uuid4().hex))
         first = met[0][1]
         for rank, (_, theirs, *_) in enumerate(met):
             for name in first | theirs:
@@ -154,11 +97,13 @@ class Epochs:
 
     def batching(self) -> tuple[int, bool]:
         """The size of a full batch on this rank, and whether the inputs are shuffled."""
-        share = -(-self._cuts.total // self._cuts.world_size)
+        share = -(-sum(self.counts) // self._ranks.share[1])
         return max(1, min(self.batch_size, share)), self._shuffle
 
     def set_epoch(self, epoch: int) -> None:
         self._next_epoch, self._unfinished = epoch, None
+        if self._looks is not None:
+            self._looks.restart()
 
     def loop(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
         """The ``batches`` of the next epoch."""
@@ -171,22 +116,29 @@ class Epochs:
     def _loop_in_step(
         self, batches: Callable[[Epoch], Generator[T, None, None]], looks: Looks
     ) -> Iterator[T]:
-        """A look at a few batches on this rank alone does not use up an epoch."""
-        if (last := self._unfinished) is not None:
-            looks.leave(last.epoch)
-            if last.taken <= MOST_BATCHES and looks.was_look(last.epoch):
-                self._next_epoch = last.epoch
-        loop = self._unfinished = _Loop(self._next_epoch)
+        """A look at some batches on this rank alone does not use up an epoch."""
+        if self._unfinished is not None and looks.was_look(self._unfinished):
+            self._next_epoch = self._unfinished.epoch
+        progress = self._unfinished = Progress(self._next_epoch)
         try:
             with closing(batches(self._start())) as made:
                 for batch in made:
-                    loop.taken += 1
+                    progress.taken += 1
+                    progress.status = "running"
+                    looks.report(progress)
+                    loops = self._loops
                     yield batch
-            if self._unfinished is loop:
+                    # Any loops that ran inside this one do not count, whichever ranks ran them.
+                    if self._loops != loops:
+                        self._next_epoch, self._unfinished = progress.epoch + 1, progress
+            progress.status = "finished"
+            looks.report(progress)
+            if self._unfinished is progress:
                 self._unfinished = None
         finally:
-            if self._unfinished is loop:
-                looks.leave(loop.epoch)
+            if self._unfinished is progress:
+                progress.status = "left"
+                looks.report(progress)
 
     def _loop_together(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
         """On a partitioned graph, where no rank can make a batch alone."""
@@ -194,7 +146,7 @@ class Epochs:
         yield from batches(self._start())
 
     def _start(self) -> Epoch:
-        seed = _drawn() if self.seed is None else derive(self.seed, self._next_epoch)
+        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, self._next_epoch)
         self._next_epoch += 1
-        order = ops.random_permutation(sum(self.counts), seed) if self._shuffle else None
-        return Epoch(seed, order, self.counts, self._cuts, self._ranks.share[0])
+        self._loops += 1
+        return Epoch(self.counts, key, order, self._batching)

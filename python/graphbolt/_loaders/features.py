@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from graphbolt._graph.attributes import as_table
 from graphbolt._graph.types import Types
 from graphbolt._loaders.source import Collective, Source
 from graphbolt._native import ops
+from graphbolt._native.arguments import as_shared
 
 # Tables by name, or the names of the graph's own attributes.
 Tables: TypeAlias = Mapping[Any, Any] | Sequence[str]
@@ -34,7 +34,7 @@ def tables_by_name(
             raise ValueError(f"{argument} cannot be named {name!r}; choose a string")
         where, checked[name] = f"{argument}[{name!r}]", {}
         for at, values in by_type(tables, where).items():
-            table = checked[name][at] = as_table(values, where)[0]
+            table = checked[name][at] = as_shared(values, where)
             if table.layout != torch.strided:
                 raise TypeError(f"{where} is sparse; make it dense with .to_dense()")
             if table.shape[:1] != (counts[at],):
@@ -89,18 +89,9 @@ class Features:
     def names(self) -> set[str]:
         return {*self._tables, *self.remote}
 
-    def untraceable(self) -> set[str]:
-        """The names of the tables that can be written to without torch counting it."""
-        tables = self._tables.items()
-        return {name for name, each in tables if any(map(ops._is_uncounted, each.values()))}
-
-    def versions(self, names: set[str]) -> dict[str, list[tuple[int, bool]]]:
-        """For each of ``names`` that is here, something that changes when its tables do."""
-        return {
-            name: [(it._version, it.requires_grad) for it in each.values()]
-            for name, each in self._tables.items()
-            if name in names
-        }
+    def tables(self) -> dict[str, dict[Any, Tensor]]:
+        """By name and then by type, without the remote ones."""
+        return self._tables
 
     def gather(self, ids: Any, names: set[str]) -> dict[str, Any]:
         """The rows ``ids`` of the named tables. ``ids`` is by type if typed, or a list of such."""

@@ -60,6 +60,8 @@ def as_shared(values: Values, name: str) -> Tensor:
     Torch does not count a write through NumPy. So if the array can still be written to, the library
     is told to read its values again before it relies on anything that it has made from them.
     """
+    if hasattr(values, "__array__") and not isinstance(values, Tensor):
+        values = np.asarray(values)
     tensor = as_tensor(values, name)
     if not _is_writable(values):
         return tensor

@@ -1,5 +1,6 @@
 """Dates and durations as seconds. A date counts from 1970, and one with no zone is in UTC."""
 
+import math
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from typing import Any
@@ -9,6 +10,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+# A longer duration, such as timedelta.max, sets no limit.
+_MOST_DAYS = 8000 * 365
 _TICKS_PER_SECOND = {
     unit: 1000**power for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
 }
@@ -64,6 +67,8 @@ def as_duration(value: Any, name: str) -> int | float | None:
     value = _unwrapped(value)
     if not isinstance(value, timedelta | np.timedelta64):
         return None
+    if isinstance(value, timedelta) and value.days > _MOST_DAYS:
+        return math.inf
     # pandas' own conversion keeps the nanoseconds.
     length = np.timedelta64(value.to_timedelta64() if hasattr(value, "to_timedelta64") else value)
     if np.isnat(length) or np.datetime_data(length.dtype)[0] in ("Y", "M", "generic"):

@@ -1,10 +1,8 @@
 //! The times of an undated edge type that mirrors a dated one, as `bought_by` does `buys`.
 //!
-//! Left undated, a mirror would show every future edge backwards. Whether a type is one is decided
-//! by the pairs of nodes that the two join. A dated type is a candidate if the undated one has most
-//! of its pairs reversed, or is named `rev_` and then its name. If a candidate has every pair of the
-//! undated type, it dates them. If the candidates have most but none has all, the rest have no time
-//! and may be in the future, which is an error. Otherwise the type mirrors nothing.
+//! Left undated, a mirror would show every future edge backwards. The pairs of nodes that the two
+//! types join decide whether a type is one, as the table under "Undated mirrors" in
+//! `docs/sampling.md` says. Where the pairs leave it in doubt, that is an error.
 
 use std::sync::Arc;
 
@@ -55,12 +53,11 @@ impl Relation {
             let keys = on_host(&keys)?;
             let (twins, overlap) = self.twins_in(other, &keys)?;
             let is_named = self.name.strip_prefix("rev_") == Some(&other.name);
-            if !is_named && 2 * overlap.common <= overlap.dated {
-                continue;
-            }
-            if overlap.common == overlap.undated {
+            let covers_dated = is_named || 2 * overlap.common > overlap.dated;
+            let has_all_twins = overlap.common == overlap.undated;
+            if covers_dated && has_all_twins {
                 whole.push((is_named, kind, index_select(&keys, &twins)?));
-            } else {
+            } else if covers_dated || (has_all_twins && overlap.common > 1) {
                 partial.push((is_named, &other.name, overlap));
             }
         }
@@ -88,9 +85,12 @@ impl Relation {
             return Timeline::new(self, kind, keys).map(Some);
         }
         let common: usize = partial.iter().map(|it| it.2.common).sum();
+        // A dated type that has been made undirected has twins for just half of its pairs.
+        let is_square = self.source == self.destination && common > 1;
         match partial.first() {
             Some((_, other, Overlap { undated, common: own, .. }))
-                if 2 * common > *undated || partial.iter().any(|it| it.0) =>
+                if 2 * common + usize::from(is_square) > *undated
+                    || partial.iter().any(|it| it.0) =>
             {
                 Err(cannot_date(format!("{own} of its {undated} pairs mirror the dated '{other}'")))
             }

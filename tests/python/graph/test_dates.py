@@ -141,6 +141,7 @@ def test_numbers_in_a_finer_unit_are_refused(unit):
 def test_for_ever_is_in_no_unit():
     for never in (2**63 - 1, float("inf")):
         assert seen(star(), [never], window=never) == [0, 1, 2]
+    assert seen(star(), dt.datetime.max, window=dt.timedelta.max) == [0, 1, 2]
     with fails(RuntimeError, "window", "seconds"):
         seen(star(), [SECONDS[1]], window=86400 * 10**9)
 

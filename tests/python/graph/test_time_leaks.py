@@ -125,6 +125,17 @@ def test_a_type_that_mostly_mirrors_another_is_refused_with_advice_that_works():
     assert items_seen(graph, 15) == [0, 2]
 
 
+def test_so_is_a_small_part_of_a_dated_type_and_an_undirected_copy():
+    edges = {BUYS: ([0] * 5, range(5)), BOUGHT_BY: ([2, 3], [0, 0])}
+    graph = gb.Graph.from_typed_edges(edges, edge_attributes={BUYS: {"t": range(10, 60, 10)}})
+    with fails(RuntimeError, "'bought_by'", "2 of its 2 pairs"):
+        items_seen(graph, 15)
+    edges = {FOLLOWS: ([0, 0], [1, 2]), ("user", "knows", "user"): ([0, 0, 1, 2], [1, 2, 0, 0])}
+    graph = gb.Graph.from_typed_edges(edges, edge_attributes={FOLLOWS: {"t": [10, 20]}})
+    with fails(RuntimeError, "'knows'", "2 of its 4 pairs"):
+        graph.sample_subgraph({"user": [0]}, [5], time="t", times=15)
+
+
 def test_a_mirror_within_one_node_type():
     followed = ("user", "followed_by", "user")
     edges = {FOLLOWS: ([0, 0], [1, 2]), followed: ([1, 2], [0, 0])}

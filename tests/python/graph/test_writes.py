@@ -47,6 +47,25 @@ def test_a_feature_written_during_an_epoch_is_current(make, where, first_write):
                 memory += 1
 
 
+@pytest.mark.parametrize(
+    "alias", [lambda it: it.data, lambda it: it.numpy()], ids=["data", "numpy"]
+)
+def test_so_is_one_whose_last_rows_were_written_behind_torchs_back(alias):
+    memory = torch.zeros(21)
+    for batch in gb.NodeLoader(star(), range(1, 21), [1], features={"memory": memory}):
+        assert_same(batch.memory, memory[batch.nodes])
+        time.sleep(0.001)
+        alias(memory)[batch.nodes.tolist()] += 1
+
+
+def test_weights_written_during_an_epoch_count_from_the_next_batch():
+    graph = star(edge_attributes={"w": torch.ones(20)})
+    for step, batch in enumerate(gb.NodeLoader(graph, range(1, 21), [1], weight="w")):
+        assert len(batch.edge_ids) == 1 - step % 2
+        time.sleep(0.001)
+        graph.edge_attributes["w"].fill_(step % 2)
+
+
 def test_so_is_a_typed_graphs_own_edge_attribute():
     graph = gb.Graph.from_typed_edges(
         {BUYS: (range(9), [0] * 9)}, edge_attributes={BUYS: {"e": [0] * 9}}
@@ -200,12 +219,13 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 @pytest.mark.parametrize("written", ["indices", "w"])
-def test_a_numpy_write_to_a_csc_graph_leaves_no_index_stale(call, written):
+@pytest.mark.parametrize("share", SHARING.values(), ids=SHARING)
+def test_a_numpy_write_to_a_csc_graph_leaves_no_index_stale(call, written, share):
     rng, indptr = np.random.default_rng(0), np.array([0, *range(300, 800, 10)])
     arrays = {"indices": rng.integers(0, 50, 790), "w": rng.random(790)}
 
     def build(indices, w):
-        return gb.Graph.from_csc(indptr, indices, edge_attributes={"w": w})
+        return gb.Graph.from_csc(indptr, share(indices), edge_attributes={"w": share(w)})
 
     graph = build(**arrays)
     call(graph)

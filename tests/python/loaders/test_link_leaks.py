@@ -187,6 +187,14 @@ def test_a_sorted_stretch_in_the_middle_or_at_the_other_end_is_found():
         gb.LinkLoader(graph, (dst[order], src[order]), [5], batch_size=100)
 
 
+def test_edges_of_other_types_do_not_make_up_for_a_starved_one():
+    users, items = torch.arange(4000) // 20, torch.randint(5000, (4000,))
+    tags = torch.arange(1000) % 50, torch.arange(1000) // 5
+    edges = {BUYS: (users, items), BOUGHT_BY: (items, users), ("tag", "of", "user"): tags}
+    with fails(RuntimeError, "shuffle=True"):
+        gb.LinkLoader(gb.Graph.from_typed_edges(edges), {BUYS: (users, items)}, [5], batch_size=100)
+
+
 def test_one_full_batch_of_cora_is_refused_and_its_held_out_edges_are_not(dataset):
     data = dataset("cora")
     split = gb.split_edges(gb.Graph.from_edges(data["src"], data["dst"]))
