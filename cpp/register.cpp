@@ -90,6 +90,8 @@ void define_op(torch::Library& library, const Entry& op) {
   // Conservative, or TorchScript would drop `set_seed` and merge equal random calls.
   auto schema = torch::schema(std::string(op.schema).c_str(), c10::AliasAnalysisKind::CONSERVATIVE);
   const std::string name = c10::toString(schema.operator_name());
+  const bool takes_graph =
+      !schema.arguments().empty() && schema.arguments()[0].type()->kind() == c10::ClassType::Kind;
   std::vector<at::Tag> tags;
   if (op.random) {
     tags.push_back(at::Tag::nondeterministic_seeded);
@@ -102,8 +104,16 @@ void define_op(torch::Library& library, const Entry& op) {
   // ATen calls that it makes.
   const auto key = op.traceable ? c10::DispatchKey::CompositeExplicitAutograd
                                 : c10::DispatchKey::CompositeImplicitAutograd;
-  auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Op>(op.index));
-  library.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
+  const auto implement = [&](c10::DispatchKey key) {
+    auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Op>(op.index));
+    library.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
+  };
+  implement(key);
+  // Inside a torch.func transform, an op's tensors are put in wrappers that have no memory to read.
+  // An op on a graph runs before that happens, as the graph's methods do.
+  if (takes_graph) {
+    implement(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
+  }
 }
 
 void define(torch::Library& library) {

@@ -28,6 +28,12 @@ c10::TypePtr type_of(Item item) {
   }
 }
 
+// Torch checks an argument against the schema, but not the values in a dict of options.
+const Value& expect(const Value& value, bool is_right, const char* expected) {
+  TORCH_CHECK(is_right, "expected ", expected, ", got ", value.tagKind());
+  return value;
+}
+
 }  // namespace
 
 std::unique_ptr<Stack> new_stack() { return std::make_unique<Stack>(); }
@@ -61,14 +67,29 @@ const Value& peek(const Stack& stack, size_t position) { return stack.at(positio
 bool is_none(const Value& value) {
   return value.isNone() || (value.isTensor() && !value.toTensor().defined());
 }
-bool to_bool(const Value& value) { return value.toBool(); }
-int64_t to_int(const Value& value) { return value.toInt(); }
-double to_float(const Value& value) { return value.toDouble(); }
-const std::string& to_text(const Value& value) { return value.toStringRef(); }
+bool is_int(const Value& value) { return value.isInt(); }
+bool is_tensor(const Value& value) { return value.isTensor(); }
+
+bool to_bool(const Value& value) { return expect(value, value.isBool(), "a bool").toBool(); }
+
+int64_t to_int(const Value& value) {
+  return expect(value, value.isInt() || value.isSymInt(), "an int").toInt();
+}
+
+double to_float(const Value& value) {
+  if (value.isInt()) {
+    return static_cast<double>(value.toInt());
+  }
+  return expect(value, value.isDouble() || value.isSymFloat(), "a number").toDouble();
+}
+
+const std::string& to_text(const Value& value) {
+  return expect(value, value.isString(), "a string").toStringRef();
+}
 
 const at::Tensor& to_tensor(const Value& value) {
   TORCH_CHECK(!is_none(value), "expected a tensor, got None");
-  return value.toTensor();
+  return expect(value, value.isTensor(), "a tensor").toTensor();
 }
 
 const Object& to_object(const Value& value) {
@@ -88,7 +109,7 @@ std::unique_ptr<Stack> to_items(const Value& value) {
     return std::make_unique<Stack>(value.toListRef().vec());
   }
   auto items = std::make_unique<Stack>();
-  for (const auto& entry : value.toGenericDict()) {
+  for (const auto& entry : expect(value, value.isGenericDict(), "a list").toGenericDict()) {
     items->push_back(entry.key());
     items->push_back(entry.value());
   }

@@ -27,6 +27,8 @@ size_t depth(const Stack& stack);
 const Value& peek(const Stack& stack, size_t position);
 
 bool is_none(const Value& value);
+bool is_int(const Value& value);
+bool is_tensor(const Value& value);
 bool to_bool(const Value& value);
 int64_t to_int(const Value& value);
 double to_float(const Value& value);

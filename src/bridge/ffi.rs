@@ -79,6 +79,8 @@ mod bridge {
         fn peek(stack: &Stack, position: usize) -> Result<&Value>;
 
         fn is_none(value: &Value) -> bool;
+        fn is_int(value: &Value) -> bool;
+        fn is_tensor(value: &Value) -> bool;
         fn to_bool(value: &Value) -> Result<bool>;
         fn to_int(value: &Value) -> Result<i64>;
         fn to_float(value: &Value) -> Result<f64>;

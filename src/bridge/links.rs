@@ -5,17 +5,18 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::ffi::Class;
+use super::options::OPTIONS;
 use super::registry::Registry;
 use crate::graph::Graph;
 use crate::link::Targets;
 use crate::link::split::SplitOptions;
 use crate::loader::BatchOptions;
-use crate::neighbor::options::{SampleOptions, TimeOptions};
+use crate::neighbor::options::SampleOptions;
 use crate::runtime::error::{Result, ensure};
 
 /// An edge type, sources, destinations, times, reverse edge types and known pairs.
 type Listed = (usize, Tensor, Tensor, Option<Tensor>, Option<Vec<usize>>, Option<Arc<Graph>>);
-const TARGETS: &str = "(int, Tensor, Tensor, Tensor?, int[]?, $Graph?)[] targets";
+pub(super) const TARGETS: &str = "(int, Tensor, Tensor, Tensor?, int[]?, $Graph?)[] targets";
 type Tensors = Vec<Tensor>;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -25,31 +26,16 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.method(
         Class::Graph,
-        &format!(
-            "links({TARGETS}, int negatives=1, bool disjoint=False, str? time=None, int? seed=None) \
-             -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], Tensor[], Tensor[]))"
-        ),
+        &format!("links_with({TARGETS}, int negatives=1, {OPTIONS}) -> {LINKS}"),
         links,
     );
     registry.method(
         Class::Graph,
         &format!(
-            "check_link_batches({TARGETS}, int[] fanouts, int batch_size, bool shuffle=False, \
-             str? weight=None, str? time=None) -> NoneType"
+            "check_link_batches_with({TARGETS}, int[] fanouts, int batch_size, bool shuffle=False, \
+             {OPTIONS}) -> NoneType"
         ),
-        |graph: Arc<Graph>,
-         listed: Vec<Listed>,
-         fanouts: Vec<i64>,
-         size: i64,
-         shuffle,
-         weight,
-         time: Option<String>| {
-            ensure!(size > 0, "batch_size must be positive, not {size}");
-            let sampling =
-                SampleOptions { weight, time: time.map(TimeOptions::new), ..Default::default() };
-            let options = BatchOptions::new(size as usize).shuffle(shuffle).sampling(sampling);
-            graph.check_link_batches(&targets(&listed), &fanouts, &options)
-        },
+        check_batches,
     );
     registry.method(
         Class::Graph,
@@ -72,21 +58,32 @@ fn targets(listed: &[Listed]) -> Vec<Targets<'_>> {
     targets.collect()
 }
 
-/// The seeds, `edge_label_index` and `edge_label`; each node type's seed times, if there is a time;
-/// and the edge types, sources and destinations to exclude, as the `filtered_` methods take them.
-type Results = (Tensors, Tensors, Tensors, Tensors, Vec<i64>, Tensors, Tensors);
+pub(super) fn check_batches(
+    graph: Arc<Graph>,
+    listed: Vec<Listed>,
+    fanouts: Vec<i64>,
+    size: i64,
+    shuffle: bool,
+    sampling: SampleOptions,
+) -> Result<()> {
+    ensure!(size > 0, "batch_size must be positive, not {size}");
+    let options = BatchOptions::new(size as usize).shuffle(shuffle).sampling(sampling);
+    graph.check_link_batches(&targets(&listed), &fanouts, &options)
+}
 
-fn links(
+/// The seeds, `edge_label_index` and `edge_label`; the option `times`, if there is a time; and the
+/// edge types, sources and destinations for the option `exclude`.
+pub(super) const LINKS: &str =
+    "((Tensor[], Tensor[], Tensor[], Tensor[], int[], Tensor[], Tensor[]))";
+type FlatLinks = (Tensors, Tensors, Tensors, Tensors, Vec<i64>, Tensors, Tensors);
+
+pub(super) fn links(
     graph: Arc<Graph>,
     listed: Vec<Listed>,
     negatives: i64,
-    disjoint: bool,
-    time: Option<String>,
-    seed: Option<u64>,
-) -> Result<Results> {
+    options: SampleOptions,
+) -> Result<FlatLinks> {
     ensure!(negatives >= 0, "negatives must be 0 or more, not {negatives}");
-    let options =
-        SampleOptions { disjoint, time: time.map(TimeOptions::new), seed, ..Default::default() };
     let links = graph.links(&targets(&listed), negatives as usize, &options)?;
 
     let times = links.options.time.iter().flat_map(|time| {
@@ -97,7 +94,7 @@ fn links(
     });
     let times = times.collect();
     let excluded = links.options.excluded.iter().map(|pairs| {
-        let src = match &pairs.seeds {
+        let src = match &pairs.seed_index {
             Some(seeds) => Tensor::f_stack(&[&*pairs.src, seeds], 0)?,
             None => pairs.src.shallow_clone(),
         };

@@ -11,7 +11,9 @@ mod graph;
 mod interrupt;
 mod links;
 mod loader;
+mod options;
 mod parts;
+mod positional;
 mod primitives;
 mod pyg;
 mod registry;
@@ -78,6 +80,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     parts::register(&mut registry);
     interrupt::register(&mut registry);
     walk::register(&mut registry);
+    positional::register(&mut registry);
     traced::register(&mut registry);
     array::register(&mut registry);
     sparse::register(&mut registry);

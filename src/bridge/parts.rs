@@ -8,14 +8,16 @@ use tch::Tensor;
 
 use super::callback::Callback;
 use super::ffi::{self, Class, Stack, Value};
+use super::options::OPTIONS;
 use super::registry::Registry;
 use super::sample::{
-    BLOCKS, FILTERS, Filtered, OPTIONS, Seeds, borrow, flat_blocks, flat_subgraph,
+    BLOCKS, Fanouts, FlatBlocks, FlatSubgraph, SUBGRAPH, Seeds, borrow, flat_blocks, flat_subgraph,
 };
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::distributed::{Exchange, Part, PartitionOptions};
 use crate::graph::Graph;
+use crate::neighbor::options::SampleOptions;
 use crate::runtime::error::{Result, error};
 
 const CLASS: Class = Class::GraphPart;
@@ -38,25 +40,9 @@ pub(super) fn register(registry: &mut Registry) {
     });
     properties(registry);
 
-    let arguments = format!("int callback, Tensor?[] seeds, int[][] fanouts, {OPTIONS}, {FILTERS}");
-    registry.method(
-        CLASS,
-        &format!("filtered_blocks({arguments}) -> ((Tensor[], {BLOCKS}, Tensor[]))"),
-        |part: Arc<Part>,
-         link: Callback,
-         seeds: Seeds,
-         fanouts: Vec<Vec<i64>>,
-         Filtered(options)| {
-            part.sample_blocks(&link, &borrow(&seeds), &fanouts, &options).map(flat_blocks)
-        },
-    );
-    registry.method(
-        CLASS,
-        &format!("filtered_subgraph({arguments}) -> ((Tensor[], Tensor[], Tensor[], int[][], int[][], Tensor[]))"),
-        |part: Arc<Part>, link: Callback, seeds: Seeds, fanouts: Vec<Vec<i64>>, Filtered(options)| {
-            part.sample_subgraph(&link, &borrow(&seeds), &fanouts, &options).map(flat_subgraph)
-        },
-    );
+    let hops = format!("int callback, Tensor?[] seeds, int[][] fanouts, {OPTIONS}");
+    registry.method(CLASS, &format!("sample_blocks_with({hops}) -> {BLOCKS}"), blocks);
+    registry.method(CLASS, &format!("sample_subgraph_with({hops}) -> {SUBGRAPH}"), subgraph);
     registry.method(
         CLASS,
         "fetch(int callback, Tensor?[] nodes, str[] names) -> Dict(str, Tensor)[]",
@@ -72,6 +58,26 @@ pub(super) fn register(registry: &mut Registry) {
             Ok(())
         },
     );
+}
+
+pub(super) fn blocks(
+    part: Arc<Part>,
+    link: Callback,
+    seeds: Seeds,
+    fanouts: Fanouts,
+    options: SampleOptions,
+) -> Result<FlatBlocks> {
+    part.sample_blocks(&link, &borrow(&seeds), &fanouts, &options).map(flat_blocks)
+}
+
+pub(super) fn subgraph(
+    part: Arc<Part>,
+    link: Callback,
+    seeds: Seeds,
+    fanouts: Fanouts,
+    options: SampleOptions,
+) -> Result<FlatSubgraph> {
+    part.sample_subgraph(&link, &borrow(&seeds), &fanouts, &options).map(flat_subgraph)
 }
 
 fn partition(

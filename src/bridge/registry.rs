@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use super::ffi::{self, Class, Entry, Stack};
+use super::ffi::{self, Class, Entry, Stack, Value};
 use super::value::{FromValue, IntoValue};
 use crate::runtime::error::{ErrorKind, Result};
 
@@ -12,10 +12,14 @@ pub(super) struct Arguments<'a> {
     read: usize,
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
     pub(super) fn next<T: FromValue>(&mut self) -> Result<T> {
+        T::from_value(self.next_value()?)
+    }
+
+    pub(super) fn next_value(&mut self) -> Result<&'a Value> {
         self.read += 1;
-        T::from_value(ffi::peek(self.stack, self.read - 1)?)
+        Ok(ffi::peek(self.stack, self.read - 1)?)
     }
 }
 
@@ -70,6 +74,11 @@ impl Entry {
     /// Says that the op has a fake kernel.
     pub(super) fn traceable(&mut self) {
         self.traceable = true;
+    }
+
+    /// Says that the op draws random numbers, although its schema has no `seed`.
+    pub(super) fn random(&mut self) {
+        self.random = true;
     }
 }
 

@@ -1,10 +1,12 @@
 //! The schemas that take a graph as plain tensors, for `torch.compile` and `torch.export`.
 //!
-//! Their fake kernels are in `python/graphbolt/_fake.py`.
+//! Their fake kernels are in `python/graphbolt/_native/fake.py`.
 
 use tch::Tensor;
 
+use super::options::{Parser, SampleParser};
 use super::registry::{Arguments, FromArguments, Registry};
+use super::sample::{columns, fields};
 use crate::graph::Graph;
 use crate::graph::borrowed::CscTensors;
 use crate::neighbor::options::SampleOptions;
@@ -13,8 +15,9 @@ use crate::runtime::torch;
 use crate::walk::options::WalkOptions;
 
 const CSC: &str = "Tensor indptr, Tensor indices, Tensor? edge_ids, Tensor? weights";
-const OPTIONS: &str = "bool replace=False, bool labor=False, SymInt? seed=None";
+const DRAW: &str = "bool replace=False, bool labor=False, SymInt? seed=None";
 
+/// The arguments [`CSC`]: a graph, and the name that its weights have in it.
 struct Csc {
     graph: Graph,
     weight: Option<String>,
@@ -30,67 +33,51 @@ impl FromArguments for Csc {
     }
 }
 
+/// The arguments [`DRAW`].
+struct Draw(SampleOptions);
+
+impl FromArguments for Draw {
+    fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
+        SampleParser::parse_arguments(arguments, &["replace", "labor", "seed"]).map(Self)
+    }
+}
+
 pub(super) fn register(registry: &mut Registry) {
-    registry.op(
-        &format!("csc_sample_neighbors({CSC}, Tensor seeds, int fanout, {OPTIONS}) -> (Tensor, Tensor, Tensor)"),
-        |Csc { graph, weight }, seeds: Tensor, fanout, replace, labor, seed| {
-            let sample = graph.sample_neighbors(&seeds, fanout, &SampleOptions { replace, labor, weight, seed, ..Default::default() })?;
-            Ok((sample.indptr, sample.indices, sample.edge_ids))
-        },
-    ).traceable();
-    registry
-        .op(
-            &format!(
-                "csc_sample_blocks({CSC}, Tensor seeds, int[] fanouts, {OPTIONS}) \
-             -> (Tensor, Tensor[], Tensor[], Tensor[])"
-            ),
-            |Csc { graph, weight }, seeds: Tensor, fanouts: Vec<i64>, replace, labor, seed| {
-                let batch = graph.sample_blocks(
-                    &seeds,
-                    &fanouts,
-                    &SampleOptions { replace, labor, weight, seed, ..Default::default() },
-                )?;
-                let blocks = batch
-                    .blocks
-                    .into_iter()
-                    .map(|block| (block.indptr, block.indices, block.edge_ids));
-                let (indptr, indices, edge_ids): (Vec<_>, Vec<_>, Vec<_>) = blocks.collect();
-                Ok((batch.nodes, indptr, indices, edge_ids))
-            },
-        )
-        .traceable();
-    registry
-        .op(
-            &format!(
-                "csc_sample_subgraph({CSC}, Tensor seeds, int[] fanouts, {OPTIONS}) \
-             -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
-            ),
-            |Csc { graph, weight }, seeds: Tensor, fanouts: Vec<i64>, replace, labor, seed| {
-                let batch = graph.sample_subgraph(
-                    &seeds,
-                    &fanouts,
-                    &SampleOptions { replace, labor, weight, seed, ..Default::default() },
-                )?;
-                let beside =
-                    |counts| torch::moved_beside(&Tensor::f_from_slice(counts)?, &seeds, true);
-                let new_nodes = beside(&batch.num_sampled_nodes)?;
-                let new_edges = beside(&batch.num_sampled_edges)?;
-                Ok((batch.nodes, batch.edge_index, batch.edge_ids, new_nodes, new_edges))
-            },
-        )
-        .traceable();
-    registry
-        .op(
-            &format!(
-                "csc_random_walk({CSC}, Tensor starts, int length, float p=1.0, float q=1.0, \
-             float? termination_prob=None, SymInt? seed=None) -> (Tensor, Tensor)"
-            ),
-            |Csc { graph, weight }, starts: Tensor, length, p, q, termination_prob, seed| {
-                let options = WalkOptions { weight, termination_prob, stepwise: None, p, q, seed };
-                graph
-                    .random_walk(&starts, length, &options)
-                    .map(|walks| (walks.nodes, walks.edge_ids))
-            },
-        )
-        .traceable();
+    let schema = format!(
+        "csc_sample_neighbors({CSC}, Tensor seeds, int fanout, {DRAW}) -> (Tensor, Tensor, Tensor)"
+    );
+    let neighbors = |Csc { graph, weight }, seeds: Tensor, fanout, Draw(options)| {
+        graph.sample_neighbors(&seeds, fanout, &SampleOptions { weight, ..options }).map(fields)
+    };
+    registry.op(&schema, neighbors).traceable();
+
+    let hops = format!("{CSC}, Tensor seeds, int[] fanouts, {DRAW}");
+    let schema = format!("csc_sample_blocks({hops}) -> (Tensor, Tensor[], Tensor[], Tensor[])");
+    let blocks = |Csc { graph, weight }, seeds: Tensor, fanouts: Vec<i64>, Draw(options)| {
+        let batch = graph.sample_blocks(&seeds, &fanouts, &SampleOptions { weight, ..options })?;
+        let (nodes, indptr, indices, edge_ids, ..) = columns(batch.nodes, batch.blocks);
+        Ok((nodes, indptr, indices, edge_ids))
+    };
+    registry.op(&schema, blocks).traceable();
+
+    let schema = format!("csc_sample_subgraph({hops}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+    let subgraph = |Csc { graph, weight }, seeds: Tensor, fanouts: Vec<i64>, Draw(options)| {
+        let batch =
+            graph.sample_subgraph(&seeds, &fanouts, &SampleOptions { weight, ..options })?;
+        let beside = |counts| torch::moved_beside(&Tensor::f_from_slice(counts)?, &seeds, true);
+        let new_nodes = beside(&batch.num_sampled_nodes)?;
+        let new_edges = beside(&batch.num_sampled_edges)?;
+        Ok((batch.nodes, batch.edge_index, batch.edge_ids, new_nodes, new_edges))
+    };
+    registry.op(&schema, subgraph).traceable();
+
+    let schema = format!(
+        "csc_random_walk({CSC}, Tensor starts, int length, float p=1.0, float q=1.0, \
+         float? termination_prob=None, SymInt? seed=None) -> (Tensor, Tensor)"
+    );
+    let walk = |Csc { graph, weight }, starts: Tensor, length, p, q, termination_prob, seed| {
+        let options = WalkOptions { weight, termination_prob, p, q, seed, ..WalkOptions::new() };
+        graph.random_walk(&starts, length, &options).map(|walks| (walks.nodes, walks.edge_ids))
+    };
+    registry.op(&schema, walk).traceable();
 }

@@ -4,18 +4,13 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
+use super::options::OPTIONS;
 use super::registry::Registry;
-use crate::cuda;
 use crate::graph::Graph;
 use crate::link::non_edges::NegativeOptions;
-use crate::runtime::error::Result;
-use crate::runtime::memory;
-use crate::runtime::tensor::Array;
+use crate::runtime::error::{Result, error};
 use crate::walk::options::WalkOptions;
 use crate::walk::pinsage::PinSageOptions;
-
-const OPTIONS: &str = "str? weight=None, float? termination_prob=None, \
-                       Tensor? stepwise_termination_prob=None, int? seed=None";
 
 pub(super) fn register(registry: &mut Registry) {
     walks(registry);
@@ -23,60 +18,32 @@ pub(super) fn register(registry: &mut Registry) {
     negatives(registry);
 }
 
-fn options(
-    weight: Option<String>,
-    termination_prob: Option<f64>,
-    stepwise: Option<Tensor>,
-    seed: Option<u64>,
-) -> Result<WalkOptions> {
-    let read = |chances: Tensor| {
-        let chances = if cuda::is_cuda(&chances) { cuda::on_host(&chances)? } else { chances };
-        let array = Array::vector("termination_prob", &chances)?;
-        if !array.is_floating() {
-            return Err(array.wrong_dtype("floating"));
-        }
-        let column = array.column()?;
-        memory::collect((0..array.len()).map(|step| column.real(step)))
+/// A metapath sets the length. The results are `nodes`, `edge_ids` and `node_types`.
+pub(super) fn walk(
+    graph: Arc<Graph>,
+    starts: Tensor,
+    length: Option<i64>,
+    metapath: Option<Vec<usize>>,
+    options: WalkOptions,
+) -> Result<(Tensor, Tensor, Tensor)> {
+    let walks = match (metapath, length) {
+        (Some(metapath), _) => graph.metapath_walk(&starts, &metapath, &options)?,
+        (None, Some(length)) => graph.random_walk(&starts, length, &options)?,
+        (None, None) => return Err(error!("give the walks' length, or a metapath")),
     };
-    Ok(WalkOptions {
-        weight,
-        termination_prob,
-        stepwise: stepwise.map(read).transpose()?,
-        seed,
-        ..WalkOptions::new()
-    })
+    Ok((walks.nodes, walks.edge_ids, walks.node_types))
 }
 
 fn walks(registry: &mut Registry) {
-    registry.op(
-        &format!("random_walk($Graph graph, Tensor starts, int[] metapath, {OPTIONS}) -> (Tensor, Tensor, Tensor)"),
-        |graph: Arc<Graph>, starts: Tensor, metapath: Vec<usize>, weight, constant, stepwise, seed| {
-            let walks = graph.metapath_walk(&starts, &metapath, &options(weight, constant, stepwise, seed)?)?;
-            Ok((walks.nodes, walks.edge_ids, walks.node_types))
-        },
-    );
-    registry.op(
-        &format!(
-            "node2vec_random_walk($Graph graph, Tensor starts, float p, float q, int walk_length, \
-             {OPTIONS}) -> (Tensor, Tensor)"
-        ),
-        |graph: Arc<Graph>, starts: Tensor, p, q, length, weight, constant, stepwise, seed| {
-            let options = options(weight, constant, stepwise, seed)?.node2vec(p, q);
-            graph.random_walk(&starts, length, &options).map(|walks| (walks.nodes, walks.edge_ids))
-        },
-    );
-    // For the Python package, which would otherwise make the node types with a call of its own.
-    registry.op(
-        &format!(
-            "_random_walk($Graph graph, Tensor starts, int length, float p, float q, {OPTIONS}) \
-             -> (Tensor, Tensor, Tensor)"
-        ),
-        |graph: Arc<Graph>, starts: Tensor, length, p, q, weight, constant, stepwise, seed| {
-            let options = options(weight, constant, stepwise, seed)?.node2vec(p, q);
-            let walks = graph.random_walk(&starts, length, &options)?;
-            Ok((walks.nodes, walks.edge_ids, walks.node_types))
-        },
-    );
+    registry
+        .op(
+            &format!(
+                "random_walk_with($Graph graph, Tensor starts, int? length, int[]? metapath=None, \
+                 {OPTIONS}) -> (Tensor, Tensor, Tensor)"
+            ),
+            walk,
+        )
+        .random();
     registry.op(
         "pack_traces(Tensor traces, Tensor types) -> (Tensor, Tensor, Tensor, Tensor)",
         |traces: Tensor, types: Tensor| {

@@ -23,7 +23,7 @@ pub(crate) struct Pairs<'a> {
     pub(crate) sources: Ids<'a>,
     pub(crate) destinations: Ids<'a>,
     /// The one seed that each pair is hidden from, unless it is hidden from all.
-    pub(crate) seeds: Option<Ids<'a>>,
+    pub(crate) seed_index: Option<Ids<'a>>,
 }
 
 pub(crate) struct ExcludedEdges {
@@ -35,38 +35,38 @@ pub(crate) struct ExcludedEdges {
     /// Those hidden from one seed, by seed and then ascending. In a row where a seed has any, the
     /// row's `positions` are among them.
     own: Vec<usize>,
-    /// Where each seed's start. It is empty if no seed has any.
+    /// Where each seed's part of `own` starts. It is empty if no seed has any.
     own_starts: Vec<usize>,
 }
 
-/// The holes of some listed rows.
+/// The excluded edges, as the rows of one hop see them.
 #[derive(Clone, Copy)]
 pub(crate) struct RowExclusions<'a> {
-    pub(crate) holes: &'a ExcludedEdges,
+    pub(crate) edges: &'a ExcludedEdges,
     /// The seed of each listed row, in a disjoint batch.
-    pub(crate) seeds: Ids<'a>,
+    pub(crate) seed_index: Ids<'a>,
 }
 
 impl<'a> RowExclusions<'a> {
     /// Those in `span`, which lies in the listed row `column`, ascending.
     #[inline(always)]
     pub(crate) fn within(self, column: usize, span: Span) -> &'a [usize] {
-        let ExcludedEdges { own, own_starts, .. } = self.holes;
+        let ExcludedEdges { own, own_starts, .. } = self.edges;
         if !own.is_empty() {
-            let seed = self.seeds.get(column) as usize;
+            let seed = self.seed_index.get(column) as usize;
             let own = inside(&own[own_starts[seed]..own_starts[seed + 1]], span);
             if !own.is_empty() {
                 return own;
             }
         }
-        self.holes.within(span)
+        self.edges.within(span)
     }
 }
 
 #[inline(always)]
 fn inside(positions: &[usize], span: Span) -> &[usize] {
-    let rest = &positions[positions.partition_point(|&hole| hole < span.start)..];
-    &rest[..rest.partition_point(|&hole| hole < span.end)]
+    let rest = &positions[positions.partition_point(|&skipped| skipped < span.start)..];
+    &rest[..rest.partition_point(|&skipped| skipped < span.end)]
 }
 
 /// The positions of the edges between the pairs, ascending.
@@ -131,18 +131,19 @@ impl ExcludedEdges {
         lists: &[Pairs<'_>],
         num_seeds: usize,
     ) -> Result<Self> {
-        let (own, shared): (Vec<_>, Vec<_>) = lists.iter().partition(|it| it.seeds.is_some());
+        let (own, shared): (Vec<_>, Vec<_>) = lists.iter().partition(|it| it.seed_index.is_some());
         let positions = find(indptr, indices, &shared)?;
         let shift = (indices.len() / (8 * positions.len() + 1)).next_power_of_two().ilog2();
         let blocks = positions.iter().map(|position| position >> shift);
         let before = offsets((indices.len() >> shift) + 1, blocks)?;
-        let mut holes = Self { positions, before, shift, own: Vec::new(), own_starts: Vec::new() };
+        let mut excluded =
+            Self { positions, before, shift, own: Vec::new(), own_starts: Vec::new() };
         if !own.is_empty() {
-            let own = holes.by_seed(indptr, indices, &own)?;
-            holes.own_starts = offsets(num_seeds, own.iter().map(|hole| hole.0))?;
-            holes.own = memory::collect(own.iter().map(|hole| hole.1))?;
+            let own = excluded.by_seed(indptr, indices, &own)?;
+            excluded.own_starts = offsets(num_seeds, own.iter().map(|skipped| skipped.0))?;
+            excluded.own = memory::collect(own.iter().map(|skipped| skipped.1))?;
         }
-        Ok(holes)
+        Ok(excluded)
     }
 
     /// `(seed, position)` for each edge that `lists` hide from a seed, ascending.
@@ -158,8 +159,8 @@ impl ExcludedEdges {
         memory::extend(&mut found, 0..positions.len(), with_source)?;
         sort(&mut found)?;
         let (mut own, mut pace) = (Vec::new(), Pace::default());
-        for &Pairs { sources, destinations, seeds } in lists {
-            let Some(seeds) = seeds else { continue };
+        for &Pairs { sources, destinations, seed_index } in lists {
+            let Some(seeds) = seed_index else { continue };
             for at in 0..seeds.len() {
                 let span = Span::of(indptr, destinations.get(at) as usize, indices.len())?;
                 let [start, end] = [span.start, span.end].map(|position| {
@@ -167,10 +168,11 @@ impl ExcludedEdges {
                 });
                 pace.advance(1)?;
                 if start < end {
-                    let holes = found[start..end].iter().map(|it| &it.1).chain(self.within(span));
-                    pace.advance(holes.size_hint().0)?;
-                    memory::reserve(&mut own, holes.size_hint().0)?;
-                    own.extend(holes.map(|&position| (seeds.get(at) as usize, position)));
+                    let excluded =
+                        found[start..end].iter().map(|it| &it.1).chain(self.within(span));
+                    pace.advance(excluded.size_hint().0)?;
+                    memory::reserve(&mut own, excluded.size_hint().0)?;
+                    own.extend(excluded.map(|&position| (seeds.get(at) as usize, position)));
                 }
             }
         }
@@ -192,10 +194,10 @@ impl ExcludedEdges {
     }
 }
 
-/// Where a position that was counted without the ascending `holes` really is.
+/// Turns a position among the edges that remain into a position among all edges. `excluded` ascends.
 #[inline]
-pub(crate) fn step_over(holes: &[usize], position: usize) -> usize {
-    holes.iter().fold(position, |position, &hole| position + usize::from(hole <= position))
+pub(crate) fn step_over(excluded: &[usize], position: usize) -> usize {
+    excluded.iter().fold(position, |position, &skipped| position + usize::from(skipped <= position))
 }
 
 #[cfg(test)]
@@ -204,7 +206,7 @@ mod tests {
     use crate::runtime::rng::Key;
 
     #[test]
-    fn the_holes_of_a_span_are_those_that_a_scan_finds() {
+    fn the_excluded_edges_of_a_span_are_those_that_a_scan_finds() {
         for seed in 0..200 {
             let mut rng = Key::new(seed).stream(0);
             let (rows, degree) = (1 + rng.below(300), rng.below(20));
@@ -213,8 +215,8 @@ mod tests {
             let indices: Vec<i64> = draw(rows * degree, 12);
             let (src, dst): (Vec<i64>, Vec<i64>) = (draw(rows, 12), draw(rows, rows));
             let pairs =
-                Pairs { sources: Ids::I64(&src), destinations: Ids::I64(&dst), seeds: None };
-            let holes = ExcludedEdges::new(&indptr, &indices, &[pairs], 0).unwrap();
+                Pairs { sources: Ids::I64(&src), destinations: Ids::I64(&dst), seed_index: None };
+            let excluded = ExcludedEdges::new(&indptr, &indices, &[pairs], 0).unwrap();
 
             let ends: Vec<i64> = draw(2, indices.len() + 1);
             let span = Span { start: ends[0].min(ends[1]) as _, end: ends[0].max(ends[1]) as _ };
@@ -222,7 +224,7 @@ mod tests {
                 (0..rows).any(|pair| src[pair] == indices[at] && dst[pair] as usize == at / degree)
             };
             let (expected, rest): (Vec<_>, Vec<_>) = span.range().partition(is_listed);
-            assert_eq!(holes.within(span), expected);
+            assert_eq!(excluded.within(span), expected);
             assert!((span.start..).zip(rest).all(|(at, real)| step_over(&expected, at) == real));
         }
     }

@@ -32,7 +32,8 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) holes: Option<ExcludedEdges>,
 }
 
-/// The times of a relation's sources, where they hide edges that the edges' own times show.
+/// The times of a relation's sources. They are needed only if some edge is earlier than its source,
+/// since a seed must not see that edge before the source exists.
 #[derive(Clone, Copy)]
 pub(crate) struct SourceTimes<'a> {
     /// For each source, a number that orders as its time does.
@@ -42,27 +43,35 @@ pub(crate) struct SourceTimes<'a> {
     pub(crate) ends: &'a [i64],
 }
 
-/// What all the hops of one call share.
-pub(crate) struct Sampling<'a, O, I> {
-    pub(crate) relations: Vec<InEdges<'a, O, I>>,
-    /// For each relation, or for none.
-    pub(crate) source_times: Vec<Option<SourceTimes<'a>>>,
-    /// For each node type.
-    pub(crate) num_nodes: Vec<usize>,
+/// The options that steer the kernels, on the CPU and on a GPU. [`SampleOptions`](crate::SampleOptions)
+/// describes them. Those that name an attribute reach a kernel as that attribute's array.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HopOptions {
     pub(crate) replace: bool,
     pub(crate) labor: bool,
     pub(crate) latest: bool,
     pub(crate) disjoint: bool,
+}
+
+/// What all the hops of one call share.
+pub(crate) struct Sampling<'a, O, I> {
+    pub(crate) relations: Vec<InEdges<'a, O, I>>,
+    /// For each relation. It is empty if the call has no time.
+    pub(crate) source_times: Vec<Option<SourceTimes<'a>>>,
+    /// For each node type.
+    pub(crate) num_nodes: Vec<usize>,
+    pub(crate) options: HopOptions,
     pub(crate) key: Key,
 }
 
 /// The nodes of one type that a hop samples for.
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
+pub(crate) struct HopNodes<'a> {
     pub(crate) nodes: Ids<'a>,
-    /// In a disjoint batch, the seed that each stands for.
-    pub(crate) owners: Ids<'a>,
-    /// Where each stands in the hop's list, if this is only a part of that.
+    /// In a disjoint batch, the position of the seed that each was sampled for.
+    pub(crate) seed_index: Ids<'a>,
+    /// Each node's position in the hop's whole list, if these are only some of them, as when a rank
+    /// samples for another.
     pub(crate) places: Option<Ids<'a>>,
 }
 
@@ -81,7 +90,7 @@ pub(crate) struct Hops<O, I> {
     /// For each node type of a disjoint batch: the seed that each node was sampled for.
     pub(crate) seed_index: Option<Vec<Buffer<I>>>,
     /// For the start and then for each hop: how many nodes of each type had been met.
-    pub(crate) met: Vec<Vec<usize>>,
+    pub(crate) num_visited: Vec<Vec<usize>>,
     /// For each hop and relation. Its `indices` are positions in `nodes`.
     pub(crate) edges: Vec<Vec<Taken<O, I>>>,
 }
@@ -97,27 +106,27 @@ pub(crate) fn hop_key(
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// One relation's part of a hop of the call that has `key`. `met` numbers the sources, and comes
-    /// with a [`Plan::margin`].
+    /// Samples one relation in one hop. `key` is the key of the whole call. If `visited` is given, it
+    /// relabels the sources, and its number is the [`Plan::margin`] to leave before the result.
     pub(crate) fn sample(
         &self,
         key: Key,
         (hop, relation): (usize, usize),
-        Rows { nodes: seeds, owners, places }: Rows<'_>,
+        HopNodes { nodes: seeds, seed_index, places }: HopNodes<'_>,
         fanout: usize,
-        met: Option<(&mut Visited<I>, usize)>,
+        visited: Option<(&mut Visited<I>, usize)>,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
         let sources = self.source_times.get(relation).copied().flatten();
         let ends = sources
-            .map(|it| id::tabulate(seeds.len(), |row| period::of_row(it.ends, owners, row)))
+            .map(|it| id::tabulate(seeds.len(), |row| period::of_row(it.ends, seed_index, row)))
             .transpose()?;
         let sampler = Sampler {
             fanouts: &[fanout],
-            replace: self.replace,
-            labor: self.labor,
-            key: hop_key(key, self.labor, (hop, relation, edges.source), types),
+            replace: self.options.replace,
+            labor: self.options.labor,
+            key: hop_key(key, self.options.labor, (hop, relation, edges.source), types),
             sources: I::ids(edges.indices),
             types: None,
             weights: edges.weights.map(|(weights, _)| weights),
@@ -130,18 +139,18 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             period: edges.times.map(|(times, bounds)| Period {
                 times,
                 bounds,
-                seeds: owners,
-                latest: if self.latest { fanout } else { ALL },
+                seed_index,
+                latest: if self.options.latest { fanout } else { ALL },
             }),
-            holes: edges.holes.as_ref().map(|holes| RowExclusions { holes, seeds: owners }),
+            excluded: edges.holes.as_ref().map(|edges| RowExclusions { edges, seed_index }),
             places,
         };
         let mut plan =
             Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?;
-        match met {
-            Some((met, margin)) => {
-                plan.margin = if self.disjoint { 0 } else { margin };
-                met.fill(&plan, (edges.indices, edges.edge_ids), owners)
+        match visited {
+            Some((visited, margin)) => {
+                plan.margin = if self.options.disjoint { 0 } else { margin };
+                visited.fill(&plan, (edges.indices, edges.edge_ids), seed_index)
             }
             None => plan.fill(Some(edges.indices), edges.edge_ids),
         }
@@ -155,13 +164,14 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         frontier: Frontier,
     ) -> Result<Hops<O, I>> {
         let mut earlier = vec![0; self.relations.len()];
-        self.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, met| {
+        self.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, visited| {
             // The last hop has most of an edge list, so the others are copied in front of it.
             let is_listed = frontier == Frontier::New && hop + 1 == fanouts.len();
             let sample = |(at, edges): (usize, &InEdges<'_, O, I>)| {
-                let met = Some((&mut met[edges.source], if is_listed { earlier[at] } else { 0 }));
+                let visited =
+                    Some((&mut visited[edges.source], if is_listed { earlier[at] } else { 0 }));
                 let rows = rows[edges.destination];
-                let taken = self.sample(self.key, (hop, at), rows, fanouts[hop][at], met)?;
+                let taken = self.sample(self.key, (hop, at), rows, fanouts[hop][at], visited)?;
                 earlier[at] += taken.len();
                 Ok(taken)
             };
@@ -169,19 +179,19 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         })
     }
 
-    /// `count` hops, of which `sample` gives every relation's part, relabelled. It gets the rows and
-    /// the nodes met by node type.
+    /// Runs `count` hops. For each, `sample` gets the hop's number and, by node type, the nodes to
+    /// sample for and those visited so far. It returns each relation's edges, relabelled.
     pub(crate) fn hops_by(
         &self,
         seeds: Vec<Buffer<I>>,
         (count, frontier): (usize, Frontier),
-        mut sample: impl FnMut(usize, &[Rows<'_>], &mut [Visited<I>]) -> Result<Vec<Taken<O, I>>>,
+        mut sample: impl FnMut(usize, &[HopNodes<'_>], &mut [Visited<I>]) -> Result<Vec<Taken<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut nodes, mut first) = (Vec::new(), 0);
         let total = seeds.iter().map(|seeds| seeds.len()).sum();
         for (seeds, &count) in seeds.into_iter().zip(&self.num_nodes) {
             let len = seeds.len();
-            nodes.push(match self.disjoint {
+            nodes.push(match self.options.disjoint {
                 true => Visited::disjoint(seeds, count, (first, total))?,
                 false => Visited::shared(seeds, count),
             });
@@ -190,26 +200,28 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         let counts = |nodes: &[Visited<I>]| -> Vec<usize> {
             nodes.iter().map(|nodes| nodes.nodes().len()).collect()
         };
-        let (mut met, mut edges) = (vec![counts(&nodes)], Vec::new());
+        let (mut num_visited, mut edges) = (vec![counts(&nodes)], Vec::new());
         for hop in 0..count {
             parallel::check_interrupt()?;
             let range = |node_type: usize| match (frontier, hop) {
-                (Frontier::New, 1..) => met[hop - 1][node_type]..met[hop][node_type],
-                _ => 0..met[hop][node_type],
+                (Frontier::New, 1..) => {
+                    num_visited[hop - 1][node_type]..num_visited[hop][node_type]
+                }
+                _ => 0..num_visited[hop][node_type],
             };
             let copies = nodes.iter().enumerate().map(|(at, known)| known.copy(range(at)));
             let copies: Vec<_> = copies.collect::<Result<_>>()?;
-            let rows = copies.iter().map(|(nodes, owners)| Rows {
+            let rows = copies.iter().map(|(nodes, seed_index)| HopNodes {
                 nodes: I::ids(nodes),
-                owners: I::ids(owners),
+                seed_index: I::ids(seed_index),
                 places: None,
             });
             let sampled = sample(hop, &rows.collect::<Vec<_>>(), &mut nodes)?;
-            memory::push(&mut met, counts(&nodes))?;
+            memory::push(&mut num_visited, counts(&nodes))?;
             memory::push(&mut edges, sampled)?;
         }
         let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(Visited::finish).unzip();
-        Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), met, edges })
+        Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), num_visited, edges })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
 use crate::runtime::simd::prefetch;
 
-/// Searches that take turns, so that their cache misses overlap.
+/// How many binary searches advance in turns, so that their cache misses overlap.
 const LANES: usize = 64;
 
 /// Which times each listed row may see.
@@ -25,16 +25,21 @@ pub(crate) struct Period<'a> {
     /// serves all seeds.
     pub(crate) bounds: &'a [[i64; 2]],
     /// The seed of each listed row.
-    pub(crate) seeds: Ids<'a>,
+    pub(crate) seed_index: Ids<'a>,
     /// Only so many of the latest edges count.
     pub(crate) latest: usize,
 }
 
 impl Period<'_> {
-    /// Cuts down the rows that are listed from `first` on.
-    pub(crate) fn narrow(&self, first: usize, rows: &mut [Row], holes: Option<RowExclusions<'_>>) {
+    /// Narrows each row to the edges that its seed may see. `rows[0]` is the listed row `first`.
+    pub(crate) fn narrow(
+        &self,
+        first: usize,
+        rows: &mut [Row],
+        excluded: Option<RowExclusions<'_>>,
+    ) {
         for (first, rows) in (first..).step_by(LANES).zip(rows.chunks_mut(LANES)) {
-            let bound = |lane, end: usize| of_row(self.bounds, self.seeds, first + lane)[end];
+            let bound = |lane, end: usize| of_row(self.bounds, self.seed_index, first + lane)[end];
             let ends = self.search(rows, |lane| bound(lane, 1));
             rows.iter_mut().zip(ends).for_each(|(row, end)| row.span.end = end);
             if (0..rows.len()).any(|lane| bound(lane, 0) > i64::MIN) {
@@ -42,8 +47,9 @@ impl Period<'_> {
                 rows.iter_mut().zip(starts).for_each(|(row, start)| row.span.start = start);
             }
             for (column, row) in (first..).zip(rows).filter(|it| it.1.span.len() > self.latest) {
-                let holes = holes.map_or(&[][..], |holes| holes.within(column, row.span));
-                row.span = last(row.span, self.latest, holes);
+                let excluded =
+                    excluded.map_or(&[][..], |excluded| excluded.within(column, row.span));
+                row.span = last(row.span, self.latest, excluded);
             }
         }
     }
@@ -74,16 +80,20 @@ impl Period<'_> {
 
 /// The value for the listed row `column`: that of its seed, or the one that all seeds share.
 #[inline(always)]
-pub(crate) fn of_row<T: Copy>(by_seed: &[T], seeds: Ids<'_>, column: usize) -> T {
+pub(crate) fn of_row<T: Copy>(by_seed: &[T], seed_index: Ids<'_>, column: usize) -> T {
     match by_seed {
         [shared] => *shared,
-        _ => by_seed[seeds.get(column) as usize],
+        _ => by_seed[seed_index.get(column) as usize],
     }
 }
 
-/// The end of `span` that has `count` edges besides its holes, or all of it.
-fn last(span: Span, count: usize, holes: &[usize]) -> Span {
-    let len = holes.iter().rev().fold(count, |len, hole| len + usize::from(span.end - hole <= len));
+/// The last part of `span` that has `count` edges which are not excluded, or all of it if it has
+/// fewer.
+fn last(span: Span, count: usize, excluded: &[usize]) -> Span {
+    let len = excluded
+        .iter()
+        .rev()
+        .fold(count, |len, skipped| len + usize::from(span.end - skipped <= len));
     Span { start: span.end - len.min(span.len()), end: span.end }
 }
 

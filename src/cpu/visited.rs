@@ -1,4 +1,4 @@
-//! The nodes of one type that a batch has met, numbered in that order.
+//! The nodes of one type that a batch has visited, numbered in the order of their first visits.
 
 use super::csr;
 use super::relabel::Relabeler;
@@ -11,7 +11,8 @@ use crate::runtime::parallel::{in_pieces, zip_chunks};
 pub(crate) enum Visited<I> {
     /// The seeds share their neighbours.
     Shared(Relabeler<I>),
-    /// Each seed has copies of its own. A copy's key is the seed's number above the node's `bits`.
+    /// Each seed has copies of its own. A copy's key has the node's id in its low `bits`, and the
+    /// seed's position above them.
     Disjoint { keys: Relabeler<i64>, bits: u32, nodes: Buffer<I>, seeds: Buffer<I> },
 }
 
@@ -65,7 +66,7 @@ impl<I: Id> Visited<I> {
         &mut self,
         plan: &Plan<'_>,
         (indices, ids): (&[I], Option<&[O]>),
-        owners: Ids<'_>,
+        seed_index: Ids<'_>,
     ) -> Result<Taken<O, I>> {
         if let Self::Shared(nodes) = self {
             plan.ensure_room::<O, I>()?;
@@ -74,21 +75,21 @@ impl<I: Id> Visited<I> {
             });
         }
         let mut taken = plan.fill(Some(indices), ids)?;
-        self.relabel(&mut taken, owners).map(|()| taken)
+        self.relabel(&mut taken, seed_index).map(|()| taken)
     }
 
-    /// Replaces the sources of `taken` with their numbers. `owners` has the seed of each row.
+    /// Replaces the sources of `taken` with their numbers. `seed_index` has the seed of each row.
     pub(crate) fn relabel<O: Id>(
         &mut self,
         taken: &mut Taken<O, I>,
-        owners: Ids<'_>,
+        seed_index: Ids<'_>,
     ) -> Result<()> {
         let (keys, bits, nodes, seeds) = match self {
             Self::Shared(nodes) => return nodes.relabel(&mut taken.indices),
             Self::Disjoint { keys, bits, nodes, seeds } => (keys, *bits, nodes, seeds),
         };
         let mut labels = Buffer::<i64>::new(taken.indices.len())?;
-        csr::expand_into(&taken.indptr, &mut labels, |row| owners.get(row) << bits)?;
+        csr::expand_into(&taken.indptr, &mut labels, |row| seed_index.get(row) << bits)?;
         zip_chunks(&taken.indices, &mut labels, |_, nodes, keys| {
             keys.iter_mut().zip(nodes).for_each(|(key, node)| *key |= node.wide());
             Ok(())

@@ -1,27 +1,29 @@
 //! Several hops of sampling and relabelling, with the results of `cpu/hops.rs`.
 //!
-//! A hop is planned on room for as many nodes as the last one could have added. One wait then tells
-//! the host both how many it did add and how many edges this hop takes. The last hop is filled into
-//! room for the most that its fanouts allow, and its wait comes afterwards.
+//! The host waits for the GPU once for each hop. To that end, a hop is planned before the host knows
+//! how many nodes the previous hop added, with room for the most that it could have. One wait then
+//! tells both that number and how many edges this hop takes. The last hop is filled into room for
+//! the most edges that its fanouts allow, and waits afterwards.
 
 use tch::{Kind, Tensor};
 
 use super::relabel::{Fresh, Numbered};
 use super::rows::{Listed, Plan, Selection, Taken};
 use super::{Gpu, select};
-use crate::cpu::hops::{Frontier, hop_key};
+use crate::cpu::hops::{Frontier, HopOptions, hop_key};
 use crate::runtime::error::Result;
 use crate::runtime::rng::Key;
 
 /// What all the hops of one call share.
 pub(crate) struct Sampling<'a> {
     pub(crate) gpu: &'a Gpu,
-    /// With the node types of the two ends. The fanouts and the key are filled in for each hop.
+    /// Each with its source and destination node types. A hop fills in its fanout, its key and the
+    /// options.
     pub(crate) relations: Vec<(Selection<'a>, usize, usize)>,
     pub(crate) num_nodes: Vec<usize>,
-    /// Of the offsets, and of the node ids.
+    /// The dtypes of the offsets and of the node ids.
     pub(crate) kinds: (Kind, Kind),
-    pub(crate) disjoint: bool,
+    pub(crate) options: HopOptions,
     pub(crate) key: Key,
 }
 
@@ -29,7 +31,7 @@ pub(crate) struct Sampling<'a> {
 pub(crate) struct Hops {
     pub(crate) nodes: Vec<Tensor>,
     pub(crate) seed_index: Option<Vec<Tensor>>,
-    pub(crate) met: Vec<Vec<usize>>,
+    pub(crate) num_visited: Vec<Vec<usize>>,
     pub(crate) edges: Vec<Vec<Taken>>,
 }
 
@@ -44,7 +46,7 @@ fn counts(nodes: &[Numbered]) -> Sizes {
 }
 
 impl Sampling<'_> {
-    /// One wait for all of `lists`.
+    /// Waits for the GPU once, and reads all the sizes in `lists`.
     fn wait<const N: usize>(&self, lists: [Sizes; N]) -> Result<[Vec<usize>; N]> {
         let unknown: Vec<_> =
             lists.iter().flatten().filter_map(|size| size.as_ref().err()).collect();
@@ -65,6 +67,7 @@ impl Sampling<'_> {
             let range = before..before + ids.numel();
             before = range.end;
             let seeds = self
+                .options
                 .disjoint
                 .then(|| crate::runtime::torch::range_beside(&ids, range, kind))
                 .transpose()?;
@@ -86,17 +89,20 @@ impl Sampling<'_> {
                 let (known, start) = (&nodes[destination], done[destination]);
                 let rest =
                     |ids: &Tensor| ids.f_narrow(0, start as i64, (ids.numel() - start) as i64);
-                let (rows, owners) =
+                let (rows, seed_index) =
                     (rest(&known.ids)?, known.seeds.as_ref().map(rest).transpose()?);
                 let listed = Listed {
                     nodes: &rows,
-                    owners: owners.as_ref(),
+                    seed_index: seed_index.as_ref(),
                     start,
                     end: known.count.as_ref(),
                 };
                 let types = (self.relations.len(), self.num_nodes.len());
-                let key = hop_key(self.key, selection.labor, (hop, at, source), types);
-                Selection { fanouts: &fanouts[at..=at], key, ..selection }.plan(self.gpu, listed)
+                let HopOptions { replace, labor, latest, .. } = self.options;
+                let key = hop_key(self.key, labor, (hop, at, source), types);
+                let fanouts = &fanouts[at..=at];
+                Selection { fanouts, replace, labor, latest, key, ..selection }
+                    .plan(self.gpu, listed)
             };
         self.relations.iter().enumerate().map(plan).collect()
     }
@@ -133,10 +139,10 @@ impl Sampling<'_> {
         fanouts: &[Vec<usize>],
         frontier: Frontier,
     ) -> Result<Hops> {
-        let (mut nodes, mut met, mut edges) =
+        let (mut nodes, mut num_visited, mut edges) =
             (self.start(seeds)?, Vec::<Vec<usize>>::new(), Vec::new());
         for (hop, counts_by_type) in fanouts.iter().enumerate() {
-            let done = met.last().filter(|_| frontier == Frontier::New).cloned();
+            let done = num_visited.last().filter(|_| frontier == Frontier::New).cloned();
             let done = done.unwrap_or_else(|| vec![0; nodes.len()]);
             let before = counts(&nodes);
             let plans = self.plan(hop, counts_by_type, &nodes, &done)?;
@@ -164,15 +170,15 @@ impl Sampling<'_> {
                     .map(|((taken, rows), total)| taken.cut(rows, total))
                     .collect::<Result<_>>()?,
             );
-            met.push(before);
+            num_visited.push(before);
         }
         if nodes.iter().any(|nodes| nodes.count.is_some()) {
             let [after] = self.wait([counts(&nodes)])?;
             cut(&mut nodes, &after)?;
         }
-        met.push(nodes.iter().map(|nodes| nodes.ids.numel()).collect());
+        num_visited.push(nodes.iter().map(|nodes| nodes.ids.numel()).collect());
         let (nodes, seeds): (_, Vec<_>) = nodes.into_iter().map(|it| (it.ids, it.seeds)).unzip();
-        Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), met, edges })
+        Ok(Hops { nodes, seed_index: seeds.into_iter().collect(), num_visited, edges })
     }
 
     fn fill(
@@ -186,14 +192,14 @@ impl Sampling<'_> {
         for ((plan, &room), &(_, source, destination)) in
             plans.iter().zip(rooms).zip(&self.relations)
         {
-            let with_rows = self.disjoint || frontier == Frontier::New;
+            let with_rows = self.options.disjoint || frontier == Frontier::New;
             let mut taken = plan.fill(room, (self.kinds.0, Some(self.kinds.1)), with_rows)?;
-            let (total, owners) =
+            let (total, seed_index) =
                 (plan.total()?, nodes[destination].seeds.as_ref().map(Tensor::shallow_clone));
             let fresh = Fresh {
                 ids: &taken.indices,
                 count: Some(&total),
-                seeds: taken.rows.as_ref().zip(owners.as_ref()),
+                seeds: taken.rows.as_ref().zip(seed_index.as_ref()),
             };
             taken.indices = nodes[source].relabel(self.gpu, fresh)?;
             sampled.push(taken);

@@ -36,7 +36,7 @@ struct Segment {
   i64 group, start, end;
 };
 
-struct Rows {
+struct Selection {
   View status, indptr, indices, edge_ids;
   // The listed rows. Their number plus `first_row` is `end_row`, if that is given.
   View nodes, end_row;
@@ -50,7 +50,7 @@ struct Rows {
   View now, node_times, edge_times;
   // Or times that ascend within a row, and two bounds for each seed or for all. `now` then goes by
   // seed too.
-  View sorted_times, bounds, owners;
+  View sorted_times, bounds, seed_index;
   i64 latest;
   // `destination * num_sources + source`, ascending.
   View excluded;
@@ -82,7 +82,7 @@ struct Rows {
   }
 
   // Which pair of `bounds` a listed row has.
-  DEVICE i64 period_of(i64 column) const { return bounds.len == 2 ? 0 : owners[column]; }
+  DEVICE i64 period_of(i64 column) const { return bounds.len == 2 ? 0 : seed_index[column]; }
 
   // All but how many edges are eligible.
   DEVICE Group outline(i64 at, i64 start, i64 end) const {
@@ -94,7 +94,7 @@ struct Rows {
     if (start == end) return group;
     group.is_filtered = weights || now;
     if (own_seeds) {
-      const i64 seed = owners[group.column];
+      const i64 seed = seed_index[group.column];
       group.own_start = search(0, own_seeds.len, [&](i64 it) { return own_seeds[it] < seed; });
       group.own_end = search(0, own_seeds.len, [&](i64 it) { return own_seeds[it] <= seed; });
     }
@@ -183,7 +183,7 @@ struct Rows {
 };
 
 // A piece for each group. It also counts, unless some groups have to be read first.
-struct Locate : Rows {
+struct Locate : Selection {
   DEVICE void run(i64 at) const {
     i64 start = 0, end = 0;
     find(at / groups_per_row(), at % groups_per_row(), start, end);
@@ -222,7 +222,7 @@ struct Locate : Rows {
 KERNEL(locate, Locate)
 
 // `lanes` pieces for each listed row: its types ascend, and each has a fanout.
-struct CheckTypes : Rows {
+struct CheckTypes : Selection {
   i64 lanes;
 
   DEVICE void run(i64 at) const {
@@ -239,7 +239,7 @@ struct CheckTypes : Rows {
 KERNEL(check_types, CheckTypes)
 
 // A piece for each segment.
-struct Tally : Rows {
+struct Tally : Selection {
   DEVICE void run(i64 at) const {
     const Segment part = segment(at);
     const Group group = outline(part.group, starts[part.group], ends[part.group]);
@@ -252,7 +252,7 @@ struct Tally : Rows {
 KERNEL(tally, Tally)
 
 // A piece for each group.
-struct Count : Rows {
+struct Count : Selection {
   DEVICE void run(i64 at) const {
     offsets.set(at + 1, group(at).count(replace));
     if (at == 0) offsets.set(0, 0);
@@ -261,7 +261,7 @@ struct Count : Rows {
 KERNEL(count, Count)
 
 // What the kernels after the scan have besides. `picks` has a word for each edge taken.
-struct Counted : Rows {
+struct Counted : Selection {
   View picks;
   // For each group, the bits of its greatest weight; for each segment, the mass before it.
   View heaviest, masses;

@@ -16,7 +16,7 @@ const TYPE_LANES: usize = 64;
 /// A result is allocated for the most that it could hold, to save a wait, up to so many entries.
 const MOST_GUESSED: usize = 1 << 24;
 
-/// What to take from a matrix. `Rows` in `rows.cu` describes the fields.
+/// What to take from a matrix. `Selection` in `rows.cu` describes the fields.
 #[derive(Clone, Copy)]
 pub(crate) struct Selection<'a> {
     pub(crate) indptr: &'a Tensor,
@@ -44,8 +44,8 @@ pub(crate) struct Selection<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Listed<'a> {
     pub(crate) nodes: &'a Tensor,
-    /// The seed that each stands for.
-    pub(crate) owners: Option<&'a Tensor>,
+    /// In a disjoint batch, the position of the seed that each was sampled for.
+    pub(crate) seed_index: Option<&'a Tensor>,
     /// Where they start in a longer list, and where they end if only the device knows.
     pub(crate) start: usize,
     pub(crate) end: Option<&'a Tensor>,
@@ -53,19 +53,19 @@ pub(crate) struct Listed<'a> {
 
 impl<'a> Listed<'a> {
     pub(crate) fn new(nodes: &'a Tensor) -> Self {
-        Self { nodes, owners: None, start: 0, end: None }
+        Self { nodes, seed_index: None, start: 0, end: None }
     }
 }
 
 pub(crate) struct Plan<'a> {
     gpu: &'a Gpu,
     selection: Selection<'a>,
-    /// The fields of `Rows`, and the tensors that they point into.
+    /// The fields of `Selection`, and the tensors that they point into.
     fields: Vec<i64>,
     _held: Vec<Tensor>,
     offsets: Tensor,
     groups: usize,
-    /// 0 unless rows are read.
+    /// How many pieces the rows are read in, or 0 if the draw need not read them.
     segments: usize,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Selection<'a> {
             &self.types, &fanouts.as_ref(), &self.fanouts[0], &self.replace, &self.labor, &self.key,
             &self.weights,
             &now, &node_times, &edge_times,
-            &sorted_times, &bounds, &listed.owners, &(self.latest && self.period.is_some()),
+            &sorted_times, &bounds, &listed.seed_index, &(self.latest && self.period.is_some()),
             &self.excluded, &own_excluded, &own_seeds, &self.num_sources,
             &starts, &ends, &read.as_ref(), &offsets, &ranks.as_ref(), &budget,
         ])?;
@@ -156,7 +156,7 @@ impl<'a> Selection<'a> {
         scan(&offsets)?;
         let held = [Some(starts), Some(ends), read, ranks, fanouts].into_iter().flatten();
         let held = held.chain(
-            [Some(listed.nodes), listed.owners, listed.end]
+            [Some(listed.nodes), listed.seed_index, listed.end]
                 .into_iter()
                 .flatten()
                 .map(Tensor::shallow_clone),
@@ -182,13 +182,13 @@ impl Plan<'_> {
         last(&self.offsets)
     }
 
-    /// Waits for how many each group yields.
+    /// How many entries each group yields. This waits for the GPU.
     pub(crate) fn counts(&self) -> Result<Tensor> {
         self.gpu.wait(&[])?;
         Ok(self.offsets.f_diff(1, 0, None::<Tensor>, None::<Tensor>)?)
     }
 
-    /// Room enough for the result, if the fanouts bound it by not too much.
+    /// The most entries that the fanouts allow, unless that is too many to allocate on a guess.
     pub(crate) fn guess(&self) -> Option<usize> {
         let fanouts = self.selection.fanouts;
         let each = fanouts.iter().fold(0_usize, |sum, &fanout| sum.saturating_add(fanout));

@@ -8,7 +8,7 @@ use tch::Tensor;
 use super::Part;
 use super::exchange::{Exchange, Inbox, Link, Outbox, room};
 use super::owners::Routes;
-use crate::cpu::hops::{Frontier, Hops, Rows, Sampling};
+use crate::cpu::hops::{Frontier, HopNodes, HopOptions, Hops, Sampling};
 use crate::cpu::rows::Taken;
 use crate::cpu::visited::Visited;
 use crate::graph::with_widths;
@@ -57,7 +57,7 @@ impl Part {
             let has_bad =
                 edges.attributes.contains_key(name) && edges.ensure_weights(name).is_err();
             let Some(origins) = origins.as_ref().filter(|_| has_bad) else { continue };
-            // First, since ATen does not look whether a storage is still there.
+            // These checks come first, since ATen would read a freed storage without noticing.
             let destinations = edges.destinations()?;
             Array::vector("origins", origins)?.ensure_len(edges.num_destinations, "rows")?;
             let shifts = origins.f_sub(&edges.indptr.f_slice(0, 0, -1, 1)?)?;
@@ -98,7 +98,9 @@ impl Call<'_> {
         finish: impl FnOnce(Hops<O, I>) -> Result<T>,
     ) -> Result<T> {
         let Self { part, seeds, options, .. } = *self;
-        let call = ("sample", self.fanouts, options.replace, options.labor, &options.weight);
+        // What the ranks must agree on. `disjoint` changes only how a rank numbers its own batch.
+        let shared = HopOptions { disjoint: false, ..options.for_kernels() };
+        let call = ("sample", self.fanouts, shared, &options.weight);
         part.collectively(self.exchange, call, |link| {
             ensure!(
                 options.time.is_none() && options.excluded.is_empty(),
@@ -108,9 +110,9 @@ impl Call<'_> {
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);
             let hops = request.on_cpu(|sampling, seeds| {
                 let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-                sampling.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, met| {
+                sampling.hops_by(seeds, (fanouts.len(), frontier), |hop, rows, visited| {
                     Hop { part, link, sampling, hop, fanouts: &fanouts[hop], size: part.id_size() }
-                        .sample(rows, met)
+                        .sample(rows, visited)
                 })
             });
             let hops = hops.or_else(|error| part.ensure_weights(options).and(Err(error)));
@@ -125,13 +127,17 @@ struct Hop<'a, O, I> {
     sampling: &'a Sampling<'a, O, I>,
     hop: usize,
     fanouts: &'a [usize],
-    /// Of an id in a message.
+    /// The bytes of an id in a message.
     size: usize,
 }
 
 impl<O: Id, I: Id> Hop<'_, O, I> {
-    fn sample(&self, rows: &[Rows<'_>], met: &mut [Visited<I>]) -> Result<Vec<Taken<O, I>>> {
-        let route = |(node_type, rows): (usize, &Rows<'_>)| {
+    fn sample(
+        &self,
+        rows: &[HopNodes<'_>],
+        visited: &mut [Visited<I>],
+    ) -> Result<Vec<Taken<O, I>>> {
+        let route = |(node_type, rows): (usize, &HopNodes<'_>)| {
             let mut relations = self.sampling.relations.iter().zip(self.fanouts);
             let is_wanted =
                 relations.any(|(edges, &fanout)| edges.destination == node_type && fanout > 0);
@@ -143,12 +149,12 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         let replies = self.link.round(self.serve(&requests)?)?;
         let mut sampled = self.merge(rows, &routes, &replies)?;
         for (edges, taken) in self.sampling.relations.iter().zip(&mut sampled) {
-            met[edges.source].relabel(taken, rows[edges.destination].owners)?;
+            visited[edges.source].relabel(taken, rows[edges.destination].seed_index)?;
         }
         Ok(sampled)
     }
 
-    /// The key; then for each node type a count, the nodes and their places.
+    /// Writes the requests. Each has the key and then, for each node type, a count, the nodes and their places.
     fn ask(&self, routes: &[Routes]) -> Result<Outbox> {
         let len = |count| 8 + room(count, self.size) + room(count, 4);
         let mut outbox = self
@@ -165,16 +171,16 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         Ok(outbox)
     }
 
-    /// For each relation: a total, each node's count, the sources and the edge ids.
+    /// Samples for the requests and writes the replies. For each relation, a reply has a total,
+    /// each node's count, the sources and the edge ids.
     fn serve(&self, requests: &Inbox) -> Result<Outbox> {
         let sampled = requests.read(|readers| {
             let mut sampled = Vec::new();
             for mut reader in readers {
                 let (key, mut asked) = (Key::from_bits(reader.number()? as u64), Vec::new());
-                for owners in &self.part.owners {
+                for ranks in &self.part.owners {
                     let count = reader.number()?;
-                    asked
-                        .push((owners.rows(reader.ids(self.size, count)?)?, reader.ids(4, count)?));
+                    asked.push((ranks.rows(reader.ids(self.size, count)?)?, reader.ids(4, count)?));
                 }
                 let relations = 0..self.fanouts.len();
                 sampled.push(
@@ -211,7 +217,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
     ) -> Result<Taken<O, I>> {
         let edges = &self.sampling.relations[relation];
         let (rows, places) = (&asked[edges.destination].0[..], Some(asked[edges.destination].1));
-        let listed = Rows { nodes: Ids::I64(rows), owners: Ids::I64(&[]), places };
+        let listed = HopNodes { nodes: Ids::I64(rows), seed_index: Ids::I64(&[]), places };
         let mut taken = self.sampling.sample(
             key,
             (self.hop, relation),
@@ -236,7 +242,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
     /// Puts each node's edges back in its place.
     fn merge(
         &self,
-        rows: &[Rows<'_>],
+        rows: &[HopNodes<'_>],
         routes: &[Routes],
         replies: &Inbox,
     ) -> Result<Vec<Taken<O, I>>> {

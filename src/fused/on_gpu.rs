@@ -20,8 +20,8 @@ impl FusedCscSamplingGraph {
         let selection = Selection {
             types: call.types,
             fanouts: &call.fanouts,
-            replace: call.replace,
-            labor: call.labor,
+            replace: call.options.replace,
+            labor: call.options.labor,
             key: call.key,
             weights: call.weights.map(|(_, weights)| weights),
             times: call.times.map_or([None; 3], |(now, nodes, edges)| [Some(now), nodes, edges]),

@@ -56,8 +56,7 @@ pub(super) struct Checked<'a> {
     pub(super) nodes: &'a Tensor,
     pub(super) types: Option<&'a Tensor>,
     pub(super) fanouts: Vec<usize>,
-    pub(super) replace: bool,
-    pub(super) labor: bool,
+    pub(super) options: &'a DrawOptions,
     pub(super) weights: Option<(&'a str, &'a Tensor)>,
     pub(super) times: Option<Times<'a>>,
     pub(super) key: Key,
@@ -155,8 +154,7 @@ impl FusedCscSamplingGraph {
             nodes: &nodes,
             types,
             fanouts: parse_fanouts(fanouts)?,
-            replace: options.replace,
-            labor: options.labor,
+            options,
             weights,
             times,
             key: match options.seed {
@@ -210,8 +208,8 @@ impl FusedCscSamplingGraph {
 
         let (indptr, indices) = (offsets.ids()?, sources.ids()?);
         let sampler = Sampler {
-            replace: call.replace,
-            labor: call.labor,
+            replace: call.options.replace,
+            labor: call.options.labor,
             types: column(&types)?,
             weights: weights.as_ref().map(Weights::column).transpose()?,
             time,

@@ -8,9 +8,10 @@ use crate::neighbor::options::SampleOptions;
 use crate::runtime::error::{Result, ensure};
 
 impl Graph {
-    /// The edge types that lose `edge_type`'s pairs, and those that lose them reversed. Without
-    /// `given` reverse types, that is all that can hold them: in a type that kept one direction, an
-    /// edge with no mirror would mark a target.
+    /// The edge types in which to hide `edge_type`'s pairs, and those in which to hide them reversed.
+    ///
+    /// Unless reverse types are `given`, that is every type between the same two node types. If one
+    /// of them kept a pair, a model could spot the target as the edge whose mirror is missing.
     pub(crate) fn hiding_types(
         &self,
         edge_type: usize,

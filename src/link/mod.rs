@@ -19,7 +19,7 @@ use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::tensor::{self, Shared};
 use crate::runtime::{memory, random, torch};
 
-/// The child of a call's key that draws negatives. Hops take the first few.
+/// Which child of a call's key draws the negatives. The hops use the children from 0 up.
 const NEGATIVES: u64 = u64::MAX / 2;
 
 /// Edges of one type to be predicted. They need not be in the graph.
@@ -45,7 +45,8 @@ impl<'a> Targets<'a> {
         Self { times: Some(Shared::of(times)), ..self }
     }
 
-    /// The only other edge types that lose the targets. By default, all between the same node types do.
+    /// The only other edge types in which the targets are hidden. By default, they are hidden in all
+    /// types between the same node types.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }

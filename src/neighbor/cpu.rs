@@ -1,42 +1,14 @@
 //! Neighbour sampling through `cpu/hops.rs`.
 
-use tch::Tensor;
-
 use super::request::Request;
 use super::results::{Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::excluded::{ExcludedEdges, Pairs};
-use crate::cpu::hops::{Frontier, Hops, InEdges, Rows, Sampling, SourceTimes, hop_key};
-use crate::cpu::rows::Plan;
-use crate::cpu::sample::Sampler;
-use crate::graph::Graph;
+use crate::cpu::hops::{Frontier, HopNodes, Hops, InEdges, Sampling, SourceTimes};
 use crate::graph::indexes::view::View;
-use crate::primitives::draw::parse_fanout;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::id::{self, Ids};
 use crate::runtime::random;
 use crate::runtime::tensor::{Array, TensorId};
-
-impl Graph {
-    /// What [`Request::neighbors`] gives for a plain graph and default options. A small batch would
-    /// spend as long on setting up a request as on sampling.
-    pub(crate) fn uniform_neighbors<O: TensorId, I: TensorId>(
-        &self,
-        seeds: &Tensor,
-        fanout: i64,
-        seed: Option<u64>,
-    ) -> Result<Neighbors> {
-        let fanouts = [parse_fanout(fanout)?];
-        let (seeds, view) = (Array::vector("seeds", seeds)?, self.relations[0].view(None)?);
-        let InEdges { indptr, indices, edge_ids, .. } = view.in_edges::<O, I>()?;
-        // Before the key is drawn, so that a refused call leaves the next one as it would have been.
-        seeds.ids()?.ensure_below("seeds", self.nodes[0].count, "nodes")?;
-        let key = hop_key(random::next_key(seed), false, (0, 0, 0), (1, 1));
-        let sampler = Sampler::uniform(I::ids(indices), &fanouts, key);
-        let plan = Plan::new((O::ids(indptr), indices.len()), ("seeds", seeds.ids()?), &sampler)?;
-        let (indptr, indices, edge_ids) = plan.fill(Some(indices), edge_ids)?.into_tensors()?;
-        Ok(Neighbors { indptr, indices, edge_ids })
-    }
-}
 
 impl Request<'_> {
     pub(crate) fn neighbors<O: TensorId, I: TensorId>(
@@ -47,12 +19,16 @@ impl Request<'_> {
             let sample = |(at, &fanout): (usize, &usize)| {
                 let node_type = self.graph.relations[at].destination;
                 let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
-                let owners = sampling
+                let seed_index = sampling
+                    .options
                     .disjoint
                     .then(|| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
-                let owners = owners.transpose()?.unwrap_or_default();
-                let rows =
-                    Rows { nodes: seeds[node_type], owners: Ids::I64(&owners), places: None };
+                let seed_index = seed_index.transpose()?.unwrap_or_default();
+                let rows = HopNodes {
+                    nodes: seeds[node_type],
+                    seed_index: Ids::I64(&seed_index),
+                    places: None,
+                };
                 let (indptr, indices, edge_ids) =
                     sampling.sample(sampling.key, (0, at), rows, fanout, None)?.into_tensors()?;
                 Ok(Neighbors { indptr, indices, edge_ids })
@@ -127,31 +103,29 @@ impl Request<'_> {
             source_times[*at] = Some(SourceTimes { times, num_sources, ends });
         }
         for (at, edges) in relations.iter_mut().enumerate() {
-            edges.holes = self.holes(at, edges)?;
+            edges.holes = self.excluded_edges(at, edges)?;
         }
         let sampling = Sampling {
             relations,
             source_times,
             num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
-            replace: options.replace,
-            labor: options.labor,
-            latest: self.takes_latest(),
-            disjoint: options.is_disjoint(),
+            options: options.for_kernels(),
             key: random::next_key(options.seed),
         };
-        // A kernel knows neither the name of a bad weight nor the id of its edge.
+        // If a kernel failed on a bad weight, checking the weights here gives a better message, with
+        // the attribute's name and the edge's id.
         run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
     }
 
     /// The excluded edges of the relation `at`, if it has any.
-    fn holes<O: TensorId, I: TensorId>(
+    fn excluded_edges<O: TensorId, I: TensorId>(
         &self,
         at: usize,
         edges: &InEdges<'_, O, I>,
     ) -> Result<Option<ExcludedEdges>> {
         let mut arrays = Vec::new();
         for pairs in self.options.excluded.iter().filter(|pairs| pairs.edge_type == at) {
-            let seeds = pairs.seeds.as_ref().map(|seeds| Array::vector("seeds", seeds));
+            let seeds = pairs.seed_index.as_ref().map(|seeds| Array::vector("seeds", seeds));
             let ends = (Array::vector("src", &pairs.src)?, Array::vector("dst", &pairs.dst)?);
             arrays.push((ends, seeds.transpose()?));
         }
@@ -159,11 +133,11 @@ impl Request<'_> {
             return Ok(None);
         }
         let lists = arrays.iter().map(|((src, dst), seeds)| {
-            let seeds = seeds.as_ref().map(Array::ids).transpose()?;
-            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seeds })
+            let seed_index = seeds.as_ref().map(Array::ids).transpose()?;
+            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seed_index })
         });
         let lists: Vec<_> = lists.collect::<Result<_>>()?;
-        let holes = ExcludedEdges::new(edges.indptr, edges.indices, &lists, self.num_seeds()?)?;
-        Ok(Some(holes).filter(|holes| !holes.is_empty()))
+        let excluded = ExcludedEdges::new(edges.indptr, edges.indices, &lists, self.num_seeds()?)?;
+        Ok(Some(excluded).filter(|excluded| !excluded.is_empty()))
     }
 }

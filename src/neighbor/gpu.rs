@@ -28,8 +28,10 @@ struct PairNumbers {
 impl PairNumbers {
     fn new(gpu: &Gpu, edges: &Relation, lists: &[&Excluded], num_seeds: usize) -> Result<Self> {
         let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
-        let (mut shared, mut own, mut owners) = (Vec::new(), Vec::new(), Vec::new());
-        for Excluded { src, dst, seeds, .. } in lists.iter().filter(|it| it.src.numel() > 0) {
+        let (mut shared, mut own, mut seed_index) = (Vec::new(), Vec::new(), Vec::new());
+        for Excluded { src, dst, seed_index: seeds, .. } in
+            lists.iter().filter(|it| it.src.numel() > 0)
+        {
             edges.num_pairs("exclude any on a GPU")?;
             let numbers = checked(dst, edges.num_destinations)?
                 .f_mul_scalar(edges.num_sources as i64)?
@@ -38,7 +40,7 @@ impl PairNumbers {
                 None => shared.push(numbers),
                 Some(seeds) => {
                     own.push(numbers);
-                    owners.push(checked(seeds, num_seeds)?);
+                    seed_index.push(checked(seeds, num_seeds)?);
                 }
             }
         }
@@ -48,9 +50,9 @@ impl PairNumbers {
         }
         if !own.is_empty() {
             let (own, order) = Tensor::f_cat(&own, 0)?.f_sort(0, false)?;
-            let owners = select_valid(&Tensor::f_cat(&owners, 0)?, &order, true)?;
-            let (owners, order) = owners.f_sort_stable(true, 0, false)?;
-            numbers.own = Some((select_valid(&own, &order, true)?, owners));
+            let seed_index = select_valid(&Tensor::f_cat(&seed_index, 0)?, &order, true)?;
+            let (seed_index, order) = seed_index.f_sort_stable(true, 0, false)?;
+            numbers.own = Some((select_valid(&own, &order, true)?, seed_index));
         }
         Ok(numbers)
     }
@@ -68,8 +70,10 @@ impl Request<'_> {
         given().try_for_each(|(_, seeds)| ArgumentInfo::ids("seeds", seeds).map(drop))?;
         let leader = ("seeds", given().next().map_or(graph.indices(), |(_, seeds)| seeds));
         let others = given().map(|(_, seeds)| ("the other seeds", seeds));
-        let pairs =
-            options.excluded.iter().flat_map(|it| [&it.src, &it.dst].into_iter().chain(&it.seeds));
+        let pairs = options
+            .excluded
+            .iter()
+            .flat_map(|it| [&it.src, &it.dst].into_iter().chain(&it.seed_index));
         for ids in others.chain(pairs.map(|ids| ("the edges to exclude", &**ids))) {
             cuda::ensure_same_device(leader, ids)?;
         }
@@ -91,11 +95,8 @@ impl Request<'_> {
                 let selection = Selection {
                     times: [ends, keys, None],
                     edge_ids: edges.edge_ids.as_deref(),
-                    replace: options.replace,
-                    labor: options.labor,
                     weights: edges.checked_weights(options.weight.as_deref())?,
                     period: self.timed(at).map(|timed| (&*timed.timeline.keys, &timed.bounds)),
-                    latest: self.takes_latest(),
                     excluded: excluded.shared.as_ref(),
                     own_excluded: excluded.own.as_ref().map(|(pairs, seeds)| (pairs, seeds)),
                     num_sources: edges.num_sources,
@@ -108,7 +109,7 @@ impl Request<'_> {
                 relations,
                 num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
                 kinds: graph.kinds()?,
-                disjoint: options.is_disjoint(),
+                options: options.for_kernels(),
                 key: random::next_key(options.seed),
             })
         };
@@ -138,14 +139,17 @@ impl Request<'_> {
     }
 
     pub(crate) fn blocks_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedBlocks> {
-        let Hops { nodes, seed_index, met, edges } = self.hops_on_gpu(fanouts, Frontier::All)?;
-        let blocks = layers(&self.graph.ends(), edges, &met, |taken| Ok(taken.into_tensors()))?;
+        let Hops { nodes, seed_index, num_visited, edges } =
+            self.hops_on_gpu(fanouts, Frontier::All)?;
+        let blocks =
+            layers(&self.graph.ends(), edges, &num_visited, |taken| Ok(taken.into_tensors()))?;
         Ok(TypedBlocks { nodes, blocks, seed_index })
     }
 
     pub(crate) fn subgraph_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedSubgraph> {
-        let Hops { nodes, seed_index, met, edges } = self.hops_on_gpu(fanouts, Frontier::New)?;
-        let mut batch = TypedSubgraph::around(nodes, seed_index, &met);
+        let Hops { nodes, seed_index, num_visited, edges } =
+            self.hops_on_gpu(fanouts, Frontier::New)?;
+        let mut batch = TypedSubgraph::around(nodes, seed_index, &num_visited);
         for relation in 0..self.graph.relations.len() {
             let hops = || edges.iter().map(|hop| &hop[relation]);
             let ends = hops().map(|hop| &hop.indices).chain(hops().flat_map(|hop| &hop.rows));

@@ -43,10 +43,6 @@ impl Graph {
         options: &SampleOptions,
     ) -> Result<Neighbors> {
         self.ensure_plain(BY_TYPE)?;
-        if options.is_uniform() && !self.typed && !self.is_for_gpu([seeds]) {
-            let sample = with_widths!(self, self.uniform_neighbors(seeds, fanout, options.seed));
-            return sample.map_err(Error::index_as_invalid);
-        }
         Ok(self.typed_sample_neighbors(&[Some(seeds)], &[fanout], options)?.swap_remove(0))
     }
 

@@ -2,6 +2,7 @@
 
 use tch::Tensor;
 
+use crate::cpu::hops::HopOptions;
 use crate::graph::indexes::time_keys::Window;
 use crate::primitives::draw::DrawOptions;
 use crate::runtime::error::{Error, Result, ensure};
@@ -26,7 +27,7 @@ pub(crate) struct Excluded {
     pub(crate) src: Shared,
     pub(crate) dst: Shared,
     /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
-    pub(crate) seeds: Option<Shared>,
+    pub(crate) seed_index: Option<Shared>,
 }
 
 impl SampleOptions {
@@ -69,12 +70,12 @@ impl SampleOptions {
     /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
     pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
-        self.excluded.push(Excluded { edge_type, src, dst, seeds: None });
+        self.excluded.push(Excluded { edge_type, src, dst, seed_index: None });
         self
     }
 
     /// As [`Self::exclude`], but pair `i` is hidden only from the subgraph of the seed at position
-    /// `seeds[i]`. The seeds are counted through their types. Implies disjoint.
+    /// `seeds[i]`. Positions run through the seeds of each node type in turn. Implies disjoint.
     pub fn exclude_for(
         mut self,
         edge_type: usize,
@@ -82,20 +83,25 @@ impl SampleOptions {
         seeds: &Tensor,
     ) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
-        self.excluded.push(Excluded { edge_type, src, dst, seeds: Some(Shared::of(seeds)) });
+        let seed_index = Some(Shared::of(seeds));
+        self.excluded.push(Excluded { edge_type, src, dst, seed_index });
         self
     }
 
     pub(crate) fn is_disjoint(&self) -> bool {
         self.disjoint
             || self.time.as_ref().is_some_and(|time| time.cutoff.is_none())
-            || self.excluded.iter().any(|pairs| pairs.seeds.is_some())
+            || self.excluded.iter().any(|pairs| pairs.seed_index.is_some())
     }
 
-    /// Whether a hop draws uniformly from all edges, without replacement.
-    pub(crate) fn is_uniform(&self) -> bool {
-        let is_filtered = self.weight.is_some() || self.time.is_some() || !self.excluded.is_empty();
-        !(self.replace || self.labor || is_filtered)
+    /// What the CPU's and the GPU's kernels need to know, once the attributes have been looked up.
+    pub(crate) fn for_kernels(&self) -> HopOptions {
+        HopOptions {
+            replace: self.replace,
+            labor: self.labor,
+            latest: self.time.as_ref().is_some_and(|time| time.latest),
+            disjoint: self.is_disjoint(),
+        }
     }
 }
 
@@ -130,7 +136,7 @@ impl TryFrom<&SampleOptions> for DrawOptions {
 #[derive(Clone, Debug)]
 pub struct TimeOptions {
     pub(crate) attribute: String,
-    /// For each node type, or for none.
+    /// The seeds' times, by node type. It is empty if none were given.
     pub(crate) seed_times: Vec<Option<Shared>>,
     /// One time for all seeds, in place of `seed_times`.
     pub(crate) cutoff: Option<Shared>,

@@ -17,9 +17,9 @@ pub(crate) struct Request<'a> {
     pub(crate) graph: &'a Graph,
     pub(crate) seeds: &'a [Option<&'a Tensor>],
     pub(crate) options: &'a SampleOptions,
-    /// For each relation, or for none.
+    /// What the seeds see of each relation. It is empty if the call has no time.
     pub(crate) timed: Vec<Option<Timed>>,
-    /// The checks of the seeds' times that are still to be read.
+    /// Checks of the seeds' times whose results have not been read yet.
     pub(crate) checks: Vec<DeferredCheck>,
 }
 
@@ -34,13 +34,15 @@ impl Graph {
         self.ensure_edge_attribute(options.weight.as_deref())?;
         let mut request =
             Request { graph: self, seeds, options, timed: Vec::new(), checks: Vec::new() };
-        // On a GPU a kernel checks their values, which saves waiting.
-        let is_alike = |Excluded { edge_type, src, dst, seeds }: &Excluded| {
+        // If the excluded pairs are on a GPU, only their shapes are checked here. A kernel checks
+        // their values, so that the host need not wait.
+        let is_well_shaped = |Excluded { edge_type, src, dst, seed_index }: &Excluded| {
             let len = |ids| ArgumentInfo::ids("", ids).map(|ids| ids.len()).ok();
-            let is_as_long = seeds.iter().chain([dst]).all(|ids| len(ids) == len(src));
+            let is_as_long = seed_index.iter().chain([dst]).all(|ids| len(ids) == len(src));
             *edge_type < self.relations.len() && len(src).is_some() && is_as_long
         };
-        if !options.excluded.iter().all(|pairs| cuda::is_cuda(&pairs.src) && is_alike(pairs)) {
+        if !options.excluded.iter().all(|pairs| cuda::is_cuda(&pairs.src) && is_well_shaped(pairs))
+        {
             request.ensure_excluded()?;
         }
         if let Some(time) = &options.time {
@@ -67,7 +69,7 @@ impl Request<'_> {
         self.timed.get(relation)?.as_ref()
     }
 
-    /// Of all types.
+    /// The number of seeds of all types together.
     pub(crate) fn num_seeds(&self) -> Result<usize> {
         self.seeds.iter().flatten().map(|seeds| tensor::vector_len("seeds", seeds)).sum()
     }
@@ -76,7 +78,8 @@ impl Request<'_> {
         self.checks.iter().try_for_each(settle)
     }
 
-    /// Weights whose writes leave no trace can have gone bad since they were checked.
+    /// Checks the weights again. Torch does not count every write, such as one through NumPy, so they
+    /// can have gone bad since they were first checked.
     pub(crate) fn ensure_weights(&self) -> Result<()> {
         let Some(name) = &self.options.weight else { return Ok(()) };
         let mut weighted =
@@ -85,18 +88,17 @@ impl Request<'_> {
     }
 
     pub(crate) fn ensure_excluded(&self) -> Result<()> {
-        self.options.excluded.iter().try_for_each(|Excluded { edge_type, src, dst, seeds }| {
+        self.options.excluded.iter().try_for_each(|Excluded { edge_type, src, dst, seed_index }| {
             const NAME: &str = "the edges to exclude";
             self.graph.ensure_pairs(NAME, *edge_type, src, dst)?;
             let check = |seeds: &Tensor| {
                 ArgumentInfo::vector("seeds", seeds)?.ensure_len(src.numel(), "sources in src")?;
                 ids::ensure_below("seeds", seeds, self.num_seeds()?, "seeds")
             };
-            seeds.as_deref().map_or(Ok(()), check).map_err(|it| it.index_as_invalid().within(NAME))
+            seed_index
+                .as_deref()
+                .map_or(Ok(()), check)
+                .map_err(|it| it.index_as_invalid().within(NAME))
         })
-    }
-
-    pub(crate) fn takes_latest(&self) -> bool {
-        self.options.time.as_ref().is_some_and(|time| time.latest)
     }
 }

@@ -97,17 +97,18 @@ pub struct TypedSubgraph {
 }
 
 /// The blocks of each hop's `edges`, outermost first. `ends` has each relation's two node types,
-/// and `met` counts each type's nodes before each hop.
+/// and `num_visited` counts each type's nodes before each hop.
 pub(crate) fn layers<T>(
     ends: &[(usize, usize)],
     edges: Vec<Vec<T>>,
-    met: &[Vec<usize>],
+    num_visited: &[Vec<usize>],
     into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
 ) -> Result<Vec<Vec<Block>>> {
     let layer = |(hop, edges): (usize, Vec<T>)| {
         let block = |(taken, &(source, destination)): (T, &(usize, usize))| {
             let (indptr, indices, edge_ids) = into_tensors(taken)?;
-            let (num_src, num_dst) = (met[hop + 1][source] as i64, met[hop][destination] as i64);
+            let (num_src, num_dst) =
+                (num_visited[hop + 1][source] as i64, num_visited[hop][destination] as i64);
             Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
         };
         edges.into_iter().zip(ends).map(block).collect()
@@ -124,7 +125,7 @@ impl TypedBlocks {
         hops: Hops<O, I>,
         ends: &[(usize, usize)],
     ) -> Result<Self> {
-        let blocks = layers(ends, hops.edges, &hops.met, Taken::into_tensors)?;
+        let blocks = layers(ends, hops.edges, &hops.num_visited, Taken::into_tensors)?;
         Ok(Self {
             nodes: tensors(hops.nodes)?,
             blocks,
@@ -137,7 +138,7 @@ impl TypedSubgraph {
     pub(crate) fn of<O: TensorId, I: TensorId>(mut hops: Hops<O, I>) -> Result<Self> {
         let nodes = tensors(std::mem::take(&mut hops.nodes))?;
         let seed_index = hops.seed_index.take().map(tensors).transpose()?;
-        let mut batch = Self::around(nodes, seed_index, &hops.met);
+        let mut batch = Self::around(nodes, seed_index, &hops.num_visited);
         for relation in 0..hops.edges[0].len() {
             let (ends, ids) = hops.take_edge_list(relation)?;
             batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
@@ -148,17 +149,18 @@ impl TypedSubgraph {
         Ok(batch)
     }
 
-    /// With no edges yet. `met` counts each type's nodes at the start and after each hop.
+    /// With no edges yet. `num_visited` counts each type's nodes at the start and after each hop.
     pub(crate) fn around(
         nodes: Vec<Tensor>,
         seed_index: Option<Vec<Tensor>>,
-        met: &[Vec<usize>],
+        num_visited: &[Vec<usize>],
     ) -> Self {
         let added = |node_type: usize| {
             let mut before = 0;
-            let step =
-                |met: &Vec<usize>| met[node_type] - std::mem::replace(&mut before, met[node_type]);
-            met.iter().map(step).map(|count| count as i64).collect()
+            let step = |num_visited: &Vec<usize>| {
+                num_visited[node_type] - std::mem::replace(&mut before, num_visited[node_type])
+            };
+            num_visited.iter().map(step).map(|count| count as i64).collect()
         };
         let num_sampled_nodes = (0..nodes.len()).map(added).collect();
         Self { nodes, num_sampled_nodes, seed_index, ..Self::default() }

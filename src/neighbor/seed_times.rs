@@ -23,14 +23,15 @@ use crate::runtime::torch;
 pub(crate) struct Timed {
     pub(crate) timeline: Arc<Timeline>,
     pub(crate) sorted: Option<Arc<Relation>>,
-    /// See [`time_keys::bounds`]. The seeds are counted through their types. A cut-off has one row.
+    /// See [`time_keys::bounds`]. It has a row for each seed, node type after node type, or one row
+    /// for a cut-off.
     pub(crate) bounds: Tensor,
     /// If some edge is earlier than its source: the sources' times, and for each row of `bounds`
     /// the first of their keys that is not seen.
     pub(crate) late_sources: Option<(Arc<NodeTimes>, Tensor)>,
 }
 
-/// A 0-D time `count` times over, where `like` is.
+/// A vector of `count` copies of a 0-D time, on the device of `like`.
 pub(crate) fn repeated(time: &Tensor, count: usize, like: &Tensor) -> Result<Tensor> {
     time_keys::kind_of_times("times", &time.f_reshape([1])?)?;
     Ok(torch::moved_beside(&time.f_detach()?, like, false)?.f_repeat([count as i64])?)

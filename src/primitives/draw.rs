@@ -13,7 +13,7 @@ pub struct DrawOptions {
     pub(crate) seed: Option<u64>,
 }
 
-pub(crate) fn parse_fanout(fanout: i64) -> Result<usize> {
+fn parse_fanout(fanout: i64) -> Result<usize> {
     match fanout {
         -1 => Ok(ALL),
         0.. => Ok(fanout as usize),

@@ -33,17 +33,22 @@ def times_by_type(types: Types, times: Any, *, of_edges: bool = False) -> Any:
     return (types.edges_in if of_edges else types.nodes_in)(times, "times")
 
 
-def seed_times(types: Types, time: str | None, times: Any) -> list[Tensor | None]:
-    """As the native sampling methods take them."""
+def seed_times(types: Types, time: str | None, times: Any) -> Any:
+    """The native option ``times``: a cut-off, or an entry for each node type."""
     if isinstance(times, Prepared):
-        return times
+        return _by_node_type(times)
     if (by_type := times_by_type(types, times)) is None:
-        return [as_times(types, time, times, "times")]
+        return as_times(types, time, times, "times")
     listed: list[Tensor | None] = [None] * len(types.nodes)
     for at, given in by_type.items():
         converted = as_times(types, time, given, "times")
         listed[at] = placed(converted, given, types.device) if converted.dim() else converted
-    return listed
+    return _by_node_type(listed)
+
+
+def _by_node_type(times: list[Tensor | None]) -> Tensor | tuple[Tensor | None, ...] | None:
+    """One entry goes bare, since torch is slow to work out the type of a container in a dict."""
+    return times[0] if len(times) == 1 else tuple(times)
 
 
 def as_window(types: Types, time: str | None, window: Any) -> int | float:

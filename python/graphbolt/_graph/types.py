@@ -77,7 +77,7 @@ class Types:
         return self.by_edge(values) if self.typed else values[0]
 
     def nodes_in(self, values: Any, name: str) -> dict[int, Any]:
-        """The reverse of :meth:`nodes_out`, by position. Types may be left out."""
+        """What a user gave for some node types, keyed by each type's position."""
         return {self.node(key): it for key, it in self._keyed(values, name, self.nodes).items()}
 
     def edges_in(self, values: Any, name: str) -> dict[int, Any]:
@@ -97,7 +97,7 @@ class Types:
         raise TypeError(f"the graph has no types, so {name} must not be a dict")
 
     def holds_plain_numbers(self, time: str) -> bool:
-        """Whether a time attribute is known to hold no dates. A part has no times to know of."""
+        """Whether a time attribute is known to hold no dates. A part of a graph has no times."""
         return self._native._has_method("holds_dates") and not self._native.holds_dates(time)
 
     def ids(self, ids: Any, name: str) -> Tensor:
@@ -116,11 +116,11 @@ class Types:
             for at, (src, dst) in listed.items()
         }
 
-    def excluded(self, edges: Any) -> list[Any]:
-        """Each edge type's position, sources and destinations."""
+    def excluded(self, edges: Any) -> tuple[Any, ...]:
+        """The native option ``exclude``: each edge type's position, sources and destinations."""
         if isinstance(edges, Prepared):
-            return edges
-        return [(at, *ends) for at, ends in self.pairs(edges, "exclude").items()]
+            return tuple(edges)
+        return tuple((at, *ends) for at, ends in self.pairs(edges, "exclude").items())
 
     def seeds(self, seeds: Any) -> list[Tensor | None]:
         if isinstance(seeds, Checked):

@@ -2,28 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from graphbolt._graph.options import WALK_OPTIONS, WalkOptions
 from graphbolt._graph.types import EdgeName, Types
 from graphbolt._native import direct, ops
-from graphbolt._native.arguments import (
-    Ids,
-    Values,
-    are_ids,
-    as_float,
-    as_int,
-    as_list,
-    as_name,
-    as_seed,
-    as_tensor,
-)
+from graphbolt._native.arguments import Ids, as_float, as_int, as_list, as_seed
 
-_DIRECT = {
-    name: direct(getattr(ops, name))
-    for name in ("_random_walk", "random_walk", "pinsage_neighbors")
-}
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_random_walk = direct(ops.random_walk_with)
+_pinsage_neighbors = direct(ops.pinsage_neighbors)
 
 
 @dataclass(eq=False, slots=True)
@@ -43,51 +35,36 @@ class Walks:
         return nodes, types, lengths, offsets
 
 
-def _termination(chance: float | Values | None) -> tuple[float | None, Tensor | None]:
-    """The constant chance, or else the stepwise ones."""
-    if chance is None:
-        return None, None
-    if isinstance(chance, Sequence) or getattr(chance, "ndim", 0) > 0:
-        return None, as_tensor(chance, "termination_prob").double()  # type: ignore[arg-type]
-    return as_float(chance, "termination_prob"), None
-
-
 class Walking:
     _native: Any
     _types: Types
 
-    def _op(self, name: str, starts: Tensor, *arguments: Any) -> Any:
-        op = _DIRECT[name] if type(starts) is Tensor else getattr(ops, name)
-        return op(self._native.object, starts, *arguments)
+    def _metapath(self, metapath: Sequence[EdgeName]) -> list[int]:
+        return [self._types.edge(name) for name in as_list(metapath, "metapath")]
 
-    def _metapath(self, metapath: Sequence[EdgeName] | None) -> list[int]:
+    def _starts(
+        self, starts: Ids | Mapping[str, Ids], metapath: list[int] | None, name: str
+    ) -> Tensor:
+        """Ids of the node type that the walks start from."""
         types = self._types
-        if metapath is not None:
-            return [types.edge(name) for name in as_list(metapath, "metapath")]
-        if len(types.nodes) > 1 or len(types.edges) > 1:
+        if metapath is None and (len(types.nodes) > 1 or len(types.edges) > 1):
             raise ValueError(f"give a metapath: the graph has the edge types {types.edges}")
-        return [0]
+        node_type = types.node(types.edges[metapath[0] if metapath else 0][0]) if types.typed else 0
+        if type(starts) is not Tensor and isinstance(starts, Mapping):
+            key = types.nodes[node_type]
+            if list(starts) != [key]:
+                raise ValueError(f"{name} must be of node type {key!r}, not {list(starts)}")
+            starts = starts[key]
+        return types.seeds_of(node_type, starts, name)
 
-    def _starts(self, starts: Ids | Mapping[str, Ids], metapath: list[int], name: str) -> Tensor:
-        types = self._types
-        node_type = types.edges[metapath[0] if metapath else 0][0]
-        if isinstance(starts, Mapping):
-            if list(starts) != [node_type]:
-                raise ValueError(f"{name} must be of node type {node_type!r}, not {list(starts)}")
-            starts = starts[node_type]
-        return types.seeds_of(types.node(node_type), starts, name)
-
+    @WALK_OPTIONS.in_signature
     def random_walk(
         self,
         starts: Ids | Mapping[str, Ids],
         length: int | None = None,
         *,
         metapath: Sequence[EdgeName] | None = None,
-        weight: str | None = None,
-        p: float = 1.0,
-        q: float = 1.0,
-        termination_prob: float | Values | None = None,
-        seed: int | None = None,
+        **options: "Unpack[WalkOptions]",
     ) -> Walks:
         """A walk along out-edges from each of ``starts``.
 
@@ -104,24 +81,14 @@ class Walking:
         >>> Graph.from_edges([0, 1], [1, 2]).random_walk([0], 3).nodes
         tensor([[ 0,  1,  2, -1]])
         """
-        # A single walk takes less time than converting and checking its arguments.
-        is_ready = are_ids(starts, self._types.node_counts[0]) and not self._types.typed
-        is_plain = (
-            metapath is weight is termination_prob is seed is None and type(p) is type(q) is float
-        )
-        if is_ready and is_plain and type(length) is int and 0 <= length < 2**63:
-            return Walks(*_DIRECT["_random_walk"](self._native.object, starts, length, p, q))
-        steps = self._metapath(metapath)
-        starts = self._starts(starts, steps, "starts")
-        bias = as_float(p, "p"), as_float(q, "q")
-        options = as_name(weight, "weight"), *_termination(termination_prob), as_seed(seed)
-        if metapath is not None:
-            if bias == (1, 1) or not steps:
-                return Walks(*self._op("random_walk", starts, steps, *options))
-            length = len(steps)
-        if length is None:
+        parsed = WALK_OPTIONS.parse("random_walk", self._types, options) if options else None
+        steps = None if metapath is None else self._metapath(metapath)
+        ids = self._starts(starts, steps, "starts")
+        if steps is None and length is None:
             raise TypeError("give the walks' length, or a metapath")
-        return Walks(*self._op("_random_walk", starts, as_int(length, "length"), *bias, *options))
+        count = as_int(length, "length") if steps is None else None
+        walk = _random_walk if type(ids) is Tensor else ops.random_walk_with
+        return Walks(*walk(self._native.object, ids, count, steps, parsed))
 
     def pinsage_neighbors(
         self,
@@ -150,11 +117,15 @@ class Walking:
         """
         if via is not None and metapath is not None:
             raise ValueError("give metapath or via, not both")
-        steps = self._metapath(metapath) if via is None else self._there_and_back(seeds, via)
-        src, dst, counts = self._op(
-            "pinsage_neighbors",
-            self._starts(seeds, steps, "seeds"),
-            steps,
+        steps = None if metapath is None else self._metapath(metapath)
+        if via is not None:
+            steps = self._there_and_back(seeds, via)
+        ids = self._starts(seeds, steps, "seeds")
+        select = _pinsage_neighbors if type(ids) is Tensor else ops.pinsage_neighbors
+        src, dst, counts = select(
+            self._native.object,
+            ids,
+            [0] if steps is None else steps,
             as_int(num_traversals, "num_traversals"),
             as_float(termination_prob, "termination_prob"),
             as_int(num_walks, "num_walks"),

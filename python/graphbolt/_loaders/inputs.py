@@ -1,13 +1,20 @@
-"""Checks of a loader's seeds, targets and times."""
+"""Checks of a loader's seeds, targets, times and options."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from graphbolt._graph.graph import Graph
+from graphbolt._graph.options import LOADER_OPTIONS
 from graphbolt._graph.times import as_times
 from graphbolt._loaders.source import Source
+
+
+def sampling_options(loader: str, graph: Source, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The converted options that all batches share. Each batch gets its own part of ``times``."""
+    return LOADER_OPTIONS.parse(loader, graph._types, {**options, "times": None})
 
 
 def checked_times(graph: Source, time: str | None, times: Any, name: str, length: int) -> Tensor:

@@ -3,21 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from graphbolt._graph.graph import Graph, as_graph
-from graphbolt._graph.times import Window, times_by_type
+from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions, as_keywords
+from graphbolt._graph.times import times_by_type
 from graphbolt._graph.types import Checked, EdgeName, Fanouts, Prepared
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times
+from graphbolt._loaders.inputs import as_nodes, checked_times, sampling_options
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
-from graphbolt._native.arguments import as_int, as_name
+from graphbolt._native.arguments import as_int, as_seed
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class _Targets:
     known: Graph | None
 
     def batch(self, take: Callable[[Tensor], Tensor]) -> tuple[Any, ...]:
-        """As the native ``links`` takes them."""
+        """As the native ``links_with`` takes them."""
         times = None if self.times is None else take(self.times)
         known = None if self.known is None else self.known.native
         return self.edge_type, take(self.src), take(self.dst), times, self.reverses, known
@@ -48,7 +52,7 @@ def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: st
 
 
 def _pairs(graph: Graph, edge_type: int, lists: list[Tensor], dated: dict[str, Tensor]) -> Graph:
-    """The pairs as a graph where ``graph`` is, in as little memory as it takes to look them up.
+    """The pairs as a graph for looking them up, on the device of ``graph`` and with no edge ids.
 
     ``dated`` may have the first list's times, under the attribute's name. The other lists were
     always known.
@@ -95,6 +99,7 @@ class LinkLoader(Loader):
 
     _graph: Graph
 
+    @LOADER_OPTIONS.in_signature
     def __init__(
         self,
         graph: Graph,
@@ -114,14 +119,7 @@ class LinkLoader(Loader):
         device: torch.device | str | int | None = None,
         prefetch: int = 2,
         seed: int | None = None,
-        replace: bool = False,
-        labor: bool = False,
-        weight: str | None = None,
-        disjoint: bool = False,
-        time: str | None = None,
-        times: Any = None,
-        latest: bool = False,
-        window: Window | None = None,
+        **options: "Unpack[LoaderOptions]",
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
@@ -131,21 +129,16 @@ class LinkLoader(Loader):
                 )
             types = as_graph(graph)._types
             self._negatives = as_int(negatives, "negatives")
-            time = as_name(time, "time", "an edge or node attribute")
+            self._sampling = sampling_options("LinkLoader", graph, options)
+            time, times = self._sampling.get("time"), options.get("times")
             reverses = types.reverses(reverse_edge_types)
             self._targets = self._listed(graph, edges, time, times, avoid, reverses)
             inputs = [[targets.src, targets.dst] for targets in self._targets]
-            options = {
-                "replace": replace,
-                "labor": labor,
-                "weight": weight,
-                "disjoint": bool(disjoint),
-            }
             super().__init__(
                 graph,
                 fanouts,
                 Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
-                {**options, "time": time, "latest": latest, "window": window},
+                as_keywords(self._sampling),
                 blocks=blocks,
                 features=features,
                 edge_features=edge_features,
@@ -155,13 +148,12 @@ class LinkLoader(Loader):
 
     def _try_options(self) -> None:
         self._sample([torch.arange(0, device="cpu") for _ in self._targets], 0)
-        if not self._options["disjoint"]:
-            self._graph._native.check_link_batches(
+        if not self._sampling.get("disjoint"):
+            self._graph._native.check_link_batches_with(
                 [targets.batch(lambda every: every) for targets in self._targets],
                 self._counts[0],
                 *self._epochs.batching(),
-                self._options["weight"],
-                self._options["time"],
+                self._sampling,
             )
 
     def _listed(
@@ -201,13 +193,13 @@ class LinkLoader(Loader):
         return listed
 
     def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
-        types, options = self._graph._types, self._options
+        types = self._graph._types
         listed = [
             targets.batch(partial(self._take, rows=rows))
             for targets, rows in zip(self._targets, inputs, strict=True)
         ]
-        seeds, index, labels, times, *excluded = self._graph._native.links(
-            listed, self._negatives, options["disjoint"], options["time"], seed
+        seeds, index, labels, times, *excluded = self._graph._native.links_with(
+            listed, self._negatives, {**self._sampling, "seed": as_seed(seed)}
         )
         hops = self._hops(
             Checked(types.by_node(seeds)),

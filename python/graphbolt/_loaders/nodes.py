@@ -1,20 +1,24 @@
 """Batches around seed nodes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from graphbolt._graph.graph import as_graph
-from graphbolt._graph.times import Window, times_by_type
+from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions, as_keywords
+from graphbolt._graph.times import times_by_type
 from graphbolt._graph.types import Checked, Fanouts
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times
+from graphbolt._loaders.inputs import as_nodes, checked_times, sampling_options
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._native.arguments import as_name, as_seeds
+from graphbolt._native.arguments import as_seeds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class NodeLoader(Loader):
@@ -41,6 +45,7 @@ class NodeLoader(Loader):
     [[5, 6, 7], [7, 8]]
     """
 
+    @LOADER_OPTIONS.in_signature
     def __init__(
         self,
         graph: Source,
@@ -57,14 +62,7 @@ class NodeLoader(Loader):
         device: torch.device | str | int | None = None,
         prefetch: int = 2,
         seed: int | None = None,
-        replace: bool = False,
-        labor: bool = False,
-        weight: str | None = None,
-        disjoint: bool = False,
-        time: str | None = None,
-        times: Any = None,
-        latest: bool = False,
-        window: Window | None = None,
+        **options: "Unpack[LoaderOptions]",
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
@@ -73,15 +71,15 @@ class NodeLoader(Loader):
             if seeds is not None:
                 given = types.nodes_in(seeds, "seeds")
             self._seeds = {at: self._checked(graph, at, given[at]) for at in sorted(given)}
-            time = as_name(time, "time", "an edge or node attribute")
+            self._sampling = sampling_options("NodeLoader", graph, options)
+            time, times = self._sampling.get("time"), options.get("times")
             self._times = None if times is None else self._checked_times(graph, time, times)
             inputs = [[ids] for ids in self._seeds.values()]
-            options = {"replace": replace, "labor": labor, "weight": weight, "disjoint": disjoint}
             super().__init__(
                 graph,
                 fanouts,
                 Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
-                {**options, "time": time, "latest": latest, "window": window},
+                as_keywords(self._sampling),
                 blocks=blocks,
                 features=features,
                 edge_features=edge_features,

@@ -3,10 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from graphbolt._graph.graph import Graph
+from graphbolt._graph.options import HopOptions
 from graphbolt._graph.types import Fanouts, Types
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 T = TypeVar("T")
 
@@ -21,10 +25,14 @@ class Collective(ABC):
     def feature_names(self) -> list[str]: ...
 
     @abstractmethod
-    def sample_blocks(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any: ...
+    def sample_blocks(
+        self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]"
+    ) -> Any: ...
 
     @abstractmethod
-    def sample_subgraph(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any: ...
+    def sample_subgraph(
+        self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]"
+    ) -> Any: ...
 
     @abstractmethod
     def fetch(self, nodes: Any, names: Sequence[str] | None = None) -> dict[str, Any]: ...

@@ -40,6 +40,7 @@ def direct(op: Any) -> Callable[..., Any]:
     """An op that takes a graph, called without torch's search for subclasses of ``Tensor``.
 
     On a graph that search takes 30 microseconds, which is longer than sampling a small batch.
+    A caller that wants to return a subclass of ``Tensor`` calls the op itself instead.
     """
     try:
         return partial(torch._C._dispatch_call_boxed, op.default._handle)

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch.distributed as dist
 
+from graphbolt._graph.options import HOP_OPTIONS, HopOptions
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.summary import describe
 from graphbolt._graph.types import Counted, Fanouts, Types
@@ -17,6 +18,9 @@ from graphbolt._native.arguments import as_list, as_path
 from graphbolt._native.callbacks import lent
 from graphbolt.distributed._channel import Channel
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 T = TypeVar("T")
 
 
@@ -25,8 +29,8 @@ class _Sampler(NeighborSampling):
 
     def __init__(self, types: Types, call: Callable[..., Any]) -> None:
         self._types, self._native = types, self
-        self.filtered_blocks = partial(call, "filtered_blocks")
-        self.filtered_subgraph = partial(call, "filtered_subgraph")
+        self.sample_blocks_with = partial(call, "sample_blocks_with")
+        self.sample_subgraph_with = partial(call, "sample_subgraph_with")
 
 
 class PartitionedGraph(Counted, Collective):
@@ -64,11 +68,13 @@ class PartitionedGraph(Counted, Collective):
         types = self._types
         return types.nodes_out([self._native.owned_nodes(at) for at in range(len(types.nodes))])
 
-    def sample_blocks(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any:
+    @HOP_OPTIONS.in_signature
+    def sample_blocks(self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]") -> Any:
         """Exactly what :meth:`Graph.sample_blocks` gives. It takes no ``time`` or ``exclude``."""
         return self._together(lambda: self._sampler.sample_blocks(seeds, fanouts, **options))
 
-    def sample_subgraph(self, seeds: Any, fanouts: Fanouts, **options: Any) -> Any:
+    @HOP_OPTIONS.in_signature
+    def sample_subgraph(self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]") -> Any:
         """Exactly what :meth:`Graph.sample_subgraph` gives. It takes no ``time`` or ``exclude``."""
         return self._together(lambda: self._sampler.sample_subgraph(seeds, fanouts, **options))
 
@@ -98,7 +104,8 @@ class PartitionedGraph(Counted, Collective):
             try:
                 return call()
             except Exception as error:
-                # It failed before the native call, which the other ranks are in by now.
+                # If this rank failed before its native call, the others are waiting in theirs.
+                # Tell them, so that they raise the error too.
                 if self._channel.exchanges == before:
                     self._call("abort", f"{type(error).__name__}: {error}")
                 raise

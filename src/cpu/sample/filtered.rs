@@ -1,4 +1,4 @@
-//! Groups in which weights, times or holes decide which edges are eligible.
+//! Groups in which weights, times or exclusions decide which edges are eligible.
 
 use super::{Group, Sampler, Scratch, grow, hubs, labor, weighted};
 use crate::cpu::csr::Span;
@@ -20,13 +20,14 @@ fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()
 impl Sampler<'_> {
     /// Stops counting at `limit`.
     pub(super) fn count_eligible(&self, group: Group, limit: usize) -> Result<usize> {
-        let holes = self.holes(group);
+        let excluded = self.excluded(group);
         if self.time.is_none() {
             return Ok(match (&self.weights, self.hub(group)) {
-                (None, _) => (group.span.len() - holes.len()).min(limit),
+                (None, _) => (group.span.len() - excluded.len()).min(limit),
                 (_, Some(hub)) => hub.eligible.min(limit),
                 (Some(weights), None) => {
-                    let lost = holes.iter().filter(|&&hole| weights.real(hole) != 0.0).count();
+                    let lost =
+                        excluded.iter().filter(|&&skipped| weights.real(skipped) != 0.0).count();
                     weights
                         .count_nonzero(group.span, limit.saturating_add(lost))
                         .saturating_sub(lost)
@@ -37,7 +38,7 @@ impl Sampler<'_> {
         for edge in group.span.range() {
             pace.advance(1)?;
             let weighs = self.weights.is_none_or(|weights| weights.real(edge) != 0.0);
-            let is_shown = weighs && holes.binary_search(&edge).is_err();
+            let is_shown = weighs && excluded.binary_search(&edge).is_err();
             count += usize::from(is_shown && self.is_in_time(group.column, edge)?);
             if count == limit {
                 break;
@@ -51,10 +52,10 @@ impl Sampler<'_> {
         if span.len() <= count || count == 0 {
             return span;
         }
-        let holes = self.holes.map_or(&[][..], |holes| holes.within(column, span));
+        let excluded = self.excluded.map_or(&[][..], |excluded| excluded.within(column, span));
         // An edge whose source is out of range is kept, for the count to report.
         let is_eligible = |edge: &usize| {
-            holes.binary_search(edge).is_err() && self.is_in_time(column, *edge).unwrap_or(true)
+            excluded.binary_search(edge).is_err() && self.is_in_time(column, *edge).unwrap_or(true)
         };
         let start = span.range().rev().filter(is_eligible).nth(count - 1);
         Span { start: start.unwrap_or(span.start), end: span.end }
@@ -62,7 +63,9 @@ impl Sampler<'_> {
 
     #[inline]
     fn hub(&self, group: Group) -> Option<hubs::Hub<'_>> {
-        self.hubs.filter(|_| self.time.is_none() && self.holes(group).is_empty())?.get(group.span)
+        self.hubs
+            .filter(|_| self.time.is_none() && self.excluded(group).is_empty())?
+            .get(group.span)
     }
 
     fn is_in_time(&self, column: usize, edge: usize) -> Result<bool> {
@@ -80,19 +83,19 @@ impl Sampler<'_> {
         Ok(times.floor(source as usize) < now)
     }
 
-    /// Draws uniformly from the edges that are not `holes`, without reading the row.
+    /// Draws uniformly from the edges that are not excluded, without reading the row.
     #[inline(never)]
     pub(super) fn pick_around(
         &self,
-        holes: &[usize],
+        excluded: &[usize],
         group: Group,
         scratch: &mut Scratch,
         out: &mut Vec<usize>,
     ) -> Result<()> {
-        let span = Span { start: group.span.start, end: group.span.end - holes.len() };
+        let span = Span { start: group.span.start, end: group.span.end - excluded.len() };
         if self.takes_all(group, span.len()) {
             return in_pieces(group.span.range(), |piece| {
-                out.extend(piece.filter(|edge| holes.binary_search(edge).is_err()));
+                out.extend(piece.filter(|edge| excluded.binary_search(edge).is_err()));
                 Ok(())
             });
         }
@@ -100,8 +103,8 @@ impl Sampler<'_> {
         self.pick_uniform(Group { span, ..group }, scratch, out, |_| ())?;
         let mut pace = Pace::default();
         out[before..].iter_mut().try_for_each(|pick| {
-            *pick = excluded::step_over(holes, *pick);
-            pace.advance(holes.len())
+            *pick = excluded::step_over(excluded, *pick);
+            pace.advance(excluded.len())
         })
     }
 
@@ -168,8 +171,8 @@ impl Sampler<'_> {
                 span.len()
             }
         };
-        for hole in self.holes(group) {
-            eligible -= usize::from(std::mem::take(&mut weights[hole - span.start]) != 0.0);
+        for skipped in self.excluded(group) {
+            eligible -= usize::from(std::mem::take(&mut weights[skipped - span.start]) != 0.0);
         }
         if self.time.is_some() {
             let mut pace = Pace::default();

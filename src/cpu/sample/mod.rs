@@ -52,7 +52,7 @@ pub(crate) struct TimeFilter<'a> {
 
 /// One call's options and the arrays that they refer to, each with a value for every edge.
 pub(crate) struct Sampler<'a> {
-    /// One, or one per edge type, and then there are `types`.
+    /// One for all edges, or one for each edge type. The latter needs `types`.
     pub(crate) fanouts: &'a [usize],
     pub(crate) replace: bool,
     pub(crate) labor: bool,
@@ -62,12 +62,12 @@ pub(crate) struct Sampler<'a> {
     pub(crate) weights: Option<Column<'a>>,
     /// Saves reading the long rows of `weights`, and changes no result.
     pub(crate) hubs: Option<&'a HubWeights>,
-    /// For rows in any order. Rows that are sorted by time have the faster `period`, and this too
-    /// only if their sources' times hide more.
+    /// Tests each edge's time, so the rows can be in any order. Rows that are sorted by time use the
+    /// faster `period`, and need this as well only for their sources' times.
     pub(crate) time: Option<TimeFilter<'a>>,
     pub(crate) period: Option<Period<'a>>,
-    pub(crate) holes: Option<RowExclusions<'a>>,
-    /// The stream that each listed row draws from, unless that is its place in the list.
+    pub(crate) excluded: Option<RowExclusions<'a>>,
+    /// The random stream that each listed row draws from. By default it is the row's position.
     pub(crate) places: Option<Ids<'a>>,
 }
 
@@ -101,7 +101,7 @@ impl Picker for Sampler<'_> {
     fn narrow(&self, first: usize, rows: &mut [Row]) -> Result<()> {
         match (self.period, &self.time) {
             (None, _) => {}
-            (Some(period), None) => period.narrow(first, rows, self.holes),
+            (Some(period), None) => period.narrow(first, rows, self.excluded),
             (Some(period), Some(_)) => {
                 Period { latest: ALL, ..period }.narrow(first, rows, None);
                 let mut pace = Pace::default();
@@ -140,13 +140,13 @@ impl Picker for Sampler<'_> {
             column,
             span,
             #[inline(always)]
-            |group| match (&self.weights, &self.time, self.holes(group)) {
+            |group| match (&self.weights, &self.time, self.excluded(group)) {
                 (None, None, []) => self.pick_plain(group, scratch, out),
                 (_, None, []) if self.has_no_zeros() && self.takes_all(group, group.span.len()) => {
                     memory::extend(out.positions, group.span.range(), |edge| edge)
                 }
-                (None, None, holes) if !self.labor => {
-                    self.pick_around(holes, group, scratch, out.positions)
+                (None, None, excluded) if !self.labor => {
+                    self.pick_around(excluded, group, scratch, out.positions)
                 }
                 _ => self.pick_filtered(group, scratch, out.positions),
             },
@@ -157,7 +157,7 @@ impl Picker for Sampler<'_> {
         Ok(())
     }
 
-    /// Uniform draws without replacement, in a loop that asks no more questions.
+    /// Uniform draws without replacement, in a loop that tests no options.
     fn pick_many(
         &self,
         first: usize,
@@ -214,7 +214,7 @@ impl Picker for Sampler<'_> {
     }
 
     fn limit(&self) -> Option<usize> {
-        match (self.fanouts, &self.time, self.holes) {
+        match (self.fanouts, &self.time, self.excluded) {
             (&[fanout], None, None) if self.has_no_zeros() && (!self.replace || fanout == ALL) => {
                 Some(fanout)
             }
@@ -237,7 +237,7 @@ impl<'a> Sampler<'a> {
             hubs: None,
             time: None,
             period: None,
-            holes: None,
+            excluded: None,
             places: None,
         }
     }
@@ -294,8 +294,8 @@ impl<'a> Sampler<'a> {
     }
 
     #[inline(always)]
-    fn holes(&self, group: Group) -> &[usize] {
-        self.holes.map_or(&[], |holes| holes.within(group.column, group.span))
+    fn excluded(&self, group: Group) -> &[usize] {
+        self.excluded.map_or(&[], |excluded| excluded.within(group.column, group.span))
     }
 
     /// Whether a group with so many eligible edges yields each of them once.

@@ -261,17 +261,17 @@ def test_real_graphs(dataset, name, replace, labor):
 
 
 @pytest.mark.parametrize("fanout", [-1, 0, 1, 5, 16, 17, 100])
-def test_the_short_way_for_default_options_draws_what_the_long_ways_do(fanout):
+def test_options_that_hide_nothing_change_no_draw(fanout):
     degrees = torch.arange(400)
     dst = torch.repeat_interleave(degrees)
     graph = gb.Graph.from_edges(dst.flip(0), dst)
-    # Excluding edges of a node that is no seed changes only the way that is taken.
+    # Excluding edges of a node that is no seed changes only which loop draws.
     for options in ({}, {"exclude": ([], [])}, {"exclude": ([0], [399])}):
         ops.set_seed(3)
-        short = graph.sample_neighbors(degrees[:399], fanout)
+        plain = graph.sample_neighbors(degrees[:399], fanout)
         ops.set_seed(3)
-        long = graph.sample_neighbors(degrees[:399].numpy(), fanout, **options)
-        assert_same(vars_of(short), vars_of(long))
+        filtered = graph.sample_neighbors(degrees[:399].numpy(), fanout, **options)
+        assert_same(vars_of(plain), vars_of(filtered))
 
 
 def vars_of(sample):
@@ -291,6 +291,12 @@ def test_a_refused_call_draws_no_key():
 def test_sampling_inside_a_function_transform():
     graph, seeds = gb.Graph.from_edges([1, 2], [0, 0]), ids([0])
     gradient = torch.func.grad(lambda x: x[graph.sample_neighbors(seeds, 5).indices].sum())
+    assert gradient(torch.ones(3)).tolist() == [0, 1, 1]
+
+
+def test_walking_inside_a_function_transform():
+    graph, starts = gb.Graph.from_edges([0, 1], [1, 2]), ids([1])
+    gradient = torch.func.grad(lambda x: x[graph.random_walk(starts, 1, seed=0).nodes].sum())
     assert gradient(torch.ones(3)).tolist() == [0, 1, 1]
 
 

@@ -21,7 +21,9 @@ def schemas():
     methods = [it for it in torch._C._jit_get_custom_class_schemas() if PREFIX in str(it)]
     # Pickling and properties are not called by name; other tests reach them.
     # Pinning needs a GPU, so tests/gpu has it.
-    return ops + [it for it in methods if not re.search(r"^__|_[gs]etter$|^pin_memory$", it.name)]
+    methods = [it for it in methods if not re.search(r"^__|_[gs]etter$|^pin_memory$", it.name)]
+    # native/test_options.py has those that take a dict of options.
+    return [it for it in ops + methods if not it.name.endswith("_with")]
 
 
 TWO, EDGES = ids([0, 2]), torch.arange(7)

@@ -1,0 +1,130 @@
+"""The keyword options of the samplers, the loaders and the walks, each defined once.
+
+An option is one line of a ``TypedDict`` below, with its type, its default and its conversion. Type
+checkers and editors read that class, :class:`Keywords` shows it in signatures, and the native
+library gets the converted values in one dict.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
+
+from graphbolt._graph.times import Window, as_window, seed_times
+from graphbolt._graph.types import Types
+from graphbolt._native.arguments import Values, as_float, as_name, as_seed, as_tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The keyword under which a call lists those of its options that have been converted already.
+_PARSED = "_parsed"
+
+
+@dataclass(frozen=True)
+class Option:
+    default: Any
+    convert: Callable[[Any, Types, Mapping[str, Any]], Any]
+    """Takes the option's value, the graph's types and all the options given."""
+
+
+def _time(given: Mapping[str, Any]) -> str | None:
+    return as_name(given.get("time"), "time", "an edge or node attribute")
+
+
+def _termination(chance: Any, *_: Any) -> Any:
+    """One chance for all steps, or a tensor with one for each."""
+    if isinstance(chance, Sequence) or getattr(chance, "ndim", 0) > 0:
+        return as_tensor(chance, "termination_prob").double()
+    return as_float(chance, "termination_prob")
+
+
+_FLAG = Option(False, lambda value, *_: bool(value))
+_WEIGHT = Option(None, lambda value, *_: as_name(value, "weight"))
+_SEED = Option(None, lambda value, *_: as_seed(value))
+_TIME = Option(None, lambda value, types, given: _time(given))
+_TIMES = Option(None, lambda value, types, given: seed_times(types, _time(given), value))
+_WINDOW = Option(None, lambda value, types, given: as_window(types, _time(given), value))
+_EXCLUDE = Option(None, lambda value, types, given: types.excluded(value))
+
+
+class _Common(TypedDict, total=False):
+    """What every sampler and loader takes."""
+
+    replace: Annotated[bool, _FLAG]
+    labor: Annotated[bool, _FLAG]
+    weight: Annotated[str | None, _WEIGHT]
+    time: Annotated[str | None, _TIME]
+    times: Annotated[Any, _TIMES]
+    latest: Annotated[bool, _FLAG]
+    window: Annotated[Window | None, _WINDOW]
+
+
+class NeighborOptions(_Common, total=False):
+    """What one call takes. A loader makes these two anew for each batch."""
+
+    seed: Annotated[int | None, _SEED]
+    exclude: Annotated[Any, _EXCLUDE]
+
+
+class LoaderOptions(_Common, total=False):
+    """What a batch of several hops takes."""
+
+    disjoint: Annotated[bool, _FLAG]
+
+
+class HopOptions(NeighborOptions, LoaderOptions, total=False):
+    """What one call of several hops takes."""
+
+
+class WalkOptions(TypedDict, total=False):
+    weight: Annotated[str | None, _WEIGHT]
+    p: Annotated[float, Option(1.0, lambda value, *_: as_float(value, "p"))]
+    q: Annotated[float, Option(1.0, lambda value, *_: as_float(value, "q"))]
+    termination_prob: Annotated[float | Values | None, Option(None, _termination)]
+    seed: Annotated[int | None, _SEED]
+
+
+class Keywords:
+    """The options of one of the classes above, at run time."""
+
+    def __init__(self, definition: type) -> None:
+        hints = get_type_hints(definition, include_extras=True)
+        self._annotations = {name: get_args(hint)[0] for name, hint in hints.items()}
+        self._options: dict[str, Option] = {name: get_args(hint)[1] for name, hint in hints.items()}
+
+    def in_signature(self, function: F) -> F:
+        """Makes ``help`` and ``inspect.signature`` list each keyword in place of ``**options``."""
+        signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        *own, options = signature.parameters.values()
+        keywords = [
+            inspect.Parameter(name, kind, default=it.default, annotation=self._annotations[name])
+            for name, it in self._options.items()
+        ]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
+        del function.__annotations__[options.name]
+        function.__annotations__.update(self._annotations)
+        return function
+
+    def parse(self, caller: str, types: Types, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The options as the native library takes them. Those at their defaults are left out."""
+        parsed = {}
+        for name, value in given.items():
+            if (option := self._options.get(name)) is None:
+                if name != _PARSED:
+                    raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
+            elif name in given.get(_PARSED, ()):
+                parsed[name] = value
+            elif value is not option.default:
+                parsed[name] = option.convert(value, types, given)
+        return parsed
+
+
+def as_keywords(parsed: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed options as keywords that a sampler takes without converting them again."""
+    return {**parsed, _PARSED: tuple(parsed)}
+
+
+NEIGHBOR_OPTIONS = Keywords(NeighborOptions)
+HOP_OPTIONS = Keywords(HopOptions)
+LOADER_OPTIONS = Keywords(LoaderOptions)
+WALK_OPTIONS = Keywords(WalkOptions)
