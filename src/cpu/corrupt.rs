@@ -1,11 +1,11 @@
 //! Negatives for link prediction: for each source, destinations that it has no edge to.
 //!
-//! A candidate is checked by reading its in-edges. Candidates are uniform, so that costs the mean
-//! degree however large the hubs are, and needs no index. A source that nearly every candidate
-//! fails for gets one from the list of those that pass; either way the draw is uniform.
+//! A candidate is checked by reading its in-edges, which needs no index. Candidates are uniform, so
+//! a check costs the mean degree however large the hubs are. If nearly every candidate fails for a
+//! source, those that pass are listed and one is drawn from the list. Both draws are uniform.
 //!
-//! With times, the candidates are the first nodes in order of time and the edges that count are the
-//! first of their row. So nothing that is later than a target changes a bit of its draw.
+//! With times, the nodes and each row of edges are sorted by time, and a target reads only the
+//! start of each. So nothing that is later than a target can change its draw.
 
 use super::csr::Span;
 use crate::runtime::error::Result;
@@ -16,21 +16,45 @@ use crate::runtime::rng::{Key, Rng};
 use crate::runtime::simd::vectorized;
 
 const CHUNK: usize = 128;
-/// After so many failed candidates, a draw is made from a list that the source's other draws share.
+/// After this many failed candidates, the free ones are listed. One list serves a source's draws.
 pub(crate) const MOST_TRIALS: usize = 1024;
 
-/// Numbers that order as some times do, and for each target the last of them that it knows of.
+/// The times of some nodes or edges, and which of them each target knows of.
 #[derive(Clone, Copy)]
 pub(crate) struct Known<'a> {
+    /// The times, as integer keys that have the same order.
     pub(crate) times: &'a [i64],
+    /// For each target, the greatest key that is not in its future.
     pub(crate) by: &'a [i64],
 }
 
 impl Known<'_> {
-    /// The start of `span`, within which the times ascend, that `target` knows of.
+    /// The first part of `span` that `target` knows of. The times ascend within `span`.
     fn part_of(self, span: Span, target: usize) -> Span {
         let len = self.times[span.range()].partition_point(|&time| time <= self.by[target]);
         Span { start: span.start, end: span.start + len }
+    }
+}
+
+/// The nodes of one type in order of time, so that those which exist by some time come first.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidates<'a> {
+    pub(crate) count: usize,
+    /// Their times in ascending order, if they have any.
+    pub(crate) known: Option<Known<'a>>,
+    /// Their ids in that order, unless the ids are in order already.
+    pub(crate) order: Option<&'a [i64]>,
+}
+
+impl Candidates<'_> {
+    /// How many exist by the time of `target`.
+    pub(crate) fn existing(self, target: usize) -> usize {
+        let all = Span { start: 0, end: self.count };
+        self.known.map_or(all, |known| known.part_of(all, target)).len()
+    }
+
+    pub(crate) fn node(self, rank: usize) -> usize {
+        self.order.map_or(rank, |order| order[rank] as usize)
     }
 }
 
@@ -44,19 +68,32 @@ pub(crate) struct Linked<'a> {
 }
 
 impl Linked<'_> {
-    fn contains(self, target: usize, source: usize, destination: usize) -> Result<bool> {
+    /// The positions of the edges into `destination` that `target` knows of.
+    pub(crate) fn row(self, target: usize, destination: usize) -> Result<Span> {
         let Self { indptr, indices, known } = self;
         if destination + 1 >= indptr.len() {
-            return Ok(false);
+            return Ok(Span { start: 0, end: 0 });
         }
         let span = with_ids!(|indptr| Span::of(indptr, destination, indices.len()))?;
         if span.len() > parallel::PIECE {
             parallel::check_interrupt()?;
         }
-        let span = known.map_or(span, |known| known.part_of(span, target));
+        Ok(known.map_or(span, |known| known.part_of(span, target)))
+    }
+
+    pub(crate) fn contains(self, target: usize, source: usize, destination: usize) -> Result<bool> {
+        let (span, indices) = (self.row(target, destination)?, self.indices);
+        // The loop over one block has no early exit, so that it vectorises.
         Ok(with_ids!(|indices| vectorized(
             #[inline(always)]
-            || indices[span.range()].iter().fold(false, |any, id| any | (id.index() == source))
+            || {
+                for block in indices[span.range()].chunks(256) {
+                    if block.iter().fold(false, |any, id| any | (id.index() == source)) {
+                        return true;
+                    }
+                }
+                false
+            }
         )))
     }
 }
@@ -65,11 +102,7 @@ pub(crate) struct Corruption<'a> {
     pub(crate) linked: &'a [Linked<'a>],
     /// Pairs that are ruled out only for the targets that are among them.
     pub(crate) held_out: Option<Linked<'a>>,
-    /// If the destinations have times: those, ascending.
-    pub(crate) existing: Option<Known<'a>>,
-    /// The destinations in that order, unless it is their own.
-    pub(crate) order: Option<&'a [i64]>,
-    pub(crate) num_destinations: usize,
+    pub(crate) destinations: Candidates<'a>,
     pub(crate) exclude_loops: bool,
     pub(crate) key: Key,
 }
@@ -132,23 +165,18 @@ impl Corruption<'_> {
         let is_held_out = self.held_out.map_or(Ok(false), |held_out| {
             Linked { known: None, ..held_out }.contains(position, source, destination)
         })?;
-        let all = Span { start: 0, end: self.num_destinations };
-        let candidates = self.existing.map_or(all, |known| known.part_of(all, position)).len();
+        let candidates = self.destinations.existing(position);
         Ok(Target { position, source, destination, is_held_out, candidates })
     }
 
-    /// It is equal for two targets only if the same nodes are free for them.
+    /// A sort key. Targets with equal keys have the same free nodes, and so can share a list.
     fn choices(&self, target: &Target) -> (usize, bool, usize, [Option<i64>; 3]) {
         let mut lists = self.linked.iter().chain(&self.held_out);
         let times = std::array::from_fn(|_| Some(lists.next()?.known?.by[target.position]));
         (target.source, target.is_held_out, target.candidates, times)
     }
 
-    fn candidate(&self, rank: usize) -> usize {
-        self.order.map_or(rank, |order| order[rank] as usize)
-    }
-
-    /// Whether nothing rules the node out, unless it is the target's own destination.
+    /// Whether no edge or loop rules the node out. The caller skips the target's own destination.
     fn is_free(&self, target: Target, node: usize) -> Result<bool> {
         if self.exclude_loops && node == target.source {
             return Ok(false);
@@ -164,7 +192,7 @@ impl Corruption<'_> {
 
     fn try_candidates(&self, target: Target, rng: &mut Rng) -> Result<Option<usize>> {
         for _ in 0..target.candidates.min(MOST_TRIALS) {
-            let node = self.candidate(rng.below(target.candidates));
+            let node = self.destinations.node(rng.below(target.candidates));
             if node != target.destination && self.is_free(target, node)? {
                 return Ok(Some(node));
             }
@@ -179,7 +207,7 @@ impl Corruption<'_> {
         let mut parts = memory::filled(target.candidates.div_ceil(STEP), Vec::new())?;
         parallel::for_each(parts.iter_mut().enumerate(), |(part, free)| {
             for rank in part * STEP..target.candidates.min((part + 1) * STEP) {
-                let node = self.candidate(rank);
+                let node = self.destinations.node(rank);
                 if self.is_free(target, node)? {
                     memory::push(free, node)?;
                 }

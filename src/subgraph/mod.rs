@@ -1,1 +1,3 @@
 //! Subgraphs that are chosen by their nodes.
+
+mod induced;

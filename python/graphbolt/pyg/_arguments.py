@@ -1,4 +1,4 @@
-"""Puts a loader's inputs into the few forms that PyG's own loaders read rightly."""
+"""Converts a loader's inputs to the few forms that PyG's own loaders read correctly."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def node_arguments(
     else:
         nodes = node_ids(nodes, "input_nodes")
         could_be_mask = len(nodes) == num_nodes > 2 and nodes.min() >= 0 and nodes.max() <= 1
-        # Node 0 at many times is a common query, and no mask that anybody means.
+        # All zeros, each with a time, asks about node 0 at many times. That is not a mask.
         if could_be_mask and (nodes.any() or not has_a_time_each):
             raise ValueError(
                 f"input_nodes has a 0 or a 1 for each of the {num_nodes} nodes, so it could be a "

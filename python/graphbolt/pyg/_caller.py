@@ -1,4 +1,7 @@
-"""What a loader tells its sampler. Loaders can share one, and PyG's methods have no room for it."""
+"""The state of the loader that is calling a sampler.
+
+Loaders can share a sampler, so it cannot hold this state, and PyG's methods have no argument for it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from graphbolt.pyg._random import Stream
-from graphbolt.pyg._targets import Targets
+from graphbolt.pyg._negatives import Targets
 
 
 @dataclass

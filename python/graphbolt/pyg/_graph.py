@@ -1,5 +1,7 @@
 """A :class:`graphbolt.Graph` that samples in PyG's terms."""
 
+from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -8,17 +10,16 @@ from torch_geometric.sampler import HeteroSamplerOutput
 
 from graphbolt._graph.graph import Graph
 from graphbolt._graph.types import EdgeType
-from graphbolt.pyg._candidates import Nodes
+from graphbolt._native import ops
 from graphbolt.pyg._inputs import flat
-from graphbolt.pyg._pairs import Pairs
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure
 from graphbolt.pyg._stamps import Stamp
-from graphbolt.pyg._subgraphs import induced
-from graphbolt.pyg._times import Clock, as_times
-from graphbolt.sparse import CSR
+from graphbolt.pyg._times import as_times, widened
 
 # The native graph's name for times. Weights keep the user's name, which its errors then show.
 _TIME = "<time>"
+# Where that attribute has to hold ranks (see the op ``inclusive_times``), this one has the times.
+_EXACT_TIME = "<exact time>"
 
 
 class SamplingGraph:
@@ -51,53 +52,35 @@ class SamplingGraph:
                 "unit is unknown. Make both dates, or both numbers in one unit."
             )
         self.has_dates = True in examples
-        self.node_times, self._edge_times, weights = checked.values()
-        times = self.node_times | self._edge_times
+        self.node_times, edge_times, weights = checked.values()
+        times = self.node_times | edge_times
         if backward and times:
             raise NotImplementedError("sample_direction='backward' takes no time_attr, as in PyG")
-        self._clock = Clock(times) if times else None
+
+        # The native graph's attributes, by node type or edge type.
+        on: dict[Any, dict[str, Tensor]] = {
+            key: {} for key in [*structure.counts, *structure.edges]
+        }
+        stored, self._scale = ops.inclusive_times([*map(widened, times.values())])
+        self.time = None if not times else _EXACT_TIME if len(self._scale) else _TIME
+        """The attribute that negatives are dated by."""
+        for key, column in zip(times, stored, strict=True):
+            on[key][_TIME] = column
+            if self.time == _EXACT_TIME:
+                on[key][_EXACT_TIME] = times[key].to(self._scale.dtype)
 
         self._options: dict[str, Any] = {}
         if weights:
             self._options["weight"] = attributes.weight_attr or "edge_weight"
-        if self._edge_times or any(key[0] in self.node_times for key in structure.edges):
-            self._options["time"] = _TIME
-        self._native: Any = self._build(structure, weights)
-        self.counts: dict[str, int] = self._native.node_types if self.typed else structure.counts
-        self._nodes: dict[str, Nodes] = {}
-        self._pairs: dict[EdgeType, Pairs] = {}
-
-    def _build(self, structure: Structure, weights: dict[EdgeType, Tensor]) -> Graph:
-        on_nodes: dict[str, dict[str, Tensor]] = {key: {} for key in structure.counts}
-        on_edges: dict[EdgeType, dict[str, Tensor]] = {key: {} for key in structure.edges}
-        for edge_type, values in weights.items():
+        for key, values in weights.items():
             floats = values if values.is_floating_point() else values.double()
-            on_edges[edge_type][self._options["weight"]] = floats
-        if self._clock is not None:
-            for node_type, times in self.node_times.items():
-                on_nodes[node_type][_TIME] = self._clock.code(times)
-            for edge_type, times in self._edge_times.items():
-                on_edges[edge_type][_TIME] = self._clock.code(times)
+            on[key][self._options["weight"]] = floats
+        if edge_times or any(key[0] in self.node_times for key in structure.edges):
+            self._options["time"] = _TIME
         edges = {self._turned(key): self._turned(ends) for key, ends in structure.edges.items()}
-        if not structure.counts:
-            raise ValueError("data has no node types")
-        first, none = next(iter(structure.counts)), torch.empty(0, dtype=torch.long)
-        try:
-            if not self.typed:
-                return Graph.from_edges(
-                    *edges[EDGE],
-                    num_nodes=structure.counts[NODE],
-                    edge_attributes=on_edges[EDGE],
-                    node_attributes=on_nodes[NODE],
-                )
-            return Graph.from_typed_edges(
-                edges or {(first, "to", first): (none, none)},
-                num_nodes=structure.counts,
-                edge_attributes={self._turned(key): it for key, it in on_edges.items()},
-                node_attributes=on_nodes,
-            )
-        except (RuntimeError, TypeError) as error:
-            raise type(error)(f"in the edge_index or adj_t of data: {error}") from None
+        on |= {self._turned(key): on[key] for key in structure.edges}
+        self._native: Any = _build(structure, edges, on)
+        self.counts: dict[str, int] = self._native.node_types if self.typed else structure.counts
 
     def _turned(self, ends: Any) -> Any:
         """Takes an edge type or ``(src, dst)`` to the native graph's direction, or back."""
@@ -124,40 +107,20 @@ class SamplingGraph:
         edges = self._native.in_subgraph({key[2]: torch.arange(self.counts[key[2]])})[key]
         return edges.indptr, edges.indices
 
-    def nodes(self, node_type: str) -> Nodes:
-        if node_type not in self._nodes:
-            self._nodes[node_type] = Nodes(self.counts[node_type], self.node_times.get(node_type))
-        return self._nodes[node_type]
+    @cached_property
+    def forward(self) -> Graph:
+        """The graph with its edges in the data's direction, which negatives are drawn from."""
+        if not self.backward:
+            graph: Graph = self._native
+            return graph
+        structure = self.structure()
+        return _build(structure, structure.edges, defaultdict(dict))
 
-    def pairs(self, edge_type: EdgeType) -> Pairs:
-        """The edges of one type for look-up. A plain graph lends its own arrays."""
-        if edge_type not in self._pairs:
-            shape = self.counts[edge_type[0]], self.counts[edge_type[2]]
-            times = self._edge_times.get(edge_type)
-            if self.typed or self.backward:
-                src, dst = self.edges(edge_type)
-                if times is None and (twin := self._dated_twin(edge_type, src, dst)):
-                    (dst, src), times = self.edges(twin), self._edge_times[twin]
-                self._pairs[edge_type] = Pairs.of(src, dst, shape, times)
-            else:
-                indptr, *rest, _ = self._native.csc()
-                indices, ids = (None if it is None else it.to(indptr.dtype) for it in rest)
-                assert indices is not None
-                self._pairs[edge_type] = Pairs(CSR(indptr, indices, ids, shape=shape), times, True)
-        return self._pairs[edge_type]
-
-    def _dated_twin(self, edge_type: EdgeType, src: Tensor, dst: Tensor) -> EdgeType | None:
-        """The edge type with times that has just these edges, reversed."""
-
-        def cells(rows: Tensor, columns: Tensor) -> Tensor:
-            distinct: Tensor = torch.unique(rows.long() * self.counts[edge_type[2]] + columns)
-            return distinct
-
-        for key in self.edge_types:
-            could_be = key in self._edge_times and (key[2], key[0]) == (edge_type[0], edge_type[2])
-            if could_be and torch.equal(cells(src, dst), cells(*self.edges(key)[::-1])):
-                return key
-        return None
+    def link_type(self, edge_type: EdgeType) -> tuple[int, int, int | None]:
+        """The positions of the two node types, and that of the edge type if the graph has it."""
+        source, destination = (list(self.counts).index(key) for key in edge_type[::2])
+        is_known = edge_type in self.edge_types
+        return source, destination, self.edge_types.index(edge_type) if is_known else None
 
     def sample(
         self,
@@ -171,11 +134,13 @@ class SamplingGraph:
         """A directional or induced ``HeteroSamplerOutput``, whatever the kind of graph."""
         graph, hops = self._native, len(fanouts)
         options |= self._options
-        if self._clock is not None and "time" in options:
-            bounds = {name: self._clock.bound(values) for name, values in times.items()}
+        if "time" in options:
+            bounds = {
+                key: ops.inclusive_bounds(widened(it), self._scale) for key, it in times.items()
+            }
             options |= {"times": bounds if self.typed else bounds[NODE], "latest": latest}
 
-        # The graph wants at least one hop and one edge type, and PyG does not.
+        # The native graph needs at least one hop and one edge type, but PyG allows none.
         if self.typed:
             counts = [{self._turned(key): it for key, it in hop.items()} or 0 for hop in fanouts]
             sample = graph.sample_subgraph(seeds, counts or [0], **options)
@@ -187,8 +152,9 @@ class SamplingGraph:
         nodes, ends = self._by_node(sample.nodes), self._by_edge(sample.edge_index)
         out = HeteroSamplerOutput(node=nodes, row={}, col={}, edge=self._by_edge(sample.edge_ids))
         if is_induced:
-            for key, edges in self._by_edge(graph.in_subgraph(sample.nodes)).items():
-                *ends[key], out.edge[key] = induced(edges, nodes[self._turned(key)[0]])
+            induced = ops.induced_edges(graph.native, [nodes[key] for key in self.counts])
+            for key, edge_index, edge_ids in zip(self.edge_types, *induced, strict=False):
+                ends[key], out.edge[key] = edge_index, edge_ids
         else:
             new_nodes = self._by_node(sample.num_sampled_nodes)
             new_edges = self._by_edge(sample.num_sampled_edges)
@@ -208,6 +174,31 @@ class SamplingGraph:
         if not self.typed:
             return {EDGE: field}
         return {key: field[self._turned(key)] for key in self.edge_types}
+
+
+def _build(
+    structure: Structure, edges: dict[EdgeType, Any], on: dict[Any, dict[str, Tensor]]
+) -> Graph:
+    """The nodes of ``structure`` with ``edges``. ``on`` has the attributes of each type."""
+    if not structure.counts:
+        raise ValueError("data has no node types")
+    first, none = next(iter(structure.counts)), torch.empty(0, dtype=torch.long)
+    try:
+        if not structure.typed:
+            return Graph.from_edges(
+                *edges[EDGE],
+                num_nodes=structure.counts[NODE],
+                edge_attributes=on[EDGE],
+                node_attributes=on[NODE],
+            )
+        return Graph.from_typed_edges(
+            edges or {(first, "to", first): (none, none)},
+            num_nodes=structure.counts,
+            edge_attributes={key: on[key] for key in edges},
+            node_attributes={key: on[key] for key in structure.counts},
+        )
+    except (RuntimeError, TypeError) as error:
+        raise type(error)(f"in the edge_index or adj_t of data: {error}") from None
 
 
 def _as_column(values: Any, name: str, size: int, field: str) -> Tensor:

@@ -53,7 +53,7 @@ def seed_times(values: Any, name: str, count: int) -> Tensor | None:
 
 
 def as_num_neighbors(value: Any) -> Any:
-    """A ``NumNeighbors`` of lists. It is a new one, since each remembers the first graph to ask."""
+    """A new ``NumNeighbors`` of lists. The user's may have cached the types of another graph."""
     values, default = (
         (value.values, value.default) if isinstance(value, NumNeighbors) else (value, None)
     )

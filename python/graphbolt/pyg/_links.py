@@ -1,7 +1,5 @@
-"""Turns a batch of target edges into seeds, and tells where in the sample their ends are."""
+"""Names the seeds of a batch of target edges, and the ends' positions, as PyG does."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +7,14 @@ import torch
 from torch import Tensor
 
 from graphbolt._graph.types import EdgeType
+from graphbolt._native import ops
 
 
 @dataclass
 class LinkSeeds:
     nodes: dict[str, Tensor]
-    owners: dict[str, Tensor]
-    """In a disjoint sample, the target edge that each seed belongs to."""
+    targets: dict[str, Tensor]
+    """The target edge that each seed belongs to. It is empty unless the sample is disjoint."""
     metadata: tuple[Any, ...]
     """What PyG's ``LinkLoader`` puts on the batch."""
 
@@ -25,47 +24,19 @@ def link_seeds(
     ends: tuple[Tensor, Tensor],
     edge_type: EdgeType,
     options: Any,
-    draw: Callable[[Tensor], tuple[Tensor, Tensor]],
+    negatives: tuple[Tensor | None, Tensor | None],
     disjoint: bool,
 ) -> LinkSeeds:
-    """``draw(owners)`` gives a negative ``(src, dst)`` for each of the target edges ``owners``."""
-    source, _, target = edge_type
-    (src, dst), label = ends, inputs.label
-    count = len(src)
-    is_triplet = options is not None and options.is_triplet()
+    """``options`` is the ``NegativeSampling`` that ``negatives`` were drawn with, if any."""
+    types, count, label = edge_type[::2], len(ends[0]), inputs.label
+    seeds, targets, src, dst = ops.fixed_links(*ends, *negatives, types[0] == types[1], disjoint)
+    nodes, targets = (dict(zip(types, it, strict=False)) for it in (seeds, targets))
+    times = None if inputs.time is None else inputs.time[targets[types[0]][: len(src)]]
 
-    # Negatives follow the targets, and are dealt to them in turn.
-    extra = 0 if options is None else math.ceil(count * options.amount)
-    dst_owners = torch.arange(count + extra) % max(count, 1)
-    src_owners = dst_owners[:count] if is_triplet else dst_owners
+    if options is not None and options.is_triplet():
+        by_target = dst[count:].view(options.amount, count).t().contiguous().squeeze(1)
+        return LinkSeeds(nodes, targets, (inputs.input_id, src, dst[:count], by_target, times))
     if options is not None:
-        negative_src, negative_dst = draw(dst_owners[count:])
-        if not is_triplet:
-            src = torch.cat([src, negative_src])
-            label = torch.ones(count) if label is None else label
-            label = torch.cat([label, label.new_zeros(extra, *label.shape[1:])])
-        dst = torch.cat([dst, negative_dst])
-
-    if source == target:
-        seeds, at = _place(torch.cat([src, dst]), disjoint)
-        src_at, dst_at = at[: len(src)], at[len(src) :]
-        nodes, owners = {source: seeds}, {source: torch.cat([src_owners, dst_owners])}
-    else:
-        (src, src_at), (dst, dst_at) = _place(src, disjoint), _place(dst, disjoint)
-        nodes, owners = {source: src, target: dst}, {source: src_owners, target: dst_owners}
-
-    times = None if inputs.time is None else inputs.time[src_owners]
-    if not is_triplet:
-        return LinkSeeds(
-            nodes, owners, (inputs.input_id, torch.stack([src_at, dst_at]), label, times)
-        )
-    negatives = dst_at[count:].view(options.amount, count).t().contiguous().squeeze(1)
-    return LinkSeeds(nodes, owners, (inputs.input_id, src_at, dst_at[:count], negatives, times))
-
-
-def _place(ends: Tensor, disjoint: bool) -> tuple[Tensor, Tensor]:
-    """The seeds for ``ends``, and the position of each end among them."""
-    if disjoint:
-        return ends, torch.arange(len(ends))
-    seeds, positions = torch.unique(ends, return_inverse=True)
-    return seeds, positions
+        label = torch.ones(count) if label is None else label
+        label = torch.cat([label, label.new_zeros(len(dst) - count, *label.shape[1:])])
+    return LinkSeeds(nodes, targets, (inputs.input_id, torch.stack([src, dst]), label, times))

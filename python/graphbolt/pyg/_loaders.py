@@ -15,13 +15,13 @@ from graphbolt.pyg._features import build_batch, gather_weights
 from graphbolt.pyg._random import seeded
 from graphbolt.pyg._sampler import NeighborSampler
 from graphbolt.pyg._stamps import Seen
-from graphbolt.pyg._targets import Targets
+from graphbolt.pyg._negatives import Targets
 
 Transform = Callable[[Any], Any]
 
 
 class _Loading:
-    """Goes before one of PyG's loaders among a class's bases."""
+    """What our two loaders share. It comes before PyG's loader in the list of base classes."""
 
     data: Any
     input_data: Any

@@ -56,7 +56,7 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         self._graph = Graph.from_edges(src.cpu(), dst.cpu(), num_nodes=num_nodes)
         # An empty batch builds the indexes that forked workers share.
         self._graph.random_walk([], 2, p=self.p, q=self.q, seed=0)
-        self._native = self._graph.native  # What TorchScript can hold.
+        self._native = self._graph.native  # TorchScript can hold this, but not its wrapper.
         self.num_nodes = self._graph.num_nodes
         self.embedding = torch.nn.Embedding(self.num_nodes, self.embedding_dim, sparse=sparse)
         self.reset_parameters()
@@ -83,7 +83,7 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         ):
             starts = torch.tensor(batch)
             return self._walks(starts, stream), self._noise(starts, stream)
-        # An override takes no generator, so the default one stands in for the stream meanwhile.
+        # An override takes no generator, so the default one gets the stream's state for the call.
         with torch.random.fork_rng(devices=[]):
             torch.set_rng_state(stream.get_state())
             sample = self.sample(batch)
@@ -97,14 +97,28 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
 
     @torch.jit.export
     def neg_sample(self, batch: Tensor) -> Tensor:
-        """The same for ``num_negative_samples`` times as many walks that jump to uniform nodes."""
+        """Like ``pos_sample``, for ``num_negative_samples`` times as many walks of uniform nodes."""
         return self._noise(batch, None)
 
+    def _starts(self, batch: Tensor) -> Tensor:
+        """``batch`` as checked int64 ids. It is written in the subset that TorchScript compiles."""
+        if batch.dim() > 1:
+            raise ValueError(f"batch must be 1-D, but has shape {list(batch.shape)}")
+        starts = batch.long()
+        if starts.numel() > 0:
+            if batch.is_floating_point() or batch.is_complex() or batch.dtype == torch.bool:
+                raise TypeError("batch must hold node ids, which are integers")
+            for node in [int(starts.min()), int(starts.max())]:
+                if node < 0 or node >= self.num_nodes:
+                    raise RuntimeError(f"batch holds {node}, but there are {self.num_nodes} nodes")
+        return starts
+
     def _walks(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
-        starts, key = batch.cpu().repeat(self.walks_per_node), draw_key(generator)
+        starts, key = self._starts(batch).cpu().repeat(self.walks_per_node), draw_key(generator)
         walks, _ = torch.ops.graphbolt.node2vec_random_walk(
             self._native, starts, self.p, self.q, self.walk_length, seed=key
         )
+        # A walk that ended early is padded with -1, where PyG repeats its last node.
         if bool((walks[:, -1] < 0).any()):
             ended = walks < 0
             last = walks.gather(1, self.walk_length - ended.sum(1, keepdim=True))
@@ -112,7 +126,7 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         return self._windows(walks.to(batch.device, torch.long))
 
     def _noise(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
-        starts = batch.repeat(self.walks_per_node * self.num_negative_samples)
+        starts = self._starts(batch).repeat(self.walks_per_node * self.num_negative_samples)
         shape = [len(starts), self.walk_length + 1]
         walks = torch.randint(self.num_nodes, shape, generator=generator, device=batch.device)
         walks[:, 0] = starts
@@ -122,3 +136,8 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         """The first window of every walk, then the second of every walk, and so on."""
         windows: Tensor = walks.unfold(1, self.context_size, 1).transpose(0, 1)
         return windows.contiguous().view(-1, self.context_size)
+
+
+# Pickles name the class by its public path. Those of format 1 have this module's path instead.
+Node2Vec.__module__ = "graphbolt.pyg"
+torch.serialization.add_safe_globals([(Node2Vec, f"{__name__}.Node2Vec")])

@@ -1,4 +1,4 @@
-"""Where draws come from. Each starts at a torch generator, so torch's seeding covers them all."""
+"""The keys of random calls. Each comes from a torch generator, so torch's seeding fixes them."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ class Stream(torch.Generator):
     """A generator that can be sent to a spawned worker, as torch's own cannot."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The state of a plain one is a temporary tensor, whose shared memory is gone on arrival.
+        # Torch would send the state as a temporary tensor, which is freed before it arrives.
         return Stream, (), self.get_state().numpy()
 
     def __setstate__(self, state: Any) -> None:
@@ -33,9 +33,10 @@ def seeded(seed: int | None, options: dict[str, Any]) -> Stream | None:
 
 
 def here(stream: Stream | None) -> Stream | None:
-    """Workers would all draw the same from their copies, so each uses the default generator.
+    """The generator to use in this process: ``stream``, or in a worker the default one.
 
-    A ``DataLoader`` seeds that one anew for each worker and epoch.
+    Copies of ``stream`` would give every worker the same draws. A ``DataLoader`` gives the default
+    generator a new seed for each worker and epoch.
     """
     return stream if get_worker_info() is None else None
 

@@ -1,5 +1,6 @@
 """PyG's ``NeighborSampler``, served by a :class:`graphbolt.Graph`."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +19,7 @@ from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_ti
 from graphbolt.pyg._links import link_seeds
 from graphbolt.pyg._random import draw_key, here
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
-from graphbolt.pyg._targets import Targets
+from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._times import check_units
 
 _CHOICES = {
@@ -113,11 +114,11 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         self._num_neighbors = counts
 
     def settings(self) -> list[Any]:
-        """All that a sample depends on, to compare with an earlier list."""
+        """Everything that a sample depends on. A loader compares two such lists to find a change."""
         names = (*_CHOICES, "replace", "disjoint", "keep_orig_edges", "_fanouts", "_graph")
         return [getattr(self, name) for name in names]
 
-    # What PyG's sampler tells of its graph
+    # The attributes that describe the graph, as on PyG's sampler
 
     @property
     def is_hetero(self) -> bool:
@@ -171,9 +172,9 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     # Keeping up with the times and weights
 
     def current_graph(self, thorough: bool = False) -> SamplingGraph:
-        """Built again if a time or a weight has changed, here or in the data.
+        """The graph, which is built again if a time or a weight has changed here or in the data.
 
-        Only a ``thorough`` check, which reads them in full, sees a write to a NumPy array.
+        A write to a NumPy array is only found by a ``thorough`` check, which reads every value.
         """
         found = self.attributes.find()
         if assigned := {key: it for key, it in found.items() if it is not self._found.get(key)}:
@@ -246,19 +247,21 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         if times is not None:
             self.check_seed_times(times, caller.has_dates, "edge_label_time")
 
-        def draw(owners: Tensor) -> tuple[Tensor, Tensor]:
+        negatives: tuple[Tensor | None, Tensor | None] = None, None
+        if neg_sampling is not None:
             targets = caller.targets or Targets(inputs, whole_epoch=False)
-            negatives = targets.negatives(graph, edge_type, neg_sampling)
-            now = None if times is None else times[owners]
-            return negatives.draw(src[owners], now, here(caller.stream))
+            count = math.ceil(len(src) * neg_sampling.amount)
+            sampler = targets.negatives(graph, edge_type, neg_sampling)
+            negatives = sampler.draw(src, times, count, here(caller.stream))
 
-        seeds = link_seeds(inputs, (src, dst), edge_type, neg_sampling, draw, self.disjoint)
-        by_type = {key: None if times is None else times[at] for key, at in seeds.owners.items()}
+        seeds = link_seeds(inputs, (src, dst), edge_type, neg_sampling, negatives, self.disjoint)
+        by_type = {key: None if times is None else times[seeds.targets[key]] for key in seeds.nodes}
         out = self._sample(self._bare(seeds.nodes), self._bare(by_type))
         if self.disjoint:
-            owners = torch.cat([seeds.owners[key] for key in graph.counts if key in seeds.owners])
+            # The sample numbers each node by its seed, and PyG numbers it by its target edge.
+            of_seed = torch.cat([seeds.targets[key] for key in graph.counts if key in seeds.nodes])
             batch = out.batch if self.is_hetero else {NODE: out.batch}
-            out.batch = self._bare({key: owners[at] for key, at in batch.items()})
+            out.batch = self._bare({key: of_seed[at] for key, at in batch.items()})
         out.metadata = seeds.metadata
         return self._finish(out)
 
@@ -281,12 +284,13 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         return name
 
     def edge_type(self, name: EdgeType | None) -> EdgeType:
-        """That of some targets. The graph need only have the node types at its ends."""
+        """The edge type of some targets. The graph may lack it, but must have its node types."""
         source, relation, target = name or (None, EDGE[1], None)
         source, target = (self.node_type(key, "edge_label_index") for key in (source, target))
         return source, relation, target
 
     def _bare(self, by_type: dict[str, Any]) -> Any:
+        """The dict itself for a typed graph, and its one value for a plain graph."""
         return by_type if self.is_hetero else by_type[NODE]
 
     def _sample(self, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:

@@ -28,7 +28,7 @@ class Stamp:
         self._checksum = _checksum(values) if self._writes is None else None
 
     def holds(self, values: Any, thorough: bool) -> bool:
-        """Whether ``values`` are the same, unwritten. Only if ``thorough`` are they ever read."""
+        """Whether ``values`` is the same object, unchanged. Only a ``thorough`` check reads it."""
         if values is not self._values or count_writes(values) != self._writes:
             return False
         return self._checksum is None or not thorough or _checksum(values) == self._checksum
@@ -46,7 +46,7 @@ class Kept(Generic[T]):
     def get(
         self, objects: list[Any], columns: list[Any], build: Callable[[], T], thorough: bool = True
     ) -> T:
-        """``objects`` must still be the same ones, and ``columns`` also unwritten."""
+        """Builds again if any of ``objects`` or ``columns`` is new, or a column was written to."""
         if self._last is not None:
             before, stamps, value = self._last
             if all(old is new for old, new in zip(before, objects, strict=True)) and all(
@@ -58,7 +58,7 @@ class Kept(Generic[T]):
 
 
 class Seen:
-    """Equals another that was made of the same object, if no write was counted in between."""
+    """Two of these are equal if they hold the same object and it was not written in between."""
 
     def __init__(self, value: Any) -> None:
         self._value, self._writes = value, count_writes(value)

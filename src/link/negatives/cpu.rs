@@ -1,49 +1,88 @@
 //! Negatives on the CPU, through `cpu/corrupt.rs`.
+//!
+//! A tensor becomes a slice in two steps: an `Array` keeps it readable, and the slice borrows that.
 
-use super::{Draw, RuledOut};
-use crate::cpu::corrupt::{Corruption, Known, Linked};
-use crate::runtime::error::Result;
-use crate::runtime::tensor::{Array, TensorId};
 use tch::Tensor;
 
-/// The arrays of a [`Known`].
-type KnownArrays<'a> = Option<[Array<'a>; 2]>;
+use super::{Draw, Existing, RuledOut};
+use crate::cpu::corrupt::{Candidates, Corruption, Known, Linked};
+use crate::graph::indexes::view::View;
+use crate::runtime::error::Result;
+use crate::runtime::tensor::{Array, TensorId};
 
-fn arrays<'a>(keys: Option<(&'a Tensor, &'a Tensor)>) -> Result<KnownArrays<'a>> {
-    keys.map(|(times, by)| Ok([Array::vector("time", times)?, Array::vector("times", by)?]))
-        .transpose()
+pub(in crate::link) struct KnownArrays<'a>(Option<[Array<'a>; 2]>);
+
+impl<'a> KnownArrays<'a> {
+    pub(in crate::link) fn new(keys: Option<(&'a Tensor, &'a Tensor)>) -> Result<Self> {
+        let Some((times, by)) = keys else { return Ok(Self(None)) };
+        Ok(Self(Some([Array::vector("time", times)?, Array::vector("times", by)?])))
+    }
+
+    pub(in crate::link) fn slices(&self) -> Result<Option<Known<'_>>> {
+        let Some([times, by]) = &self.0 else { return Ok(None) };
+        Ok(Some(Known { times: times.ids_as()?, by: by.ids_as()? }))
+    }
 }
 
-fn slices<'a>(arrays: &'a KnownArrays<'_>) -> Result<Option<Known<'a>>> {
-    let known =
-        |[times, by]: &'a [Array<'_>; 2]| Ok(Known { times: times.ids_as()?, by: by.ids_as()? });
-    arrays.as_ref().map(known).transpose()
+pub(in crate::link) struct LinkedArrays<'a>(View<'a>, KnownArrays<'a>);
+
+impl RuledOut<'_> {
+    pub(in crate::link) fn arrays(&self) -> Result<LinkedArrays<'_>> {
+        let dated = self.dated.as_ref();
+        let sorted = dated.map_or(self.edges, |(timeline, _)| timeline.relation(self.edges));
+        let keys = dated.map(|(timeline, by)| (&*timeline.keys, by));
+        Ok(LinkedArrays(sorted.view(None)?, KnownArrays::new(keys)?))
+    }
+}
+
+impl LinkedArrays<'_> {
+    pub(in crate::link) fn slices(&self) -> Result<Linked<'_>> {
+        let Self(view, known) = self;
+        let (indptr, indices) = (view.indptr.ids()?, view.indices.ids()?);
+        Ok(Linked { indptr, indices, known: known.slices()? })
+    }
+}
+
+pub(in crate::link) struct CandidateArrays<'a> {
+    count: usize,
+    known: KnownArrays<'a>,
+    order: Option<Array<'a>>,
+}
+
+impl Existing {
+    pub(in crate::link) fn arrays(&self) -> Result<CandidateArrays<'_>> {
+        let dated = self.dated.as_ref();
+        let order = dated.and_then(|(nodes, _)| nodes.order.as_ref());
+        Ok(CandidateArrays {
+            count: self.count,
+            known: KnownArrays::new(dated.map(|(nodes, by)| (&*nodes.keys, by)))?,
+            order: order.map(|order| Array::vector("order", order)).transpose()?,
+        })
+    }
+}
+
+impl CandidateArrays<'_> {
+    pub(in crate::link) fn slices(&self) -> Result<Candidates<'_>> {
+        let order = self.order.as_ref().map(Array::ids_as).transpose()?;
+        Ok(Candidates { count: self.count, known: self.known.slices()?, order })
+    }
 }
 
 impl Draw<'_> {
     pub(crate) fn on_cpu<I: TensorId>(&self) -> Result<Tensor> {
-        let mut views = [None, None, None];
-        for (view, list) in views.iter_mut().zip(&self.ruled_out) {
-            let Some(RuledOut { edges, dated }) = list else { continue };
-            let sorted = dated.as_ref().map_or(*edges, |(timeline, _)| timeline.relation(edges));
-            let keys = dated.as_ref().map(|(timeline, by)| (&*timeline.keys, by));
-            *view = Some((sorted.view(None)?, arrays(keys)?));
+        let mut arrays = [None, None, None];
+        for (arrays, list) in arrays.iter_mut().zip(&self.ruled_out) {
+            *arrays = list.as_ref().map(RuledOut::arrays).transpose()?;
         }
         let mut linked = [None; 3];
-        for (linked, view) in linked.iter_mut().zip(&views) {
-            let Some((view, known)) = view else { continue };
-            let (indptr, indices) = (view.indptr.ids()?, view.indices.ids()?);
-            *linked = Some(Linked { indptr, indices, known: slices(known)? });
+        for (linked, arrays) in linked.iter_mut().zip(&arrays) {
+            *linked = arrays.as_ref().map(LinkedArrays::slices).transpose()?;
         }
-        let existing = arrays(self.existing.as_ref().map(|(nodes, by)| (&*nodes.keys, by)))?;
-        let order = self.existing.as_ref().and_then(|(nodes, _)| nodes.order.as_ref());
-        let order = order.map(|order| Array::vector("order", order)).transpose()?;
+        let destinations = self.existing.arrays()?;
         let corruption = Corruption {
             linked: &linked[..2].iter().flatten().copied().collect::<Vec<_>>(),
             held_out: linked[2],
-            existing: slices(&existing)?,
-            order: order.as_ref().map(Array::ids_as).transpose()?,
-            num_destinations: self.edges.num_destinations,
+            destinations: destinations.slices()?,
             exclude_loops: self.edges.source == self.edges.destination,
             key: self.key,
         };

@@ -19,7 +19,7 @@ impl Draw<'_> {
             linked: lists.each_ref().map(|list| {
                 cuda::negative::Linked(list.as_ref().map(|(edges, by)| (&**edges, *by)))
             }),
-            existing: self.existing.as_ref().map_or([None; 3], |(nodes, by)| {
+            existing: self.existing.dated.as_ref().map_or([None; 3], |(nodes, by)| {
                 [nodes.order.as_deref(), Some(&nodes.keys), Some(by)]
             }),
             num_destinations: self.edges.num_destinations,

@@ -1,6 +1,7 @@
-//! The negatives of target edges: what rules a pair out, handed to the kernel of the right device.
+//! The negatives of target edges. This collects what rules a pair out, and calls the kernel for the
+//! targets' device.
 
-mod cpu;
+pub(super) mod cpu;
 mod gpu;
 
 use std::sync::Arc;
@@ -9,21 +10,61 @@ use tch::{Kind, Tensor};
 
 use super::Targets;
 use crate::cuda::Gpu;
-use crate::graph::Graph;
 use crate::graph::indexes::node_times::ByTime;
 use crate::graph::indexes::time_keys::known_by;
 use crate::graph::indexes::timeline::Timeline;
 use crate::graph::relation::Relation;
+use crate::graph::{Graph, NodeSet};
 use crate::neighbor::options::SampleOptions;
 use crate::runtime::error::Result;
 use crate::runtime::rng::Key;
 use crate::runtime::torch;
 
-/// Edges whose pairs are no negatives.
-struct RuledOut<'a> {
-    edges: &'a Relation,
+/// The name of the time attribute, and the time of each target.
+pub(super) type TargetTimes<'a> = Option<(&'a str, &'a Tensor)>;
+
+/// Edges whose pairs of nodes cannot be negatives.
+pub(super) struct RuledOut<'a> {
+    pub(super) edges: &'a Relation,
     /// If they are dated: their times, and the last key that each target knows of.
     dated: Option<(Arc<Timeline>, Tensor)>,
+}
+
+impl<'a> RuledOut<'a> {
+    /// If `edges` have no times but mirror one of `siblings`, they take its times.
+    pub(super) fn new(
+        edges: &'a Relation,
+        siblings: &[Relation],
+        time: TargetTimes<'_>,
+    ) -> Result<Self> {
+        let mut dated = None;
+        if let Some((name, times)) = time
+            && let Some(timeline) = edges.edge_timeline(siblings, name)?
+        {
+            let known_by = known_by(timeline.kind, times)?;
+            dated = Some((timeline, known_by));
+        }
+        Ok(Self { edges, dated })
+    }
+}
+
+/// The nodes that one end of a negative is drawn from.
+pub(super) struct Existing {
+    count: usize,
+    /// If they are dated: their order, and the last key that each target knows of.
+    dated: Option<(Arc<ByTime>, Tensor)>,
+}
+
+impl Existing {
+    pub(super) fn new(nodes: &NodeSet, time: TargetTimes<'_>) -> Result<Self> {
+        let mut dated = None;
+        if let Some((name, times)) = time
+            && let Some(nodes) = nodes.times(name)?
+        {
+            dated = Some((nodes.by_time()?, known_by(nodes.kind, times)?));
+        }
+        Ok(Self { count: nodes.count, dated })
+    }
 }
 
 /// One list of targets, and what its negatives are drawn from.
@@ -34,8 +75,7 @@ struct Draw<'a> {
     edges: &'a Relation,
     /// The graph's edges, the targets' known pairs, and the edges that a split held out.
     ruled_out: [Option<RuledOut<'a>>; 3],
-    /// If the destinations are dated: their order, and the last key that each target knows of.
-    existing: Option<(Arc<ByTime>, Tensor)>,
+    existing: Existing,
 }
 
 impl Graph {
@@ -52,9 +92,10 @@ impl Graph {
         if count == 0 && !is_for_gpu {
             return torch::empty_beside(&targets.src, 0, kind);
         }
-        let time = options.time.as_ref().map(|time| &time.attribute).zip(targets.times.as_deref());
-        let mut draw =
-            Draw { targets, count, key, edges, ruled_out: [None, None, None], existing: None };
+        let name = options.time.as_ref().map(|time| time.attribute.as_str());
+        let time = name.zip(targets.times.as_deref()).filter(|_| count > 0);
+        let existing = Existing::new(&self.nodes[edges.destination], time)?;
+        let mut draw = Draw { targets, count, key, edges, ruled_out: [None, None, None], existing };
         let lists = [
             Some((edges, &self.relations)),
             targets.known.map(|known| (&known.relations[0], &known.relations)),
@@ -62,19 +103,7 @@ impl Graph {
         ];
         for (ruled_out, list) in draw.ruled_out.iter_mut().zip(lists).filter(|_| count > 0) {
             let Some((edges, siblings)) = list else { continue };
-            let mut dated = None;
-            if let Some((name, times)) = time
-                && let Some(timeline) = edges.edge_timeline(siblings, name)?
-            {
-                let known_by = known_by(timeline.kind, times)?;
-                dated = Some((timeline, known_by));
-            }
-            *ruled_out = Some(RuledOut { edges, dated });
-        }
-        if let Some((name, times)) = time.filter(|_| count > 0)
-            && let Some(nodes) = self.nodes[edges.destination].times(name)?
-        {
-            draw.existing = Some((nodes.by_time()?, known_by(nodes.kind, times)?));
+            *ruled_out = Some(RuledOut::new(edges, siblings, time)?);
         }
 
         if is_for_gpu {

@@ -1,5 +1,6 @@
 """The negatives of ``graphbolt.pyg`` have PyG's distribution, given that they are not edges."""
 
+import functools
 import itertools
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 from chi_square import assert_outcomes_fit
 from pyg_support import WRITES, WRITTEN, Data, HeteroData, as_stores, pyg
 
-from graphbolt.pyg import LinkNeighborLoader, _negatives
+from graphbolt.pyg import LinkNeighborLoader
 
 MODES = pytest.mark.parametrize("mode", ["binary", "triplet"])
 WEIGHTS = {
@@ -48,12 +49,8 @@ def draw(data, targets, mode, amount, key=None, weights=None, **options):
 def method(request, monkeypatch):
     """Either way of drawing must be exact by itself."""
     if request.param == "gaps":
-        again = _negatives.Negatives._draw_again
-
-        def only_from_gaps(self, draws, at, known, propose):
-            return at if propose.__name__ == "propose" else again(self, draws, at, known, propose)
-
-        monkeypatch.setattr(_negatives.Negatives, "_draw_again", only_from_gaps)
+        no_rejection = functools.partial(torch.ops.graphbolt.fixed_negatives, num_trials=0)
+        monkeypatch.setattr(torch.ops.graphbolt, "fixed_negatives", no_rejection)
 
 
 @MODES
@@ -224,3 +221,36 @@ def test_a_write_to_the_weights_takes_effect():
     assert negatives_of(loader([0]), "triplet")[1].item() == 2
     weight.copy_(torch.eye(4)[3])
     assert negatives_of(loader([0]), "triplet")[1].item() == 3
+
+
+@MODES
+def test_sampling_backward_does_not_turn_the_edges_that_are_ruled_out(mode):
+    data = Data(edge_index=torch.tensor([[0, 2], [1, 0]]), num_nodes=3)
+    sampling = {"mode": mode, "amount": 200}
+    loader = LinkNeighborLoader(data, [], torch.tensor([[0], [0]]), neg_sampling=sampling)
+    loader.link_sampler.sample_direction = "backward"
+    free = as_set(complete(3)) - {(0, 1), (2, 0), (0, 0)} if mode == "binary" else {(0, 2)}
+    assert as_set(negatives_of(loader([0]), mode)[:, :, 0]) == free
+
+
+@pytest.mark.parametrize("greatest", [2**63 - 1, float("inf")])
+def test_an_edge_at_the_greatest_time_counts_only_then(greatest):
+    data = Data(edge_index=torch.tensor([[0, 0], [1, 2]]), num_nodes=4)
+    data.edge_time = torch.tensor([50, greatest])
+    options = {"time_attr": "edge_time", "edge_label_time": torch.tensor([49, 50, greatest])}
+    drawn = draw(data, torch.zeros(2, 3, dtype=torch.long), "triplet", 99, **options)
+    assert [set(row) for row in drawn[1].t().tolist()] == [{1, 2, 3}, {2, 3}, {3}]
+
+
+@MODES
+def test_the_thread_count_changes_no_negative(mode):
+    """The graph is so full that some negatives come from rejection, and others from the list."""
+    edges = complete(200)[:, torch.rand(40_000) < 0.99]
+    data, before, results = Data(edge_index=edges, num_nodes=200), torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            results.append(draw(data, edges[:, ::20], mode, 3, seed=1))
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(*results)

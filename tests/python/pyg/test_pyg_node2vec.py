@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from chi_square import assert_outcomes_fit, assert_uniform
@@ -81,3 +82,34 @@ def test_errors(options, message):
     given = {"edge_index": PATH, "embedding_dim": 2, "walk_length": 3, "context_size": 2}
     with pytest.raises(ValueError, match=message):
         Node2Vec(**given | options)
+
+
+def test_it_pickles_under_its_public_name():
+    pickled = pickle.dumps(Node2Vec(PATH, 2, 2, 2), protocol=2)
+    assert b"cgraphbolt.pyg\nNode2Vec\n" in pickled
+    assert b"_node2vec" not in pickled
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32])
+def test_narrow_integers_as_starts(dtype):
+    model = Node2Vec(PATH, 2, 2, 2)
+    for batch in (np.array([2, 0], dtype), torch.from_numpy(np.array([2, 0], dtype))):
+        positives, negatives = model.sample(batch)
+        assert (positives.tolist(), negatives[:, 0].tolist()) == ([[2, 3], [0, 1]], [2, 0])
+        assert positives.dtype == negatives.dtype == torch.int64
+
+
+@pytest.mark.parametrize("method", ["sample", "pos_sample", "neg_sample"])
+@pytest.mark.parametrize(
+    ("batch", "error", "message"),
+    [
+        ([0, 4], RuntimeError, "batch holds 4, but there are 4 nodes"),
+        ([-1, 0], RuntimeError, "batch holds -1"),
+        ([0.5], TypeError, "batch must hold node ids"),
+        ([True], TypeError, "batch must hold node ids"),
+        ([[0, 1]], ValueError, r"batch must be 1-D, but has shape \[1, 2\]"),
+    ],
+)
+def test_bad_starts(method, batch, error, message):
+    with pytest.raises(error, match=message):
+        getattr(Node2Vec(PATH, 2, 2, 2), method)(torch.tensor(batch))
