@@ -54,6 +54,7 @@ pub use graph::borrowed::CscTensors;
 pub use graph::build::{GraphOptions, TypedEdges, TypedNodes};
 pub use graph::names::NodeNames;
 pub use graph::{EdgeType, Graph};
+pub use link::fixed::{FixedLinks, FixedNegatives, inclusive_bounds, inclusive_times};
 pub use link::non_edges::NegativeOptions;
 pub use link::split::{EdgeSplit, SplitOptions};
 pub use link::{Links, Targets};
@@ -64,16 +65,15 @@ pub use neighbor::results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, Typ
 pub use primitives::compact::unique_and_compact;
 pub use primitives::draw::DrawOptions;
 pub use primitives::membership::isin;
+pub use primitives::permutation::random_permutation;
 pub use primitives::select::{expand_indptr, index_select, index_select_csc};
 pub use runtime::error::{Error, ErrorKind, Result};
-pub use runtime::random::{random_permutation, set_seed};
+pub use runtime::random::set_seed;
 pub use storage::state::{Attributes, State, TypeIds};
 pub use walk::options::WalkOptions;
 pub use walk::pack::{PackedTraces, pack_traces};
 pub use walk::pinsage::{PinSageOptions, select_pinsage_neighbors};
 pub use walk::results::Walks;
-#[allow(unused_imports)]
-pub use {link::fixed::*, subgraph::*};
 
 /// Runs the manual's Rust code with the other examples.
 #[cfg(doctest)]

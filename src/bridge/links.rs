@@ -12,6 +12,7 @@ use crate::link::Targets;
 use crate::link::split::SplitOptions;
 use crate::loader::BatchOptions;
 use crate::neighbor::options::SampleOptions;
+use crate::primitives::permutation::random_permutation;
 use crate::runtime::error::{Result, ensure};
 
 /// An edge type, sources, destinations, times, reverse edge types and known pairs.
@@ -22,7 +23,7 @@ type Tensors = Vec<Tensor>;
 pub(super) fn register(registry: &mut Registry) {
     registry.op("random_permutation(int count, int? seed=None) -> Tensor", |count: i64, seed| {
         ensure!(count >= 0, "count must be 0 or more, not {count}");
-        crate::runtime::random::random_permutation(count as usize, seed)
+        random_permutation(count as usize, seed)
     });
     registry.method(
         Class::Graph,

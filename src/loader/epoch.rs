@@ -8,9 +8,10 @@ use std::ops::Range;
 use tch::Tensor;
 
 use super::BatchOptions;
+use crate::primitives::permutation::random_permutation;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory::Buffer;
-use crate::runtime::random::{self, random_permutation};
+use crate::runtime::random;
 use crate::runtime::tensor::Array;
 use crate::runtime::{id, parallel};
 

@@ -12,9 +12,9 @@ use crate::graph::Graph;
 use crate::link::Targets;
 use crate::neighbor::options::SampleOptions;
 use crate::primitives::ids;
+use crate::primitives::permutation::random_permutation;
 use crate::primitives::select::index_select;
 use crate::runtime::error::{Result, ensure, error};
-use crate::runtime::random::random_permutation;
 use crate::runtime::tensor::Shared;
 use crate::runtime::torch;
 

@@ -4,5 +4,6 @@ pub(crate) mod compact;
 pub(crate) mod draw;
 pub(crate) mod ids;
 pub(crate) mod membership;
+pub(crate) mod permutation;
 pub(crate) mod select;
 pub(crate) mod weights;

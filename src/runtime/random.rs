@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 
-use super::error::Result;
 use super::rng::Key;
 use super::torch;
 
@@ -41,11 +40,4 @@ pub(crate) fn next_key(seed: Option<u64>) -> Key {
         }
         _ => Key::new(torch::draw_from_default_generator()),
     }
-}
-
-/// The numbers `0..count` in uniformly random order, as int64. A `seed` fixes it on every machine.
-pub fn random_permutation(count: usize, seed: Option<u64>) -> Result<tch::Tensor> {
-    let mut order = crate::runtime::id::range::<i64>(count)?;
-    crate::cpu::order::shuffle(next_key(seed), &mut order)?;
-    order.into_tensor()
 }

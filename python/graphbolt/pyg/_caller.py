@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from graphbolt.pyg._random import Stream
 from graphbolt.pyg._negatives import Targets
+from graphbolt.pyg._random import Stream
 
 
 @dataclass

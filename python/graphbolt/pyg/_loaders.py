@@ -12,10 +12,10 @@ from graphbolt.pyg._arguments import link_arguments, node_arguments, time_argume
 from graphbolt.pyg._caller import Caller
 from graphbolt.pyg._date_columns import DateColumns
 from graphbolt.pyg._features import build_batch, gather_weights
+from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._random import seeded
 from graphbolt.pyg._sampler import NeighborSampler
 from graphbolt.pyg._stamps import Seen
-from graphbolt.pyg._negatives import Targets
 
 Transform = Callable[[Any], Any]
 

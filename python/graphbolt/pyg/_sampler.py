@@ -17,9 +17,9 @@ from graphbolt.pyg._caller import current_caller
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_times
 from graphbolt.pyg._links import link_seeds
+from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._random import draw_key, here
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
-from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._times import check_units
 
 _CHOICES = {
