@@ -15,6 +15,12 @@ INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q \
 	--numprocesses logical --maxprocesses 8 --dist worksteal
 
+# The tests that lean on torch's own behaviour: its dispatcher, compilers, pickling, threads, count
+# of writes and process groups. The others test kernels, which are the same code on every torch.
+TORCH_TESTS := native dgl graph/test_recorded.py graph/test_stored_formats.py graph/test_writes.py \
+	graph/test_saving.py loaders/test_node_loader.py loaders/test_prefetch.py loaders/test_looks.py \
+	distributed/test_distributed_errors.py robustness/test_interrupts.py project/test_docs.py
+
 .PHONY: demo demo-distributed demo-rust test test-slow test-torch test-kernels gpu-bundle lint \
 	bench build build-torch-tests torch wheel
 
@@ -37,12 +43,13 @@ test-slow: build
 	$(PYTEST) -m slow
 
 # What could differ on another version of torch: make test-torch TORCH=2.16.0 VENV=.venv-2.16
-test-torch: build-torch-tests test-kernels
+test-torch: build-torch-tests
 	$(NATIVE) test --release --locked --test api
-	$(PYTEST) -m "not any_torch"
+	$(PYTEST) $(addprefix tests/python/,$(TORCH_TESTS))
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q tests/gpu/test_back_end.py tests/gpu/test_streams.py
 
 build-torch-tests: build
-	$(NATIVE) build --release --locked --test api --examples
+	$(NATIVE) build --release --locked --test api --example run_module
 
 # On the stand-in, even beside a GPU. `pytest tests/gpu` takes a GPU if there is one.
 test-kernels: build

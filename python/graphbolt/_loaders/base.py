@@ -123,9 +123,8 @@ class Loader:
             of_nodes.update(made.fields["nodes"])
             of_edges.update(self._edge_ids(made.fields))
             stale = names - of_nodes.untouched() - of_edges.untouched()
-            return with_features(
-                made.moved, made.rows | map_tensors(self._gather(made.fields, stale), move)
-            )
+            rows = made.rows | map_tensors(self._gather(made.fields, stale), move)
+            return with_features(made.moved, dict(sorted(rows.items())))
 
         device = self._device if self._sampled_on.type == "cpu" else self._sampled_on
         queue = graph._submit if isinstance(graph, Collective) else None

@@ -65,7 +65,8 @@ class Looks:
             return False
 
     def _wait_for_verdict(self, store: Any, own: Progress) -> bool:
-        key, before, deadline = self._key(own, f"verdict-{self._restarts}"), None, 0.0
+        key = self._key(own, f"verdict-{self._restarts}")
+        before, deadline = None, time.monotonic() + PATIENCE_SECONDS
         while (verdict := store.compare_set(key, "", "open").decode()) != "next":
             ranks = self._read(store, own)
             if ranks != before:

@@ -1,6 +1,6 @@
 """The state of the loader that is calling a sampler.
 
-Loaders can share a sampler, so it cannot hold this state, and PyG's methods have no argument for it.
+Loaders can share a sampler, so it cannot hold this state. PyG's methods have no argument for it.
 """
 
 from collections.abc import Iterator

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.sampler import HeteroSamplerOutput
 
 from graphbolt._graph.graph import Graph
-from graphbolt._graph.types import EdgeType
+from graphbolt._graph.types import Checked, EdgeType
 from graphbolt._native import ops
 from graphbolt.pyg._inputs import flat
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure
@@ -143,10 +143,12 @@ class SamplingGraph:
         # The native graph needs at least one hop and one edge type, but PyG allows none.
         if self.typed:
             counts = [{self._turned(key): it for key, it in hop.items()} or 0 for hop in fanouts]
-            sample = graph.sample_subgraph(seeds, counts or [0], **options)
+            sample = graph.sample_subgraph(Checked(seeds), counts or [0], **options)
         else:
             sample = graph.sample_subgraph(
-                seeds[NODE], [it[EDGE] for it in fanouts] or [0], **options
+                Checked(graph._types.by_node(seeds.values())),
+                [it[EDGE] for it in fanouts] or [0],
+                **options,
             )
 
         nodes, ends = self._by_node(sample.nodes), self._by_edge(sample.edge_index)

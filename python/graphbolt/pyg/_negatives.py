@@ -67,7 +67,7 @@ class Negatives:
     def draw(
         self, src: Tensor, times: Tensor | None, count: int, generator: torch.Generator | None
     ) -> tuple[Tensor | None, Tensor]:
-        """The ends of ``count`` negatives, dealt to the targets in turn. Triplets have no sources."""
+        """The ends of ``count`` negatives, dealt to the targets in turn. Triplets lack sources."""
         if self._is_custom and count:
             pairs = self._ask_subclass(src, times, torch.arange(count) % len(src))
         else:

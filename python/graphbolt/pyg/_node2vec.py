@@ -97,7 +97,7 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
 
     @torch.jit.export
     def neg_sample(self, batch: Tensor) -> Tensor:
-        """Like ``pos_sample``, for ``num_negative_samples`` times as many walks of uniform nodes."""
+        """As ``pos_sample``, for ``num_negative_samples`` times as many walks of uniform nodes."""
         return self._noise(batch, None)
 
     def _starts(self, batch: Tensor) -> Tensor:

@@ -114,7 +114,7 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         self._num_neighbors = counts
 
     def settings(self) -> list[Any]:
-        """Everything that a sample depends on. A loader compares two such lists to find a change."""
+        """All that a sample depends on. A loader compares two such lists to find a change."""
         names = (*_CHOICES, "replace", "disjoint", "keep_orig_edges", "_fanouts", "_graph")
         return [getattr(self, name) for name in names]
 

@@ -37,6 +37,7 @@ def assert_refused(error, message):
     assert (dict(os.environ), sys.path, sys.meta_path) == before
 
 
+@pytest.mark.slow
 @needs_dgl
 @pytest.mark.parametrize("file", ["test_dgl_pipelines.py", "../io/test_dgl_convert.py"])
 def test_with_dgl_imported(file):
@@ -50,6 +51,7 @@ def test_with_dgl_imported(file):
     run_script(code, HERE / file)
 
 
+@pytest.mark.slow
 @needs_dgl
 def test_a_child_needs_no_call_and_nothing_is_written(tmp_path, monkeypatch):
     site, home = tmp_path / "site", tmp_path / "home"

@@ -337,8 +337,8 @@ class TestWhereWeDiffer:
             return torch.load(io.BytesIO(file.getvalue()))
 
         native = graphbolt.Graph.from_edges([0], [1]).native
-        for value in [native, Path()]:
-            with pytest.raises(pickle.UnpicklingError, match="Unsupported global"):
+        for value, cause in [(native, "Graph is not allowed"), (Path(), "Unsupported global")]:
+            with pytest.raises(pickle.UnpicklingError, match=cause):
                 round_trip(value)
         with torch.serialization.safe_globals([torch.ScriptObject]):
             assert round_trip(native).edge_counts() == [1]

@@ -338,10 +338,12 @@ def run_example(*arguments):
     return float(re.search(r"test accuracy: ([\d.]+)", output)[1])
 
 
+@pytest.mark.slow
 def test_the_example_on_its_generated_graph():
     assert run_example("--nodes", "10000", "--epochs", "2") >= 0.8
 
 
+@pytest.mark.slow
 def test_the_example_on_cora(dataset, tmp_path):
     np.savez(tmp_path / "cora.npz", **dataset("cora"))
     assert run_example(tmp_path / "cora.npz") >= 0.78

@@ -50,6 +50,7 @@ def test_the_traceable_ops_and_their_tags(graph):
         assert is_random == name.startswith("csc_")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_opcheck(graph, name, dtype):
@@ -120,6 +121,7 @@ def test_a_typed_graph_is_not_one_matrix():
         gb.Graph.from_typed_edges({("a", "to", "b"): ([0], [0])}).csc()
 
 
+@pytest.mark.slow
 def test_a_module_compiles_whole_and_trains(graph):
     module = HoldsTensors(graph, seed=2)
     results = []

@@ -75,6 +75,7 @@ def test_a_loader_converts_its_options_once(monkeypatch):
 def scripted(call, options):
     """A TorchScript function of `g` and `seeds`, with the dict `options` written out in it."""
     lines = [f"def run(g: {PREFIX}Graph, seeds: Tensor):", f"options: Dict[str, Any] = {options}"]
+    lines.append("by_type: List[Optional[Tensor]] = [seeds]")
     return torch.jit.CompilationUnit("\n  ".join([*lines, f"return {call}\n"])).run
 
 
@@ -97,7 +98,7 @@ def test_a_dict_gives_what_the_listed_arguments_give(graph, name, fanouts, optio
     expected = getattr(graph.native, f"filtered_{name}")([SEEDS], fanouts, **values)
     method = f"sample_{name}_with"
     assert_same(getattr(graph.native, method)([SEEDS], fanouts, values), expected)
-    run = scripted(f"g.{method}([seeds], {fanouts}, options)", options)
+    run = scripted(f"g.{method}(by_type, {fanouts}, options)", options)
     assert_same(run(graph.native, SEEDS), expected)
 
 

@@ -30,6 +30,7 @@ def test_on_the_generated_graph(name, epochs):
     assert auc_of(name, "--epochs", epochs) >= 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "data", "options", "least"),
     [

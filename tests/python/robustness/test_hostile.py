@@ -32,6 +32,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", sorted(schemas(), key=label), ids=label)
 def test_a_hostile_call_returns_or_raises(schema, folder, monkeypatch):
     monkeypatch.chdir(folder)
@@ -45,6 +46,7 @@ def test_a_hostile_call_returns_or_raises(schema, folder, monkeypatch):
 ON_GRAPHS = [it for it in schemas() if any(arg.type.kind() == "ClassType" for arg in it.arguments)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", sorted(ON_GRAPHS, key=label), ids=label)
 def test_an_error_path_reads_no_freed_storage(schema, folder, monkeypatch):
     monkeypatch.chdir(folder)

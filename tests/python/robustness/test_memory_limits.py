@@ -15,6 +15,7 @@ from ranks import on_ranks, small_graph
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 
 
+@pytest.mark.slow
 def test_every_large_call_fails_cleanly_until_it_fits():
     # Without the first setting, malloc serves calls from what building their inputs has freed.
     env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072", "RUST_BACKTRACE": "0"}

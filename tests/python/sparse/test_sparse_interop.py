@@ -46,9 +46,10 @@ def in_scipy(model, fmt, dtype=torch.int64, kind="array"):
     return getattr(scipy.sparse, f"{fmt}_{kind}")(arrays, shape=model.shape)
 
 
-def assert_holds(matrix, fmt, shape, rows, cols):
+def assert_holds(matrix, fmt, shape, rows, cols, kept=None):
     """Entry `i` of the source has id `i`, and the entries are in the source's order."""
     entries = list(zip(rows, cols, range(len(rows)), strict=True))
+    entries = entries if kept is None else [entries[at] for at in kept]
     assert isinstance(matrix, matrix_class(fmt))
     assert matrix.shape == shape
     assert entries_of(matrix) == (by_row(entries) if fmt == "csr" else entries)
@@ -141,8 +142,10 @@ def test_from_scipy_of_any_format(other, fmt):
     for model in [model for model in random_models(stored) if min(model.shape)][::5]:
         source = in_scipy(model, stored).asformat(other)
         expected = source.copy().tocoo()
+        # The zeros that fill out BSR's blocks are no entries.
+        kept = expected.data.nonzero()[0].tolist() if other == "bsr" else None
         matrix = matrix_class(fmt).from_scipy(source)
-        assert_holds(matrix, fmt, model.shape, expected.row.tolist(), expected.col.tolist())
+        assert_holds(matrix, fmt, model.shape, expected.row.tolist(), expected.col.tolist(), kept)
 
 
 @both_formats

@@ -194,6 +194,8 @@ class Calls:
                 value = rng.random() < 0.35
             elif argument.type.kind() == "OptionalType" and rng.random() < 0.3:
                 value = OPTIONAL.get(name) if value is None or name == "time" else None
+                if name == "times" and value and str(argument.type) == "Optional[Tensor]":
+                    value = value[0]
             if name == "fanouts" and is_deep and "neighbors" not in self.schema.name:
                 value = value * 2
             if "typed" in graph:

@@ -44,7 +44,7 @@ def batches(count):
             yield from loader
 
     nodes = epochs(gb.NodeLoader(graph, None, [3, 3], batch_size=10, shuffle=True))
-    links = epochs(gb.LinkLoader(graph, graph.edges(), [3], batch_size=16))
+    links = epochs(gb.LinkLoader(graph, graph.edges(), [3], batch_size=16, shuffle=True))
 
     def refused(seeds):
         try:

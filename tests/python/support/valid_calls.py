@@ -52,6 +52,11 @@ BY_NAME = {
         ("metapath", [0]),
         ("bits", 32),
         ("fmt", "coo"),
+        ("counts", [3, 2]),
+        ("key batch_size world_size", 2),
+        ("position rank epoch", 1),
+        ("link_type", (0, 0, 0)),
+        ("names", ["w"]),
     ]
     for name in names.split()
 }
@@ -90,6 +95,10 @@ BY_OP = {
     },
     "partition": {"num_parts": 1, "assignment": [], "features": [(0, "x", EDGES[:4])]},
     "fetch": {"nodes": [TWO], "names": ["x"]},
+    "induced_edges": {"nodes": [TWO]},
+    "inclusive_times": {"columns": [EDGES, TWO / 2]},
+    "inclusive_bounds": {"times": TWO, "scale": EDGES[:0]},
+    "weight_table": {"weights": EDGES[:4].double()},
     "abort": {"message": "no"},
     "with_node_names": {"values": EDGES[:4]},
     "typed_in_subgraph": {"seeds": [TWO]},
