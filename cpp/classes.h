@@ -28,6 +28,7 @@ void for_each_class(Visit visit) {
   visit.template operator()<Class::FusedCSCSamplingGraph>();
   visit.template operator()<Class::Graph>();
   visit.template operator()<Class::GraphPart>();
+  visit.template operator()<Class::Batches>();
 }
 
 struct FusedSampledSubgraph : torch::CustomClassHolder {

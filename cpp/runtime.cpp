@@ -172,6 +172,16 @@ size_t current_stream(const at::Tensor& like) {
   return reinterpret_cast<size_t>(guard.getStream(like.device()).native_handle());
 }
 
+int64_t current_stream_id(const at::Tensor& like) {
+  return c10::impl::VirtualGuardImpl(like.device().type()).getStream(like.device()).id();
+}
+
+void set_stream(const at::Tensor& like, int64_t id) {
+  const c10::impl::VirtualGuardImpl guard(like.device().type());
+  guard.setDevice(like.device());
+  guard.exchangeStream(c10::Stream(c10::Stream::UNSAFE, like.device(), id));
+}
+
 rust::String library_file() {
   Dl_info info{};
   const bool found = dladdr(reinterpret_cast<void*>(&c10::GetCPUAllocator), &info) != 0;

@@ -34,6 +34,8 @@ std::unique_ptr<at::Tensor> moved_beside(const at::Tensor& tensor, const at::Ten
 std::unique_ptr<at::Tensor> pinned(const at::Tensor& tensor);
 bool is_pinned(const at::Tensor& tensor);
 size_t current_stream(const at::Tensor& like);
+int64_t current_stream_id(const at::Tensor& like);
+void set_stream(const at::Tensor& like, int64_t id);
 rust::String library_file();
 
 using WeakStorageImpl = c10::weak_intrusive_ptr<c10::StorageImpl>;

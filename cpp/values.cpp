@@ -23,6 +23,8 @@ c10::TypePtr type_of(Item item) {
       return c10::StringType::get();
     case Item::Tensor:
       return c10::TensorType::get();
+    case Item::TensorList:
+      return c10::ListType::ofTensors();
     default:
       return c10::DictType::create(c10::StringType::get(), c10::TensorType::get());
   }

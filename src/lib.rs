@@ -58,8 +58,10 @@ pub use link::fixed::{FixedLinks, FixedNegatives, inclusive_bounds, inclusive_ti
 pub use link::non_edges::NegativeOptions;
 pub use link::split::{EdgeSplit, SplitOptions};
 pub use link::{Links, Targets};
+pub use loader::batch::{Batch, Hops};
 pub use loader::epoch::Epoch;
-pub use loader::{BatchOptions, Batches};
+pub use loader::options::BatchOptions;
+pub use loader::{Batches, Loader};
 pub use neighbor::options::{SampleOptions, TimeOptions};
 pub use neighbor::results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
 pub use primitives::compact::unique_and_compact;

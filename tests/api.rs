@@ -180,7 +180,7 @@ fn one_seed_gives_pythons_epoch() {
     let sampling = SampleOptions::new().seed(7);
     let options = BatchOptions::new(3).shuffle(true).shard(1, 2).epoch(5).sampling(sampling);
     let batches = graph.batches(&ids(&Vec::from_iter(0..20)), &[2, 2], options).unwrap();
-    let nodes: Vec<_> =
+    let nodes: Vec<Vec<i64>> =
         batches.map(|batch| Vec::try_from(&batch.unwrap().nodes).unwrap()).collect();
     assert_eq!(nodes, expected);
 }

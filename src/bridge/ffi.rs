@@ -13,6 +13,7 @@ mod bridge {
         FusedCSCSamplingGraph,
         Graph,
         GraphPart,
+        Batches,
     }
 
     /// The element type of a list or the value type of a dict.
@@ -21,6 +22,7 @@ mod bridge {
         IntList,
         Text,
         Tensor,
+        TensorList,
         TensorDict,
     }
 

@@ -66,9 +66,6 @@ fn constructors(registry: &mut Registry) {
     registry.op("_as_uncounted(Tensor values) -> Tensor", |values: Tensor| {
         torch::as_uncounted(&values)
     });
-    registry.op("_is_uncounted(Tensor values) -> bool", |values: Tensor| {
-        Ok(torch::layout_of(&values)?.version < 0)
-    });
     registry
         .op("graph_from_state(Dict(str, Dict(str, Tensor)) state) -> $Graph", Graph::from_state);
 }

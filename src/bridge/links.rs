@@ -10,13 +10,14 @@ use super::registry::Registry;
 use crate::graph::Graph;
 use crate::link::Targets;
 use crate::link::split::SplitOptions;
-use crate::loader::BatchOptions;
+use crate::loader::options::BatchOptions;
 use crate::neighbor::options::SampleOptions;
 use crate::primitives::permutation::random_permutation;
 use crate::runtime::error::{Result, ensure};
 
 /// An edge type, sources, destinations, times, reverse edge types and known pairs.
-type Listed = (usize, Tensor, Tensor, Option<Tensor>, Option<Vec<usize>>, Option<Arc<Graph>>);
+pub(super) type Listed =
+    (usize, Tensor, Tensor, Option<Tensor>, Option<Vec<usize>>, Option<Arc<Graph>>);
 pub(super) const TARGETS: &str = "(int, Tensor, Tensor, Tensor?, int[]?, $Graph?)[] targets";
 type Tensors = Vec<Tensor>;
 
@@ -50,13 +51,14 @@ pub(super) fn register(registry: &mut Registry) {
     );
 }
 
+/// One list of targets, without its known pairs.
+pub(super) fn bare_targets((edge_type, src, dst, times, reverses, _): &Listed) -> Targets<'static> {
+    let targets = times.iter().fold(Targets::new(*edge_type, src, dst), Targets::times);
+    reverses.as_deref().into_iter().fold(targets, Targets::reverse_types)
+}
+
 fn targets(listed: &[Listed]) -> Vec<Targets<'_>> {
-    let targets = listed.iter().map(|(edge_type, src, dst, times, reverse_types, known)| {
-        let targets = times.iter().fold(Targets::new(*edge_type, src, dst), Targets::times);
-        let targets = reverse_types.as_deref().into_iter().fold(targets, Targets::reverse_types);
-        known.as_deref().into_iter().fold(targets, Targets::known)
-    });
-    targets.collect()
+    listed.iter().map(|it| Targets { known: it.5.as_deref(), ..bare_targets(it) }).collect()
 }
 
 pub(super) fn check_batches(

@@ -1,17 +1,14 @@
 //! The schemas of an epoch's order, shards and keys.
 
-use std::sync::Arc;
-
-use super::ffi::Class;
 use super::registry::{Arguments, FromArguments, Registry};
-use crate::graph::Graph;
-use crate::loader::BatchOptions;
 use crate::loader::epoch::{Epoch, derive};
+use crate::loader::options::BatchOptions;
 use crate::runtime::error::Result;
 use crate::runtime::torch;
 
 /// What a [`BatchOptions`] is read from.
-const BATCHING: &str = "int batch_size, bool drop_last=False, int rank=0, int world_size=1";
+pub(super) const BATCHING: &str =
+    "int batch_size, bool drop_last=False, int rank=0, int world_size=1";
 
 impl FromArguments for BatchOptions {
     fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
@@ -28,13 +25,14 @@ pub(super) fn register(registry: &mut Registry) {
         },
     );
     registry.op(
-        "epoch_start(int[] counts, bool shuffle=False, int? seed=None, int epoch=0) -> (int, Tensor?)",
-        |counts: Vec<usize>, shuffle, seed: Option<u64>, epoch: u64| {
+        "epoch_start(int[] counts, bool shuffle=False, int? seed=None, int epoch=0, int? key=None) \
+         -> (int, Tensor?)",
+        |counts: Vec<usize>, shuffle, seed: Option<u64>, epoch: u64, key: Option<u64>| {
             // With no seed, `torch.manual_seed` rules, as it does for a `DataLoader`.
             let drawn = || torch::draw_from_default_generator() & i64::MAX as u64;
-            let key = seed.map_or_else(drawn, |seed| derive(seed, epoch));
+            let key = key.or(seed.map(|seed| derive(seed, epoch))).unwrap_or_else(drawn);
             let epoch = Epoch::with_key(&counts, key, &BatchOptions::new(1).shuffle(shuffle))?;
-            Ok((key as i64, epoch.order))
+            Ok((key as i64, epoch.order.map(|it| it.shallow_clone())))
         },
     );
     registry.op(
@@ -46,10 +44,5 @@ pub(super) fn register(registry: &mut Registry) {
             let (inputs, seed) = Epoch::resume(&counts, key, order, &options)?.batch(position)?;
             Ok((inputs, seed as i64))
         },
-    );
-    registry.method(
-        Class::Graph,
-        "_write_counts(str[] names) -> int[]",
-        |graph: Arc<Graph>, names: Vec<String>| graph.write_counts(&names),
     );
 }

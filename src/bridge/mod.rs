@@ -4,6 +4,7 @@
 //! that schema. C++ registers what is listed here and knows none of it by name.
 
 mod array;
+mod batches;
 mod callback;
 mod ffi;
 mod fused;
@@ -62,6 +63,7 @@ enum Held {
     Fused(Arc<ArcSwap<FusedCscSamplingGraph>>),
     Graph(Arc<Graph>),
     Part(Arc<Part>),
+    Batches(Arc<batches::Running>),
 }
 
 /// First read while the library loads.
@@ -76,6 +78,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     sample::register(&mut registry);
     links::register(&mut registry);
     loader::register(&mut registry);
+    batches::register(&mut registry);
     pyg::register(&mut registry);
     parts::register(&mut registry);
     interrupt::register(&mut registry);
@@ -109,6 +112,7 @@ fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
             Held::Fused(graph) => graph.load().state()?,
             Held::Graph(graph) => graph.state()?,
             Held::Part(part) => part.state(),
+            Held::Batches(_) => return Err(error!("a running epoch cannot be pickled")),
         };
         let is_small = |tensor: &&Tensor| torch::layout_of(tensor).is_ok_and(|it| it.len <= 4096);
         let small = state.values().flat_map(|tensors| tensors.values()).filter(is_small);

@@ -201,6 +201,10 @@ impl Element for Tensor {
     const ITEM: Item = Item::Tensor;
 }
 
+impl Element for Vec<Tensor> {
+    const ITEM: Item = Item::TensorList;
+}
+
 impl Element for Attributes {
     const ITEM: Item = Item::TensorDict;
 }

@@ -12,7 +12,7 @@ use crate::runtime::parallel;
 use crate::runtime::simd::prefetch;
 
 /// A direct table is used up to this many slots per id. Clearing them is cheaper than hashing.
-const DIRECT_SLOTS_PER_ID: u64 = 16;
+pub(super) const DIRECT_SLOTS_PER_ID: u64 = 16;
 
 pub(super) trait Word: Pod + Eq + Send + Sync {
     fn of(value: u64) -> Self;
@@ -73,7 +73,7 @@ impl Slots for [u32] {
 }
 
 #[inline(always)]
-fn home(offset: u64, slots: usize) -> usize {
+pub(super) fn home(offset: u64, slots: usize) -> usize {
     let mixed = offset.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let mixed = (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
     ((u128::from(mixed) * slots as u128) >> 64) as usize
@@ -136,7 +136,7 @@ macro_rules! with_slots {
 
 pub(super) use with_slots;
 
-fn cleared<T: Pod + Send>(len: usize) -> Result<Buffer<T>> {
+pub(super) fn cleared<T: Pod + Send>(len: usize) -> Result<Buffer<T>> {
     let mut slots = Buffer::new(len)?;
     parallel::for_each(slots.chunks_mut(4 * parallel::LIGHT_CHUNK), |slots| {
         bytemuck::fill_zeroes(slots);

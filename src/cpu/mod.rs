@@ -16,6 +16,7 @@ pub(crate) mod pack;
 pub(crate) mod pairs;
 pub(crate) mod period;
 pub(crate) mod relabel;
+mod relabel_parallel;
 pub(crate) mod rows;
 pub(crate) mod sample;
 pub(crate) mod sparse;

@@ -7,17 +7,23 @@
 //! So such a table is kept for the next call, uncleared. That call starts its labels above all
 //! those in the table, and treats any lower label as absent.
 
+use std::cell::RefCell;
 use std::hint::select_unpredictable;
-use std::sync::Mutex;
 
 use super::id_table::{Slots, Table, Word, with_slots};
+use super::relabel_parallel;
 use super::rows::Then;
 use crate::runtime::error::{Result, error};
 use crate::runtime::id::Id;
 use crate::runtime::memory::Buffer;
-use crate::runtime::parallel;
+use crate::runtime::{parallel, torch};
 
 const AHEAD: usize = 32;
+
+/// Relabelling in parallel is several times the work, and cannot overlap sampling as the one pass
+/// here does. So it pays only from this many threads and ids on.
+const PARALLEL_FROM_THREADS: usize = 6;
+const PARALLEL_FROM_IDS: usize = 1 << 15;
 
 /// Fewer ids than this are faster in a table of their own, which stays in the cache.
 const SPARE_FROM: usize = 4096;
@@ -25,30 +31,40 @@ const SPARE_FROM: usize = 4096;
 const SPARE_TABLES: usize = 4;
 const SPARE_SLOTS: usize = 1 << 23;
 
-/// The tables kept for later calls, oldest first, each with the greatest label in it. Only ever use
-/// `try_lock` on this: in a forked child the lock's holder may not exist.
-static SPARE: Mutex<Vec<(Buffer<u32>, u64)>> = Mutex::new(Vec::new());
+thread_local! {
+    /// The tables kept for this thread's later calls, oldest first, each with its greatest label.
+    static SPARE: RefCell<Vec<(Buffer<u32>, u64)>> = const { RefCell::new(Vec::new()) };
+}
 
 /// The smallest spare table that has room for `capacity` more labels, of offsets up to `reach`.
 fn take_spare(reach: u64, capacity: usize) -> Option<(Table, u64)> {
-    let mut spare = SPARE.try_lock().ok().filter(|_| capacity >= SPARE_FROM)?;
-    spare.retain(|(_, used)| *used < u64::from(u32::MAX / 2));
-    let fits = |&at: &usize| reach < spare[at].0.len() as u64 && capacity < i32::MAX as usize;
-    let at = (0..spare.len()).filter(fits).min_by_key(|&at| spare[at].0.len())?;
-    let (slots, used) = spare.remove(at);
-    Some((Table::Direct(slots), used))
+    if !(SPARE_FROM..i32::MAX as usize).contains(&capacity) {
+        return None;
+    }
+    SPARE.with_borrow_mut(|spare| {
+        spare.retain(|(_, used)| *used < u64::from(u32::MAX / 2));
+        let fitting = (0..spare.len()).filter(|&at| reach < spare[at].0.len() as u64);
+        let (slots, used) = spare.remove(fitting.min_by_key(|&at| spare[at].0.len())?);
+        Some((Table::Direct(slots), used))
+    })
 }
 
 impl<I> Drop for Relabeler<I> {
     fn drop(&mut self) {
+        self.give_up_table();
+    }
+}
+
+impl<I> Relabeler<I> {
+    fn give_up_table(&mut self) {
         let Some(Table::Direct(slots)) = self.table.take() else { return };
-        if (SPARE_FROM..=SPARE_SLOTS).contains(&slots.len())
-            && let Ok(mut spare) = SPARE.try_lock()
-        {
-            if spare.len() == SPARE_TABLES {
-                spare.remove(0);
-            }
-            spare.push((slots, self.used));
+        if (SPARE_FROM..=SPARE_SLOTS).contains(&slots.len()) {
+            SPARE.with_borrow_mut(|spare| {
+                if spare.len() == SPARE_TABLES {
+                    spare.remove(0);
+                }
+                spare.push((slots, self.used));
+            });
         }
     }
 }
@@ -123,6 +139,24 @@ impl<I: Id> Relabeler<I> {
         self.relabel_pieces(ids.len(), |relabel| relabel(ids))
     }
 
+    /// Whether [`Self::relabel_quickly`] would use all the threads for so many ids.
+    pub(crate) fn is_parallel_for(&self, count: usize) -> bool {
+        let known = self.unique.len();
+        // It enters the known ids anew each time, so they must not be most of the work.
+        count >= PARALLEL_FROM_IDS.max(known / 2)
+            && count + known <= i32::MAX as usize
+            && torch::num_threads() >= PARALLEL_FROM_THREADS
+    }
+
+    /// As [`Self::relabel`], in parallel if that is faster. [`Self::numbers`] cannot follow it.
+    pub(crate) fn relabel_quickly(&mut self, ids: &mut [I]) -> Result<()> {
+        if !self.is_parallel_for(ids.len()) {
+            return self.relabel(ids);
+        }
+        self.give_up_table();
+        relabel_parallel::relabel(&mut self.unique, (self.low, self.reach), ids)
+    }
+
     /// Passes `work` a function that relabels one list after another, `total` ids in all.
     pub(crate) fn relabel_pieces<T>(
         &mut self,
@@ -195,7 +229,7 @@ impl<I: Id> Relabeler<I> {
 }
 
 #[cold]
-fn out_of_range(id: i64) -> crate::runtime::error::Error {
+pub(super) fn out_of_range(id: i64) -> crate::runtime::error::Error {
     error!("id {id} is out of range: the graph was changed in place after it was checked")
 }
 

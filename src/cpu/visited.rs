@@ -6,7 +6,7 @@ use super::rows::{Plan, Taken};
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::id::{self, Id, Ids};
 use crate::runtime::memory::Buffer;
-use crate::runtime::parallel::{in_pieces, zip_chunks};
+use crate::runtime::parallel::zip_chunks;
 
 pub(crate) enum Visited<I> {
     /// The seeds share their neighbours.
@@ -70,6 +70,10 @@ impl<I: Id> Visited<I> {
     ) -> Result<Taken<O, I>> {
         if let Self::Shared(nodes) = self {
             plan.ensure_room::<O, I>()?;
+            if nodes.is_parallel_for(plan.total()) {
+                let mut taken = plan.fill(Some(indices), ids)?;
+                return nodes.relabel_quickly(&mut taken.indices[plan.margin..]).map(|()| taken);
+            }
             return nodes.relabel_pieces(plan.total(), |relabel| {
                 plan.fill_then(Some(indices), ids, Some(relabel))
             });
@@ -85,7 +89,7 @@ impl<I: Id> Visited<I> {
         seed_index: Ids<'_>,
     ) -> Result<()> {
         let (keys, bits, nodes, seeds) = match self {
-            Self::Shared(nodes) => return nodes.relabel(&mut taken.indices),
+            Self::Shared(nodes) => return nodes.relabel_quickly(&mut taken.indices),
             Self::Disjoint { keys, bits, nodes, seeds } => (keys, *bits, nodes, seeds),
         };
         let mut labels = Buffer::<i64>::new(taken.indices.len())?;
@@ -94,7 +98,7 @@ impl<I: Id> Visited<I> {
             keys.iter_mut().zip(nodes).for_each(|(key, node)| *key |= node.wide());
             Ok(())
         })?;
-        keys.relabel(&mut labels)?;
+        keys.relabel_quickly(&mut labels)?;
         let (known, keys) = (nodes.len(), keys.unique());
         I::ensure_holds(keys.len(), "sampled nodes")?;
         zip_chunks(&labels, &mut taken.indices, |_, labels, out| {
@@ -104,12 +108,15 @@ impl<I: Id> Visited<I> {
 
         nodes.resize(keys.len())?;
         seeds.resize(keys.len())?;
-        in_pieces(known..keys.len(), |piece| {
-            let out = nodes[piece.clone()].iter_mut().zip(&mut seeds[piece.clone()]);
-            for (key, (node, seed)) in keys[piece].iter().zip(out) {
-                (*node, *seed) =
-                    (I::of(key.index() & ((1 << bits) - 1)), I::of(key.index() >> bits));
-            }
+        let new = &keys[known..];
+        zip_chunks(new, &mut nodes[known..], |_, keys, out| {
+            out.iter_mut()
+                .zip(keys)
+                .for_each(|(out, key)| *out = I::of(key.index() & ((1 << bits) - 1)));
+            Ok(())
+        })?;
+        zip_chunks(new, &mut seeds[known..], |_, keys, out| {
+            out.iter_mut().zip(keys).for_each(|(out, key)| *out = I::of(key.index() >> bits));
             Ok(())
         })
     }

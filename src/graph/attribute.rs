@@ -125,6 +125,20 @@ impl Graph {
         edges.by_id(attribute)
     }
 
+    /// An edge attribute as it is stored, and the row of each edge id, unless that is the id itself.
+    pub(crate) fn stored_edge_attribute(
+        &self,
+        edge_type: usize,
+        name: &str,
+    ) -> Result<(Shared, Option<Shared>)> {
+        let edges = self.relation(edge_type)?;
+        let missing = || no_such_attribute(name, "edge", edges.attributes.keys());
+        let rows = edges.attributes.get(name).ok_or_else(missing)?.rows.clone();
+        let invert = || Ok(edges.positions()?.map(Shared::from));
+        let positions = edges.indexes.positions.get(&edges.structure(), invert)?;
+        Ok((rows, Option::clone(&positions)))
+    }
+
     /// Each [`Self::edge_attribute`] of one type.
     pub fn edge_attributes(&self, edge_type: usize) -> Result<Attributes> {
         let names = self.relation(edge_type)?.attributes.keys();
@@ -132,9 +146,9 @@ impl Graph {
     }
 
     /// Numbers that change whenever torch counts a write to an attribute with one of `names`.
-    pub(crate) fn write_counts(&self, names: &[String]) -> Result<Vec<i64>> {
+    pub(crate) fn write_counts(&self, names: &[&str]) -> Result<Vec<i64>> {
         self.apply_writes()?;
-        let each = names.iter().flat_map(|name| {
+        let each = names.iter().flat_map(|&name| {
             let of_edges = self.relations.iter().filter_map(move |it| it.attributes.get(name));
             let of_nodes = self.nodes.iter().filter_map(move |it| it.attributes.get(name));
             of_edges.map(|attribute| &attribute.rows).chain(of_nodes)

@@ -40,6 +40,8 @@ pub(crate) struct Relation {
 pub(crate) struct Indexes {
     /// Records that the structure has been checked. A write to the structure clears it.
     validated: Cached,
+    /// The position of each edge id.
+    pub(crate) positions: Cached,
     pub(crate) out_edges: Cached,
     pub(crate) pairs: Cached,
     pub(crate) out_edges_for_gpu: Cached,

@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use tch::Tensor;
 
-use super::BatchOptions;
+use super::options::BatchOptions;
 use crate::primitives::permutation::random_permutation;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory::Buffer;
 use crate::runtime::random;
-use crate::runtime::tensor::Array;
+use crate::runtime::tensor::{Array, Shared};
 use crate::runtime::{id, parallel};
 
 /// An independent seed for each pair of numbers, the same on every machine.
@@ -93,7 +93,7 @@ impl Cuts {
 pub struct Epoch {
     pub(crate) key: u64,
     /// The inputs as they come, counted through their types. Absent if they are not shuffled.
-    pub(crate) order: Option<Tensor>,
+    pub(crate) order: Option<Shared>,
     counts: Vec<usize>,
     cuts: Cuts,
 }
@@ -111,7 +111,7 @@ impl Epoch {
     pub(crate) fn with_key(counts: &[usize], key: u64, options: &BatchOptions) -> Result<Self> {
         let epoch = Self::resume(counts, key, None, options)?;
         let order = options.shuffle.then(|| random_permutation(epoch.cuts.total, Some(key)));
-        Ok(Self { order: order.transpose()?, ..epoch })
+        Ok(Self { order: order.transpose()?.map(Shared::from), ..epoch })
     }
 
     /// The epoch that has this key and order.
@@ -123,7 +123,12 @@ impl Epoch {
     ) -> Result<Self> {
         let total = counts.iter().fold(0_usize, |total, &count| total.saturating_add(count));
         ensure!(total as i64 >= 0, "counts must be 0 or more, and add up to less than 2^63");
-        Ok(Self { key, order, counts: counts.to_vec(), cuts: Cuts::new(total, options)? })
+        Ok(Self {
+            key,
+            order: order.map(Shared::from),
+            counts: counts.to_vec(),
+            cuts: Cuts::new(total, options)?,
+        })
     }
 
     /// It is the same on every rank.

@@ -1,76 +1,161 @@
-//! Epochs of mini-batches: their order, shards and keys.
+//! Epochs of mini-batches.
+//!
+//! An [`Epoch`] says which [`Inputs`] go into each batch. A [`Recipe`] makes a batch from them, and
+//! a [`Queue`] has several made at once and hands them over in order.
 
+pub(crate) mod batch;
 pub(crate) mod epoch;
+pub(crate) mod features;
+pub(crate) mod inputs;
+pub(crate) mod options;
+pub(crate) mod queue;
 pub(crate) mod starvation;
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use tch::Tensor;
 
+use batch::{Batch, Hops, Recipe};
 use epoch::Epoch;
+use features::{Rows, Table};
+use inputs::Inputs;
+use options::BatchOptions;
+use queue::{Footprint, Queue};
 
 use crate::graph::Graph;
-use crate::neighbor::options::SampleOptions;
+use crate::link::Targets;
 use crate::neighbor::results::Blocks;
-use crate::primitives::draw::parse_fanouts;
-use crate::primitives::ids;
-use crate::primitives::select::index_select;
-use crate::runtime::error::{Error, Result, ensure};
-use crate::runtime::{tensor, torch};
+use crate::runtime::error::Result;
 
-/// How seeds are split into batches.
-#[derive(Clone, Debug)]
-pub struct BatchOptions {
-    pub(crate) batch_size: usize,
-    pub(crate) shuffle: bool,
-    drop_last: bool,
-    epoch: u64,
-    shard: (usize, usize),
-    pub(crate) sampling: SampleOptions,
-}
-
-impl BatchOptions {
-    /// Batches of `batch_size` seeds in the order given, sampled uniformly.
-    pub fn new(batch_size: usize) -> Self {
-        let sampling = SampleOptions::new();
-        Self { batch_size, shuffle: false, drop_last: false, epoch: 0, shard: (0, 1), sampling }
-    }
-
-    /// Whether the seeds come in random order.
-    pub fn shuffle(self, shuffle: bool) -> Self {
-        Self { shuffle, ..self }
-    }
-
-    /// Whether a last batch that is not full is left out.
-    pub fn drop_last(self, drop_last: bool) -> Self {
-        Self { drop_last, ..self }
-    }
-
-    /// Which epoch of the sampling options' seed this is. The default is 0.
-    pub fn epoch(self, epoch: u64) -> Self {
-        Self { epoch, ..self }
-    }
-
-    /// Takes one rank's share. Every rank gets as many batches, and no input goes to two.
-    pub fn shard(self, rank: usize, world_size: usize) -> Self {
-        Self { shard: (rank, world_size), ..self }
-    }
-
-    /// How neighbours are drawn. A seed there fixes every epoch, its order included, and gives the
-    /// batches that Python's loaders give for it.
-    pub fn sampling(self, sampling: SampleOptions) -> Self {
-        Self { sampling, ..self }
-    }
-}
-
-/// The iterator of [`Graph::batches`].
+/// Epochs of batches around seeds or target edges, with their features. Python's loaders run on the
+/// same code, and give the same batches for a seed.
+///
+/// ```
+/// use graphbolt::{BatchOptions, Graph, GraphOptions, Loader};
+/// use tch::Tensor;
+///
+/// let ids = |values: &[i64]| Tensor::from_slice(values);
+/// let graph = Graph::from_edges(&ids(&[1, 2, 3]), &ids(&[0, 1, 2]), GraphOptions::new())?;
+/// let loader = Loader::nodes(&graph, &[Some(&ids(&[0, 2]))], &[vec![5]], BatchOptions::new(1))?;
+/// let mut loader = loader.node_features(0, &ids(&[50, 60, 70, 80]))?;
+/// let rows = loader.epoch()?.map(|batch| Ok(batch?.features.remove(0).remove(0)));
+/// assert_eq!(rows.collect::<graphbolt::Result<Vec<_>>>()?, [ids(&[50, 60]), ids(&[70, 80])]);
+/// # Ok::<(), graphbolt::Error>(())
+/// ```
 #[derive(Debug)]
-pub struct Batches<'a> {
-    graph: &'a Graph,
-    seeds: Tensor,
-    fanouts: Vec<i64>,
-    sampling: SampleOptions,
-    epoch: Epoch,
-    left: std::ops::Range<usize>,
+pub struct Loader {
+    recipe: Recipe,
+    inputs: Arc<Inputs>,
+    options: BatchOptions,
+    footprint: Arc<Footprint>,
 }
+
+impl Loader {
+    /// Batches around `seeds`, which has an entry for each node type. A hop of `fanouts` has one for
+    /// each edge type. Times in the sampling options are those of all the seeds.
+    pub fn nodes(
+        graph: &Graph,
+        seeds: &[Option<&Tensor>],
+        fanouts: &[Vec<i64>],
+        options: BatchOptions,
+    ) -> Result<Self> {
+        Self::new(graph, Inputs::nodes(graph, seeds, &options.sampling)?, fanouts, options)
+    }
+
+    /// Batches around `targets`, with `negatives` for each, as [`Graph::links`] makes them. No
+    /// target of another batch is a negative only if [`Targets::known`] lists it.
+    pub fn links(
+        graph: &Graph,
+        targets: &[Targets<'_>],
+        negatives: usize,
+        fanouts: &[Vec<i64>],
+        options: BatchOptions,
+    ) -> Result<Self> {
+        graph.hop_fanouts(fanouts)?;
+        if !options.sampling.disjoint {
+            graph.check_link_batches(targets, &fanouts[0], &options)?;
+        }
+        Self::new(graph, Inputs::links(graph, targets, negatives)?, fanouts, options)
+    }
+
+    fn new(
+        graph: &Graph,
+        inputs: Inputs,
+        fanouts: &[Vec<i64>],
+        options: BatchOptions,
+    ) -> Result<Self> {
+        let recipe = Recipe::new(Arc::new(graph.clone()), fanouts.to_vec(), &options)?;
+        Ok(Self { recipe, inputs: Arc::new(inputs), options, footprint: Arc::default() })
+    }
+
+    /// Adds a table with a row for each node of one type. A write to it shows in the next batch.
+    pub fn node_features(self, node_type: usize, table: &Tensor) -> Result<Self> {
+        self.with_table(Rows::Nodes(node_type), table)
+    }
+
+    /// Adds a table with a row for each edge id of one type.
+    pub fn edge_features(self, edge_type: usize, table: &Tensor) -> Result<Self> {
+        self.with_table(Rows::Edges(edge_type), table)
+    }
+
+    fn with_table(mut self, rows: Rows, table: &Tensor) -> Result<Self> {
+        self.recipe.tables.push(Table::given(&self.recipe.graph, rows, table)?);
+        Ok(self)
+    }
+
+    /// The batches of the next epoch.
+    pub fn epoch(&mut self) -> Result<Batches> {
+        let epoch = Epoch::new(&self.inputs.counts(), &self.options)?;
+        self.options.epoch = self.options.epoch.wrapping_add(1);
+        let positions = 0..epoch.num_batches();
+        let footprint = Arc::clone(&self.footprint);
+        let queue = Queue::new(self.recipe.clone(), &self.options, positions.len(), footprint)?;
+        Ok(Batches::new(queue, Arc::clone(&self.inputs), epoch, positions))
+    }
+}
+
+/// The batches of one epoch, in order. An error ends it. Dropping it ends its threads.
+pub struct Batches {
+    pub(crate) queue: Queue,
+    source: Arc<(Arc<Inputs>, Epoch)>,
+    /// The positions of the batches that are not in the queue yet.
+    left: Range<usize>,
+}
+
+impl Batches {
+    pub(crate) fn new(queue: Queue, inputs: Arc<Inputs>, epoch: Epoch, left: Range<usize>) -> Self {
+        Self { queue, source: Arc::new((inputs, epoch)), left }
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        for position in self.left.by_ref().take(self.queue.vacancies()) {
+            let source = Arc::clone(&self.source);
+            self.queue.push(move |recipe| {
+                let (inputs, epoch) = &*source;
+                let (positions, seed) = epoch.batch(position)?;
+                inputs.seeds(recipe, positions, seed)
+            });
+        }
+        let batch = self.queue.pop()?;
+        if batch.is_err() || self.len() == 0 {
+            self.left = 0..0;
+            self.queue.close();
+        }
+        Some(batch)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let count = self.left.len() + self.queue.len();
+        (count, Some(count))
+    }
+}
+
+impl ExactSizeIterator for Batches {}
 
 impl Graph {
     /// One epoch over `seeds`: [`Self::sample_blocks`] for each batch, whose seeds start its `nodes`.
@@ -93,51 +178,14 @@ impl Graph {
         seeds: &Tensor,
         fanouts: &[i64],
         options: BatchOptions,
-    ) -> Result<Batches<'_>> {
-        self.ensure_plain("batches are for plain graphs")?;
-        parse_fanouts(fanouts)?;
-        let count = tensor::vector_len("seeds", seeds)?;
-        ids::ensure_below("seeds", seeds, self.nodes[0].count, "nodes")
-            .map_err(Error::index_as_invalid)?;
-        for times in options.sampling.time.iter().flat_map(|time| &time.seed_times).flatten() {
-            let len = tensor::vector_len("times", times)?;
-            ensure!(len == count, "times has {len} elements, but there are {count} seeds");
-        }
-        let epoch = Epoch::new(&[count], &options)?;
-        Ok(Batches {
-            graph: self,
-            // A copy, so that a later write to the seeds changes no batch.
-            seeds: ids::shifted(seeds, 0)?,
-            fanouts: fanouts.to_vec(),
-            sampling: options.sampling,
-            left: 0..epoch.num_batches(),
-            epoch,
-        })
+    ) -> Result<impl ExactSizeIterator<Item = Result<Blocks>> + use<>> {
+        self.ensure_plain("give a Loader the seeds by node type")?;
+        let fanouts: Vec<_> = fanouts.iter().map(|&fanout| vec![fanout]).collect();
+        let batches =
+            Loader::nodes(self, &[Some(seeds)], &fanouts, options.blocks(true))?.epoch()?;
+        Ok(batches.map(|batch| match batch?.hops {
+            Hops::Blocks(blocks) => Ok(blocks.into_plain()),
+            Hops::Subgraph(_) => unreachable!("the options ask for blocks"),
+        }))
     }
 }
-
-impl Batches<'_> {
-    fn sample(&self, position: usize) -> Result<Blocks> {
-        let (inputs, seed) = self.epoch.batch(position)?;
-        let inputs = torch::moved_beside(&inputs[0], &self.seeds, false)?;
-        let mut sampling = self.sampling.clone().seed(seed);
-        for times in sampling.time.iter_mut().flat_map(|time| &mut time.seed_times).flatten() {
-            *times = index_select(times, &inputs)?.into();
-        }
-        self.graph.sample_blocks(&index_select(&self.seeds, &inputs)?, &self.fanouts, &sampling)
-    }
-}
-
-impl Iterator for Batches<'_> {
-    type Item = Result<Blocks>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.left.next().map(|position| self.sample(position))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.left.size_hint()
-    }
-}
-
-impl ExactSizeIterator for Batches<'_> {}

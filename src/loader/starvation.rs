@@ -7,7 +7,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::BatchOptions;
+use super::options::BatchOptions;
 use crate::graph::Graph;
 use crate::link::Targets;
 use crate::neighbor::options::SampleOptions;

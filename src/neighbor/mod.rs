@@ -63,12 +63,7 @@ impl Graph {
         options: &SampleOptions,
     ) -> Result<Blocks> {
         self.ensure_plain(BY_TYPE)?;
-        let mut batch = self.typed_sample_blocks(&[Some(seeds)], &one_per_hop(fanouts), options)?;
-        Ok(Blocks {
-            nodes: batch.nodes.swap_remove(0),
-            blocks: batch.blocks.into_iter().flatten().collect(),
-            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
-        })
+        Ok(self.typed_sample_blocks(&[Some(seeds)], &one_per_hop(fanouts), options)?.into_plain())
     }
 
     /// One edge list for all hops, in PyG's scheme.

@@ -121,6 +121,15 @@ fn tensors<I: TensorId>(buffers: Vec<Buffer<I>>) -> Result<Vec<Tensor>> {
 }
 
 impl TypedBlocks {
+    /// For a graph with one type of nodes and one of edges.
+    pub(crate) fn into_plain(mut self) -> Blocks {
+        Blocks {
+            nodes: self.nodes.swap_remove(0),
+            blocks: self.blocks.into_iter().flatten().collect(),
+            seed_index: self.seed_index.and_then(|mut all| all.pop()),
+        }
+    }
+
     pub(crate) fn of<O: TensorId, I: TensorId>(
         hops: Hops<O, I>,
         ends: &[(usize, usize)],

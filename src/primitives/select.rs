@@ -108,6 +108,18 @@ pub(crate) fn select_beside(values: &Tensor, index: &Tensor) -> Result<Tensor> {
     }
 }
 
+/// [`index_select`] with `index` on any device. The result is on that of `table`, or on the GPU of
+/// `index` if that can read the table directly.
+pub(crate) fn take_rows(table: &Tensor, index: &Tensor) -> Result<Tensor> {
+    let layout = tensor::dense_layout("input", table)?;
+    let is_direct = torch::same_device(table, index)
+        || (layout.contiguous && !table.requires_grad() && torch::is_reachable(table)?);
+    match is_direct {
+        true => index_select(table, index),
+        false => index_select(table, &torch::moved_beside(index, table, false)?),
+    }
+}
+
 /// The columns `nodes` of a CSC matrix, as `(indptr, indices)`.
 ///
 /// `indices` is any 1-D tensor with a value per entry, and keeps its dtype; the new `indptr` is

@@ -95,6 +95,8 @@ mod ffi {
         fn pinned(tensor: &AtTensor) -> Result<UniquePtr<AtTensor>>;
         fn is_pinned(tensor: &AtTensor) -> Result<bool>;
         fn current_stream(like: &AtTensor) -> Result<usize>;
+        fn current_stream_id(like: &AtTensor) -> Result<i64>;
+        fn set_stream(like: &AtTensor, id: i64) -> Result<()>;
         /// The path of one of torch's libraries, or an empty one.
         fn library_file() -> String;
 
@@ -227,7 +229,6 @@ pub(crate) fn moved_beside(tensor: &Tensor, like: &Tensor, non_blocking: bool) -
     Ok(from_native(&*ffi::moved_beside(as_native(tensor), as_native(like), non_blocking)?))
 }
 
-/// The tensor in pinned memory: itself, if it is there.
 /// The same memory, marked as open to writes that torch does not count, such as NumPy's.
 pub(crate) fn as_uncounted(tensor: &Tensor) -> Result<Tensor> {
     let layout = crate::runtime::tensor::dense_layout("tensor", tensor)?;
@@ -235,6 +236,7 @@ pub(crate) fn as_uncounted(tensor: &Tensor) -> Result<Tensor> {
     Ok(from_native(&*ffi::as_uncounted(as_native(tensor))?))
 }
 
+/// The tensor in pinned memory: itself, if it is there.
 pub(crate) fn pinned(tensor: &Tensor) -> Result<Tensor> {
     verify(tensor)?;
     Ok(from_native(&*ffi::pinned(as_native(tensor))?))
@@ -249,6 +251,16 @@ pub(crate) fn is_reachable(tensor: &Tensor) -> Result<bool> {
 /// The driver's handle on torch's current stream for the device of `like`.
 pub(crate) fn current_stream(like: &Tensor) -> Result<usize> {
     Ok(ffi::current_stream(as_native(like))?)
+}
+
+/// Torch's own number for the current stream of the device of `like`.
+pub(crate) fn current_stream_id(like: &Tensor) -> Result<i64> {
+    Ok(ffi::current_stream_id(as_native(like))?)
+}
+
+/// Makes that device and its stream `id` the current ones of this thread.
+pub(crate) fn set_stream(like: &Tensor, id: i64) -> Result<()> {
+    Ok(ffi::set_stream(as_native(like), id)?)
 }
 
 /// Whether autograd would record an op on this tensor.

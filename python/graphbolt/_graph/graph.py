@@ -275,13 +275,6 @@ class Graph(Counted, NeighborSampling, Walking):
         each = [ReadOnlyDict(self._native.edge_attributes(at)) for at in range(len(types.edges))]
         return ReadOnlyDict(types.by_edge(each)) if types.typed else each[0]
 
-    def _edge_attribute(self, name: str) -> Any:
-        """One of :attr:`edge_attributes`, with no copy of the others; if typed, by edge type."""
-        types, native = self._types, self._native
-        having = [at for at in range(len(types.edges)) if name in native.edge_attribute_names(at)]
-        each = {types.edges[at]: native.edge_attribute(name, at) for at in having}
-        return each if types.typed else each[types.edges[0]]
-
     @property
     def native(self) -> Any:
         """The ``torch.classes.graphbolt.Graph`` underneath, which ops and TorchScript take."""

@@ -105,15 +105,8 @@ class NeighborSampling:
         """
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_blocks", types, options)
-        nodes, *columns, seed_index = self._native.sample_blocks_with(
-            types.seeds(seeds), types.fanouts(fanouts), parsed
-        )
-        blocks, step = list(map(Block, *columns)), len(types.edges)
-        layers = [types.edges_out(blocks[at : at + step]) for at in range(0, len(blocks), step)]
-        kind = TypedBlocks if types.typed else Blocks
-        return kind(
-            types.nodes_out(nodes), layers, types.nodes_out(seed_index) if seed_index else None
-        )
+        listed, counts = types.seeds(seeds), types.fanouts(fanouts)
+        return named_blocks(types, self._native.sample_blocks_with(listed, counts, parsed))
 
     @overload
     def sample_subgraph(
@@ -139,14 +132,26 @@ class NeighborSampling:
         """
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_subgraph", types, options)
-        nodes, ends, ids, new_nodes, new_edges, seed_index = self._native.sample_subgraph_with(
-            types.seeds(seeds), types.fanouts(fanouts), parsed
-        )
-        return (TypedSubgraph if types.typed else Subgraph)(
-            types.nodes_out(nodes),
-            types.edges_out(ends),
-            types.edges_out(ids),
-            types.nodes_out(new_nodes),
-            types.edges_out(new_edges),
-            types.nodes_out(seed_index) if seed_index else None,
-        )
+        listed, counts = types.seeds(seeds), types.fanouts(fanouts)
+        return named_subgraph(types, self._native.sample_subgraph_with(listed, counts, parsed))
+
+
+def named_blocks(types: Types, lists: Sequence[Any]) -> Blocks | TypedBlocks:
+    """The native library's lists by type, as users get them."""
+    nodes, *columns, seed_index = lists
+    blocks, step = list(map(Block, *columns)), len(types.edges)
+    layers = [types.edges_out(blocks[at : at + step]) for at in range(0, len(blocks), step)]
+    kind = TypedBlocks if types.typed else Blocks
+    return kind(types.nodes_out(nodes), layers, types.nodes_out(seed_index) if seed_index else None)
+
+
+def named_subgraph(types: Types, lists: Sequence[Any]) -> Subgraph | TypedSubgraph:
+    nodes, ends, ids, new_nodes, new_edges, seed_index = lists
+    return (TypedSubgraph if types.typed else Subgraph)(
+        types.nodes_out(nodes),
+        types.edges_out(ends),
+        types.edges_out(ids),
+        types.nodes_out(new_nodes),
+        types.edges_out(new_edges),
+        types.nodes_out(seed_index) if seed_index else None,
+    )

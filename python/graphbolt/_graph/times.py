@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphbolt._graph.types import Prepared, Types
+from graphbolt._graph.types import Types
 from graphbolt._native.arguments import as_float, as_tensor, flattened, is_scalar, placed
 from graphbolt._native.dates import as_dates, as_duration
 
@@ -35,18 +35,16 @@ def times_by_type(types: Types, times: Any, *, of_edges: bool = False) -> Any:
 
 def seed_times(types: Types, time: str | None, times: Any) -> Any:
     """The native option ``times``: a cut-off, or an entry for each node type."""
-    if isinstance(times, Prepared):
-        return _by_node_type(times)
     if (by_type := times_by_type(types, times)) is None:
         return as_times(types, time, times, "times")
     listed: list[Tensor | None] = [None] * len(types.nodes)
     for at, given in by_type.items():
         converted = as_times(types, time, given, "times")
         listed[at] = placed(converted, given, types.device) if converted.dim() else converted
-    return _by_node_type(listed)
+    return by_node_type(listed)
 
 
-def _by_node_type(times: list[Tensor | None]) -> Tensor | tuple[Tensor | None, ...] | None:
+def by_node_type(times: list[Tensor | None]) -> Tensor | tuple[Tensor | None, ...] | None:
     """One entry goes bare, since torch is slow to work out the type of a container in a dict."""
     return times[0] if len(times) == 1 else tuple(times)
 

@@ -1,7 +1,7 @@
 """Node and edge types: from the names that users give to the positions that Rust takes."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -24,10 +24,6 @@ class Checked(dict[str, Tensor]):
     """Ids by node type that the package has made itself, and so need no conversion."""
 
 
-class Prepared(list[Any]):
-    """An argument that one native method has made for another, and so needs no conversion."""
-
-
 class Types:
     """The types of one native graph, and its device."""
 
@@ -39,19 +35,24 @@ class Types:
         self.edges: list[EdgeType] = list(zip(*native.edge_types(), strict=True))
         self.node_counts: list[int] = native.node_counts()
         self.edge_counts: list[int] = native.edge_counts()
+        self._node_positions = {name: at for at, name in enumerate(self.nodes)}
+        self._edge_matches: dict[EdgeName | None, list[int]] = {}
+        for at, key in enumerate(self.edges):
+            for name in (None, key, key[1]):
+                self._edge_matches.setdefault(name, []).append(at)
 
     def node(self, name: str) -> int:
-        if name not in self.nodes:
+        if not (isinstance(name, Hashable) and name in self._node_positions):
             raise ValueError(f"there is no node type {name!r}; the graph has {self.nodes}")
-        return self.nodes.index(name)
+        return self._node_positions[name]
 
     def edge(self, name: EdgeName | None) -> int:
         """``None`` stands for the only edge type."""
-        matches = [at for at, known in enumerate(self.edges) if name in (None, known, known[1])]
-        if len(matches) == 1:
-            return matches[0]
+        matches = self._edge_matches.get(name) if isinstance(name, Hashable) else None
         if not matches:
             raise ValueError(f"there is no edge type {name!r}; the graph has {self.edges}")
+        if len(matches) == 1:
+            return matches[0]
         raise ValueError(f"name one of the edge types {[self.edges[at] for at in matches]}")
 
     def reverses(self, names: Sequence[EdgeName] | None) -> list[int] | None:
@@ -118,8 +119,6 @@ class Types:
 
     def excluded(self, edges: Any) -> tuple[Any, ...]:
         """The native option ``exclude``: each edge type's position, sources and destinations."""
-        if isinstance(edges, Prepared):
-            return tuple(edges)
         return tuple((at, *ends) for at, ends in self.pairs(edges, "exclude").items())
 
     def seeds(self, seeds: Any) -> list[Tensor | None]:
@@ -134,10 +133,9 @@ class Types:
 
     def fanout(self, fanout: Fanout) -> list[int]:
         """One hop's count for each edge type."""
-        counts = (
-            self._each_edge(fanout) if isinstance(fanout, Mapping) else [fanout] * len(self.edges)
-        )
-        return [as_int(count, "a fanout") for count in counts]
+        if not isinstance(fanout, Mapping):
+            return [as_int(fanout, "a fanout")] * len(self.edges)
+        return [as_int(count, "a fanout") for count in self._each_edge(fanout)]
 
     def fanouts(self, fanouts: Fanouts) -> list[list[int]]:
         """For each hop, its count for each edge type."""

@@ -1,5 +1,6 @@
 """What a loader yields."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,8 +17,14 @@ _FIELDS = frozenset(
 )
 
 
-def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
-    if isinstance(value, Tensor):
+def is_tensor_frame(value: Any) -> bool:
+    """Whether it is one of PyTorch Frame's tables. That package is not imported for this."""
+    return isinstance(value, getattr(sys.modules.get("torch_frame"), "TensorFrame", ()))
+
+
+def map_tensors(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Applies ``function`` to each tensor, and to each ``TensorFrame`` as a whole."""
+    if isinstance(value, Tensor) or is_tensor_frame(value):
         return function(value)
     if isinstance(value, dict):
         return {key: map_tensors(it, function) for key, it in value.items()}

@@ -2,19 +2,23 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor
 
 from graphbolt._loaders.looks import Looks, Progress
+from graphbolt._loaders.place import Place, read_state, write_state
 from graphbolt._loaders.ranks import Ranks
 from graphbolt._native import ops
 from graphbolt._native.arguments import as_int, as_seed
 
 T = TypeVar("T")
+
+_REMEMBERED_KEYS = 1000
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,13 @@ class Epoch:
     counts: list[int]
     key: int
     order: Tensor | None
+    # The position of the first batch to make, which is 0 unless the epoch is resumed.
+    first: int
     batching: tuple[int, bool, int, int]
+
+    def arguments(self) -> tuple[Any, ...]:
+        """As the ops that start a native epoch take it."""
+        return self.key, self.order, self.first, *self.batching
 
     def batch(self, position: int) -> tuple[list[Tensor], int]:
         """For each type, the positions of its inputs in the batch; and the batch's seed."""
@@ -54,6 +64,14 @@ class Epochs:
         self._next_epoch = self._loops = 0
         self._looks: Looks | None = None
         self._unfinished: Progress | None = None
+        # Where the latest loop has come to, and where a loaded state has the next one start.
+        self._place = Place(0)
+        self._resumed: Place | None = None
+        # What `_resumed` was for the unfinished loop, which gets it back if it was only a look.
+        self._started_at: Place | None = None
+        # The keys that were drawn for the latest epochs; and those drawn before a loaded state.
+        self._drawn: deque[int] = deque(maxlen=_REMEMBERED_KEYS)
+        self._spent: set[int] = set()
 
     def _fingerprint(self) -> str:
         digest = hashlib.blake2b(digest_size=6)
@@ -62,7 +80,7 @@ class Epochs:
                 digest.update(ids.long().numpy().data)
         return f"{self.counts} with checksum {digest.hexdigest()}"
 
-    def agree(self, prefetch: int) -> None:
+    def agree(self, prefetch: int | None) -> None:
         """Settles one length for all ranks and, if they share their inputs, one order."""
         ranks, terms = self._ranks, dict[str, object]()
         if ranks.is_sharded and self._shuffle and self.seed is None and not ranks.can_meet:
@@ -101,9 +119,30 @@ class Epochs:
         return max(1, min(self.batch_size, share)), self._shuffle
 
     def set_epoch(self, epoch: int) -> None:
-        self._next_epoch, self._unfinished = epoch, None
+        """A resumed epoch keeps its place, since a training loop sets each epoch before it."""
+        if self._resumed is not None and self._resumed.epoch != epoch:
+            self._resumed = None
+        self._next_epoch, self._unfinished, self._place = epoch, None, self._resumed or Place(epoch)
         if self._looks is not None:
             self._looks.restart()
+
+    def _terms(self) -> dict[str, Any]:
+        """What decides which inputs a position in an epoch stands for."""
+        terms = {
+            "inputs": list(self.counts),
+            "batch_size": self.batch_size,
+            "shuffle": self._shuffle,
+        }
+        return terms | {"drop_last": self._drop_last, "world_size": self._ranks.share[1]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return write_state(self._place, self.seed, [*self._drawn], self._terms())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._resumed, seed, drawn = read_state(state, self._terms(), len(self))
+        self.seed = self.seed if seed is None else seed
+        self._drawn, self._spent = deque(drawn, _REMEMBERED_KEYS), set(drawn)
+        self.set_epoch(self._resumed.epoch)
 
     def loop(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
         """The ``batches`` of the next epoch."""
@@ -111,17 +150,24 @@ class Epochs:
             return self._loop_in_step(batches, self._looks)
         if self._ranks.is_partitioned:
             return self._loop_together(batches)
-        return batches(self._start())
+        if self._resumed is not None:
+            return self._loop_later(batches)
+        return self._start(batches)
+
+    def _loop_later(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
+        """Leaves a loaded state to the first loop that takes a batch. Lightning starts several."""
+        yield from self._start(batches)
 
     def _loop_in_step(
         self, batches: Callable[[Epoch], Generator[T, None, None]], looks: Looks
     ) -> Iterator[T]:
         """A look at some batches on this rank alone does not use up an epoch."""
         if self._unfinished is not None and looks.was_look(self._unfinished):
-            self._next_epoch = self._unfinished.epoch
+            self._next_epoch, self._resumed = self._unfinished.epoch, self._started_at
         progress = self._unfinished = Progress(self._next_epoch)
+        self._started_at = self._resumed
         try:
-            with closing(batches(self._start())) as made:
+            with closing(self._start(batches)) as made:
                 for batch in made:
                     progress.taken += 1
                     progress.status = "running"
@@ -143,10 +189,28 @@ class Epochs:
     def _loop_together(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
         """On a partitioned graph, where no rank can make a batch alone."""
         self._ranks.start_together(self._next_epoch if self._ranks.is_sharded else 0)
-        yield from batches(self._start())
+        yield from self._start(batches)
 
-    def _start(self) -> Epoch:
-        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, self._next_epoch)
-        self._next_epoch += 1
+    def _start(
+        self, batches: Callable[[Epoch], Generator[T, None, None]]
+    ) -> Generator[T, None, None]:
+        place, self._resumed = self._resumed or Place(self._next_epoch), None
+        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, place.epoch, place.key)
+        if self.seed is None and place.key is None:
+            # A resumed program that seeds torch as it did at first would draw its old epochs again.
+            while key in self._spent:
+                key, order = ops.epoch_start(self.counts, self._shuffle)
+            self._drawn.append(key)
+        self._next_epoch = place.epoch + 1
         self._loops += 1
-        return Epoch(self.counts, key, order, self._batching)
+        epoch = Epoch(self.counts, key, order, place.position, self._batching)
+        return self._counted(batches(epoch), Place(place.epoch, place.position, key))
+
+    def _counted(self, batches: Generator[T, None, None], start: Place) -> Generator[T, None, None]:
+        with closing(batches):
+            for position, batch in enumerate(batches, start.position + 1):
+                is_last = position == len(self)
+                self._place = (
+                    Place(start.epoch + 1) if is_last else start._replace(position=position)
+                )
+                yield batch

@@ -1,23 +1,82 @@
-"""The tables of features that a loader gathers rows from."""
+"""The features that a loader adds to its batches: tables to gather from, and functions of ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphbolt._graph.types import Types
+from graphbolt._loaders.batch import is_tensor_frame, map_tensors
+from graphbolt._loaders.engine import NativeTable
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._native import ops
 from graphbolt._native.arguments import as_shared
 
-# Tables by name, or the names of the graph's own attributes.
-Tables: TypeAlias = Mapping[Any, Any] | Sequence[str]
+# Features by name, or the names of the graph's own attributes.
+Tables: TypeAlias = Mapping[Any, Any] | nn.ModuleDict | nn.ParameterDict | Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """A feature that is computed when its batch is handed over: a callable or a ``TensorFrame``."""
+
+    source: Any
+    name: str
+
+    def __call__(self, ids: Tensor) -> Any:
+        source = self.source
+        if is_tensor_frame(source):
+            return source[ids.to(source.device, torch.long)]
+        held = chain(source.parameters(), source.buffers()) if isinstance(source, nn.Module) else ()
+        rows = source(ids.to(next(iter(held), ids).device, torch.long))
+        if hasattr(rows, "__array__") and not isinstance(rows, Tensor):
+            rows = as_shared(rows, f"the result of {self.name}")
+        if rows is None or (isinstance(rows, Tensor) and rows.shape[:1] != ids.shape):
+            got = "None" if rows is None else f"shape {tuple(rows.shape)}"
+            raise ValueError(f"{self.name} must give a row for each of {len(ids)} ids, not {got}")
+        return rows
+
+
+def _as_dicts(given: Any) -> Any:
+    """Torch's two containers are no mappings, and one of them is callable."""
+    is_dict = isinstance(given, Mapping | nn.ModuleDict | nn.ParameterDict)
+    return {key: _as_dicts(it) for key, it in given.items()} if is_dict else given
+
+
+def as_table(values: Any, name: str, count: int, things: str) -> Tensor:
+    table = as_shared(values, name)
+    if table.layout != torch.strided:
+        raise TypeError(f"{name} is sparse; make it dense with .to_dense()")
+    if table.shape[:1] != (count,):
+        raise ValueError(
+            f"{name} has shape {tuple(table.shape)}, but needs a row for each of {count} {things}"
+        )
+    return table
+
+
+def _as_feature(values: Any, name: str, count: int, things: str) -> Tensor | _Lookup:
+    if is_tensor_frame(values) and len(values) != count:
+        raise ValueError(
+            f"{name} has {len(values)} rows, but needs one for each of {count} {things}"
+        )
+    if isinstance(values, nn.Embedding) and (size := values.num_embeddings) < count:
+        raise ValueError(
+            f"{name} has {size} embeddings, but needs one for each of {count} {things}"
+        )
+    if is_tensor_frame(values) or callable(values):
+        return _Lookup(values, name)
+    return as_table(values, name, count, things)
 
 
 def tables_by_name(
-    types: Types, given: Mapping[Any, Any], *, of_edges: bool
-) -> dict[str, dict[int, Tensor]]:
+    types: Types,
+    given: Mapping[Any, Any],
+    *,
+    of_edges: bool,
+    convert: Callable[[Any, str, int, str], Any] = as_table,
+) -> dict[str, dict[int, Any]]:
     """Checked tables by name and then by type. On a typed graph they may come the other way."""
     keys: Sequence[Any] = types.edges if of_edges else types.nodes
     argument, things = ("edge_features", "edges") if of_edges else ("features", "nodes")
@@ -28,20 +87,15 @@ def tables_by_name(
         known = {*keys, *(key[1] for key in keys if of_edges)}
         if known & set(given) and not {key for each in given.values() for key in each} <= known:
             given = _transposed(given)
-    checked: dict[str, dict[int, Tensor]] = {}
+    checked = {}
     for name, tables in given.items():
         if not isinstance(name, str):
             raise ValueError(f"{argument} cannot be named {name!r}; choose a string")
-        where, checked[name] = f"{argument}[{name!r}]", {}
-        for at, values in by_type(tables, where).items():
-            table = checked[name][at] = as_shared(values, where)
-            if table.layout != torch.strided:
-                raise TypeError(f"{where} is sparse; make it dense with .to_dense()")
-            if table.shape[:1] != (counts[at],):
-                raise ValueError(
-                    f"{where} has shape {tuple(table.shape)}, but needs a row for each of "
-                    f"{counts[at]} {things}" + (f" of {keys[at]!r}" * types.typed)
-                )
+        where = f"{argument}[{name!r}]"
+        checked[name] = {
+            at: convert(values, where, counts[at], things + f" of {keys[at]!r}" * types.typed)
+            for at, values in by_type(tables, where).items()
+        }
     return checked
 
 
@@ -57,62 +111,64 @@ def _chosen(given: Any, known: Sequence[str], argument: str) -> list[str]:
 
 
 class Features:
-    """Tables with a row for each node, or for each edge."""
+    """The features of nodes, or those of edges."""
 
     def __init__(self, graph: Source, given: Tables | None, *, of_edges: bool = False) -> None:
         types, argument = graph._types, "edge_features" if of_edges else "features"
-        self._typed = types.typed
-        self._keys: Sequence[Any] = types.edges if of_edges else types.nodes
+        self._of_edges = of_edges
+        self._keys = (types.edges if of_edges else types.nodes) if types.typed else None
         # Those that the parts of a partitioned graph hold.
         self.remote: list[str] = []
-        if given is None and of_edges:
-            given = {}
+        # By name and then by type. A string stands for the edge attribute of that name.
+        self._sources: dict[str, dict[int, Tensor | _Lookup | str]] = {}
+        given = {} if given is None and of_edges else _as_dicts(given)
         if isinstance(given, Mapping):
-            tables = given
+            self._sources = tables_by_name(types, given, of_edges=of_edges, convert=_as_feature)
         elif isinstance(graph, Collective):
-            self.remote, tables = (
-                _chosen(given, [] if of_edges else graph.feature_names, argument),
-                {},
-            )
+            self.remote = _chosen(given, [] if of_edges else graph.feature_names, argument)
         elif of_edges:
-            each = map(graph._native.edge_attribute_names, range(len(types.edges)))
-            known = list(dict.fromkeys(name for names in each for name in names))
-            tables = {name: graph._edge_attribute(name) for name in _chosen(given, known, argument)}
+            stored: dict[str, dict[int, Tensor | _Lookup | str]] = {}
+            for at in range(len(types.edges)):
+                for name in graph._native.edge_attribute_names(at):
+                    stored.setdefault(name, {})[at] = name
+            self._sources = {name: stored[name] for name in _chosen(given, [*stored], argument)}
         else:
             own = _transposed(graph.node_attributes) if types.typed else graph.node_attributes
-            tables = {name: own[name] for name in _chosen(given, list(own), argument)}
-        self._tables = {
-            name: {self._keys[at]: table for at, table in each.items()}
-            for name, each in tables_by_name(types, tables, of_edges=of_edges).items()
-        }
+            chosen = {name: own[name] for name in _chosen(given, list(own), argument)}
+            self._sources = tables_by_name(types, chosen, of_edges=False)
 
     def names(self) -> set[str]:
-        return {*self._tables, *self.remote}
+        return {*self._sources, *self.remote}
 
-    def tables(self) -> dict[str, dict[Any, Tensor]]:
-        """By name and then by type, without the remote ones."""
-        return self._tables
+    def tables(self) -> Iterator[NativeTable]:
+        """What the native library is to gather, without the remote features."""
+        for sources in self._sources.values():
+            for at, it in sources.items():
+                values, name = (it if isinstance(it, kind) else None for kind in (Tensor, str))
+                yield NativeTable(self._of_edges, at, values, name)  # type: ignore[arg-type]
 
-    def gather(self, ids: Any, names: set[str]) -> dict[str, Any]:
-        """The rows ``ids`` of the named tables. ``ids`` is by type if typed, or a list of such."""
-        return {name: self._rows(it, ids) for name, it in self._tables.items() if name in names}
+    def named(
+        self, gathered: Iterator[list[Tensor]], layers: int | None, device: torch.device
+    ) -> dict[str, Any]:
+        """The features of a batch, from the rows that each of :meth:`tables` gave.
 
-    def _rows(self, tables: dict[Any, Tensor], ids: Any) -> Any:
-        if isinstance(ids, list):
-            return [self._rows(tables, layer) for layer in ids]
-        if self._typed:
-            return {key: take_rows(table, ids[key]) for key, table in tables.items()}
-        return take_rows(tables[self._keys[0]], ids)
+        With a number of ``layers``, each feature is a list by layer.
+        """
+        features = {}
+        for name, sources in self._sources.items():
+            by_layer: list[dict[int, Any]] = [{} for _ in range(layers or 1)]
+            for at, source in sources.items():
+                for layer, rows in zip(by_layer, next(gathered), strict=True):
+                    if isinstance(source, _Lookup):
+                        rows = map_tensors(source(rows), lambda it: it.to(device))
+                    layer[at] = rows
+            keyed = list(map(self._keyed, by_layer))
+            features[name] = keyed if layers else keyed[0]
+        return features
 
-
-def take_rows(table: Tensor, ids: Tensor) -> Tensor:
-    """Where the table is; or on the GPU of ``ids``, if that can read it directly."""
-    if table.device != ids.device:
-        is_direct = table.is_cpu and table.is_contiguous() and not table.requires_grad
-        if not (is_direct and table.is_pinned()):
-            ids = ids.to(table.device)
-    rows: Tensor = ops.index_select(table, ids)
-    return rows
+    def _keyed(self, by_type: dict[int, Any]) -> Any:
+        keys = self._keys
+        return by_type[0] if keys is None else {keys[at]: it for at, it in by_type.items()}
 
 
 def _transposed(tables: Mapping[Any, Mapping[Any, Any]]) -> dict[Any, dict[Any, Any]]:

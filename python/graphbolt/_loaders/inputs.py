@@ -46,3 +46,8 @@ def as_nodes(ids: Tensor, name: str, count: int, length: int | None = None) -> T
         at = int(((ids < 0) | (ids.long() >= count)).nonzero()[0])
         raise IndexError(f"{name}[{at}] = {int(ids[at])} is out of range: there are {count} nodes")
     return ids
+
+
+def first_of(values: Tensor, limit: int | None) -> Tensor:
+    """Up to ``limit`` of a loader's inputs or of their times. A 0-D time stands for them all."""
+    return values[:limit] if values.dim() else values

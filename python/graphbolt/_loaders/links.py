@@ -1,24 +1,24 @@
 """Batches around target edges, which they do not show."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from graphbolt._graph.graph import Graph, as_graph
-from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions, as_keywords
+from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions
 from graphbolt._graph.times import times_by_type
-from graphbolt._graph.types import Checked, EdgeName, Fanouts, Prepared
+from graphbolt._graph.types import EdgeName, Fanouts
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times, sampling_options
+from graphbolt._loaders.inputs import as_nodes, checked_times, first_of, sampling_options
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
-from graphbolt._native.arguments import as_int, as_seed
+from graphbolt._native import ops
+from graphbolt._native.arguments import as_int
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,11 +35,11 @@ class _Targets:
     reverses: list[int] | None
     known: Graph | None
 
-    def batch(self, take: Callable[[Tensor], Tensor]) -> tuple[Any, ...]:
-        """As the native ``links_with`` takes them."""
-        times = None if self.times is None else take(self.times)
+    def listed(self, limit: int | None) -> tuple[Any, ...]:
+        """Up to ``limit`` of them, as the native library takes them."""
+        times = None if self.times is None else first_of(self.times, limit)
         known = None if self.known is None else self.known.native
-        return self.edge_type, take(self.src), take(self.dst), times, self.reverses, known
+        return self.edge_type, self.src[:limit], self.dst[:limit], times, self.reverses, known
 
 
 def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: str) -> Tensor:
@@ -117,7 +117,8 @@ class LinkLoader(Loader):
         features: Tables | None = None,
         edge_features: Tables | None = None,
         device: torch.device | str | int | None = None,
-        prefetch: int = 2,
+        threads: int | None = None,
+        prefetch: int | None = None,
         seed: int | None = None,
         **options: "Unpack[LoaderOptions]",
     ) -> None:
@@ -138,19 +139,20 @@ class LinkLoader(Loader):
                 graph,
                 fanouts,
                 Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
-                as_keywords(self._sampling),
+                [types.edges[targets.edge_type] for targets in self._targets],
                 blocks=blocks,
                 features=features,
                 edge_features=edge_features,
                 device=device,
+                threads=threads,
                 prefetch=prefetch,
             )
 
     def _try_options(self) -> None:
-        self._sample([torch.arange(0, device="cpu") for _ in self._targets], 0)
+        super()._try_options()
         if not self._sampling.get("disjoint"):
             self._graph._native.check_link_batches_with(
-                [targets.batch(lambda every: every) for targets in self._targets],
+                [targets.listed(None) for targets in self._targets],
                 self._counts[0],
                 *self._epochs.batching(),
                 self._sampling,
@@ -192,26 +194,6 @@ class LinkLoader(Loader):
             listed.append(_Targets(at, ends[0], ends[1], stamp, own, known))
         return listed
 
-    def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
-        types = self._graph._types
-        listed = [
-            targets.batch(partial(self._take, rows=rows))
-            for targets, rows in zip(self._targets, inputs, strict=True)
-        ]
-        seeds, index, labels, times, *excluded = self._graph._native.links_with(
-            listed, self._negatives, {**self._sampling, "seed": as_seed(seed)}
-        )
-        hops = self._hops(
-            Checked(types.by_node(seeds)),
-            seed,
-            times=Prepared(times) if times else None,
-            exclude=Prepared(zip(*excluded, strict=True)),
-        )
-
-        def keyed(values: Sequence[Any]) -> Any:
-            keys = (types.edges[targets.edge_type] for targets in self._targets)
-            return dict(zip(keys, values, strict=True)) if types.typed else values[0]
-
-        sizes = keyed([len(rows) for rows in inputs])
-        scored = {"edge_label_index": keyed(index), "edge_label": keyed(labels)}
-        return {"batch_size": sizes, **hops, **scored, "input_ids": keyed(inputs)}
+    def _inputs(self, limit: int | None) -> tuple[Any, dict[str, Any], tuple[Any, ...]]:
+        targets = [targets.listed(limit) for targets in self._targets]
+        return ops._link_batches, self._sampling, (targets, self._negatives)

@@ -1,5 +1,7 @@
 """Batches around seed nodes."""
 
+from collections.abc import Generator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -7,14 +9,17 @@ from torch import Tensor
 
 from graphbolt._graph.graph import as_graph
 from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions, as_keywords
-from graphbolt._graph.times import times_by_type
+from graphbolt._graph.times import by_node_type, times_by_type
 from graphbolt._graph.types import Checked, Fanouts
 from graphbolt._loaders.base import Loader
-from graphbolt._loaders.epochs import Epochs
+from graphbolt._loaders.batch import Batch, map_tensors
+from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times, sampling_options
+from graphbolt._loaders.inputs import as_nodes, checked_times, first_of, sampling_options
+from graphbolt._loaders.partitioned import DEFAULT_PREFETCH, for_model, local_rows, prefetched
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
+from graphbolt._native import ops
 from graphbolt._native.arguments import as_seeds
 
 if TYPE_CHECKING:
@@ -31,11 +36,14 @@ class NodeLoader(Loader):
         shard: Takes this rank's share of each epoch. Every rank passes the same seeds, and gets the
             same number of batches. ``(rank, world size)`` gives a share with no process group.
         blocks: Gives DGL's blocks instead of PyG's subgraphs.
-        features: Tensors or arrays by name, with a row for each node; on a typed graph, each in a
+        features: By name: tensors, arrays or a ``TensorFrame`` with a row for each node; or
+            callables from ids to rows, such as an ``nn.Embedding``. On a typed graph, each is in a
             dict by type. Or a list of the graph's node attributes, which by default are all taken.
         edge_features: Likewise, by edge id. By default there are none.
         device: Where the batches go: by default, the graph's. A pinned graph is sampled there.
-        prefetch: How many batches a thread prepares ahead. With 0 there is no thread.
+        threads: How many cores may make batches: by default, ``torch.get_num_threads()``.
+        prefetch: How many batches are made ahead: by default, enough to keep those busy. With 0,
+            each is made when it is asked for.
         seed: Fixes every epoch. Otherwise ``torch.manual_seed`` does.
         times: A number or a date for each of ``seeds``, or one cut-off for all.
 
@@ -60,7 +68,8 @@ class NodeLoader(Loader):
         features: Tables | None = None,
         edge_features: Tables | None = None,
         device: torch.device | str | int | None = None,
-        prefetch: int = 2,
+        threads: int | None = None,
+        prefetch: int | None = None,
         seed: int | None = None,
         **options: "Unpack[LoaderOptions]",
     ) -> None:
@@ -79,17 +88,14 @@ class NodeLoader(Loader):
                 graph,
                 fanouts,
                 Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
-                as_keywords(self._sampling),
+                [types.nodes[at] for at in self._seeds],
                 blocks=blocks,
                 features=features,
                 edge_features=edge_features,
                 device=device,
+                threads=threads,
                 prefetch=prefetch,
             )
-
-    def _try_options(self) -> None:
-        counts = self._epochs.counts
-        self._sample([torch.arange(min(count, 1), device="cpu") for count in counts], 0)
 
     @staticmethod
     def _checked(graph: Source, node_type: int, seeds: Any) -> Tensor:
@@ -108,17 +114,60 @@ class NodeLoader(Loader):
             checked[at] = checked_times(graph, time, each, name, len(self._seeds.get(at, ())))
         return checked
 
-    def _sample(self, inputs: list[Tensor], seed: int) -> dict[str, Any]:
-        types, listed = self._graph._types, dict(zip(self._seeds, inputs, strict=True))
+    def _inputs(self, limit: int | None) -> tuple[Any, dict[str, Any], tuple[Any, ...]]:
+        options = dict(self._sampling)
+        if self._times is not None:
+            listed: list[Tensor | None] = [None] * len(self._graph._types.nodes)
+            for at in self._times.keys() & self._seeds.keys():
+                listed[at] = first_of(self._times[at], limit)
+            options["times"] = by_node_type(listed)
+        seeds = [(at, first_of(ids, limit)) for at, ids in self._seeds.items()]
+        return ops._node_batches, options, (seeds,)
 
-        def keyed(values: dict[int, Any]) -> Any:
-            return {types.nodes[at]: it for at, it in values.items()} if types.typed else values[0]
+    def _try_options(self) -> None:
+        if not isinstance(self._graph, Collective):
+            return super()._try_options()
+        self._sample_parts(
+            [torch.arange(min(it, 1), device="cpu") for it in self._epochs.counts], 0
+        )
 
-        def taken(values: dict[int, Tensor]) -> dict[int, Tensor]:
-            return {at: self._take(values[at], rows) for at, rows in listed.items() if at in values}
+    def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
+        if isinstance(self._graph, Collective):
+            return self._batches_of_parts(self._graph, epoch)
+        return super()._batches(epoch)
 
-        seeds = Checked({types.nodes[at]: ids for at, ids in taken(self._seeds).items()})
-        times = None if self._times is None else keyed(taken(self._times))
-        hops = self._hops(seeds, seed, times=times)
-        sizes = keyed({at: len(rows) for at, rows in listed.items()})
-        return {"batch_size": sizes, **hops, "input_ids": keyed(listed)}
+    def _sample_parts(self, inputs: list[Tensor], seed: int) -> Any:
+        graph, lists = (
+            self._graph,
+            zip(self._input_types, self._seeds.values(), inputs, strict=True),
+        )
+        seeds = Checked({name: ids[at].to(self._sampled_on) for name, ids, at in lists})
+        sample: Any = graph.sample_blocks if self._blocks else graph.sample_subgraph
+        times = None if self._times is None else 0  # The graph says that it takes no times.
+        return sample(seeds, self._fanouts, seed=seed, times=times, **as_keywords(self._sampling))
+
+    def _batches_of_parts(self, graph: Collective, epoch: Epoch) -> Generator[Batch, None, None]:
+        types, device, names = graph._types, self._device, self._of_nodes.remote
+        tables = [*self._of_nodes.tables(), *self._of_edges.tables()]
+
+        def make(position: int) -> tuple[Any, ...]:
+            inputs, seed = epoch.batch(position)
+            hops = self._sample_parts(inputs, seed)
+            nodes = hops.nodes if types.typed else {types.nodes[0]: hops.nodes}
+            remote = graph.fetch(Checked(nodes), names) if names else {}
+            return (
+                hops,
+                for_model(hops, device),
+                *map_tensors([inputs, remote], lambda it: it.to(device)),
+            )
+
+        def finish(made: tuple[Any, ...]) -> Batch:
+            hops, moved, inputs, remote = made
+            rows = [local_rows(types, hops, table, device) for table in tables]
+            return self._batch(moved, inputs, {}, rows, remote)
+
+        depth = DEFAULT_PREFETCH if self._prefetch is None else self._prefetch
+        positions, gpu = range(epoch.first, len(self)), self._sampled_on
+        gpu = device if gpu.type == "cpu" else gpu
+        with closing(prefetched(graph, make, positions, depth, self._threads, gpu)) as batches:
+            yield from map(finish, batches)

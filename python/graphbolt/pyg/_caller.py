@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from graphbolt.pyg._negatives import Targets
-from graphbolt.pyg._random import Stream
+from graphbolt.pyg._random import Stream, draw_key, here
 
 
 @dataclass
@@ -19,6 +19,11 @@ class Caller:
     targets: Targets | None = None
     has_dates: bool = False
     """Whether the seeds' times, which are seconds by now, were given as dates."""
+    keys: Iterator[int] | None = None
+    """The keys of one batch's random calls, if they have been drawn already."""
+
+    def next_key(self) -> int:
+        return draw_key(here(self.stream)) if self.keys is None else next(self.keys)
 
     @contextmanager
     def calling(self) -> Iterator[None]:

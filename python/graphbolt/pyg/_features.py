@@ -6,8 +6,7 @@ cannot cut, has an ``edge_index`` for a stand-in.
 """
 
 import copy
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -23,7 +22,11 @@ from graphbolt._native import ops
 MIN_BYTES = 1 << 18
 
 
-def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any]) -> Any:
+# By store and name: a tensor of the data, and its rows for a sample.
+Gathered = dict[tuple[Any, str], tuple[Any, Tensor]]
+
+
+def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any], gathered: Gathered) -> Any:
     """The batch for the sample ``out``, where ``build(data, out)`` is PyG's way to make one."""
     if not isinstance(data, Data | HeteroData):
         return build(data, out)
@@ -32,8 +35,13 @@ def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any]) -> Any:
     for key in sparse:
         out = _in_matrix_order(out, key)
     # In a worker, PyG gathers straight into shared memory, which spares a copy.
-    large = {} if get_worker_info() else _large_tensors(data, out)
-    if not (sparse or large):
+    if get_worker_info():
+        rows, edge_indices = {}, {}
+    else:
+        rows = _rows(data, out, {at: it for at, it in gathered.items() if at[0] not in sparse})
+        edge_indices = _edge_indices(stores, out)
+        out = _without_ends(out, edge_indices)
+    if not (sparse or rows or edge_indices):
         return build(data, out)
 
     lean = copy.copy(data)
@@ -46,15 +54,17 @@ def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any]) -> Any:
         size = stores[key].num_edges
         del lean_stores[key]["adj_t"]
         lean_stores[key]["edge_index"] = torch.empty(2, 1, dtype=torch.long).expand(2, size)
-    for key, name in large:
+    for key, name in rows:
         lean_stores[key][name] = torch.empty(len(stores[key][name]), 0)
 
     batch = build(lean, out)
     batch_stores = _stores(batch)
-    for (key, name), ids in large.items():
+    for key, edge_index in edge_indices.items():
+        batch_stores[key]["edge_index"] = edge_index
+    for (key, name), taken in rows.items():
         # The loader has replaced or removed those that share a name with a field of its own.
-        if getattr(batch_stores[key].get(name), "shape", None) == (len(ids), 0):
-            batch_stores[key][name] = ops.index_select(stores[key][name], ids)
+        if getattr(batch_stores[key].get(name), "shape", None) == (len(taken), 0):
+            batch_stores[key][name] = taken
     for key in sparse:
         store = batch_stores[key]
         store["adj_t"] = _cut(stores[key]["adj_t"], store["edge_index"], _of(out.edge, key), store)
@@ -80,22 +90,61 @@ def _of(field: Any, key: Any) -> Any:
     return field.get(key) if isinstance(field, dict) else field
 
 
-def _large_tensors(data: Any, out: Any) -> dict[tuple[Any, str], Tensor]:
-    """The rows to take, by store and name, of each tensor that our gather is quicker for."""
-    large = {}
-    for key, store in _stores(data).items():
-        nodes, edges = _of(out.node, key), _of(out.edge, key)
+def plain_tables(data: Any) -> dict[tuple[Any, str], tuple[Tensor, bool]]:
+    """By store and name, each tensor that our gather can serve, and whether it is of edges."""
+    tables = {}
+    for key, store in _stores(data).items() if isinstance(data, Data | HeteroData) else ():
         for name, value in row_tensors(data, store).items():
             is_plain = type(value) is Tensor and value.is_cpu and not value.requires_grad
             if not (is_plain and value.is_contiguous() and value.numel()):
                 continue
-            ids = nodes if store.is_node_attr(name) else edges if store.is_edge_attr(name) else None
-            if ids is None or len(ids) * (value.nbytes // len(value)) < MIN_BYTES:
-                continue
             # PyG cuts a tensor with "index" in its name along its last dimension.
-            if data.__cat_dim__(name, value, store) == 0:
-                large[key, name] = ids
-    return large
+            if data.__cat_dim__(name, value, store) == 0 and (
+                (of_nodes := store.is_node_attr(name)) or store.is_edge_attr(name)
+            ):
+                tables[key, name] = value, not of_nodes
+    return tables
+
+
+def _rows(data: Any, out: Any, gathered: Gathered) -> dict[tuple[Any, str], Tensor]:
+    """By store and name: the rows that were gathered ahead, and those that we gather quicker."""
+    rows = {}
+    for at, (table, of_edges) in plain_tables(data).items():
+        ids = _of(out.edge if of_edges else out.node, at[0])
+        if at in gathered and gathered[at][0] is table:
+            rows[at] = gathered[at][1]
+        elif ids is not None and len(ids) * (table.nbytes // len(table)) >= MIN_BYTES:
+            rows[at] = ops.index_select(table, ids)
+    return rows
+
+
+def _edge_indices(stores: dict[Any, Any], out: Any) -> dict[Any, Tensor]:
+    """By store, the tensor whose two rows are the sample's ends. PyG would stack them in a copy."""
+    found = {}
+    for key, store in stores.items():
+        row, col, own = _of(out.row, key), _of(out.col, key), store.get("edge_index")
+        if type(own) is not Tensor or not own.is_cpu or "adj_t" in store or row is None:
+            continue
+        both = row._base
+        is_large = both is not None and both.shape == (2, len(row)) and row.nbytes >= MIN_BYTES
+        if is_large and row.is_set_to(both[0]) and col.is_set_to(both[1]):
+            found[key] = both
+    return found
+
+
+def _without_ends(out: Any, keys: Iterable[Any]) -> Any:
+    for key in keys:
+        ends = {name: _of(getattr(out, name), key)[:0] for name in ("row", "col")}
+        out = _with_fields(out, key, ends)
+    return out
+
+
+def _with_fields(out: Any, key: Any, fields: dict[str, Tensor]) -> Any:
+    """A copy of the sample, with other values for one store's part of some fields."""
+    out = copy.copy(out)
+    for name, value in fields.items():
+        setattr(out, name, value if key is None else getattr(out, name) | {key: value})
+    return out
 
 
 def _in_matrix_order(out: Any, key: Any) -> Any:
@@ -104,12 +153,10 @@ def _in_matrix_order(out: Any, key: Any) -> Any:
     if row is None or not len(row):
         return out
     order = (col.long() * (int(row.max()) + 1) + row).argsort(stable=True)
-    changes = {}
-    for name in ("row", "col", "edge"):
-        field = getattr(out, name)
-        if (ids := _of(field, key)) is not None:
-            changes[name] = ids[order] if key is None else field | {key: ids[order]}
-    return dataclasses.replace(out, **changes)
+    fields = {name: _of(getattr(out, name), key) for name in ("row", "col", "edge")}
+    return _with_fields(
+        out, key, {name: it[order] for name, it in fields.items() if it is not None}
+    )
 
 
 def _cut(adj_t: Tensor, edge_index: Tensor, edge_ids: Tensor | None, store: Any) -> Tensor:

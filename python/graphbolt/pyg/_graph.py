@@ -9,7 +9,9 @@ from torch import Tensor
 from torch_geometric.sampler import HeteroSamplerOutput
 
 from graphbolt._graph.graph import Graph
-from graphbolt._graph.types import Checked, EdgeType
+from graphbolt._graph.sampling import named_subgraph
+from graphbolt._graph.times import by_node_type
+from graphbolt._graph.types import EdgeType
 from graphbolt._native import ops
 from graphbolt.pyg._inputs import flat
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure
@@ -122,35 +124,36 @@ class SamplingGraph:
         is_known = edge_type in self.edge_types
         return source, destination, self.edge_types.index(edge_type) if is_known else None
 
-    def sample(
-        self,
-        seeds: dict[str, Tensor],
-        times: dict[str, Tensor],
-        fanouts: list[dict[EdgeType, int]],
-        is_induced: bool,
-        latest: bool,
-        **options: Any,
-    ) -> Any:
-        """A directional or induced ``HeteroSamplerOutput``, whatever the kind of graph."""
-        graph, hops = self._native, len(fanouts)
+    @property
+    def native(self) -> Any:
+        return self._native.native
+
+    def hop_counts(self, fanouts: list[dict[EdgeType, int]]) -> list[list[int]]:
+        """The native graph needs at least one hop and one edge type, but PyG allows none."""
+        return [[hop[key] for key in self.edge_types] or [0] for hop in fanouts] or [
+            [0] * max(len(self.edge_types), 1)
+        ]
+
+    def arguments(
+        self, seeds: dict[str, Tensor], times: dict[str, Tensor], latest: bool, **options: Any
+    ) -> tuple[list[Tensor | None], dict[str, Any]]:
+        """The seeds and the options of one native sampling call."""
         options |= self._options
         if "time" in options:
             bounds = {
                 key: ops.inclusive_bounds(widened(it), self._scale) for key, it in times.items()
             }
-            options |= {"times": bounds if self.typed else bounds[NODE], "latest": latest}
+            listed = by_node_type([bounds.get(key) for key in self.counts])
+            options |= {"times": listed, "latest": latest}
+        return [seeds.get(key) for key in self.counts], options
 
-        # The native graph needs at least one hop and one edge type, but PyG allows none.
-        if self.typed:
-            counts = [{self._turned(key): it for key, it in hop.items()} or 0 for hop in fanouts]
-            sample = graph.sample_subgraph(Checked(seeds), counts or [0], **options)
-        else:
-            sample = graph.sample_subgraph(
-                Checked(graph._types.by_node(seeds.values())),
-                [it[EDGE] for it in fanouts] or [0],
-                **options,
-            )
+    def sample(self, seeds: list[Tensor | None], counts: list[list[int]], options: Any) -> Any:
+        return self._native._native.sample_subgraph_with(seeds, counts, options)
 
+    def output(self, lists: Any, hops: int, is_induced: bool) -> Any:
+        """A native sample as a ``HeteroSamplerOutput``, whatever the kind of graph."""
+        graph = self._native
+        sample = named_subgraph(graph._types, lists)
         nodes, ends = self._by_node(sample.nodes), self._by_edge(sample.edge_index)
         out = HeteroSamplerOutput(node=nodes, row={}, col={}, edge=self._by_edge(sample.edge_ids))
         if is_induced:
@@ -163,8 +166,8 @@ class SamplingGraph:
             out.num_sampled_nodes = {key: sizes[: hops + 1] for key, sizes in new_nodes.items()}
             out.num_sampled_edges = {key: sizes[:hops] for key, sizes in new_edges.items()}
         # Positions are int64 on an int32 graph too, since torch's scatter takes nothing else.
-        for key, (row, col) in ends.items():
-            out.row[key], out.col[key] = self._turned((row.long(), col.long()))
+        for key, edge_index in ends.items():
+            out.row[key], out.col[key] = self._turned(edge_index.long().unbind())
         if sample.seed_index is not None:
             out.batch = {key: at.long() for key, at in self._by_node(sample.seed_index).items()}
         return out

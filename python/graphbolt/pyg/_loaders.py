@@ -4,20 +4,27 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch.utils.data._utils.pin_memory import pin_memory
 from torch_geometric import loader as pyg
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import NegativeSampling
 
+from graphbolt._loaders.engine import Engine
 from graphbolt._native.sending import send_copies
 from graphbolt.pyg._arguments import link_arguments, node_arguments, time_argument
 from graphbolt.pyg._caller import Caller
 from graphbolt.pyg._date_columns import DateColumns
-from graphbolt.pyg._features import build_batch, gather_weights
+from graphbolt.pyg._epoch import Batches, ticket_loader
+from graphbolt.pyg._features import Gathered, build_batch, gather_weights
 from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._random import seeded
-from graphbolt.pyg._sampler import NeighborSampler
+from graphbolt.pyg._sampler import NeighborSampler, Seeds
 from graphbolt.pyg._stamps import Seen
 
 Transform = Callable[[Any], Any]
+
+_SAMPLER_STEPS = ("sample_from_nodes", "sample_from_edges", "_sample")
 
 
 class _Loading:
@@ -30,10 +37,17 @@ class _Loading:
     transform_sampler_output: Transform | None
     _iterator: Any
     _state_of_workers: list[Any] | None = None
+    _tickets: Any = None
 
     def _make_sampler(
-        self, given: Any, seed: int | None, kwargs: dict[str, Any], **options: Any
+        self,
+        given: Any,
+        seed: int | None,
+        filter_per_worker: bool | None,
+        kwargs: dict[str, Any],
+        **options: Any,
     ) -> Any:
+        self._engine, self._asks_for_workers = Engine(), bool(filter_per_worker)
         # Loaders that share a sampler share its graph and its settings, but not its draws.
         self._caller = Caller(seeded(seed, kwargs))
         self._dates = DateColumns()
@@ -55,6 +69,9 @@ class _Loading:
         if (sampler := self._own_sampler) is not None:
             self._prepare(sampler)
             self._dates.as_seconds(self.data, sampler.attributes.time_attr, thorough=True)
+            if self._runs_natively(sampler):
+                self._tickets = ticket_loader(self, self._tickets)
+                return Batches(self, sampler, iter(self._tickets))
             # Persistent workers have copies from when they started, so a change needs new ones.
             if (
                 self.persistent_workers
@@ -63,10 +80,37 @@ class _Loading:
                 self._iterator, self._state_of_workers = None, state
         return super().__iter__()  # type: ignore[misc]
 
+    def _runs_natively(self: Any, sampler: NeighborSampler) -> bool:
+        """Not if a user's code replaces one of our steps, or is meant to run in a worker."""
+        steps: list[tuple[Any, type, str]] = [
+            (sampler, NeighborSampler, name) for name in _SAMPLER_STEPS
+        ]
+        steps += [(self, _Loading, "collate_fn"), (self, _Loading, "filter_fn")]
+        if options := getattr(self, "neg_sampling", None):
+            steps.append((options, NegativeSampling, "sample"))
+        if any(
+            getattr(getattr(it, name), "__func__", None) is not getattr(cls, name)
+            for it, cls, name in steps
+        ):
+            return False
+        has_transforms = self.transform is not None or self.transform_sampler_output is not None
+        is_for_workers = self._asks_for_workers or self.worker_init_fn is not None
+        if self.num_workers and self.filter_per_worker and has_transforms and is_for_workers:
+            return False
+        return self.batch_sampler is not None
+
+    def _seeds(self, sampler: NeighborSampler, index: Any) -> Seeds:
+        return sampler.node_seeds(self.input_data[index])
+
+    def _settings(self, sampler: NeighborSampler) -> list[Any]:
+        """All that a sample depends on, so that one made ahead can be found to be outdated."""
+        sampler.current_graph()
+        return [*sampler.settings(), Seen(self.input_data), self.transform_sampler_output]
+
     def _state(self, sampler: NeighborSampler) -> list[Any]:
         stores = self.data.stores if isinstance(self.data, Data | HeteroData) else []
         values = [self.transform, *(it for store in stores for it in store.values())]
-        return [*sampler.settings(), *map(Seen, values)]
+        return [*self._settings(sampler), *map(Seen, values)]
 
     def collate_fn(self, index: Any) -> Any:
         """Samples for the inputs at the positions ``index``."""
@@ -75,12 +119,23 @@ class _Loading:
 
     def filter_fn(self, out: Any) -> Any:
         """Turns a sample into a batch."""
-        if (sampler := self._own_sampler) is None:
+        if self._own_sampler is None:
             return super().filter_fn(out)  # type: ignore[misc]
+        return self._filtered(out, {})
+
+    def _to_batch(self: Any, out: Any, gathered: Gathered) -> Any:
+        """Does what is left for a batch that did not come through the ``DataLoader``."""
+        batch = self._filtered(out, gathered)
+        is_pinned = self.pin_memory and torch.accelerator.is_available()
+        return pin_memory(batch) if is_pinned else batch  # type: ignore[no-untyped-call]
+
+    def _filtered(self, out: Any, gathered: Gathered) -> Any:
+        sampler = self._own_sampler
+        assert sampler is not None
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
         data = self._dates.as_seconds(self.data, sampler.attributes.time_attr)
-        batch = build_batch(data, out, self._untransformed)
+        batch = build_batch(data, out, self._untransformed, gathered)
         gather_weights(self.data, out, batch, sampler.attributes.weight_attr)
         return batch if self.transform is None else self.transform(batch)
 
@@ -123,6 +178,7 @@ class NeighborLoader(_Loading, pyg.NeighborLoader):  # type: ignore[misc]
         sampler = self._make_sampler(
             neighbor_sampler,
             seed,
+            filter_per_worker,
             kwargs,
             data=data,
             num_neighbors=num_neighbors,
@@ -189,6 +245,7 @@ class LinkNeighborLoader(_Loading, pyg.LinkNeighborLoader):  # type: ignore[misc
         sampler = self._make_sampler(
             neighbor_sampler,
             seed,
+            filter_per_worker,
             kwargs,
             data=data,
             num_neighbors=num_neighbors,
@@ -232,9 +289,12 @@ class LinkNeighborLoader(_Loading, pyg.LinkNeighborLoader):  # type: ignore[misc
             edge_type = sampler.edge_type(self.input_data.input_type)
             self._caller.targets.negatives(graph, edge_type, self.neg_sampling)
 
-    def _state(self, sampler: NeighborSampler) -> list[Any]:
+    def _seeds(self, sampler: NeighborSampler, index: Any) -> Seeds:
+        return sampler.edge_seeds(self.input_data[index], self.neg_sampling)
+
+    def _settings(self, sampler: NeighborSampler) -> list[Any]:
         options = vars(self.neg_sampling).values() if self.neg_sampling else ()
-        return [*super()._state(sampler), *map(Seen, options)]
+        return [*super()._settings(sampler), *map(Seen, options)]
 
 
 send_copies(_Loading)

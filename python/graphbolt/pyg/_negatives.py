@@ -1,5 +1,6 @@
 """Gives PyG's ``NegativeSampling`` and a loader's targets to the ops that draw negatives."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +13,6 @@ from graphbolt._native import ops
 from graphbolt._native.arguments import as_ids
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import flat, link_ends, seed_times
-from graphbolt.pyg._random import draw_key
 from graphbolt.pyg._stamps import Kept
 from graphbolt.pyg._times import widened
 
@@ -65,13 +65,13 @@ class Negatives:
         return op(graph, self._link_type, src, *rest, self._is_triplet, **options)
 
     def draw(
-        self, src: Tensor, times: Tensor | None, count: int, generator: torch.Generator | None
+        self, src: Tensor, times: Tensor | None, count: int, next_key: Callable[[], int]
     ) -> tuple[Tensor | None, Tensor]:
         """The ends of ``count`` negatives, dealt to the targets in turn. Triplets lack sources."""
         if self._is_custom and count:
             pairs = self._ask_subclass(src, times, torch.arange(count) % len(src))
         else:
-            key = draw_key(generator)
+            key = next_key()
             pairs = self._call(ops.fixed_negatives, src, times, count, seed=key, **self._tables)
         return None if self._is_triplet else pairs[0], pairs[1]
 

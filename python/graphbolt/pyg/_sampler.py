@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,13 +13,13 @@ from torch_geometric.sampler.base import DataType, SubgraphType
 
 from graphbolt._graph.types import EdgeType
 from graphbolt._io.pyg_stores import ambiguity
+from graphbolt._native.arguments import as_ids
 from graphbolt._native.sending import send_copies
 from graphbolt.pyg._caller import current_caller
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_times
 from graphbolt.pyg._links import link_seeds
 from graphbolt.pyg._negatives import Targets
-from graphbolt.pyg._random import draw_key, here
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
 from graphbolt.pyg._times import check_units
 
@@ -28,6 +29,14 @@ _CHOICES = {
     "sample_direction": ("forward", "backward"),
 }
 _COLUMNS = ("node_time", "edge_time", "edge_weight")
+
+
+class Seeds(NamedTuple):
+    """What to sample for some inputs, and the step from that sample to the sampler's output."""
+
+    nodes: Any
+    times: Any
+    finish: Callable[[Any], Any]
 
 
 class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
@@ -223,21 +232,30 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     def _warm_up(self) -> None:
         """An empty batch reports bad weights now, and builds the indexes that workers share."""
         none = {next(iter(self._graph.counts)): torch.empty(0, dtype=torch.long)}
-        self._sample_by_type(self._graph, none, none, key=0)
+        seeds, options = self._arguments_by_type(self._graph, none, none, key=0)
+        self._graph.sample(seeds, self.hop_counts(self._graph), options)
 
     # Sampling
 
     def sample_from_nodes(self, inputs: Any) -> Any:
+        seeds = self.node_seeds(inputs)
+        return seeds.finish(self._sample(seeds.nodes, seeds.times))
+
+    def sample_from_edges(self, inputs: Any, neg_sampling: Any = None) -> Any:
+        seeds = self.edge_seeds(inputs, neg_sampling)
+        return seeds.finish(self._sample(seeds.nodes, seeds.times))
+
+    def node_seeds(self, inputs: Any) -> Seeds:
         node_type = self.node_type(inputs.input_type, "input_nodes")
         seeds = node_ids(inputs.node, "input_nodes", self._graph.counts[node_type])
         times = seed_times(inputs.time, "input_time", len(seeds))
         if times is not None:
             self.check_seed_times(times, current_caller().has_dates, "input_time")
-        out = self._sample(self._bare({node_type: seeds}), self._bare({node_type: times}))
-        out.metadata = inputs.input_id, inputs.time
-        return self._finish(out)
+        finish = partial(self._finish, metadata=(inputs.input_id, inputs.time))
+        return Seeds(self._bare({node_type: seeds}), self._bare({node_type: times}), finish)
 
-    def sample_from_edges(self, inputs: Any, neg_sampling: Any = None) -> Any:
+    def edge_seeds(self, inputs: Any, neg_sampling: Any) -> Seeds:
+        """Draws the negatives too."""
         graph, caller = self.current_graph(), current_caller()
         edge_type = self.edge_type(inputs.input_type)
         src, dst = link_ends(inputs, (graph.counts[edge_type[0]], graph.counts[edge_type[2]]))
@@ -252,18 +270,20 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
             targets = caller.targets or Targets(inputs, whole_epoch=False)
             count = math.ceil(len(src) * neg_sampling.amount)
             sampler = targets.negatives(graph, edge_type, neg_sampling)
-            negatives = sampler.draw(src, times, count, here(caller.stream))
+            negatives = sampler.draw(src, times, count, caller.next_key)
 
         seeds = link_seeds(inputs, (src, dst), edge_type, neg_sampling, negatives, self.disjoint)
         by_type = {key: None if times is None else times[seeds.targets[key]] for key in seeds.nodes}
-        out = self._sample(self._bare(seeds.nodes), self._bare(by_type))
-        if self.disjoint:
-            # The sample numbers each node by its seed, and PyG numbers it by its target edge.
-            of_seed = torch.cat([seeds.targets[key] for key in graph.counts if key in seeds.nodes])
-            batch = out.batch if self.is_hetero else {NODE: out.batch}
-            out.batch = self._bare({key: of_seed[at] for key, at in batch.items()})
-        out.metadata = seeds.metadata
-        return self._finish(out)
+
+        def finish(out: Any) -> Any:
+            if self.disjoint:
+                # The sample numbers each node by its seed, and PyG numbers it by its target edge.
+                targets = torch.cat([seeds.targets[it] for it in graph.counts if it in seeds.nodes])
+                batch = out.batch if self.is_hetero else {NODE: out.batch}
+                out.batch = self._bare({key: targets[at] for key, at in batch.items()})
+            return self._finish(out, seeds.metadata)
+
+        return Seeds(self._bare(seeds.nodes), self._bare(by_type), finish)
 
     def check_seed_times(self, times: Tensor, are_dates: bool, name: str) -> None:
         """Refuses times whose meaning on this graph would be a guess."""
@@ -296,7 +316,18 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     def _sample(self, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
         """PyG's step from seeds to a directional or induced sample, which subclasses override."""
         graph = self.current_graph()
-        seeds = seed if graph.typed else {NODE: seed}
+        seeds, options = self.arguments(graph, seed, seed_time)
+        return self.output(graph, graph.sample(seeds, self.hop_counts(graph), options))
+
+    def hop_counts(self, graph: SamplingGraph) -> list[list[int]]:
+        return graph.hop_counts(self._fanouts)
+
+    def arguments(self, graph: SamplingGraph, seed: Any, seed_time: Any) -> tuple[Any, Any]:
+        """The seeds and the options of the native call for :meth:`_sample`."""
+        listed = (seed if graph.typed else {NODE: seed}).items()
+        seeds = {key: as_ids(ids, "seed") for key, ids in listed}
+        if unknown := seeds.keys() - graph.counts.keys():
+            raise ValueError(f"seed has the types {unknown}, but the graph has {self.node_types}")
         given = (seed_time or {}) if graph.typed else {NODE: seed_time}
         times = {}
         for key, ids in seeds.items() if self.is_temporal else ():
@@ -305,7 +336,11 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
                     "give input_time: time_attr is not an attribute of the input nodes"
                 )
             times[key] = graph.node_times[key][ids] if given.get(key) is None else given[key]
-        out = self._sample_by_type(graph, seeds, times, draw_key(here(current_caller().stream)))
+        return self._arguments_by_type(graph, seeds, times, current_caller().next_key())
+
+    def output(self, graph: SamplingGraph, lists: Any) -> Any:
+        """What :meth:`_sample` returns for the result of that call."""
+        out = graph.output(lists, len(self._fanouts), self.subgraph_type == SubgraphType.induced)
         if graph.typed:
             return out
         return pyg.SamplerOutput(
@@ -318,23 +353,16 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
             num_sampled_edges=out.num_sampled_edges and out.num_sampled_edges[EDGE],
         )
 
-    def _sample_by_type(
+    def _arguments_by_type(
         self, graph: SamplingGraph, seeds: dict[str, Tensor], times: dict[str, Tensor], key: int
-    ) -> Any:
+    ) -> tuple[Any, Any]:
         _check_shape(self.subgraph_type, self.disjoint)
         _check_strategy(self.temporal_strategy, self.is_temporal and self.edge_weight is not None)
-        return graph.sample(
-            seeds,
-            times,
-            self._fanouts,
-            is_induced=self.subgraph_type == SubgraphType.induced,
-            latest=self.temporal_strategy == "last",
-            seed=key,
-            replace=self.replace,
-            disjoint=self.disjoint,
-        )
+        options = {"seed": key, "replace": bool(self.replace), "disjoint": bool(self.disjoint)}
+        return graph.arguments(seeds, times, self.temporal_strategy == "last", **options)
 
-    def _finish(self, out: Any) -> Any:
+    def _finish(self, out: Any, metadata: Any) -> Any:
+        out.metadata = metadata
         if self.subgraph_type != SubgraphType.bidirectional:
             return out
         # PyG 2.6 has no such argument.

@@ -68,7 +68,7 @@ pub(crate) fn ensure_available(bytes: usize) -> Result<()> {
 }
 
 /// Free memory and swap, within the process's control groups. `None` without Linux's files.
-fn available() -> Option<usize> {
+pub(crate) fn available() -> Option<usize> {
     let free = number_in(Path::new("/proc/meminfo"), "MemAvailable:")? << 10;
     let swap = number_in(Path::new("/proc/meminfo"), "SwapFree:")? << 10;
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

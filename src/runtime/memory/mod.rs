@@ -1,114 +1,25 @@
 //! Fallible allocation of results and scratch space.
-//!
-//! Faulting in fresh pages costs more than sampling into them. So large blocks ask for huge pages,
-//! and a freed block waits in a small pool for the next batch, which is about the same size. The
-//! pool grows only if the program keeps asking for sizes that were just evicted.
 
 mod limits;
+mod pool;
 mod vecs;
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
 
-pub(crate) use limits::{PLENTY, ensure_available, has_room};
+pub(crate) use limits::{PLENTY, available, ensure_available, has_room};
+pub(crate) use pool::{Reservation, counting_bytes, release_pool};
 pub(crate) use vecs::{collect, extend, filled, push, reserve, resize};
 
 use super::error::Result;
 use super::parallel;
-use limits::{ensure_headroom, granted, too_large};
+use limits::{ensure_headroom, too_large};
+use pool::Mapping;
 
 /// Smaller blocks come from the heap.
 const MAPPED_FROM: usize = 128 << 10;
-const HUGE_PAGE: usize = 2 << 20;
-const POOL_BYTES: usize = 256 << 20;
-const MOST_POOL_BYTES: usize = 2 << 30;
-/// The pool grows only after this many misses. Building a graph or an index reuses a size only a
-/// few times, whereas a loader reuses it for every batch.
-const MISSES_BEFORE_GROWING: usize = 8;
-const POOL_BLOCKS: usize = 64;
-
-struct Pool {
-    /// Oldest first.
-    freed: Vec<Mapping>,
-    limit: usize,
-    /// The capacities of the blocks most recently evicted for lack of room.
-    dropped: [usize; 4],
-    /// How many requests would have fitted one of those blocks.
-    misses: usize,
-}
-
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { freed: Vec::new(), limit: POOL_BYTES, dropped: [0; 4], misses: 0 });
-
-/// Locks the pool, or gives up after a short spin: in a forked child the holder may not exist.
-fn pool() -> Option<MutexGuard<'static, Pool>> {
-    (0..200).find_map(|_| POOL.try_lock().map_err(|_| std::hint::spin_loop()).ok())
-}
-
-struct Mapping {
-    map: MmapMut,
-    /// The usable part starts here, on a huge page's boundary if it can hold one.
-    start: usize,
-    capacity: usize,
-}
-
-impl Mapping {
-    fn new(bytes: usize) -> Result<Self> {
-        ensure_available(bytes)?;
-        // Rounded up by at most an eighth, so that the next batch fits too.
-        let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 16);
-        let slack = if capacity >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let map =
-            granted(|| MmapMut::map_anon(capacity + slack)).ok_or_else(|| too_large(bytes))?;
-        ensure_headroom(bytes)?;
-        let start = if slack > 0 { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
-        #[cfg(target_os = "linux")]
-        if slack > 0 {
-            // Only a hint: the kernel may have huge pages turned off.
-            let _ = map.advise_range(memmap2::Advice::HugePage, start, capacity);
-        }
-        Ok(Self { map, start, capacity })
-    }
-
-    fn recycled(bytes: usize) -> Option<Self> {
-        let mut pool = pool()?;
-        let fits = bytes..=bytes.saturating_add(bytes / 2);
-        if let Some(newest) = pool.freed.iter().rposition(|it| fits.contains(&it.capacity)) {
-            return Some(pool.freed.remove(newest));
-        }
-        if let Some(at) = pool.dropped.iter().position(|capacity| fits.contains(capacity)) {
-            let capacity = std::mem::take(&mut pool.dropped[at]);
-            pool.misses += 1;
-            if pool.misses > MISSES_BEFORE_GROWING && pool.limit + capacity <= MOST_POOL_BYTES {
-                pool.limit += capacity;
-            }
-        }
-        None
-    }
-
-    fn recycle(self) {
-        let Some(mut pool) = pool() else { return };
-        // A block larger than the whole pool goes to the front, so that only it is evicted.
-        let at = if self.capacity > pool.limit { 0 } else { pool.freed.len() };
-        pool.freed.insert(at, self);
-        let mut bytes: usize = pool.freed.iter().map(|mapping| mapping.capacity).sum();
-        let mut evicted = Vec::new();
-        while bytes > pool.limit || pool.freed.len() > POOL_BLOCKS {
-            let oldest = pool.freed.remove(0);
-            if bytes > pool.limit {
-                pool.dropped.rotate_right(1);
-                pool.dropped[0] = oldest.capacity;
-            }
-            bytes -= oldest.capacity;
-            evicted.push(oldest);
-        }
-        drop(pool); // Unmapping is slow, so `evicted` goes after the lock.
-    }
-}
 
 /// Memory aligned to 16 bytes or more.
 #[derive(Default)]
@@ -125,20 +36,19 @@ impl Block {
             heap.resize(bytes.div_ceil(16), 0);
             return ensure_headroom(bytes).map(|()| Self { heap, mapping: None });
         }
-        let mapping = Mapping::recycled(bytes).map_or_else(|| Mapping::new(bytes), Ok)?;
-        Ok(Self { heap: Vec::new(), mapping: Some(mapping) })
+        Ok(Self { heap: Vec::new(), mapping: Some(pool::take(bytes)?) })
     }
 
     fn bytes(&self) -> &[u8] {
         match &self.mapping {
-            Some(mapping) => &mapping.map[mapping.start..][..mapping.capacity],
+            Some(mapping) => mapping.bytes(),
             None => bytemuck::cast_slice(&self.heap),
         }
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         match &mut self.mapping {
-            Some(mapping) => &mut mapping.map[mapping.start..][..mapping.capacity],
+            Some(mapping) => mapping.bytes_mut(),
             None => bytemuck::cast_slice_mut(&mut self.heap),
         }
     }
@@ -147,7 +57,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if let Some(mapping) = self.mapping.take() {
-            mapping.recycle();
+            pool::put(mapping);
         }
     }
 }
@@ -241,12 +151,6 @@ fn units<T: Pod>(len: usize) -> &'static mut [T] {
     vec![T::zeroed(); len].leak()
 }
 
-/// Gives the pool's blocks back to the system.
-pub(crate) fn release_pool() {
-    let freed = pool().map(|mut pool| std::mem::take(&mut pool.freed));
-    drop(freed);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -254,7 +158,7 @@ mod tests {
     #[test]
     fn resizing_keeps_the_contents_from_heap_to_mapping() {
         let mut buffer = Buffer::copy_of(&[1_i64, 2, 3]).unwrap();
-        for len in [100, MAPPED_FROM, HUGE_PAGE, 3] {
+        for len in [100, MAPPED_FROM, 2 << 20, 3] {
             buffer.resize(len).unwrap();
             assert_eq!((buffer.len(), &buffer[..3]), (len, &[1, 2, 3][..]));
         }

@@ -59,6 +59,11 @@ pub(crate) fn watched<T>(should_stop: fn() -> bool, call: impl FnOnce() -> T) ->
     under(Watch::Calling { should_stop, due: None }, call)
 }
 
+/// Runs `work`, which must not panic. Its checks fail once another thread sets `flag`.
+pub(super) fn until_set(flag: &Arc<AtomicBool>, work: impl FnOnce()) {
+    under(Watch::Helping(Arc::clone(flag)), work);
+}
+
 /// Whether this thread is within a [`watched`] call, or helps one.
 pub(crate) fn is_watched() -> bool {
     WATCH.try_with(|watch| !matches!(*watch.borrow(), Watch::Nothing)).unwrap_or(false)
@@ -148,11 +153,14 @@ pub(super) struct Team {
 }
 
 impl Team {
-    /// `None` unless this thread is making a watched call.
+    /// `None` if nothing can interrupt this thread.
     pub(super) fn of_caller() -> Option<Self> {
-        WATCH.with_borrow(|watch| matches!(watch, Watch::Calling { .. } | Watch::Stopped)).then(
-            || Self { caller: thread::current(), has_stopped: Arc::default(), helpers: 0.into() },
-        )
+        let has_stopped = WATCH.with_borrow(|watch| match watch {
+            Watch::Nothing => None,
+            Watch::Helping(has_stopped) => Some(Arc::clone(has_stopped)),
+            Watch::Calling { .. } | Watch::Stopped => Some(Arc::default()),
+        })?;
+        Some(Self { caller: thread::current(), has_stopped, helpers: 0.into() })
     }
 
     /// Runs this thread's share of the loop. `share` must not panic.

@@ -3,6 +3,7 @@
 mod interrupt;
 mod os;
 mod pool;
+mod workers;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -13,7 +14,8 @@ pub(crate) use interrupt::{
     watched,
 };
 pub(crate) use os::{is_main_thread, thread_id};
-pub(crate) use pool::{note_loading_process, with_threads_that_fit};
+pub(crate) use pool::{note_loading_process, set_own_threads, with_threads, with_threads_that_fit};
+pub(crate) use workers::{Pending, Workers};
 
 use super::error::{Error, Result};
 use super::{memory, torch};

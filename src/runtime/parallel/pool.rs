@@ -42,6 +42,28 @@ pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
     }
 }
 
+/// Gives this thread's parallel loops `count` threads, torch's own included. Returns the old count.
+pub(crate) fn set_own_threads(count: usize) -> usize {
+    // Torch sets a thread's count when it is first asked for it, which must not undo ours.
+    let before = torch::num_threads();
+    os::set_own_openmp_threads(count);
+    before
+}
+
+/// Runs `work` under [`set_own_threads`].
+pub(crate) fn with_threads<T>(count: usize, work: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            os::set_own_openmp_threads(self.0);
+        }
+    }
+
+    let _restore = Restore(set_own_threads(count));
+    work()
+}
+
 /// Runs `call`, which must not panic, so that torch's ops within it cannot die starting threads.
 ///
 /// Unlike [`run`], torch's loops do not check that there is memory for their threads' stacks. So

@@ -1,0 +1,175 @@
+"""An epoch of a PyG loader, with its batches made by the native library's threads.
+
+Sending a batch from a worker process costs several times as much as making it. So processes are
+started only for a user's code that is meant to run in them.
+
+A ``DataLoader`` still decides the order. For each batch it gives a ticket: the positions of the
+inputs, and the keys of the random calls. This thread turns tickets into seeds, the native threads
+sample and gather, and this thread wraps the result in PyG's classes.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+import torch
+from torch.utils import data as torch_data
+
+from graphbolt._loaders.engine import Making, NativeTable
+from graphbolt._native import ops
+from graphbolt.pyg._features import plain_tables
+from graphbolt.pyg._random import Stream, draw_key, here
+from graphbolt.pyg._sampler import NeighborSampler, Seeds
+from graphbolt.pyg._source import EDGE, NODE
+
+# Drawing a ticket advances a generator that others may use, so how many are drawn ahead must not
+# depend on the threads. It grows by the first number with each batch, up to the second.
+_TICKETS_AHEAD = 4, 128
+
+# Samplers whose order cannot depend on what the training loop does during an epoch.
+_FIXED_SAMPLERS = (
+    torch_data.SequentialSampler,
+    torch_data.RandomSampler,
+    torch_data.SubsetRandomSampler,
+    torch_data.WeightedRandomSampler,
+    torch_data.DistributedSampler,
+)
+
+Ticket = tuple[Any, list[int]]
+
+
+@dataclass(frozen=True)
+class _Issue:
+    """The ``collate_fn`` that makes tickets."""
+
+    stream: Stream | None
+    num_keys: int
+
+    def __call__(self, index: Any) -> Ticket:
+        return index, [draw_key(here(self.stream)) for _ in range(self.num_keys)]
+
+
+def ticket_loader(loader: Any, previous: Any) -> Any:
+    """It has processes only if there is a ``worker_init_fn`` to run in them. ``previous`` is used
+    again if it would be the same, so that persistent workers persist."""
+    issue = _Issue(loader._caller.stream, 1 + bool(getattr(loader, "neg_sampling", None)))
+    options = {"batch_sampler": loader.batch_sampler, "generator": loader.generator}
+    options |= {"collate_fn": issue, "num_workers": 0}
+    if loader.num_workers and loader.worker_init_fn is not None:
+        names = (
+            "num_workers",
+            "worker_init_fn",
+            "persistent_workers",
+            "prefetch_factor",
+            "timeout",
+        )
+        options |= {name: getattr(loader, name) for name in (*names, "multiprocessing_context")}
+    if previous is not None and all(getattr(previous, key) == it for key, it in options.items()):
+        return previous
+    return torch_data.DataLoader(loader.dataset, **options)
+
+
+def _has_fixed_order(loader: Any) -> bool:
+    batches = loader.batch_sampler
+    return type(batches) is torch_data.BatchSampler and type(batches.sampler) in _FIXED_SAMPLERS
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _tickets_ahead(loader: Any) -> int:
+    """A sampler of the user's own is asked no earlier than PyG would ask it."""
+    if _has_fixed_order(loader):
+        return _TICKETS_AHEAD[1]
+    is_ahead_already = loader.worker_init_fn is not None
+    return 0 if is_ahead_already else loader.num_workers * (loader.prefetch_factor or 0)
+
+
+class Batches(Iterator[Any]):
+    """The loader's batches for the tickets from ``source``. Like PyG's, it has a length."""
+
+    def __init__(self, loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> None:
+        self._loader, self._batches = loader, _batches(loader, sampler, source)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+
+def _batches(loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> Iterator[Any]:
+    tickets: deque[Ticket] = deque()
+    most, asked = _tickets_ahead(loader), 0
+
+    def has_more() -> bool:
+        nonlocal asked
+        asked += 1
+        tickets.extend(islice(source, min(asked * _TICKETS_AHEAD[0], most) + 1 - len(tickets)))
+        return bool(tickets)
+
+    def calling(keys: Iterable[int]) -> Any:
+        return replace(loader._caller, keys=iter(keys)).calling()
+
+    graph, settings = sampler.current_graph(), loader._settings(sampler)
+    # The step that runs before the features are gathered may change what they are gathered for.
+    tables = {} if loader.transform_sampler_output else _tables(loader.data, sampler)
+    making = Making(graph.native, sampler.hop_counts(graph), None, False, [*tables.values()])
+    # PyG gives each worker a core, also where torchrun has left torch with one thread.
+    making = making._replace(
+        threads=max(torch.get_num_threads(), min(loader.num_workers, _cores()))
+    )
+    # The most batches that can be in the making at once.
+    count = len(loader) if _has_fixed_order(loader) else most + 1
+
+    with loader._engine.running(ops._pushed_batches, making, count) as native:
+        pushed: deque[Seeds] = deque()
+        while (is_going := has_more()) and settings == loader._settings(sampler):
+            for ticket in [*islice(tickets, len(pushed), len(pushed) + native.vacancies())]:
+                try:
+                    with calling(ticket[1]):
+                        seeds = loader._seeds(sampler, ticket[0])
+                        native.push(*sampler.arguments(graph, seeds.nodes, seeds.times))
+                except Exception:
+                    break  # The loop below raises it again, when its batch is due.
+                pushed.append(seeds)
+            if not pushed:
+                break
+            tickets.popleft()
+            lists, *_, rows = native.next_subgraph()
+            out = pushed.popleft().finish(sampler.output(graph, lists))
+            gathered = {
+                key: (it.values, own[0])
+                for (key, it), own in zip(tables.items(), rows, strict=True)
+            }
+            yield loader._to_batch(out, gathered)
+            del lists, rows, out, gathered
+
+    # A setting has changed, or a batch cannot be made. The rest are made one at a time.
+    while is_going:
+        index, keys = tickets.popleft()
+        # A changed setting can call for a key more than the ticket has.
+        with calling(chain(keys, iter(loader._caller.next_key, None))):
+            seeds = loader._seeds(sampler, index)
+            out = seeds.finish(sampler._sample(seeds.nodes, seeds.times))
+        yield loader._to_batch(out, {})
+        is_going = has_more()
+
+
+def _tables(data: Any, sampler: NeighborSampler) -> dict[Any, NativeTable]:
+    """The tensors to gather ahead, by store and name."""
+    graph, tables = sampler.current_graph(), {}
+    node_types = {key: at for at, key in enumerate(graph.counts)}
+    edge_types = {key: at for at, key in enumerate(graph.edge_types)}
+    sizes = {False: list(graph.counts.values()), True: graph.native.edge_counts()}
+    # The other types of subgraph have more edges than are sampled.
+    has_edges = sampler.subgraph_type.value == "directional" and not graph.backward
+    for (key, name), (values, of_edges) in plain_tables(data).items():
+        at = edge_types.get(key or EDGE) if of_edges else node_types.get(key or NODE)
+        if at is not None and len(values) == sizes[of_edges][at] and (has_edges or not of_edges):
+            tables[key, name] = NativeTable(of_edges, at, values)
+    return tables

@@ -1,0 +1,183 @@
+//! Making one batch: sampling, gathering the features, and moving both to their device.
+
+use std::sync::Arc;
+
+use tch::{Kind, Tensor};
+
+use super::features::{Rows, Table};
+use super::inputs::Seeds;
+use super::options::BatchOptions;
+use crate::cuda;
+use crate::graph::Graph;
+use crate::neighbor::options::SampleOptions;
+use crate::neighbor::results::{TypedBlocks, TypedSubgraph};
+use crate::runtime::error::Result;
+use crate::runtime::tensor::{Array, Shared};
+use crate::runtime::torch;
+
+/// The nodes and edges of a [`Batch`].
+#[derive(Debug)]
+pub enum Hops {
+    /// In DGL's scheme, if [`BatchOptions::blocks`] asks for it.
+    Blocks(TypedBlocks),
+    /// In PyG's scheme.
+    Subgraph(TypedSubgraph),
+}
+
+/// What a [`Loader`](crate::Loader) yields. Its positions are int64, whatever the graph's width.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The sampled nodes and edges.
+    pub hops: Hops,
+    /// For each list of the loader's seeds or targets, the positions of those in this batch.
+    pub input_ids: Vec<Tensor>,
+    /// For each list of targets, as [`Links::edge_label_index`](crate::Links::edge_label_index).
+    pub edge_label_index: Vec<Tensor>,
+    /// For each list of targets, as [`Links::edge_label`](crate::Links::edge_label).
+    pub edge_label: Vec<Tensor>,
+    /// For each table in the order that they were added: its rows for the batch's nodes or edges.
+    /// That is one tensor, except that blocks have the rows of their edges by layer.
+    pub features: Vec<Vec<Tensor>>,
+}
+
+/// All that a loader's batches have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct Recipe {
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) fanouts: Vec<Vec<i64>>,
+    pub(crate) sampling: SampleOptions,
+    pub(crate) blocks: bool,
+    pub(crate) tables: Vec<Table>,
+    /// A tensor on the device that samples. By default, it is that of the inputs.
+    pub(crate) sampled_on: Option<Shared>,
+    /// A tensor on the device that the batches go to. By default, they stay where they are made.
+    pub(crate) device: Option<Shared>,
+}
+
+/// A batch that may still lack the rows of some tables.
+pub(crate) struct Made {
+    pub(crate) batch: Batch,
+    /// For each table, the ids of the batch's rows, on the device that sampled them.
+    pub(crate) ids: Vec<Vec<Tensor>>,
+}
+
+impl Recipe {
+    pub(crate) fn new(
+        graph: Arc<Graph>,
+        fanouts: Vec<Vec<i64>>,
+        options: &BatchOptions,
+    ) -> Result<Self> {
+        graph.hop_fanouts(&fanouts)?;
+        let (sampling, blocks) = (options.sampling.clone(), options.blocks);
+        let tables = Vec::new();
+        Ok(Self { graph, fanouts, sampling, blocks, tables, sampled_on: None, device: None })
+    }
+
+    /// Samples, and gathers from the tables that `is_wanted` says to.
+    pub(crate) fn make(&self, seeds: Seeds, is_wanted: impl Fn(usize) -> bool) -> Result<Made> {
+        let Seeds { nodes, options, input_ids, edge_label_index, edge_label } = seeds;
+        let (graph, nodes) = (&self.graph, Vec::from_iter(nodes.iter().map(Option::as_ref)));
+        let hops = match self.blocks {
+            true => Hops::Blocks(graph.typed_sample_blocks(&nodes, &self.fanouts, &options)?),
+            false => {
+                Hops::Subgraph(graph.typed_sample_subgraph(&nodes, &self.fanouts, &options)?)
+            }
+        };
+        let ids: Vec<_> = self.tables.iter().map(|table| hops.ids(table.rows)).collect();
+        let gather = |(at, ids): (usize, &Vec<Tensor>)| match is_wanted(at) {
+            true => self.gather(at, ids),
+            false => Ok(Vec::new()),
+        };
+        let features = ids.iter().enumerate().map(gather).collect::<Result<_>>()?;
+
+        let mut batch = Batch { hops, input_ids, edge_label_index, edge_label, features };
+        let (positions, others) = batch.fields();
+        for tensor in positions {
+            *tensor = self.moved(&widened(tensor)?)?;
+        }
+        for tensor in others {
+            *tensor = self.moved(tensor)?;
+        }
+        Ok(Made { batch, ids })
+    }
+
+    /// Some lists of rows of the table `at`, on the batches' device.
+    pub(crate) fn gather(&self, at: usize, ids: &[Tensor]) -> Result<Vec<Tensor>> {
+        let table = &self.tables[at];
+        let rows = |ids: &Tensor| match &table.values {
+            Some(_) => self.moved(&table.take(ids)?),
+            None => Ok(ids.shallow_clone()),
+        };
+        ids.iter().map(rows).collect()
+    }
+
+    fn moved(&self, tensor: &Tensor) -> Result<Tensor> {
+        match &self.device {
+            Some(like) if !torch::same_device(tensor, like) => {
+                torch::moved_beside(tensor, like, false)
+            }
+            _ => Ok(tensor.shallow_clone()),
+        }
+    }
+
+    /// A tensor on the GPU that samples the batches or receives them, if one does.
+    pub(crate) fn gpu(&self) -> Option<&Tensor> {
+        let given = self.sampled_on.iter().chain(&self.device).map(|it| &**it);
+        given.chain([self.graph.indices()]).find(|it| cuda::is_cuda(it))
+    }
+
+    /// Numbers that change when the weights or the times that sampling reads are written to.
+    pub(crate) fn write_counts(&self) -> Result<Vec<i64>> {
+        let time = self.sampling.time.as_ref().map(|time| &*time.attribute);
+        self.graph
+            .write_counts(&Vec::from_iter(time.into_iter().chain(self.sampling.weight.as_deref())))
+    }
+}
+
+/// Positions index a model's tensors, and torch's scatter ops take only int64 for that.
+fn widened(positions: &Tensor) -> Result<Tensor> {
+    if positions.f_kind()? == Kind::Int64 || cuda::is_cuda(positions) {
+        return Ok(positions.f_to_kind(Kind::Int64)?);
+    }
+    let wide = Array::new("positions", positions)?.ids()?.convert::<i64>()?;
+    wide.into_shaped(Kind::Int64, &positions.size())
+}
+
+impl Hops {
+    fn ids(&self, rows: Rows) -> Vec<Tensor> {
+        let ids = match (self, rows) {
+            (Self::Blocks(it), Rows::Nodes(at)) => vec![&it.nodes[at]],
+            (Self::Subgraph(it), Rows::Nodes(at)) => vec![&it.nodes[at]],
+            (Self::Subgraph(it), Rows::Edges(at)) => vec![&it.edge_ids[at]],
+            (Self::Blocks(it), Rows::Edges(at)) => {
+                it.blocks.iter().map(|layer| &layer[at].edge_ids).collect()
+            }
+        };
+        ids.into_iter().map(Tensor::shallow_clone).collect()
+    }
+}
+
+impl Batch {
+    /// The tensors that hold positions in the batch's nodes, and all the others but the features.
+    fn fields(&mut self) -> (Vec<&mut Tensor>, Vec<&mut Tensor>) {
+        let mut positions = Vec::from_iter(&mut self.edge_label_index);
+        let mut others = Vec::from_iter(self.input_ids.iter_mut().chain(&mut self.edge_label));
+        match &mut self.hops {
+            Hops::Subgraph(it) => {
+                positions
+                    .extend(it.edge_index.iter_mut().chain(it.seed_index.iter_mut().flatten()));
+                others.extend(it.nodes.iter_mut().chain(&mut it.edge_ids));
+            }
+            Hops::Blocks(it) => {
+                positions.extend(it.seed_index.iter_mut().flatten());
+                others.extend(&mut it.nodes);
+                for block in it.blocks.iter_mut().flatten() {
+                    positions.extend([&mut block.indptr, &mut block.indices]);
+                    others.push(&mut block.edge_ids);
+                }
+            }
+        }
+        (positions, others)
+    }
+}

@@ -1,0 +1,254 @@
+//! Makes several batches at once, and hands them over in order.
+//!
+//! Each worker makes whole batches, so the workers never wait for each other, and the serial steps
+//! of one batch overlap those of the others. The caller's thread only checks that no write has
+//! outdated a batch since it was made.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use super::batch::{Batch, Made, Recipe};
+use super::features::Watch;
+use super::inputs::Seeds;
+use super::options::BatchOptions;
+use crate::cuda;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::memory::{self, Reservation};
+use crate::runtime::parallel::{self, Pending, Workers};
+use crate::runtime::torch;
+
+/// The most threads that a loader takes. No machine has more cores.
+pub(crate) const MOST_THREADS: usize = 4096;
+/// By default, a thread has one batch ahead. If they are small, it has as many as fit in these bytes,
+/// up to this number, so that it need not sleep while the caller wakes.
+const SMALL_BATCHES: (usize, usize) = (64 << 20, 4);
+/// How many batches are made ahead by default, until one has shown how large they are.
+const FIRST_AHEAD: usize = 4;
+
+/// The memory that a loader's batches take. It outlives an epoch, so that the next one reuses it.
+#[derive(Debug, Default)]
+pub(crate) struct Footprint {
+    /// The most that making one batch has taken. It is 0 before the first.
+    batch_bytes: AtomicUsize,
+    /// How many such batches fit in a quarter of the memory that was free then.
+    batches_that_fit: AtomicUsize,
+    reservation: Reservation,
+}
+
+impl Footprint {
+    fn note_batch(&self, bytes: usize) {
+        let bytes = bytes.max(1).next_multiple_of(1 << 20);
+        if self.batch_bytes.fetch_max(bytes, Ordering::Relaxed) < bytes {
+            let count = memory::available().map_or(usize::MAX, |free| free / 4 / bytes);
+            self.batches_that_fit.store(count, Ordering::Relaxed);
+        }
+    }
+
+    /// How many batches keep `threads` busy, as far as the memory allows.
+    fn default_ahead(&self, threads: usize) -> usize {
+        match self.batch_bytes.load(Ordering::Relaxed) {
+            0 => threads.min(FIRST_AHEAD),
+            bytes => {
+                let each = (SMALL_BATCHES.0 / bytes).clamp(1, SMALL_BATCHES.1);
+                (threads * each).min(self.batches_that_fit.load(Ordering::Relaxed)).max(1)
+            }
+        }
+    }
+}
+
+/// Says what one batch samples for. It gives the same each time, so a batch can be made again.
+type Task = Arc<dyn Fn(&Recipe) -> Result<Seeds> + Send + Sync>;
+
+/// A batch, and the bytes that making it took.
+type Measured = (Made, usize);
+
+/// What the workers share with the caller.
+struct Shared {
+    recipe: Recipe,
+    /// For each table, whether its rows are gathered ahead.
+    is_untouched: Vec<AtomicBool>,
+}
+
+impl Shared {
+    fn make(&self, task: &Task) -> Result<Measured> {
+        let is_wanted = |at: usize| self.is_untouched[at].load(Ordering::Relaxed);
+        let (made, bytes) =
+            memory::counting_bytes(|| self.recipe.make(task(&self.recipe)?, is_wanted));
+        Ok((made?, bytes))
+    }
+}
+
+pub(crate) struct Queue {
+    /// Absent when batches are made on the caller's thread. It comes first, so that it ends first.
+    workers: Option<Workers>,
+    /// The batches to come. Only those that a worker has been given have a result.
+    tasks: VecDeque<(Task, Option<Pending<Measured>>)>,
+    shared: Arc<Shared>,
+    watches: Vec<Option<Watch>>,
+    write_counts: Vec<i64>,
+    threads: usize,
+    prefetch: Option<usize>,
+    /// How many workers there are to be, and the stream of their device.
+    team: (usize, Option<i64>),
+    pub(crate) footprint: Arc<Footprint>,
+}
+
+impl Queue {
+    /// A queue for up to `count` batches.
+    pub(crate) fn new(
+        recipe: Recipe,
+        options: &BatchOptions,
+        count: usize,
+        footprint: Arc<Footprint>,
+    ) -> Result<Self> {
+        let (threads, prefetch) =
+            (options.threads.unwrap_or_else(torch::num_threads), options.prefetch);
+        ensure!(
+            (1..=MOST_THREADS).contains(&threads),
+            "threads must be from 1 to {MOST_THREADS}, not {}",
+            threads as i64
+        );
+        let depth = prefetch.unwrap_or(threads);
+        ensure!(depth as i64 >= 0, "prefetch must be 0 or more, not {}", depth as i64);
+
+        // A GPU runs one stream's kernels in turn, so more workers would gain nothing.
+        let is_on_gpu =
+            cuda::is_cuda(recipe.sampled_on.as_deref().unwrap_or(recipe.graph.indices()));
+        let workers =
+            if count < 2 { 0 } else { depth.min(count).min(if is_on_gpu { 1 } else { threads }) };
+        // Each thread has a current stream. Using the caller's orders the GPU's work without events.
+        let stream = recipe.gpu().map(torch::current_stream_id).transpose()?;
+
+        let write_counts = recipe.write_counts()?;
+        let watch = |table| Watch::new(table).filter(|_| workers > 0);
+        let watches: Vec<_> = recipe.tables.iter().map(watch).collect();
+        let is_untouched = watches.iter().map(|it| it.is_some().into()).collect();
+        let mut queue = Self {
+            workers: None,
+            tasks: VecDeque::new(),
+            shared: Arc::new(Shared { recipe, is_untouched }),
+            watches,
+            write_counts,
+            threads,
+            prefetch,
+            team: (workers, stream),
+            footprint,
+        };
+        queue.start_workers();
+        Ok(queue)
+    }
+
+    fn start_workers(&mut self) {
+        let count = self.team.0;
+        self.workers = (count > 0).then(|| Workers::start(count, self.threads / count)).flatten();
+    }
+
+    /// From here on, each batch is made when it is asked for.
+    fn stop_workers(&mut self) {
+        let is_inherited = self.workers.take().is_some_and(|it| it.is_inherited());
+        for pending in self.tasks.iter_mut().filter_map(|(_, pending)| pending.take()) {
+            if is_inherited {
+                std::mem::forget(pending); // The parent's worker may have been writing to it.
+            }
+        }
+    }
+
+    /// Ends the threads, and drops the batches that were made ahead.
+    pub(crate) fn close(&mut self) {
+        self.stop_workers();
+        self.tasks.clear();
+    }
+
+    /// A forked child starts workers of its own, which make the waiting batches again.
+    fn recover_from_fork(&mut self) {
+        if self.workers.as_ref().is_some_and(Workers::is_inherited) {
+            self.stop_workers();
+            self.start_workers();
+            for (task, _) in std::mem::take(&mut self.tasks) {
+                self.submit(task);
+            }
+        }
+    }
+
+    fn ahead(&self) -> usize {
+        match self.workers {
+            Some(_) => self.prefetch.unwrap_or_else(|| self.footprint.default_ahead(self.team.0)),
+            None => 0,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// How many batches to [`Self::push`] before the next [`Self::pop`].
+    pub(crate) fn vacancies(&self) -> usize {
+        self.ahead().saturating_add(1).saturating_sub(self.tasks.len())
+    }
+
+    pub(crate) fn push(&mut self, task: impl Fn(&Recipe) -> Result<Seeds> + Send + Sync + 'static) {
+        self.recover_from_fork();
+        self.submit(Arc::new(task));
+    }
+
+    fn submit(&mut self, task: Task) {
+        let pending = self.workers.as_ref().map(|workers| {
+            let (shared, task, stream) = (Arc::clone(&self.shared), Arc::clone(&task), self.team.1);
+            workers.submit(move || {
+                if let Some((like, stream)) = shared.recipe.gpu().zip(stream) {
+                    torch::set_stream(like, stream)?;
+                }
+                shared.make(&task)
+            })
+        });
+        self.tasks.push_back((task, pending));
+    }
+
+    /// The next batch, with the weights, times and features as they are now.
+    pub(crate) fn pop(&mut self) -> Option<Result<Batch>> {
+        self.recover_from_fork();
+        (!self.tasks.is_empty()).then(|| {
+            parallel::with_threads(self.threads.min(torch::num_threads()), || self.hand_over())
+        })
+    }
+
+    fn hand_over(&mut self) -> Result<Batch> {
+        // A program that writes to them once does so at every step, so sampling ahead would be in vain.
+        if self.shared.recipe.write_counts()? != self.write_counts {
+            self.stop_workers();
+        }
+        let in_flight = self.tasks.len();
+        let (task, pending) = self.tasks.pop_front().expect("`pop` has seen one");
+        let (Made { mut batch, ids }, mut bytes) =
+            pending.map_or_else(|| self.shared.make(&task), Pending::wait)?;
+
+        let Shared { recipe, is_untouched } = &*self.shared;
+        for (at, watch) in self.watches.iter_mut().enumerate() {
+            if let Some(watching) = watch
+                && parallel::with_threads(1, || {
+                    watching.finds_write(&recipe.tables[at], ids[at].last())
+                })?
+            {
+                *watch = None;
+                is_untouched[at].store(false, Ordering::Relaxed);
+            }
+            if watch.is_none() {
+                let is_again = !std::mem::take(&mut batch.features[at]).is_empty();
+                let (rows, taken) = memory::counting_bytes(|| recipe.gather(at, &ids[at]));
+                batch.features[at] = rows?;
+                bytes += if is_again { 0 } else { taken };
+            }
+        }
+        self.footprint.note_batch(bytes);
+        // The caller still holds the batch before this one.
+        self.footprint.reservation.grow_to(bytes.saturating_mul(in_flight + 1));
+        Ok(batch)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
