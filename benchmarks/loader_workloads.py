@@ -7,6 +7,7 @@ subgraph does, so ``_blocks`` rows compare with DGL and ``_subgraph`` rows with 
 - ``nodes``: ``NodeLoader``; in ``nodes_pyg``, ``graphbolt.pyg.NeighborLoader``.
 - ``links``: ``LinkLoader`` on edges of the graph, each with a negative that keeps its source.
 - ``typed``: the two halves of the nodes are two types, which makes four types of edges.
+- ``training``: ``nodes``, with a step of PyG's three-layer GraphSAGE on each batch.
 - ``temporal``: each seed has a time, and draws uniformly from the earlier edges at every hop.
 
 The first call builds the loader. If that has worker processes, the call also runs an epoch with
@@ -38,18 +39,20 @@ EDGE_TYPES = [(src, src + dst, dst) for dst in NODE_TYPES for src in NODE_TYPES]
 
 # From the seeds outwards. A typed fanout counts for each of the two types of edges into a node.
 FANOUTS = {"nodes": [15, 10, 5], "links": [15, 10], "typed": [8, 5, 3], "temporal": [15, 10]}
+FANOUTS["training"] = FANOUTS["nodes"]
 
 # name: (seeds of an epoch, unit of work, goal as a multiple of the fastest peer)
 WORKLOADS = {
-    "nodes_subgraph": (10 * BATCH_SIZE, "edges", 5),
-    "nodes_blocks": (10 * BATCH_SIZE, "edges", 5),
-    "nodes_pyg": (10 * BATCH_SIZE, "edges", 3),
-    "links_subgraph": (12 * BATCH_SIZE, "edges", 3),
-    "links_blocks": (10 * BATCH_SIZE, "edges", 3),
-    "typed_subgraph": (8 * BATCH_SIZE, "edges", 3),
-    "typed_blocks": (8 * BATCH_SIZE, "edges", 3),
-    "temporal_subgraph": (24 * BATCH_SIZE, "edges", 3),
-    "temporal_blocks": (8 * BATCH_SIZE, "edges", 3),
+    "nodes_subgraph": (10 * BATCH_SIZE, "edges", 8),
+    "nodes_blocks": (10 * BATCH_SIZE, "edges", 8),
+    "nodes_pyg": (10 * BATCH_SIZE, "edges", 8),
+    "links_subgraph": (12 * BATCH_SIZE, "edges", 8),
+    "links_blocks": (10 * BATCH_SIZE, "edges", 8),
+    "typed_subgraph": (8 * BATCH_SIZE, "edges", 8),
+    "typed_blocks": (8 * BATCH_SIZE, "edges", 8),
+    "temporal_subgraph": (24 * BATCH_SIZE, "edges", 8),
+    "temporal_blocks": (8 * BATCH_SIZE, "edges", 8),
+    "training_subgraph": (4 * BATCH_SIZE, "edges", 1),
 }
 
 
@@ -62,6 +65,27 @@ def total(value: Any, size: Callable[[Any], int]) -> int:
 
 def pyg_edges(batch: Any) -> int:
     return int(batch.num_edges)
+
+
+def training_step() -> Callable[[Any], int]:
+    """A function that trains GraphSAGE on a batch and counts its edges."""
+    import torch
+    from torch_geometric.nn import GraphSAGE
+
+    model = GraphSAGE(100, 128, num_layers=3, out_channels=47)
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(batch: Any) -> int:
+        # With the counts, each layer leaves out the hops that no later layer reads.
+        counts = {"num_sampled_nodes_per_hop": batch.num_sampled_nodes}
+        counts["num_sampled_edges_per_hop"] = batch.num_sampled_edges
+        scores = model(batch.x, batch.edge_index, **counts)[: batch.batch_size]
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(scores, torch.arange(len(scores)) % 47).backward()
+        optimizer.step()
+        return int(batch.edge_index.shape[1])
+
+    return step
 
 
 class Loaders:
@@ -194,7 +218,7 @@ class Loaders:
             )
             return loader
 
-        return self.fastest(name, make, pyg_edges)
+        return self.fastest(name, make, training_step() if task == "training" else pyg_edges)
 
 
 class GraphboltLoaders(Loaders):
@@ -202,6 +226,7 @@ class GraphboltLoaders(Loaders):
 
     nodes_subgraph = links_subgraph = typed_subgraph = temporal_subgraph = Loaders.epoch
     nodes_blocks = links_blocks = typed_blocks = temporal_blocks = nodes_pyg = Loaders.epoch
+    training_subgraph = Loaders.epoch
 
     def build(self, task: str, form: str) -> Callable[[], int]:
         if form == "pyg":
@@ -227,6 +252,9 @@ class GraphboltLoaders(Loaders):
             (gb.LinkLoader, self.targets()) if task == "links" else (gb.NodeLoader, seeds)
         )
         loader = kind(graph, inputs, FANOUTS[task], features={"x": x}, **options)
+        if task == "training":
+            step = training_step()
+            return lambda: sum(map(step, loader))
         if form == "blocks":
             return lambda: sum(total(it.blocks, lambda block: len(block.indices)) for it in loader)
         return lambda: sum(total(batch.edge_ids, len) for batch in loader)
@@ -234,6 +262,7 @@ class GraphboltLoaders(Loaders):
 
 class PygLoaders(Loaders):
     nodes_subgraph = links_subgraph = typed_subgraph = temporal_subgraph = nodes_pyg = Loaders.epoch
+    training_subgraph = Loaders.epoch
 
     def build(self, task: str, form: str) -> Callable[[], int]:
         return self.pyg_epoch("pyg", importlib.import_module("torch_geometric.loader"), task)

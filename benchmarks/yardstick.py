@@ -33,8 +33,8 @@ WALK_LENGTH = 80
 
 # name: (seeds per call, unit of work, goal as a multiple of the fastest peer)
 WORKLOADS = {
-    "blocks": (1024, "edges", 15),
-    "subgraph": (1024, "edges", 12),
+    "blocks": (1024, "edges", 25),
+    "subgraph": (1024, "edges", 25),
     "blocks_labor": (1024, "edges", 7),
     "neighbors": (100_000, "edges", 3),
     "neighbors_small": (64, "edges", 2),

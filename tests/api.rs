@@ -184,3 +184,30 @@ fn one_seed_gives_pythons_epoch() {
         batches.map(|batch| Vec::try_from(&batch.unwrap().nodes).unwrap()).collect();
     assert_eq!(nodes, expected);
 }
+
+#[test]
+fn a_link_loader_hides_its_targets_and_gathers_on_any_number_of_threads() {
+    let (src, dst): (Vec<_>, Vec<_>) = (0..400).map(|edge| (edge * 7 % 101, edge % 97)).unzip();
+    let graph = Graph::from_edges(&ids(&src), &ids(&dst), GraphOptions::new()).unwrap();
+    let epochs = |threads| -> Vec<Vec<i64>> {
+        let options = BatchOptions::new(7).shuffle(true).threads(threads);
+        let options = options.sampling(SampleOptions::new().seed(1));
+        let targets = [graphbolt::Targets::new(0, &ids(&src), &ids(&dst))];
+        let loader = graphbolt::Loader::links(&graph, &targets, 2, &[vec![-1]], options).unwrap();
+        let mut loader = loader.edge_features(0, &ids(&src)).unwrap();
+        let batches = loader.epoch().unwrap().chain(loader.epoch().unwrap());
+        let edges = batches.map(|batch| {
+            let batch = batch.unwrap();
+            let graphbolt::Hops::Subgraph(hops) = &batch.hops else { panic!("these are blocks") };
+            let edges = list(&hops.edge_ids[0]);
+            assert!(list(&batch.input_ids[0]).iter().all(|target| !edges.contains(target)));
+            assert_eq!(batch.edge_label[0].numel(), 3 * batch.input_ids[0].numel());
+            assert_eq!(batch.features[0][0], ids(&src).index_select(0, &hops.edge_ids[0]));
+            edges
+        });
+        edges.collect()
+    };
+    let expected = epochs(1);
+    assert_eq!((expected.len(), expected[..58] == expected[58..]), (116, false));
+    assert_eq!(epochs(5), expected);
+}

@@ -69,6 +69,7 @@ enum Held {
 /// First read while the library loads.
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     parallel::note_loading_process();
+    memory::hide_pool_from_forks();
     silence_torch_panics();
     let mut registry = Registry::default();
     fused::register(&mut registry);

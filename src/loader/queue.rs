@@ -252,3 +252,102 @@ impl Drop for Queue {
         self.close();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, mpsc};
+    use std::thread;
+
+    use tch::{Device, Kind, Tensor};
+
+    use super::*;
+    use crate::graph::Graph;
+    use crate::graph::build::GraphOptions;
+    use crate::loader::features::{Rows, Table};
+
+    fn queue(options: BatchOptions, tables: &[&Tensor]) -> Queue {
+        let ids = Tensor::from_slice(&[0_i64, 1, 2]);
+        let graph = Arc::new(Graph::from_edges(&ids, &ids, GraphOptions::new()).unwrap());
+        let mut recipe = Recipe::new(Arc::clone(&graph), vec![vec![1]], &options).unwrap();
+        recipe.tables =
+            tables.iter().map(|it| Table::given(&graph, Rows::Nodes(0), it).unwrap()).collect();
+        Queue::new(recipe, &options, 1000, Arc::default()).unwrap()
+    }
+
+    fn seeds(position: i64) -> Result<Seeds> {
+        let (nodes, input_ids) =
+            (vec![Some(Tensor::from_slice(&[1_i64]))], vec![Tensor::from(position)]);
+        Ok(Seeds { nodes, input_ids, ..Seeds::default() })
+    }
+
+    #[test]
+    fn exactly_so_many_batches_are_made_ahead() {
+        for (depth, threads) in [(0, 2), (1, 4), (3, 1), (3, 2)] {
+            let mut queue = queue(BatchOptions::new(1).prefetch(depth).threads(threads), &[]);
+            let (made, makers) = mpsc::channel();
+            for taken in 0..3 {
+                let count = queue.vacancies();
+                assert_eq!(count, if taken == 0 { depth + 1 } else { 1 });
+                for made in vec![made.clone(); count] {
+                    queue.push(move |_| {
+                        made.send((thread::current().id(), torch::num_threads())).unwrap();
+                        seeds(0)
+                    });
+                }
+                queue.pop().unwrap().unwrap();
+                for (maker, its_threads) in makers.iter().take(count) {
+                    assert_eq!(maker == thread::current().id(), depth == 0);
+                    assert!(its_threads * depth.clamp(1, threads) <= threads);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn batches_are_made_at_once_and_arrive_in_order() {
+        let mut queue = queue(BatchOptions::new(1).threads(4), &[]);
+        let all_started = Arc::new(Barrier::new(4));
+        for position in 0..4 {
+            let all_started = Arc::clone(&all_started);
+            queue.push(move |_| {
+                all_started.wait();
+                thread::sleep(std::time::Duration::from_millis(20 - 5 * position as u64));
+                seeds(position)
+            });
+        }
+        let positions =
+            std::iter::from_fn(|| queue.pop()).map(|it| it.unwrap().input_ids[0].int64_value(&[]));
+        assert_eq!(Vec::from_iter(positions), [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn only_the_tables_that_could_be_stale_are_gathered_late() {
+        let [kept, mut written, hidden, shared] =
+            [(); 4].map(|()| Tensor::zeros([3], (Kind::Float, Device::Cpu)));
+        let uncounted = torch::as_uncounted(&shared).unwrap();
+        let mut queue = queue(BatchOptions::new(1), &[&kept, &written, &hidden, &uncounted]);
+        (0..3).for_each(|position| queue.push(move |_| seeds(position)));
+        for step in [0.0, 1.0, 2.0] {
+            let rows = queue.pop().unwrap().unwrap().features;
+            let values: Vec<_> = rows.iter().map(|it| it[0].double_value(&[0])).collect();
+            assert_eq!(values, [0.0, step, step, step]);
+            written += 1;
+            _ = hidden.data().fill_(step + 1.0);
+            _ = shared.shallow_clone().fill_(step + 1.0);
+        }
+        let are_early = queue.shared.is_untouched.iter().map(|it| it.load(Ordering::Relaxed));
+        assert_eq!(Vec::from_iter(are_early), [true, false, false, false]);
+    }
+
+    #[test]
+    fn large_batches_are_made_ahead_only_as_far_as_memory_allows() {
+        let footprint = Footprint::default();
+        assert_eq!(footprint.default_ahead(32), FIRST_AHEAD);
+        footprint.note_batch(1);
+        assert_eq!(footprint.default_ahead(2), 8);
+        footprint.note_batch(100 << 20);
+        assert_eq!(footprint.default_ahead(1), 1);
+        footprint.note_batch(1 << 50);
+        assert_eq!(footprint.default_ahead(32), if memory::available().is_some() { 1 } else { 32 });
+    }
+}

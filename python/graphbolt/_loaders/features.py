@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +13,7 @@ from graphbolt._graph.types import Types
 from graphbolt._loaders.batch import is_tensor_frame, map_tensors
 from graphbolt._loaders.engine import NativeTable
 from graphbolt._loaders.source import Collective, Source
-from graphbolt._native.arguments import as_shared
+from graphbolt._native.arguments import as_shared, as_tensor
 
 # Features by name, or the names of the graph's own attributes.
 Tables: TypeAlias = Mapping[Any, Any] | nn.ModuleDict | nn.ParameterDict | Sequence[str]
@@ -31,8 +32,8 @@ class _Lookup:
             return source[ids.to(source.device, torch.long)]
         held = chain(source.parameters(), source.buffers()) if isinstance(source, nn.Module) else ()
         rows = source(ids.to(next(iter(held), ids).device, torch.long))
-        if hasattr(rows, "__array__") and not isinstance(rows, Tensor):
-            rows = as_shared(rows, f"the result of {self.name}")
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "biufc":
+            rows = as_tensor(rows, f"the result of {self.name}")
         if rows is None or (isinstance(rows, Tensor) and rows.shape[:1] != ids.shape):
             got = "None" if rows is None else f"shape {tuple(rows.shape)}"
             raise ValueError(f"{self.name} must give a row for each of {len(ids)} ids, not {got}")

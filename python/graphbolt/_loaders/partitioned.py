@@ -4,6 +4,7 @@ All ranks make each batch together, so they are made one after another, on the o
 the graph's calls.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
@@ -57,12 +58,17 @@ def prefetched(
             ops._set_own_threads(before)
 
     ahead: deque[Job[T]] = deque()
+    process = os.getpid()
     try:
         for at in range(len(positions)):
+            if process != os.getpid():
+                ahead.clear()  # A forked child lacks their thread. Its own job is refused.
             for position in positions[at + len(ahead) : at + depth + 1]:
                 ahead.append(cast(Job[T], graph._submit(make_as_caller, position)))
             yield ahead.popleft().get()
     finally:
+        if process != os.getpid():
+            ahead.clear()
         for job in ahead:
             job.stop()
         # The garbage collector may close this on that thread, which cannot wait for itself.

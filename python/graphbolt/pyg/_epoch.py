@@ -89,6 +89,26 @@ def _tickets_ahead(loader: Any) -> int:
     return 0 if is_ahead_already else loader.num_workers * (loader.prefetch_factor or 0)
 
 
+class _Tickets(deque[Ticket]):
+    """The ticket of the next batch, and up to ``most`` that have been drawn ahead."""
+
+    def __init__(self, source: Iterator[Ticket], most: int) -> None:
+        super().__init__()
+        self._source, self._most, self._ahead = source, most, 0
+        self._error: Exception | None = None
+
+    def top_up(self) -> bool:
+        """Whether there is a next batch. An error in drawing is raised when its batch is due."""
+        self._ahead = min(self._ahead + _TICKETS_AHEAD[0], self._most)
+        try:
+            self.extend(islice(self._source, 0 if self._error else self._ahead + 1 - len(self)))
+        except Exception as error:
+            self._error = error
+        if self._error and not self:
+            raise self._error
+        return bool(self)
+
+
 class Batches(Iterator[Any]):
     """The loader's batches for the tickets from ``source``. Like PyG's, it has a length."""
 
@@ -103,14 +123,8 @@ class Batches(Iterator[Any]):
 
 
 def _batches(loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> Iterator[Any]:
-    tickets: deque[Ticket] = deque()
-    most, asked = _tickets_ahead(loader), 0
-
-    def has_more() -> bool:
-        nonlocal asked
-        asked += 1
-        tickets.extend(islice(source, min(asked * _TICKETS_AHEAD[0], most) + 1 - len(tickets)))
-        return bool(tickets)
+    most = _tickets_ahead(loader)
+    tickets = _Tickets(source, most)
 
     def calling(keys: Iterable[int]) -> Any:
         return replace(loader._caller, keys=iter(keys)).calling()
@@ -128,7 +142,7 @@ def _batches(loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) ->
 
     with loader._engine.running(ops._pushed_batches, making, count) as native:
         pushed: deque[Seeds] = deque()
-        while (is_going := has_more()) and settings == loader._settings(sampler):
+        while (is_going := tickets.top_up()) and settings == loader._settings(sampler):
             for ticket in [*islice(tickets, len(pushed), len(pushed) + native.vacancies())]:
                 try:
                     with calling(ticket[1]):
@@ -157,7 +171,7 @@ def _batches(loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) ->
             seeds = loader._seeds(sampler, index)
             out = seeds.finish(sampler._sample(seeds.nodes, seeds.times))
         yield loader._to_batch(out, {})
-        is_going = has_more()
+        is_going = tickets.top_up()
 
 
 def _tables(data: Any, sampler: NeighborSampler) -> dict[Any, NativeTable]:

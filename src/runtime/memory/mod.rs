@@ -1,5 +1,6 @@
 //! Fallible allocation of results and scratch space.
 
+mod fork;
 mod limits;
 mod pool;
 mod vecs;
@@ -10,7 +11,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 
 pub(crate) use limits::{PLENTY, available, ensure_available, has_room};
-pub(crate) use pool::{Reservation, counting_bytes, release_pool};
+pub(crate) use pool::{Reservation, counting_bytes, hide_pool_from_forks, release_pool};
 pub(crate) use vecs::{collect, extend, filled, push, reserve, resize};
 
 use super::error::Result;

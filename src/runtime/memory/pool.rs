@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use memmap2::MmapMut;
 
+use super::fork;
 use super::limits::{ensure_available, ensure_headroom, granted, too_large};
 use crate::runtime::error::Result;
 
@@ -45,6 +46,8 @@ pub(super) struct Mapping {
     /// The usable part starts here, on a huge page's boundary if it can hold one.
     start: usize,
     capacity: usize,
+    /// Only a block in the pool may be, since a child can inherit any other as a tensor.
+    is_wiped_on_fork: bool,
 }
 
 impl Mapping {
@@ -62,7 +65,12 @@ impl Mapping {
             // Only a hint: the kernel may have huge pages turned off.
             let _ = map.advise_range(memmap2::Advice::HugePage, start, capacity);
         }
-        Ok(Self { map, start, capacity })
+        Ok(Self { map, start, capacity, is_wiped_on_fork: false })
+    }
+
+    fn kept_on_fork(mut self) -> Option<Self> {
+        let was_wiped = std::mem::take(&mut self.is_wiped_on_fork);
+        (!was_wiped || fork::set_wiped_on_fork(&mut self.map, false)).then_some(self)
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -94,7 +102,7 @@ pub(super) fn take(bytes: usize) -> Result<Mapping> {
     let rank = |&(slot, capacity): &(usize, usize)| (capacity, !FREED_AT[slot].load(Relaxed));
     let best = || occupied().filter(|it| fits.contains(&it.1)).min_by_key(rank);
     let mut tried = std::iter::from_fn(best).take(TRIES);
-    let mapping = match tried.find_map(|(slot, capacity)| remove(slot, capacity)) {
+    let mapping = match tried.find_map(|(slot, capacity)| remove(slot, capacity)?.kept_on_fork()) {
         Some(mapping) => mapping,
         None => {
             if let Some(evicted) = EVICTED.iter().find(|it| fits.contains(&it.load(Relaxed))) {
@@ -152,6 +160,19 @@ fn trim() {
 /// Gives the pool's blocks back to the system.
 pub(crate) fn release_pool() {
     occupied().for_each(|(slot, capacity)| drop(remove(slot, capacity)));
+}
+
+/// Call this once. See [`fork`].
+pub(crate) fn hide_pool_from_forks() {
+    extern "C" fn hide() {
+        for mut held in occupied().filter_map(|(slot, _)| MAPPINGS[slot].try_lock().ok()) {
+            if let Some(mapping) = held.as_mut().filter(|it| !it.is_wiped_on_fork) {
+                mapping.is_wiped_on_fork = fork::set_wiped_on_fork(&mut mapping.map, true);
+            }
+        }
+    }
+
+    fork::before_each_fork(hide);
 }
 
 /// Runs `work`, and also returns how many bytes of large blocks it has taken on this thread.

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import threading
 import time
 
 import numpy as np
@@ -12,7 +11,6 @@ from helpers import assert_same, fails, first, ids
 from sampling_model import BUYS
 
 import graphbolt as gb
-from graphbolt._loaders import features
 
 
 def star(**options):
@@ -74,23 +72,6 @@ def test_so_is_a_typed_graphs_own_edge_attribute():
     for step, batch in enumerate(loader):
         assert batch.e[BUYS].tolist() == [step] * 3
         graph.edge_attributes[BUYS]["e"] += 1
-
-
-def test_only_the_features_that_could_be_stale_are_gathered_late(monkeypatch):
-    frozen = np.zeros((21, 4))
-    frozen.flags.writeable = False
-    tables = {"kept": torch.zeros(21, 1), "written": torch.zeros(21, 2), "numpy": np.zeros((21, 3))}
-    late, take_rows = [], features.take_rows
-
-    def spy(table, rows):
-        if threading.current_thread() is threading.main_thread():
-            late.append(table.shape[1])
-        return take_rows(table, rows)
-
-    monkeypatch.setattr(features, "take_rows", spy)
-    for _ in gb.NodeLoader(star(), range(1, 21), [1], features={**tables, "frozen": frozen}):
-        tables["written"] += 1
-    assert set(late) - {2} == {3}
 
 
 @pytest.mark.parametrize("typed", [False, True], ids=["plain", "typed"])

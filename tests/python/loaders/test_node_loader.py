@@ -357,7 +357,10 @@ def test_repr_of_a_loader():
         ({"features": {"x": 1.0}}, "features['x']", ValueError),
         ({"features": {"x": None}}, "features['x']", TypeError),
         ({"features": {"x": ["a"] * 10}}, "features['x']", TypeError),
-        ({"features": {"x": torch.nn.Embedding(10, 2)}}, "features['x']", TypeError),
+        ({"features": {"x": torch.nn.Embedding(9, 2)}}, "features['x'] has 9", ValueError),
+        ({"threads": 0}, "threads must be from 1", ValueError),
+        ({"threads": 10**6}, "threads must be from 1", ValueError),
+        ({"threads": 1.5}, "threads", TypeError),
         ({"features": {0: torch.ones(10)}}, "string", ValueError),
         ({"edge_features": {"e": torch.ones(10)}}, "20 edges", ValueError),
         (

@@ -1,18 +1,18 @@
-"""Both loaders' background thread: it changes no batch, stays bounded and never outlives a loop."""
+"""Both loaders' threads: they change no batch, stay bounded and never outlive a loop."""
 
 import gc
 import os
+import pickle
 import signal
 import sys
 import threading
-import time
 import weakref
 
 import numpy as np
 import pytest
 import torch
 from helpers import assert_same, fails
-from processes import HANG_SECONDS, THREAD_COUNTS, in_fork, run_script, threads
+from processes import HANG_SECONDS, THREAD_COUNTS, in_fork, loader_threads, run_script, threads
 from sampling_model import epoch
 
 import graphbolt as gb
@@ -22,9 +22,9 @@ both_loaders = pytest.mark.parametrize("kind", ["nodes", "links"])
 
 @pytest.fixture(autouse=True)
 def no_thread_is_left():
-    before = set(threading.enumerate())
+    before = loader_threads()
     yield
-    assert set(threading.enumerate()) <= before
+    assert loader_threads() <= before
 
 
 def random_graph(num_nodes=100):
@@ -44,20 +44,6 @@ def loader_of(kind, graph, count=40, **options):
     return gb.LinkLoader(graph, [end[:count] for end in graph.edges()], [4, 3], **options)
 
 
-def watched(kind, hook, **options):
-    """A loader that calls `hook` with each batch's position, on the thread that samples it."""
-    graph = random_graph()
-    loader, sample, calls = loader_of(kind, graph, **options), graph.sample_subgraph, []
-
-    def sample_subgraph(*arguments, **keywords):
-        calls.append(None)
-        hook(len(calls) - 1)
-        return sample(*arguments, **keywords)
-
-    graph.sample_subgraph = sample_subgraph
-    return loader
-
-
 def edges_of(loader):
     return tuple(tuple(batch.edge_ids.tolist()) for batch in loader)
 
@@ -70,9 +56,9 @@ def edges_of(loader):
 )
 def test_one_seed_gives_the_same_batches_at_any_thread_count_and_depth(kind, options):
     graph, results = random_graph(4000), []
-    for count, depth in zip((*THREAD_COUNTS, 2), (0, 1, 0, 50), strict=True):
+    for count, depth in zip((*THREAD_COUNTS, 2, 8, 3), (0, 1, 0, 50, 1, None), strict=True):
         with threads(count):
-            torch.manual_seed(count + depth)
+            torch.manual_seed(count + (depth or 9))
             given = {"batch_size": 1500, "shuffle": True, "seed": 9, "prefetch": depth, **options}
             loader = loader_of(kind, graph, 4000, **given)
             results.append([epoch(loader), epoch(loader)])
@@ -128,22 +114,68 @@ def test_two_loops_over_one_loader_do_not_disturb_each_other(kind):
 
 
 @both_loaders
-@pytest.mark.parametrize("depth", [0, 1, 3])
-def test_exactly_so_many_batches_are_made_ahead(kind, depth):
-    made, makers = threading.Semaphore(0), []
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, 3),
+        ({"threads": 1}, 1),
+        ({"threads": 5}, 5),
+        ({"threads": 5, "prefetch": 2}, 2),
+        ({"threads": 50}, 10),
+        ({"prefetch": 0}, 0),
+    ],
+    ids=str,
+)
+def test_how_many_threads_there_are(kind, options, expected):
+    reference = edges_of(loader_of(kind, random_graph(), seed=0, prefetch=0))
+    with threads(3):
+        batches = iter(loader_of(kind, random_graph(), seed=0, **options))
+        seen = [next(batches)]
+        assert loader_threads() == expected
+        assert edges_of([*seen, *batches]) == reference
+        assert torch.get_num_threads() == 3
 
-    def hook(_):
-        makers.append(threading.current_thread())
-        made.release()
 
-    batches = iter(watched(kind, hook, prefetch=depth))
-    for taken in (1, 2, 3):
-        next(batches)
-        for _ in range(1 + depth if taken == 1 else 1):
-            assert made.acquire(timeout=HANG_SECONDS)
-        time.sleep(0.01)  # A chance to run too far.
-        assert len(makers) == taken + depth
-    assert {maker is threading.current_thread() for maker in makers} == {depth == 0}
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize("options", [{}, {"blocks": True}, {"disjoint": True}], ids=str)
+def test_relabelling_on_many_threads_keeps_the_order(dtype, options):
+    graph = gb.Graph.from_edges(*torch.randint(200_000, (2, 2_000_000), dtype=dtype))
+    seeds, results = torch.randint(200_000, (5000,)), []
+    for count in (1, 8):
+        with threads(count):
+            given = {"batch_size": 5000, "seed": 1, **options}
+            results.append(epoch(gb.NodeLoader(graph, seeds, [8, 4, 0, 1], **given)))
+    assert_same(*results)
+
+
+def test_a_batch_that_is_kept_is_never_overwritten():
+    graph, x = random_graph(4000), torch.rand(4000, 64)
+    loader = loader_of("nodes", graph, 4000, batch_size=200, shuffle=True, features={"x": x})
+    kept = [batch for _ in range(3) for at, batch in enumerate(loader) if at % 3 == 0]
+    row = kept.pop().x[-1]  # A view keeps its memory too.
+    copy = row.clone()
+    assert in_fork(lambda: kept[0].x[-1].tolist()) == x[kept[0].nodes[-1]].tolist()
+    assert sum(1 for _ in loader) == 20
+    assert all(batch.x.equal(x[batch.nodes]) for batch in kept)
+    assert row.equal(copy)
+
+
+def test_a_steady_epoch_takes_almost_no_page_faults():
+    code = """
+        import ctypes, resource, torch, graphbolt as gb
+
+        ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # No huge pages, which would hide the faults.
+        graph = gb.Graph.from_edges(*torch.randint(50_000, (2, 500_000)))
+        options = {"batch_size": 1000, "features": {"x": torch.zeros(50_000, 600)}, "threads": 2}
+        loader = gb.NodeLoader(graph, range(12_000), [10, 10], **options)
+        faults = []
+        for _ in range(5):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            pages = sum(batch.x.nbytes // 4096 for batch in loader)
+            faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+        print(min(faults) / pages)
+    """
+    assert float(run_script(code)) < 0.01
 
 
 @both_loaders
@@ -160,42 +192,35 @@ def test_past_batches_are_freed(kind, depth):
 def test_an_error_takes_the_place_of_its_batch(depth):
     graph = gb.Graph.from_edges([1, 2], [0, 1])
     loader = gb.NodeLoader(graph, [1, 1, 0, 1], [1], prefetch=depth)
-    sample = graph.sample_subgraph
-
-    def sample_subgraph(seeds, *arguments, **options):
-        return sample(seeds if seeds["_N"].all() else [3], *arguments, **options)
-
-    graph.sample_subgraph = sample_subgraph
-    before = threading.active_count()
+    loader._seeds[0][2] = 3  # After the check, so that only its batch finds it.
     for _ in range(2):
         batches = iter(loader)
         assert [next(batches).input_ids.tolist() for _ in range(2)] == [[0], [1]]
         with fails(RuntimeError, "seeds[0] = 3"):
             next(batches)
-        assert threading.active_count() == before
+        assert loader_threads() == 0
 
 
 @both_loaders
 @pytest.mark.parametrize("error", [KeyError("lost"), MemoryError(), SystemExit(3)], ids=repr)
 def test_any_error_arrives_as_it_was_raised(kind, error):
-    def hook(position):
-        if position == 2:
-            raise error
+    def feature(_):
+        raise error
 
     with pytest.raises(type(error)) as caught:
-        list(watched(kind, hook))
+        list(loader_of(kind, random_graph(), features={"x": feature}))
     assert caught.value is error
 
 
 @both_loaders
 @pytest.mark.parametrize("trained", [False, True])
-def test_leaving_a_loop_ends_the_thread(kind, trained):
+def test_leaving_a_loop_ends_the_threads(kind, trained):
     features = {"x": torch.rand(100, requires_grad=trained)}
-    loader, before = loader_of(kind, random_graph(), features=features), threading.active_count()
+    loader = loader_of(kind, random_graph(), features=features, threads=2)
     for _ in loader:
-        assert threading.active_count() == before + 1
+        assert loader_threads() == 2
         break
-    assert threading.active_count() == before
+    assert loader_threads() == 0
 
     def train():
         for _ in enumerate(loader):
@@ -204,66 +229,42 @@ def test_leaving_a_loop_ends_the_thread(kind, trained):
     with pytest.raises(ZeroDivisionError) as caught:
         train()
     assert caught.traceback  # Still held, as a debugger or a notebook holds it.
-    assert threading.active_count() == before
+    assert loader_threads() == 0
     assert len(list(loader)) == 10
 
 
 @both_loaders
-@pytest.mark.parametrize("during", ["the loop's body", "the wait for a batch"])
-def test_ctrl_c_ends_the_thread(kind, during):
-    interrupted, before = threading.Event(), threading.active_count()
-
-    def handler(*_):
-        interrupted.set()
-        raise KeyboardInterrupt
-
-    def hook(position):
-        if position == 4 and during == "the wait for a batch":
-            assert asked.wait(HANG_SECONDS)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            # The signal may come just before the wait begins, and is then seen when it ends.
-            interrupted.wait(1)
-
+def test_ctrl_c_ends_the_threads(kind):
     def train():
-        for position, _ in enumerate(loader):
-            if position == 3:
-                asked.set()
-                if during == "the loop's body":
-                    os.kill(os.getpid(), signal.SIGINT)
+        for _ in loader_of(kind, random_graph()):
+            os.kill(os.getpid(), signal.SIGINT)
 
-    asked, loader = threading.Event(), watched(kind, hook)
-    previous = signal.signal(signal.SIGINT, handler)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             train()
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert threading.active_count() == before
+    assert loader_threads() == 0
 
 
-def test_the_collector_may_free_an_unfinished_loop_on_its_own_thread(monkeypatch):
-    dropped, collected, ignored, makers = threading.Event(), threading.Event(), [], []
-
-    def hook(position):
-        if position == 1:
-            makers.append(threading.current_thread())
-            dropped.wait(HANG_SECONDS)
-            gc.collect()
-            collected.set()
-
+def test_the_collector_may_free_an_unfinished_loop_on_another_thread(monkeypatch):
+    ignored = []
     monkeypatch.setattr(sys, "unraisablehook", lambda it: ignored.append(repr(it.exc_value)))
-    gc.disable()
-    try:
-        cycle = [iter(watched("nodes", hook))]
-        cycle.append(cycle)
-        next(cycle[0])
-        del cycle
-        dropped.set()
-        assert collected.wait(HANG_SECONDS)
-    finally:
-        gc.enable()
-    makers[0].join(HANG_SECONDS)
-    assert ignored == []
+    cycle = [iter(loader_of("nodes", random_graph()))]
+    cycle.append(cycle)
+    next(cycle[0])
+    del cycle
+    (collector := threading.Thread(target=gc.collect)).start()
+    collector.join(HANG_SECONDS)
+    assert (ignored, loader_threads()) == ([], 0)
+
+
+@both_loaders
+def test_a_loader_that_has_run_can_be_pickled(kind):
+    loader = loader_of(kind, random_graph(), shuffle=True, seed=0)
+    edges_of(loader)
+    assert edges_of(pickle.loads(pickle.dumps(loader))) == edges_of(loader)
 
 
 @both_loaders

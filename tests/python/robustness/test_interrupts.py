@@ -13,7 +13,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from helpers import assert_same, fails, ops
-from processes import HANG_SECONDS, in_fork, run_script, threads
+from processes import HANG_SECONDS, in_fork, loader_threads, run_script, threads
 from ranks import on_ranks, small_graph
 
 import graphbolt as gb
@@ -183,16 +183,14 @@ def test_ctrl_c_in_a_loops_body_stops_the_batch_that_is_being_made():
     # The first batch has no edges, and the second would take minutes.
     seeds = torch.cat([ZEROS + 1, ZEROS])
     loader = gb.NodeLoader(hub(), seeds, [10], labor=True, batch_size=SIZE)
-    before = set(threading.enumerate())
 
     def train():
         for _ in loader:
+            assert loader_threads() > 0
             time.sleep(HANG_SECONDS)
 
     assert_is_interrupted(train, after=0.3)
-    for thread in set(threading.enumerate()) - before:
-        thread.join(PROMPT)
-        assert not thread.is_alive()
+    assert loader_threads() == 0
 
 
 def test_a_program_ends_while_its_threads_are_in_a_long_call_and_wait_for_a_rank(tmp_path):

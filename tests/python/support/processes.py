@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 import traceback
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def loader_threads():
+    """How many threads the loaders have now. They are not Python's, so the system is asked."""
+    time.sleep(0.01)  # A thread that has been joined stays listed for a moment.
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            count += (task / "comm").read_text() == "graphbolt-load\n"
+    return count
 
 
 def per_thread_count(function, seed=7):

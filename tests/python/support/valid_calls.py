@@ -23,7 +23,9 @@ def schemas():
     # Pinning needs a GPU, so tests/gpu has it.
     methods = [it for it in methods if not re.search(r"^__|_[gs]etter$|^pin_memory$", it.name)]
     # native/test_options.py has those that take a dict of options.
-    return [it for it in ops + methods if not it.name.endswith("_with")]
+    listed = [it for it in ops + methods if not it.name.endswith("_with")]
+    # native/test_batches.py has those of a running epoch.
+    return [it for it in listed if PREFIX + "Batches" not in str(it)]
 
 
 TWO, EDGES = ids([0, 2]), torch.arange(7)
@@ -56,7 +58,6 @@ BY_NAME = {
         ("key batch_size world_size", 2),
         ("position rank epoch", 1),
         ("link_type", (0, 0, 0)),
-        ("names", ["w"]),
     ]
     for name in names.split()
 }
