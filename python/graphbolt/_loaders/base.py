@@ -1,6 +1,7 @@
 """What the node loader and the link loader share."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -86,6 +87,11 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Says which epoch of ``seed`` the next loop is. Each loop adds one."""
         self._epochs.set_epoch(as_int(epoch, "epoch"))
+
+    @property
+    def sampler(self) -> Any:
+        """Where Lightning looks for ``set_epoch``. It restores no state between two epochs."""
+        return SimpleNamespace(set_epoch=self._epochs.tell_epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """How far the loader has come, in plain values. Ranks that are in step have the same."""

@@ -72,6 +72,7 @@ class Epochs:
         # The keys that were drawn for the latest epochs; and those drawn before a loaded state.
         self._drawn: deque[int] = deque(maxlen=_REMEMBERED_KEYS)
         self._spent: set[int] = set()
+        self._has_loaded, self._times_told = False, 0
 
     def _fingerprint(self) -> str:
         digest = hashlib.blake2b(digest_size=6)
@@ -126,6 +127,12 @@ class Epochs:
         if self._looks is not None:
             self._looks.restart()
 
+    def tell_epoch(self, epoch: int) -> None:
+        """As :meth:`set_epoch`, for a framework that counts epochs. A loaded state overrules it."""
+        if not self._has_loaded:
+            self.set_epoch(epoch)
+            self._times_told += 1
+
     def _terms(self) -> dict[str, Any]:
         """What decides which inputs a position in an epoch stands for."""
         terms = {
@@ -142,6 +149,7 @@ class Epochs:
         self._resumed, seed, drawn = read_state(state, self._terms(), len(self))
         self.seed = self.seed if seed is None else seed
         self._drawn, self._spent = deque(drawn, _REMEMBERED_KEYS), set(drawn)
+        self._has_loaded = True
         self.set_epoch(self._resumed.epoch)
 
     def loop(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
@@ -150,13 +158,19 @@ class Epochs:
             return self._loop_in_step(batches, self._looks)
         if self._ranks.is_partitioned:
             return self._loop_together(batches)
-        if self._resumed is not None:
-            return self._loop_later(batches)
-        return self._start(batches)
+        started = None if self._resumed is not None else self._start(batches)
+        return self._loop_unless_told(batches, started, self._times_told)
 
-    def _loop_later(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
-        """Leaves a loaded state to the first loop that takes a batch. Lightning starts several."""
-        yield from self._start(batches)
+    def _loop_unless_told(
+        self,
+        batches: Callable[[Epoch], Generator[T, None, None]],
+        started: Iterator[T] | None,
+        times_told: int,
+    ) -> Iterator[T]:
+        """Lightning starts loops that take no batch, and tells the epoch after starting one."""
+        if started is None or times_told != self._times_told:
+            started = self._start(batches)
+        yield from started
 
     def _loop_in_step(
         self, batches: Callable[[Epoch], Generator[T, None, None]], looks: Looks
@@ -195,16 +209,24 @@ class Epochs:
         self, batches: Callable[[Epoch], Generator[T, None, None]]
     ) -> Generator[T, None, None]:
         place, self._resumed = self._resumed or Place(self._next_epoch), None
-        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, place.epoch, place.key)
-        if self.seed is None and place.key is None:
-            # A resumed program that seeds torch as it did at first would draw its old epochs again.
-            while key in self._spent:
-                key, order = ops.epoch_start(self.counts, self._shuffle)
-            self._drawn.append(key)
+        key = (
+            place.key if place.key is not None or self.seed is not None else self._draw(place.epoch)
+        )
+        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, place.epoch, key)
         self._next_epoch = place.epoch + 1
         self._loops += 1
         epoch = Epoch(self.counts, key, order, place.position, self._batching)
         return self._counted(batches(epoch), Place(place.epoch, place.position, key))
+
+    def _draw(self, epoch: int) -> int:
+        """An epoch's key from torch's generator.
+
+        A resumed program may seed torch as it did at first. It must not get its old epochs again.
+        """
+        while (key := ops.epoch_start([])[0]) in self._spent:
+            pass
+        self._drawn.append(key)
+        return int(ops.epoch_start([], False, key, epoch)[0] if self._times_told else key)
 
     def _counted(self, batches: Generator[T, None, None], start: Place) -> Generator[T, None, None]:
         with closing(batches):

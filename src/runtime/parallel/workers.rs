@@ -39,15 +39,23 @@ impl Workers {
         }
         let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
         let has_stopped = Arc::<AtomicBool>::default();
-        let spawn = |_| {
+        let spawn = |at| {
+            let (is_ready, ready) = crossbeam_channel::bounded::<()>(0);
             let (queue, has_stopped) = (queue.clone(), Arc::clone(&has_stopped));
             let serve = move || {
+                drop(is_ready);
                 for job in queue.iter().take_while(|_| !has_stopped.load(Ordering::Relaxed)) {
                     interrupt::until_set(&has_stopped, job);
                 }
             };
             let builder = thread::Builder::new().name("graphbolt-load".into());
-            builder.spawn(move || with_threads(threads_each, serve)).ok()
+            let thread = builder.spawn(move || with_threads(threads_each, serve)).ok()?;
+            // In a forked child, the first new thread to ask torch for its count makes torch rebuild a
+            // pool of its own. A second one that asks meanwhile aborts the process.
+            if at == 0 {
+                _ = ready.recv();
+            }
+            Some(thread)
         };
         let threads: Vec<_> = (0..count).map_while(spawn).collect();
         let workers = Self { jobs: Some(jobs), threads, has_stopped, process: torch::process_id() };

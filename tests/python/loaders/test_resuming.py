@@ -136,14 +136,18 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
-    def fit(steps, checkpoint=None):
+    def fit(count, checkpoint=None):
         torch.manual_seed(0)
         quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
         # An epoch has three steps.
-        limit = {"max_steps": steps} if steps % 3 else {"max_epochs": steps // 3}
+        limit = {"max_steps": count} if steps % 3 else {"max_epochs": count // 3}
         model, trainer = Model(), lightning.Trainer(accelerator="cpu", **limit, **quiet)
         trainer.fit(model, loader_of(batch_size=20, seed=seed), ckpt_path=checkpoint)
-        trainer.save_checkpoint(tmp_path / f"{steps}.ckpt")
+        trainer.save_checkpoint(tmp_path / f"{count}.ckpt")
         return model.seen
 
-    assert fit(steps) + fit(9, tmp_path / f"{steps}.ckpt") == fit(9)
+    whole, resumed = fit(9), fit(steps) + fit(9, tmp_path / f"{steps}.ckpt")
+    # With no seed, the later epochs follow torch's generator, which Lightning does not restore.
+    same = 9 if seed is not None else steps + -steps % 3
+    assert resumed[:same] == whole[:same]
+    assert len(set(map(str, resumed))) == 9

@@ -138,11 +138,14 @@ def test_a_change_during_an_epoch_shows_in_the_next_batch(workers):
     assert sorted(seen) == list(range(60))
 
 
-@pytest.mark.parametrize(("order", "cause"), [([0, 1, 99, 2], "out of range"), (None, "99")])
-def test_an_error_takes_the_place_of_its_batch(order, cause):
+@pytest.mark.parametrize(
+    ("order", "error", "cause"),
+    [([0, 1, 99, 2], IndexError, "out of range"), (None, RuntimeError, "holds 99")],
+)
+def test_an_error_takes_the_place_of_its_batch(order, error, cause):
     loader = NeighborLoader(plain_data(), [1], range(4), sampler=order, num_workers=2)
     loader.input_data.node[2] = 99
     batches = iter(loader)
     assert [next(batches).input_id.tolist() for _ in range(2)] == [[0], [1]]
-    with pytest.raises(IndexError, match=cause):
+    with pytest.raises(error, match=cause):
         next(batches)
