@@ -151,3 +151,11 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
     same = 9 if seed is not None else steps + -steps % 3
     assert resumed[:same] == whole[:same]
     assert len(set(map(str, resumed))) == 9
+
+
+def test_a_state_of_version_1_opens():
+    state = {"version": 1, "epoch": 2, "position": 7, "key": 5, "seed": 3, "drawn": []}
+    state |= {"inputs": [60], "batch_size": 8, "shuffle": True, "drop_last": False, "world_size": 1}
+    (loader := loader_of()).load_state_dict(state)
+    order = torch.ops.graphbolt.random_permutation(60, 5)
+    assert [batch.input_ids.tolist() for batch in loader] == [order[56:].tolist()]
