@@ -68,6 +68,12 @@ pub(super) fn register(registry: &mut Registry) {
             plain_neighbors,
         )
         .random();
+    // An op's results are not packed in a tuple, so their outer brackets go.
+    let op = |name, results: &str| {
+        format!("_sample_{name}_with($Graph graph, {hops}) -> {}", &results[1..results.len() - 1])
+    };
+    registry.op(&op("blocks", BLOCKS), blocks).random();
+    registry.op(&op("subgraph", SUBGRAPH), subgraph).random();
 }
 
 pub(super) fn plain_neighbors(

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _sample_neighbors = direct(ops._sample_neighbors_with)
+_sample_blocks = direct(ops._sample_blocks_with)
+_sample_subgraph = direct(ops._sample_subgraph_with)
 
 
 class NeighborSampling:
@@ -104,9 +106,9 @@ class NeighborSampling:
         (tensor([0, 1, 2]), [(3, 2), (2, 1)])
         """
         types = self._types
-        parsed = HOP_OPTIONS.parse("sample_blocks", types, options)
+        parsed = HOP_OPTIONS.parse("sample_blocks", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_blocks(types, self._native.sample_blocks_with(listed, counts, parsed))
+        return named_blocks(types, _sample_blocks(self._native.object, listed, counts, parsed))
 
     @overload
     def sample_subgraph(
@@ -131,27 +133,33 @@ class NeighborSampling:
         (tensor([0, 1, 2]), [[1, 2], [0, 1]])
         """
         types = self._types
-        parsed = HOP_OPTIONS.parse("sample_subgraph", types, options)
+        parsed = HOP_OPTIONS.parse("sample_subgraph", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_subgraph(types, self._native.sample_subgraph_with(listed, counts, parsed))
+        return named_subgraph(types, _sample_subgraph(self._native.object, listed, counts, parsed))
 
 
 def named_blocks(types: Types, lists: Sequence[Any]) -> Blocks | TypedBlocks:
     """The native library's lists by type, as users get them."""
     nodes, *columns, seed_index = lists
-    blocks, step = list(map(Block, *columns)), len(types.edges)
-    layers = [types.edges_out(blocks[at : at + step]) for at in range(0, len(blocks), step)]
-    kind = TypedBlocks if types.typed else Blocks
-    return kind(types.nodes_out(nodes), layers, types.nodes_out(seed_index) if seed_index else None)
+    blocks = list(map(Block, *columns))
+    if not types.typed:
+        return Blocks(nodes[0], blocks, *seed_index)
+    step = len(types.edges)
+    layers = [types.by_edge(blocks[at : at + step]) for at in range(0, len(blocks), step)]
+    return TypedBlocks(
+        types.by_node(nodes), layers, types.by_node(seed_index) if seed_index else None
+    )
 
 
 def named_subgraph(types: Types, lists: Sequence[Any]) -> Subgraph | TypedSubgraph:
     nodes, ends, ids, new_nodes, new_edges, seed_index = lists
-    return (TypedSubgraph if types.typed else Subgraph)(
-        types.nodes_out(nodes),
-        types.edges_out(ends),
-        types.edges_out(ids),
-        types.nodes_out(new_nodes),
-        types.edges_out(new_edges),
-        types.nodes_out(seed_index) if seed_index else None,
+    if not types.typed:
+        return Subgraph(nodes[0], ends[0], ids[0], new_nodes[0], new_edges[0], *seed_index)
+    return TypedSubgraph(
+        types.by_node(nodes),
+        types.by_edge(ends),
+        types.by_edge(ids),
+        types.by_node(new_nodes),
+        types.by_edge(new_edges),
+        types.by_node(seed_index) if seed_index else None,
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphbolt._io import EdgeType as EdgeType
-from graphbolt._native.arguments import as_ids, as_int, as_list, as_seeds, placed
+from graphbolt._native.arguments import are_ids, as_ids, as_int, as_list, as_seeds, placed
 
 # An edge type, or its middle name where no other has it.
 EdgeName: TypeAlias = EdgeType | str
@@ -105,7 +105,10 @@ class Types:
         return placed(as_ids(ids, name), ids, self.device)
 
     def seeds_of(self, node_type: int, seeds: Any, name: str = "seeds") -> Tensor:
-        return placed(as_seeds(seeds, self.node_counts[node_type], name), seeds, self.device)
+        count = self.node_counts[node_type]
+        if are_ids(seeds, count):
+            return seeds
+        return placed(as_seeds(seeds, count, name), seeds, self.device)
 
     def pairs(self, edges: Any, name: str) -> dict[int, tuple[Tensor, Tensor]]:
         """``(src, dst)`` for some edge types."""

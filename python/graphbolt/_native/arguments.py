@@ -129,8 +129,6 @@ def are_ids(values: Any, num_nodes: int) -> TypeGuard[Tensor]:
 
 def as_seeds(values: Ids, num_nodes: int, name: str = "seeds") -> Tensor:
     """Ids, or a bool mask with a value for each node."""
-    if are_ids(values, num_nodes):
-        return values
     seeds = flattened(as_tensor(values, name))
     if seeds.dtype != torch.bool:
         ids = as_ids(seeds, name)
@@ -161,7 +159,7 @@ def _looks_like_a_mask(ids: Tensor, num_nodes: int, was_uint8: bool) -> bool:
 
 def as_int(value: Any, name: str) -> int:
     try:
-        number = operator.index(value)
+        number = value if type(value) is int else operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
     if not -(2**63) <= number < 2**63:
@@ -176,6 +174,8 @@ def as_float(value: Any, name: str) -> float:
 
 
 def as_list(values: Iterable[Any], name: str) -> list[Any]:
+    if type(values) is list:  # The checks below take a microsecond, which a small call notices.
+        return values
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list, not {values!r}")
     return list(values)
