@@ -16,19 +16,59 @@ struct Step : OutEdges {
     const u64 target = rng.below(total);
     return search(start, end - 1, [&](i64 edge) { return u64(masses[edge + 1]) - base <= target; });
   }
+
+  // The logarithm of the total weight of `start..end`, which is positive. Any edge with a mass gives
+  // the row's ratio of weight to mass, and one that is drawn gives it precisely.
+  DEVICE double log_total(i64 start, i64 end, Rng& rng) const {
+    if (!masses) return log(double(end - start));
+    const auto log_mass = [&](i64 from, i64 to) { return log(double(u64(masses[to]) - u64(masses[from]))); };
+    const i64 edge = draw(start, end, rng);
+    return log_mass(start, end) - log_mass(edge, edge + 1) + log(weights.real(edge));
+  }
 };
 
-// node2vec's trials, as in cpu/walk/node2vec.rs.
+// The constants of cpu/walk/node2vec/race.rs.
+constexpr double EXTREME = 64;
+constexpr i64 SHORT_ROW = 32, FEW_TRIALS = 8;
+
+// The edge that has arrived first in a race so far, and the logarithm of its time.
+struct Leader {
+  i64 edge;
+  double log_time;
+
+  DEVICE void challenge(i64 other, double log_weight, double log_factor, Rng& rng) {
+    const double arrival = log(-log(rng.unit())) - log_weight - log_factor;
+    if (arrival < log_time) edge = other, log_time = arrival;
+  }
+
+  // Enters the edges from `node` to `next`. Without weights, one of them runs for all.
+  DEVICE void enter(const Step& step, i64 node, i64 next, double log_factor, Rng& rng) {
+    const i64 start = step.first_to(node, next), end = step.first_to(node, next + 1);
+    if (step.weights) {
+      for (i64 at = start; at < end; ++at) challenge(at, log(step.weights.real(at)), log_factor, rng);
+    } else if (start < end) {
+      const i64 drawn = start + rng.below(end - start);
+      challenge(drawn, log(double(end - start)), log_factor, rng);
+    }
+  }
+};
+
+// node2vec's trials and races, as in cpu/walk/node2vec.
 struct Bias {
   double p, q;
   i64 most_parallel;
+  View in_offsets, in_sources;
 
   DEVICE i64 draw(const Step& step, i64 node, i64 previous, Rng& rng) const {
     const i64 start = step.indptr[node], end = step.indptr[node + 1], degree = end - start;
     const double near = least(least(p, q), 1.0), back = near / p, far = near / q;
     const double low = least(near, far), high = greatest(near, far);
     const bool is_back_apart = back > high && !step.masses && most_parallel < degree;
-    for (i64 failures = 0; failures <= 32 + degree; ++failures) {
+    const bool may_race = degree > SHORT_ROW && greatest(greatest(p, q), 1.0) > EXTREME * near;
+    const i64 in_degree = may_race && q > 1 ? in_offsets[previous + 1] - in_offsets[previous] : degree;
+    const bool lists_back = may_race && p < least(q, 1.0), lists_near = in_degree < degree;
+    const i64 patience = lists_back ? FEW_TRIALS : lists_near ? FEW_TRIALS + in_degree : 32 + degree;
+    for (i64 failures = 0; failures <= patience; ++failures) {
       const double excess = (back - high) * double(most_parallel);
       if (is_back_apart && rng.unit() * (excess + high * double(degree)) < excess) {
         const i64 edge = step.first_to(node, previous) + rng.below(most_parallel);
@@ -42,20 +82,46 @@ struct Bias {
       if (height < (next == previous ? back : low)) return edge;
       if (next != previous && height < high && step.contains(next, previous) == (near > far)) return edge;
     }
-    return draw_exactly(step, start, end, previous, rng);
+    i64 edge = -1;
+    if (lists_back) edge = race_listed(step, node, previous, false, lists_near ? FEW_TRIALS + in_degree : degree, rng);
+    if (edge < 0 && lists_near) edge = race_listed(step, node, previous, true, degree, rng);
+    return edge < 0 ? race_whole_row(step, start, end, previous, rng) : edge;
   }
 
-  DEVICE i64 draw_exactly(const Step& step, i64 start, i64 end, i64 previous, Rng& rng) const {
-    double lowest = infinity();
-    i64 best = start;
+  // Returns -1 if it gives up.
+  DEVICE i64 race_listed(const Step& step, i64 node, i64 previous, bool lists_near, i64 trials, Rng& rng) const {
+    const i64 start = step.indptr[node], end = step.indptr[node + 1];
+    Leader leader{start, infinity()};
+    leader.enter(step, node, previous, -log(p), rng);
+    const i64 last = lists_near ? least(in_offsets[previous + 1], in_sources.len) : 0;
+    for (i64 at = greatest(0LL, in_offsets[previous]); at < last; ++at) {
+      const i64 next = in_sources[at];
+      if (next == previous || !step.contains(node, next)) continue;
+      const i64 copies = step.first_to(next, previous + 1) - step.first_to(next, previous);
+      leader.enter(step, node, next, -log(double(copies)), rng);
+    }
+
+    const double log_factor = lists_near || q < 1 ? -log(q) : 0.0, log_total = step.log_total(start, end, rng);
+    double time = 0;
+    for (i64 trial = 0; trial < trials; ++trial) {
+      time -= log(rng.unit());
+      if (log(time) - log_total - log_factor > leader.log_time) return leader.edge;
+      const i64 edge = step.draw(start, end, rng), next = step.destination(edge);
+      if (next == previous) continue;
+      if (!lists_near && rng.unit() < least(q, 1 / q)) return edge;
+      if (step.contains(next, previous) == (!lists_near && q > 1)) return edge;
+    }
+    return -1;
+  }
+
+  DEVICE i64 race_whole_row(const Step& step, i64 start, i64 end, i64 previous, Rng& rng) const {
+    Leader leader{start, infinity()};
     for (i64 edge = start; edge < end; ++edge) {
       const i64 next = step.destination(edge);
       const double factor = next == previous ? -log(p) : step.contains(next, previous) ? 0.0 : -log(q);
-      const double weight = step.weights ? log(step.weights.real(edge)) : 0.0;
-      const double score = log(-log(rng.unit())) - weight - factor;
-      if (score < lowest) lowest = score, best = edge;
+      leader.challenge(edge, step.weights ? log(step.weights.real(edge)) : 0.0, factor, rng);
     }
-    return best;
+    return leader.edge;
   }
 };
 

@@ -21,6 +21,8 @@ pub(crate) struct Walker<'a> {
     pub(crate) termination: Termination<'a>,
     /// node2vec's `p` and `q`, and the most edges that one pair has.
     pub(crate) bias: (f64, f64, usize),
+    /// For node2vec, the same edges by destination: their offsets and their sources.
+    pub(crate) in_edges: Option<(&'a Tensor, &'a Tensor)>,
     pub(crate) key: Key,
 }
 
@@ -75,11 +77,12 @@ impl Walker<'_> {
             Termination::Every(_, chance) => (None, chance, false),
         };
         let ((p, q, most_parallel), steps) = (self.bias, gpu.upload(&cycle)?);
+        let (in_offsets, in_sources) = self.in_edges.unzip();
         #[rustfmt::skip]
         let fields = gpu.words(&[
             &gpu.status, starts, &self.num_starts, &walks, &self.length, &period,
             &steps, &self.cycle.len(), &chances.as_ref(), &chance, &at_once,
-            &p, &q, &most_parallel, &self.key, nodes, &edge_ids,
+            &p, &q, &most_parallel, &in_offsets, &in_sources, &self.key, nodes, &edge_ids,
         ])?;
         gpu.launch((FAMILY, "walk"), starts.numel() * walks, &[&fields])
     }

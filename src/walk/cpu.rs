@@ -52,9 +52,9 @@ impl Graph {
             return run(&Metapath { cycle, length, termination });
         }
         let (relation, edges) = (&self.relations[0], step(&0));
-        let weights = relation.out_weights(weight)?;
-        let weights = weights.as_ref().map(|weights| &weights[..]);
+        let (weights, view) = (relation.out_weights(edges.rows, weight)?, relation.view(None)?);
+        let (weights, in_edges) = (weights.as_deref(), (view.indptr.ids()?, view.indices.ids()?));
         let pairs = &*relation.pairs(edges.rows)?;
-        run(&Node2Vec { edges, weights, pairs, length, termination, p, q })
+        run(&Node2Vec { edges, in_edges, weights, pairs, length, termination, p, q })
     }
 }

@@ -22,16 +22,16 @@ impl Graph {
                 let edges = &self.relations[edge_type];
                 Ok((edges.out_edges_for_gpu()?, edges.weights_for_gpu(options.weight.as_deref())?))
             };
-            let most_parallel = match (options.p, options.q) {
-                (1.0, 1.0) => 0,
-                _ => self.relations[0].census_for_gpu()?.most_parallel,
-            };
+            let biased = Some(&self.relations[0]).filter(|_| (options.p, options.q) != (1.0, 1.0));
+            let census = biased.map(|edges| edges.census_for_gpu()).transpose()?;
+            let most_parallel = census.map_or(0, |census| census.most_parallel);
             let walker = cuda::walk::Walker {
                 cycle: cycle.iter().map(step).collect::<Result<_>>()?,
                 num_starts: self.relations[cycle[0]].num_sources,
                 length,
                 termination,
                 bias: (options.p, options.q, most_parallel),
+                in_edges: biased.map(|edges| (&*edges.indptr, &*edges.indices)),
                 key: random::next_key(seed),
             };
             run(gpu, &walker)

@@ -9,6 +9,7 @@ use super::cached::Cached;
 use crate::cpu::out_edges::{OutEdges, OutEdgesView};
 use crate::cpu::pairs::{Census, Pairs};
 use crate::cpu::walk::alias::{self, Slot};
+use crate::cpu::walk::node2vec::RowWeights;
 use crate::cuda::out_edges::{GpuOutEdges, OutWeights};
 use crate::graph::attribute::WeightIndexes;
 use crate::graph::relation::Relation;
@@ -44,8 +45,13 @@ impl Relation {
     }
 
     /// The attribute `weight` in the order of the out-edges, if the relation has it.
-    pub(crate) fn out_weights(&self, weight: Option<&str>) -> Result<Option<Arc<Buffer<f64>>>> {
-        self.weighted(weight, |indexes| &indexes.out_weights, Ok)
+    pub(crate) fn out_weights<W: Id>(
+        &self,
+        rows: OutEdgesView<'_, W>,
+        weight: Option<&str>,
+    ) -> Result<Option<Arc<RowWeights>>> {
+        let build = |weights| RowWeights::new(rows, weights);
+        self.weighted(weight, |indexes| &indexes.out_weights, build)
     }
 
     pub(crate) fn out_edges_for_gpu(&self) -> Result<Arc<GpuOutEdges>> {

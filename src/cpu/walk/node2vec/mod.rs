@@ -10,22 +10,28 @@
 //! And if the factor for going back is the greatest, it is capped at the others, and the excess is
 //! drawn separately.
 //!
-//! Trials are independent, so after too many failures a walk can switch to an exact draw over the
-//! whole row without biasing the result.
+//! Trials are independent, so after too many failures a walk can switch to another way of drawing
+//! without biasing the result. That is the [`race`].
+
+mod race;
+
+pub(crate) use race::RowWeights;
 
 use super::{Edges, Lane, Termination, Walker, keep};
 use crate::cpu::pairs::{Pairs, Query};
 use crate::runtime::error::Result;
-use crate::runtime::id::Id;
-use crate::runtime::parallel::{self, Pace};
+use crate::runtime::id::{Id, Ids};
+use crate::runtime::parallel::Pace;
 
 /// A height below every factor, so that the trial always succeeds.
 const CERTAIN: f64 = -1.0;
 
 pub(crate) struct Node2Vec<'a, W> {
     pub(crate) edges: Edges<'a, W>,
-    /// The weights, in the order of the out-edges. Present if `edges` has an alias table.
-    pub(crate) weights: Option<&'a [f64]>,
+    /// The same edges by destination: their offsets and their sources.
+    pub(crate) in_edges: (Ids<'a>, Ids<'a>),
+    /// Present if `edges` has an alias table.
+    pub(crate) weights: Option<&'a RowWeights>,
     pub(crate) pairs: &'a Pairs,
     pub(crate) length: usize,
     pub(crate) termination: Termination<'a>,
@@ -47,8 +53,10 @@ struct Walk {
     previous: usize,
     /// Failed trials in this step.
     failures: usize,
+    /// How many may fail. The true number is worked out only after the first few have.
+    patience: usize,
     height: f64,
-    /// Whether the edge came from an exact draw, and so needs no alias lookup.
+    /// Whether the edge came from a race, and so needs no alias lookup.
     is_drawn: bool,
     is_taken: bool,
 }
@@ -66,6 +74,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             lane,
             previous: usize::MAX,
             failures: 0,
+            patience: race::FEW_TRIALS,
             height: CERTAIN,
             is_drawn: false,
             is_taken: false,
@@ -76,7 +85,14 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
         let mut pace = Pace::default();
         while !walks.is_empty() {
             pace.advance(walks.len())?;
-            keep(&mut walks, |walk| self.propose(walk, factors));
+            let mut failed = Ok(());
+            keep(&mut walks, |walk| {
+                self.propose(walk, factors).unwrap_or_else(|error| {
+                    failed = Err(error);
+                    false
+                })
+            });
+            failed?;
             if let Some(slots) = edges.slots {
                 keep(&mut walks, |walk| walk.is_drawn || walk.lane.weigh(&edges, slots));
             }
@@ -106,38 +122,40 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             lanes.extend(chosen[..taken].iter().map(|&at| {
                 let walk = &mut walks[at];
                 (walk.previous, walk.failures) = (walk.lane.node, 0);
+                walk.patience = race::FEW_TRIALS;
                 walk.lane.cross(&edges);
                 walk.lane
             }));
             moved(lanes);
         }
-        parallel::check_interrupt() // An exact draw that was interrupted has ended its walk.
+        Ok(())
     }
 }
 
 impl<W: Id> Node2Vec<'_, W> {
     /// Picks the edge or slot of the next trial, and its height. Returns whether the walk goes on.
     #[inline(always)]
-    fn propose(&self, walk: &mut Walk, factors: Factors) -> bool {
+    fn propose(&self, walk: &mut Walk, factors: Factors) -> Result<bool> {
         let lane = &mut walk.lane;
         if walk.failures == 0
             && (lane.moves == self.length
                 || lane.ends(self.termination.before(lane.moves))
                 || !lane.find_row(&self.edges))
         {
-            return false;
+            return Ok(false);
         }
         (walk.height, walk.is_drawn) = (CERTAIN, false);
         if lane.moves == 0 {
             lane.draw_slot(&self.edges);
-            return true;
+            return Ok(true);
         }
-        // By now the trials have cost about as much as the exact draw will.
         let degree = lane.row.len();
-        if walk.failures > 32 + degree {
-            let Ok(edge) = self.draw_exactly(lane, walk.previous) else { return false };
-            (lane.edge, walk.is_drawn) = (edge, true);
-            return true;
+        if walk.failures == race::FEW_TRIALS + 1 {
+            walk.patience = self.patience(walk.previous, degree)?;
+        }
+        if walk.failures > walk.patience {
+            (lane.edge, walk.is_drawn) = (self.race(lane, walk.previous)?, true);
+            return Ok(true);
         }
 
         let mut ceiling = 1.0;
@@ -155,36 +173,11 @@ impl<W: Id> Node2Vec<'_, W> {
                     true => (back.start + drawn, CERTAIN),
                     false => (lane.row.start, f64::INFINITY),
                 };
-                return true;
+                return Ok(true);
             }
         }
         walk.height = lane.rng.unit() * ceiling;
         lane.draw_slot(&self.edges);
-        true
-    }
-
-    /// An exact weighted draw: the edge with the least `E / (weight * factor)`, where each `E` is
-    /// exponential. It uses logarithms, since the product can overflow. Some edge has a positive
-    /// weight, or the first trial would have ended the walk.
-    #[cold]
-    fn draw_exactly(&self, lane: &mut Lane, previous: usize) -> Result<usize> {
-        parallel::check_interrupt()?;
-        let (rows, back, far) = (self.edges.rows, -self.p.ln(), -self.q.ln());
-        let mut best = (f64::INFINITY, lane.row.start);
-        let mut pace = Pace::default();
-        for edge in lane.row.range() {
-            pace.advance(1)?;
-            let log_factor = match rows.edges[edge][0].index() {
-                node if node == previous => back,
-                node if rows.between(node, previous).len() > 0 => 0.0,
-                _ => far,
-            };
-            let log_weight = self.weights.map_or(0.0, |weights| weights[edge].ln());
-            let score = (-lane.rng.unit().ln()).ln() - log_weight - log_factor;
-            if score < best.0 {
-                best = (score, edge);
-            }
-        }
-        Ok(best.1)
+        Ok(true)
     }
 }
