@@ -96,13 +96,17 @@ pub(super) fn links(
         })
     });
     let times = times.collect();
-    let excluded = links.options.excluded.iter().map(|pairs| {
-        let src = match &pairs.seed_index {
+    let (mut types, mut src, mut dst) = (Vec::new(), Vec::new(), Vec::new());
+    for pairs in &links.options.excluded {
+        let sources = match &pairs.seed_index {
             Some(seeds) => Tensor::f_stack(&[&*pairs.src, seeds], 0)?,
             None => pairs.src.shallow_clone(),
         };
-        Ok((pairs.edge_type as i64, src, pairs.dst.shallow_clone()))
-    });
-    let (types, src, dst) = excluded.collect::<Result<_>>()?;
+        for &edge_type in &pairs.edge_types {
+            types.push(edge_type as i64);
+            src.push(sources.shallow_clone());
+            dst.push(pairs.dst.shallow_clone());
+        }
+    }
     Ok((links.seeds, links.edge_label_index, links.edge_label, times, types, src, dst))
 }

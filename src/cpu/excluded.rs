@@ -1,10 +1,13 @@
 //! The edges that one call must not take: every edge between some listed pairs of nodes.
 //!
-//! Their positions are found once, by reading the rows that the pairs name. After that a row learns
-//! in constant time whether it has any, so the rows without cost next to nothing. A pair is hidden
-//! from the whole batch or, in a disjoint batch, from one seed's subgraph.
+//! Their positions are found once, by reading the rows that the pairs name or, in a long row, by
+//! looking the sources up. After that a row learns in constant time whether it has any, so the rows
+//! without cost next to nothing. A pair is hidden from the whole batch or, in a disjoint batch, from
+//! one seed's subgraph.
 
 use super::csr::Span;
+use super::hub_sources::HubSources;
+use super::long_rows::LONG;
 use super::order::sort;
 use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids};
@@ -16,6 +19,8 @@ use crate::runtime::simd::prefetch_run;
 const CHUNK: usize = 128;
 /// The bits of a row's filter of sources.
 const FILTER: usize = 4096;
+/// Looking up one source costs about as much as reading this many edges.
+const LOOKUP_COST: usize = 16;
 
 /// Pairs to exclude. The destinations are rows of the matrix.
 #[derive(Clone, Copy)]
@@ -24,6 +29,50 @@ pub(crate) struct Pairs<'a> {
     pub(crate) destinations: Ids<'a>,
     /// The one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Ids<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Pair {
+    destination: usize,
+    source: usize,
+    /// It is 0 for a pair that is hidden from all seeds.
+    seed: usize,
+}
+
+/// Some lists of [`Pairs`], ascending and without repeats. Several relations can share them.
+pub(crate) struct SortedPairs {
+    /// Those hidden from all seeds.
+    shared: Vec<Pair>,
+    /// Those hidden from one seed.
+    own: Vec<Pair>,
+}
+
+impl SortedPairs {
+    pub(crate) fn new(lists: &[Pairs<'_>]) -> Result<Self> {
+        let (mut shared, mut own) = (Vec::new(), Vec::new());
+        for &Pairs { sources, destinations, seed_index } in lists {
+            let pairs = if seed_index.is_some() { &mut own } else { &mut shared };
+            memory::extend(pairs, 0..sources.len().min(destinations.len()), |at| Pair {
+                destination: destinations.get(at) as usize,
+                source: sources.get(at) as usize,
+                seed: seed_index.map_or(0, |seeds| seeds.get(at) as usize),
+            })?;
+        }
+        for pairs in [&mut shared, &mut own] {
+            sort(pairs)?;
+            pairs.dedup();
+        }
+        Ok(Self { shared, own })
+    }
+}
+
+/// A relation's in-edges, to be searched for pairs.
+#[derive(Clone, Copy)]
+pub(crate) struct Searched<'a, O, I> {
+    pub(crate) indptr: &'a [O],
+    pub(crate) indices: &'a [I],
+    /// Saves reading the long rows, and changes no result.
+    pub(crate) hubs: Option<&'a HubSources>,
 }
 
 pub(crate) struct ExcludedEdges {
@@ -69,50 +118,83 @@ fn inside(positions: &[usize], span: Span) -> &[usize] {
     &rest[..rest.partition_point(|&skipped| skipped < span.end)]
 }
 
-/// The positions of the edges between the pairs, ascending.
-fn find<O: Id, I: Id>(indptr: &[O], indices: &[I], lists: &[Pairs<'_>]) -> Result<Vec<usize>> {
-    let mut pairs = Vec::new();
-    for &Pairs { sources, destinations, .. } in lists {
-        memory::reserve(&mut pairs, sources.len())?;
-        in_pieces(0..sources.len().min(destinations.len()), |piece| {
-            let listed = piece.map(|at| (destinations.get(at) as usize, sources.get(at) as usize));
-            pairs.extend(listed.filter(|pair| pair.0 < indptr.len() - 1));
-            Ok(())
-        })?;
-    }
-    sort(&mut pairs)?;
-    let (mut rows, mut pace) = (Vec::new(), Pace::default());
-    memory::reserve(&mut rows, pairs.chunk_by(|a, b| a.0 == b.0).count())?;
-    for pairs in pairs.chunk_by(|a, b| a.0 == b.0) {
-        pace.advance(pairs.len())?;
-        rows.push((Span::of(indptr, pairs[0].0, indices.len())?, pairs));
+/// An edge's position, and the pairs that name it: one for each seed that it is hidden from.
+type Found<'a> = (usize, &'a [Pair]);
+
+impl<O: Id, I: Id> Searched<'_, O, I> {
+    fn row(self, destination: usize) -> Result<Span> {
+        match destination < self.indptr.len() - 1 {
+            true => Span::of(self.indptr, destination, self.indices.len()),
+            false => Ok(Span { start: 0, end: 0 }),
+        }
     }
 
-    let mut found = memory::filled(rows.len().div_ceil(CHUNK), Vec::new())?;
-    parallel::for_each(rows.chunks(CHUNK).zip(&mut found), |(rows, found)| {
-        let (mut filter, mut pace) = ([false; FILTER], Pace::default());
-        for (at, &(span, pairs)) in rows.iter().enumerate() {
-            rows.get(at + 2).inspect(|row| prefetch_run(indices, row.0.start, row.0.len(), 16));
-            pairs.iter().for_each(|pair| filter[pair.1 % FILTER] = true);
-            pace.advance(span.len())?;
-            in_pieces(span.range(), |piece| {
-                for (position, source) in piece.clone().zip(&indices[piece]) {
-                    if filter[source.index() % FILTER]
-                        && pairs.binary_search_by_key(&source.index(), |pair| pair.1).is_ok()
-                    {
-                        memory::push(found, position)?;
+    /// The edges between the sorted pairs.
+    fn find<'p>(self, pairs: &'p [Pair]) -> Result<Vec<Found<'p>>> {
+        let (mut rows, mut pace) = (Vec::new(), Pace::default());
+        for pairs in pairs.chunk_by(|a, b| a.destination == b.destination) {
+            pace.advance(pairs.len())?;
+            let span = self.row(pairs[0].destination)?;
+            if span.len() > 0 {
+                memory::push(&mut rows, (span, pairs))?;
+            }
+        }
+
+        let mut parts = memory::filled(rows.len().div_ceil(CHUNK), Vec::new())?;
+        parallel::for_each(rows.chunks(CHUNK).zip(&mut parts), |(rows, found)| {
+            let (mut filter, mut pace) = ([false; FILTER], Pace::default());
+            for (at, &(span, pairs)) in rows.iter().enumerate() {
+                if let Some((later, _)) = rows.get(at + 2).filter(|row| row.0.len() < LONG) {
+                    prefetch_run(self.indices, later.start, later.len(), 16);
+                }
+                let hubs = self.hubs.filter(|_| pairs.len() * LOOKUP_COST < span.len());
+                let Some(table) = hubs.and_then(|hubs| hubs.get(span)) else {
+                    pace.advance(span.len())?;
+                    self.read_row(span, pairs, &mut filter, found)?;
+                    continue;
+                };
+                for pairs in pairs.chunk_by(|a, b| a.source == b.source) {
+                    pace.advance(LOOKUP_COST)?;
+                    for position in table.edges_from(pairs[0].source, I::ids(self.indices)) {
+                        pace.advance(1)?;
+                        memory::push(found, (position, pairs))?;
                     }
                 }
-                Ok(())
-            })?;
-            pairs.iter().for_each(|pair| filter[pair.1 % FILTER] = false);
-        }
+            }
+            Ok(())
+        })?;
+        let mut found = Vec::new();
+        memory::reserve(&mut found, parts.iter().map(Vec::len).sum())?;
+        found.extend(parts.into_iter().flatten());
+        Ok(found)
+    }
+
+    /// Appends the edges of one row that its `pairs` name. `filter` is all false before and after.
+    fn read_row<'p>(
+        self,
+        span: Span,
+        pairs: &'p [Pair],
+        filter: &mut [bool; FILTER],
+        found: &mut Vec<Found<'p>>,
+    ) -> Result<()> {
+        pairs.iter().for_each(|pair| filter[pair.source % FILTER] = true);
+        in_pieces(span.range(), |piece| {
+            for (position, source) in piece.clone().zip(&self.indices[piece]) {
+                let source = source.index();
+                if !filter[source % FILTER] {
+                    continue;
+                }
+                let rest = &pairs[pairs.partition_point(|pair| pair.source < source)..];
+                let count = rest.iter().take_while(|pair| pair.source == source).count();
+                if count > 0 {
+                    memory::push(found, (position, &rest[..count]))?;
+                }
+            }
+            Ok(())
+        })?;
+        pairs.iter().for_each(|pair| filter[pair.source % FILTER] = false);
         Ok(())
-    })?;
-    let mut positions = Vec::new();
-    memory::reserve(&mut positions, found.iter().map(Vec::len).sum())?;
-    positions.extend(found.into_iter().flatten());
-    Ok(positions)
+    }
 }
 
 /// For each of `count` groups and then for the end, how many of the `groups` are lower.
@@ -126,55 +208,47 @@ fn offsets(count: usize, groups: impl Iterator<Item = usize>) -> Result<Vec<usiz
 impl ExcludedEdges {
     /// The batch has `num_seeds` seeds.
     pub(crate) fn new<O: Id, I: Id>(
-        indptr: &[O],
-        indices: &[I],
-        lists: &[Pairs<'_>],
+        edges: Searched<'_, O, I>,
+        pairs: &SortedPairs,
         num_seeds: usize,
     ) -> Result<Self> {
-        let (own, shared): (Vec<_>, Vec<_>) = lists.iter().partition(|it| it.seed_index.is_some());
-        let positions = find(indptr, indices, &shared)?;
-        let shift = (indices.len() / (8 * positions.len() + 1)).next_power_of_two().ilog2();
+        let mut positions = memory::collect(edges.find(&pairs.shared)?.iter().map(|it| it.0))?;
+        sort(&mut positions)?;
+        let num_edges = edges.indices.len();
+        let shift = (num_edges / (8 * positions.len() + 1)).next_power_of_two().ilog2();
         let blocks = positions.iter().map(|position| position >> shift);
-        let before = offsets((indices.len() >> shift) + 1, blocks)?;
+        let before = offsets((num_edges >> shift) + 1, blocks)?;
         let mut excluded =
             Self { positions, before, shift, own: Vec::new(), own_starts: Vec::new() };
+        let own = excluded.by_seed(edges, &pairs.own)?;
         if !own.is_empty() {
-            let own = excluded.by_seed(indptr, indices, &own)?;
             excluded.own_starts = offsets(num_seeds, own.iter().map(|skipped| skipped.0))?;
             excluded.own = memory::collect(own.iter().map(|skipped| skipped.1))?;
         }
         Ok(excluded)
     }
 
-    /// `(seed, position)` for each edge that `lists` hide from a seed, ascending.
+    /// `(seed, position)` for each edge that `pairs` hide from a seed, ascending.
     fn by_seed<O: Id, I: Id>(
         &self,
-        indptr: &[O],
-        indices: &[I],
-        lists: &[Pairs<'_>],
+        edges: Searched<'_, O, I>,
+        pairs: &[Pair],
     ) -> Result<Vec<(usize, usize)>> {
-        // Each row is read once, however many seeds name it. A pair's edges are then one run.
-        let (positions, mut found) = (find(indptr, indices, lists)?, Vec::new());
-        let with_source = |at: usize| (indices[positions[at]].index(), positions[at]);
-        memory::extend(&mut found, 0..positions.len(), with_source)?;
-        sort(&mut found)?;
-        let (mut own, mut pace) = (Vec::new(), Pace::default());
-        for &Pairs { sources, destinations, seed_index } in lists {
-            let Some(seeds) = seed_index else { continue };
-            for at in 0..seeds.len() {
-                let span = Span::of(indptr, destinations.get(at) as usize, indices.len())?;
-                let [start, end] = [span.start, span.end].map(|position| {
-                    found.partition_point(|&it| it < (sources.get(at) as usize, position))
-                });
-                pace.advance(1)?;
-                if start < end {
-                    let excluded =
-                        found[start..end].iter().map(|it| &it.1).chain(self.within(span));
-                    pace.advance(excluded.size_hint().0)?;
-                    memory::reserve(&mut own, excluded.size_hint().0)?;
-                    own.extend(excluded.map(|&position| (seeds.get(at) as usize, position)));
-                }
+        let (mut own, mut rows, mut pace) = (Vec::new(), Vec::new(), Pace::default());
+        for (position, pairs) in edges.find(pairs)? {
+            pace.advance(pairs.len())?;
+            memory::extend(&mut own, 0..pairs.len(), |at| (pairs[at].seed, position))?;
+            if !self.positions.is_empty() {
+                let row = |at: usize| (pairs[at].seed, pairs[at].destination);
+                memory::extend(&mut rows, 0..pairs.len(), row)?;
             }
+        }
+        sort(&mut rows)?;
+        rows.dedup();
+        for (seed, destination) in rows {
+            let shared = self.within(edges.row(destination)?);
+            pace.advance(shared.len() + 1)?;
+            memory::extend(&mut own, 0..shared.len(), |at| (seed, shared[at]))?;
         }
         sort(&mut own)?;
         own.dedup();
@@ -197,7 +271,17 @@ impl ExcludedEdges {
 /// Turns a position among the edges that remain into a position among all edges. `excluded` ascends.
 #[inline]
 pub(crate) fn step_over(excluded: &[usize], position: usize) -> usize {
-    excluded.iter().fold(position, |position, &skipped| position + usize::from(skipped <= position))
+    // Without the `n` excluded edges before it, the next one would be at `excluded[n] - n`. Those
+    // numbers never decrease, so a binary search counts the ones that are not past `position`.
+    let (mut low, mut high) = (0, excluded.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        match excluded[middle] - middle <= position {
+            true => low = middle + 1,
+            false => high = middle,
+        }
+    }
+    position + low
 }
 
 #[cfg(test)]
@@ -209,14 +293,21 @@ mod tests {
     fn the_excluded_edges_of_a_span_are_those_that_a_scan_finds() {
         for seed in 0..200 {
             let mut rng = Key::new(seed).stream(0);
-            let (rows, degree) = (1 + rng.below(300), rng.below(20));
+            let (rows, degree) = match seed % 4 {
+                0 => (1 + rng.below(20), LONG + rng.below(100)),
+                _ => (1 + rng.below(300), rng.below(20)),
+            };
             let mut draw = |len, below| (0..len).map(|_| rng.below(below) as i64).collect();
             let indptr: Vec<i64> = (0..=rows).map(|row| (row * degree) as i64).collect();
             let indices: Vec<i64> = draw(rows * degree, 12);
             let (src, dst): (Vec<i64>, Vec<i64>) = (draw(rows, 12), draw(rows, rows));
             let pairs =
                 Pairs { sources: Ids::I64(&src), destinations: Ids::I64(&dst), seed_index: None };
-            let excluded = ExcludedEdges::new(&indptr, &indices, &[pairs], 0).unwrap();
+            let hubs = HubSources::new(&indptr, &indices).unwrap();
+            let hubs = Some(&hubs).filter(|_| seed % 8 == 0);
+            let edges = Searched { indptr: &indptr, indices: &indices, hubs };
+            let excluded =
+                ExcludedEdges::new(edges, &SortedPairs::new(&[pairs]).unwrap(), 0).unwrap();
 
             let ends: Vec<i64> = draw(2, indices.len() + 1);
             let span = Span { start: ends[0].min(ends[1]) as _, end: ends[0].max(ends[1]) as _ };

@@ -90,10 +90,8 @@ pub(crate) fn of_row<T: Copy>(by_seed: &[T], seed_index: Ids<'_>, column: usize)
 /// The last part of `span` that has `count` edges which are not excluded, or all of it if it has
 /// fewer.
 fn last(span: Span, count: usize, excluded: &[usize]) -> Span {
-    let len = excluded
-        .iter()
-        .rev()
-        .fold(count, |len, skipped| len + usize::from(span.end - skipped <= len));
+    let is_among = |&(later, skipped): &(usize, &usize)| span.end - skipped <= count + later;
+    let len = count + excluded.iter().rev().enumerate().take_while(is_among).count();
     Span { start: span.end - len.min(span.len()), end: span.end }
 }
 

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
-use crate::graph::indexes::cached::Cached;
+use crate::graph::indexes::cached::CachedByName;
 use crate::graph::relation::Relation;
 use crate::runtime::error::{Result, ensure, error};
 use crate::storage::state::{self, Attributes, SharedAttributes};
@@ -54,8 +54,8 @@ pub(crate) struct NodeSet {
     pub(crate) attributes: SharedAttributes,
     /// The tensors of a [`NodeNames`], or none.
     pub(crate) names: SharedAttributes,
-    /// The index of the attribute that was last used as times.
-    pub(crate) times: Arc<Cached>,
+    /// The index of each attribute that has been used as times.
+    pub(crate) times: Arc<CachedByName>,
 }
 
 /// Calls `$function::<O, I>` with the graph's types of offsets and of node ids.

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 use super::NodeSet;
 use super::attribute::Attribute;
 use super::csc::{Csc, validate};
-use super::indexes::cached::Cached;
+use super::indexes::cached::{Cached, CachedByName};
 use crate::cuda::{self, on_host};
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
@@ -44,12 +44,13 @@ pub(crate) struct Indexes {
     pub(crate) positions: Cached,
     pub(crate) out_edges: Cached,
     pub(crate) pairs: Cached,
+    pub(crate) hub_sources: Cached,
     pub(crate) out_edges_for_gpu: Cached,
     pub(crate) census: Cached,
-    /// The timeline made from an attribute of the source nodes.
-    pub(crate) timeline: Cached,
-    /// The timeline made from an attribute of the edge type that this one mirrors.
-    pub(crate) mirror_timeline: Cached,
+    /// The timelines made from attributes of the source nodes.
+    pub(crate) timelines: CachedByName,
+    /// The timelines made from attributes of the edge type that this one mirrors.
+    pub(crate) mirror_timelines: CachedByName,
 }
 
 impl Relation {

@@ -1,11 +1,44 @@
 //! Which edges a batch of links must not show.
 
+use indexmap::IndexMap;
 use tch::Tensor;
 
 use super::Targets;
 use crate::graph::Graph;
-use crate::neighbor::options::SampleOptions;
+use crate::neighbor::options::{Excluded, SampleOptions};
+use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::Shared;
+
+/// Pairs of nodes to hide, which are at the ends of the type of some targets.
+pub(super) struct Hidden<'a> {
+    pub(super) targets: &'a Targets<'a>,
+    pub(super) src: Tensor,
+    pub(super) dst: Tensor,
+    /// The one seed that each pair is hidden from, unless it is hidden from all.
+    pub(super) seeds: Option<Tensor>,
+}
+
+impl Hidden<'_> {
+    /// All the pairs of some lists, which either all have seeds or all have none.
+    fn joined(lists: &[&Self]) -> Result<Self> {
+        let join = |field: fn(&Self) -> Option<&Tensor>| match lists
+            .iter()
+            .filter_map(|list| field(list))
+            .collect::<Vec<_>>()[..]
+        {
+            [] => Ok(None),
+            [only] => Ok(Some(only.shallow_clone())),
+            ref all => ids::joined(all).map(Some),
+        };
+        Ok(Self {
+            targets: lists[0].targets,
+            src: join(|it| Some(&it.src))?.expect("there is a list"),
+            dst: join(|it| Some(&it.dst))?.expect("there is a list"),
+            seeds: join(|it| it.seeds.as_ref())?,
+        })
+    }
+}
 
 impl Graph {
     /// The edge types in which to hide `edge_type`'s pairs, and those in which to hide them reversed.
@@ -38,32 +71,75 @@ impl Graph {
         Ok([types().filter(is_parallel).collect(), types().filter(is_opposite).collect()])
     }
 
-    /// Excludes every edge between some pairs of nodes, which are at the ends of the targets' type.
-    /// With `seeds`, each pair is hidden from that seed alone.
-    ///
-    /// Where each target has its own time, a type with dated edges loses none: that time hides the
-    /// target, and the pair's earlier edges are its history. A cut-off may be later than a target.
+    /// [`Self::hide_lists`] for the pairs of one list of targets.
     pub(crate) fn hide(
         &self,
         targets: &Targets<'_>,
         (src, dst): (&Tensor, &Tensor),
         seeds: Option<&Tensor>,
+        options: SampleOptions,
+    ) -> Result<SampleOptions> {
+        let (src, dst) = (src.shallow_clone(), dst.shallow_clone());
+        let seeds = seeds.map(Tensor::shallow_clone);
+        self.hide_lists(&[Hidden { targets, src, dst, seeds }], options)
+    }
+
+    /// Excludes every edge between the pairs, in their [`Self::hiding_types`].
+    ///
+    /// Lists that are hidden in the same types are joined first. Otherwise hundreds of types between
+    /// the same nodes would each get hundreds of lists.
+    pub(super) fn hide_lists(
+        &self,
+        lists: &[Hidden<'_>],
         mut options: SampleOptions,
     ) -> Result<SampleOptions> {
-        let [same, reverses] =
-            self.hiding_types(targets.edge_type, targets.reverse_types.as_deref())?;
-        let reverses = reverses.into_iter().map(|at| (at, (dst, src)));
-        for (at, ends) in reverses.chain(same.into_iter().map(|at| (at, (src, dst)))) {
-            if let Some(time) = options.time.as_ref().filter(|time| time.cutoff.is_none())
-                && self.relations[at].edge_timeline(&self.relations, &time.attribute)?.is_some()
-            {
-                continue;
+        let mut alike = IndexMap::<_, Vec<_>>::new();
+        for list in lists {
+            let edges = self.relation(list.targets.edge_type)?;
+            let key = (edges.source, edges.destination, list.targets.reverse_types.as_deref());
+            alike.entry(key).or_default().push(list);
+        }
+        for ((source, destination, given), lists) in alike {
+            // If the reverse types are given, a list's own type may hide that list alone.
+            let is_common = |at: &usize| given.is_none_or(|given| given.contains(at));
+            let mut common = self.hiding_types(lists[0].targets.edge_type, given)?;
+            common.iter_mut().for_each(|types| types.retain(is_common));
+            self.exclude_in(common, &Hidden::joined(&lists)?, &mut options)?;
+            for list in lists.iter().filter(|list| !is_common(&list.targets.edge_type)) {
+                let own = vec![list.targets.edge_type];
+                let reverses = if source == destination { own.clone() } else { Vec::new() };
+                self.exclude_in([own, reverses], list, &mut options)?;
             }
-            options = match seeds {
-                Some(seeds) => options.exclude_for(at, ends, seeds),
-                None => options.exclude(at, ends.0, ends.1),
-            };
         }
         Ok(options)
+    }
+
+    /// Excludes the pairs in the types `same`, and their reverses in the types `reverses`.
+    ///
+    /// Where each target has its own time, a type with dated edges loses none: that time hides the
+    /// target, and the pair's earlier edges are its history. A cut-off may be later than a target.
+    fn exclude_in(
+        &self,
+        [same, reverses]: [Vec<usize>; 2],
+        Hidden { src, dst, seeds, .. }: &Hidden<'_>,
+        options: &mut SampleOptions,
+    ) -> Result<()> {
+        let time = options.time.as_ref().filter(|time| time.cutoff.is_none());
+        for (types, src, dst) in [(reverses, dst, src), (same, src, dst)] {
+            let mut edge_types = Vec::new();
+            for at in types {
+                let timeline = time
+                    .map(|time| self.relations[at].edge_timeline(&self.relations, &time.attribute));
+                if timeline.transpose()?.flatten().is_none() {
+                    edge_types.push(at);
+                }
+            }
+            if !edge_types.is_empty() {
+                let (src, dst) = (Shared::of(src), Shared::of(dst));
+                let seed_index = seeds.as_ref().map(Shared::of);
+                options.excluded.push(Excluded { edge_types, src, dst, seed_index });
+            }
+        }
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod split;
 
 use tch::{Kind, Tensor};
 
+use self::hiding::Hidden;
 use crate::cuda;
 use crate::graph::Graph;
 use crate::neighbor::options::{SampleOptions, common_cutoff, is_scalar};
@@ -138,29 +139,31 @@ impl Graph {
         if let Some(time) = options.time.as_mut().filter(|time| time.cutoff.is_none()) {
             time.seed_times = ends.times()?;
         }
+        // A seed's position runs through the seeds of each node type in turn.
+        let counts = seeds.iter().map(|seeds| seeds.numel() as i64);
+        let seeds_before: Vec<_> =
+            counts.scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count))).collect();
         let (mut edge_label_index, mut edge_label) = (Vec::new(), Vec::new());
+        let mut hidden = Vec::new();
         for (targets, (edges, (src, dst), origins, firsts)) in targets.iter().zip(scored) {
             let (count, total) = (targets.src.numel() as i64, origins.numel());
             let sources = pick(&positions[edges.source].f_narrow(0, firsts.0, count)?, &origins)?;
             let destinations = positions[edges.destination].f_narrow(0, firsts.1, total as i64)?;
-            options = if is_disjoint {
+            hidden.push(if is_disjoint {
                 // Each pair is listed twice, once for the seed at either end.
-                let through_types = |positions: &Tensor, node_type: usize| {
-                    let before: usize = seeds[..node_type].iter().map(Tensor::numel).sum();
-                    positions.f_add_scalar(before as i64)
-                };
-                let from = through_types(&sources, edges.source)?;
-                let to = through_types(&destinations, edges.destination)?;
+                let from = sources.f_add_scalar(seeds_before[edges.source])?;
+                let to = destinations.f_add_scalar(seeds_before[edges.destination])?;
                 let [src, dst, seeds] =
                     [[&src, &src], [&dst, &dst], [&from, &to]].map(|it| Tensor::f_cat(&it, 0));
-                self.hide(targets, (&src?, &dst?), Some(&seeds?), options)?
+                Hidden { targets, src: src?, dst: dst?, seeds: Some(seeds?) }
             } else {
-                self.hide(targets, (&src, &dst), None, options)?
-            };
+                Hidden { targets, src, dst, seeds: None }
+            });
             let order = ids::range_beside(like, 0..total, Kind::Int64)?;
             edge_label.push(order.f_lt(count)?.f_to_kind(Kind::Float)?);
             edge_label_index.push(Tensor::f_stack(&[sources, destinations], 0)?);
         }
+        let options = self.hide_lists(&hidden, options)?;
         Ok(Links { seeds, options, edge_label_index, edge_label })
     }
 
@@ -230,18 +233,20 @@ fn pick(values: &Tensor, index: &Tensor) -> Result<Tensor> {
 struct Ends {
     nodes: Vec<Vec<Tensor>>,
     times: Vec<Vec<Tensor>>,
+    counts: Vec<usize>,
 }
 
 impl Ends {
     /// `empty` has the dtype of the ids.
     fn new(types: usize, empty: Tensor) -> Self {
         let nodes = (0..types).map(|_| vec![empty.shallow_clone()]).collect();
-        Self { nodes, times: (0..types).map(|_| Vec::new()).collect() }
+        Self { nodes, times: (0..types).map(|_| Vec::new()).collect(), counts: vec![0; types] }
     }
 
     /// Returns where `nodes` start among those of their type.
     fn push(&mut self, node_type: usize, nodes: Tensor, times: Option<Tensor>) -> i64 {
-        let start: usize = self.nodes[node_type].iter().map(Tensor::numel).sum();
+        let start = self.counts[node_type];
+        self.counts[node_type] += nodes.numel();
         self.nodes[node_type].push(nodes);
         self.times[node_type].extend(times);
         start as i64

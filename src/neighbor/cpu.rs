@@ -1,8 +1,10 @@
 //! Neighbour sampling through `cpu/hops.rs`.
 
+use indexmap::IndexMap;
+
 use super::request::Request;
 use super::results::{Neighbors, TypedBlocks, TypedSubgraph};
-use crate::cpu::excluded::{ExcludedEdges, Pairs};
+use crate::cpu::excluded::{ExcludedEdges, Pairs, Searched, SortedPairs};
 use crate::cpu::hops::{Frontier, HopNodes, Hops, InEdges, Sampling, SourceTimes};
 use crate::graph::indexes::view::View;
 use crate::runtime::error::{Error, Result};
@@ -102,8 +104,8 @@ impl Request<'_> {
             let (times, num_sources, ends) = (keys.column()?, keys.len(), ends.ids_as()?);
             source_times[*at] = Some(SourceTimes { times, num_sources, ends });
         }
-        for (at, edges) in relations.iter_mut().enumerate() {
-            edges.holes = self.excluded_edges(at, edges)?;
+        if !options.excluded.is_empty() {
+            self.exclude(&views, &mut relations)?;
         }
         let sampling = Sampling {
             relations,
@@ -117,27 +119,42 @@ impl Request<'_> {
         run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
     }
 
-    /// The excluded edges of the relation `at`, if it has any.
-    fn excluded_edges<O: TensorId, I: TensorId>(
+    /// Finds each relation's excluded edges.
+    fn exclude<O: TensorId, I: TensorId>(
         &self,
-        at: usize,
-        edges: &InEdges<'_, O, I>,
-    ) -> Result<Option<ExcludedEdges>> {
+        views: &[View<'_>],
+        relations: &mut [InEdges<'_, O, I>],
+    ) -> Result<()> {
+        // The relations that have the same lists of pairs share the work of sorting them.
+        let mut alike = IndexMap::<_, Vec<_>>::new();
+        for (at, lists) in self.excluded_lists().into_iter().enumerate() {
+            alike.entry(lists).or_default().push(at);
+        }
+        let num_seeds = self.num_seeds()?;
+        for (lists, edge_types) in alike.iter().filter(|(lists, _)| !lists.is_empty()) {
+            let pairs = self.sorted_pairs(lists)?;
+            for &at in edge_types {
+                let (InEdges { indptr, indices, .. }, hubs) =
+                    (&relations[at], views[at].hub_sources()?);
+                let edges = Searched { indptr, indices, hubs: hubs.as_deref() };
+                let excluded = ExcludedEdges::new(edges, &pairs, num_seeds)?;
+                relations[at].holes = Some(excluded).filter(|excluded| !excluded.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    fn sorted_pairs(&self, lists: &[usize]) -> Result<SortedPairs> {
         let mut arrays = Vec::new();
-        for pairs in self.options.excluded.iter().filter(|pairs| pairs.edge_type == at) {
+        for pairs in lists.iter().map(|&list| &self.options.excluded[list]) {
             let seeds = pairs.seed_index.as_ref().map(|seeds| Array::vector("seeds", seeds));
             let ends = (Array::vector("src", &pairs.src)?, Array::vector("dst", &pairs.dst)?);
             arrays.push((ends, seeds.transpose()?));
-        }
-        if arrays.is_empty() {
-            return Ok(None);
         }
         let lists = arrays.iter().map(|((src, dst), seeds)| {
             let seed_index = seeds.as_ref().map(Array::ids).transpose()?;
             Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seed_index })
         });
-        let lists: Vec<_> = lists.collect::<Result<_>>()?;
-        let excluded = ExcludedEdges::new(edges.indptr, edges.indices, &lists, self.num_seeds()?)?;
-        Ok(Some(excluded).filter(|excluded| !excluded.is_empty()))
+        SortedPairs::new(&lists.collect::<Result<Vec<_>>>()?)
     }
 }

@@ -80,10 +80,11 @@ impl Request<'_> {
 
         let sample = |gpu: &Gpu| {
             self.checks.iter().try_for_each(|check| gpu.flag_if(&check.0))?;
+            let (lists, num_seeds) = (self.excluded_lists(), self.num_seeds()?);
             let excluded = (0..graph.relations.len()).map(|at| {
-                let lists = options.excluded.iter().filter(|pairs| pairs.edge_type == at);
-                let lists: Vec<_> = lists.collect();
-                PairNumbers::new(gpu, self.relation(at), &lists, self.num_seeds()?)
+                let lists = lists.get(at).into_iter().flatten();
+                let lists: Vec<_> = lists.map(|&list| &options.excluded[list]).collect();
+                PairNumbers::new(gpu, self.relation(at), &lists, num_seeds)
             });
             let excluded: Vec<_> = excluded.collect::<Result<_>>()?;
             let mut relations = Vec::new();

@@ -20,10 +20,11 @@ pub struct SampleOptions {
     pub(crate) excluded: Vec<Excluded>,
 }
 
-/// Pairs of nodes whose edges of one type are not sampled.
+/// Pairs of nodes whose edges of some types are not sampled.
 #[derive(Clone, Debug)]
 pub(crate) struct Excluded {
-    pub(crate) edge_type: usize,
+    /// At least one. All have the same two node types at their ends.
+    pub(crate) edge_types: Vec<usize>,
     pub(crate) src: Shared,
     pub(crate) dst: Shared,
     /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
@@ -70,7 +71,7 @@ impl SampleOptions {
     /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
     pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
-        self.excluded.push(Excluded { edge_type, src, dst, seed_index: None });
+        self.excluded.push(Excluded { edge_types: vec![edge_type], src, dst, seed_index: None });
         self
     }
 
@@ -84,7 +85,7 @@ impl SampleOptions {
     ) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
         let seed_index = Some(Shared::of(seeds));
-        self.excluded.push(Excluded { edge_type, src, dst, seed_index });
+        self.excluded.push(Excluded { edge_types: vec![edge_type], src, dst, seed_index });
         self
     }
 

@@ -36,10 +36,10 @@ impl Graph {
             Request { graph: self, seeds, options, timed: Vec::new(), checks: Vec::new() };
         // If the excluded pairs are on a GPU, only their shapes are checked here. A kernel checks
         // their values, so that the host need not wait.
-        let is_well_shaped = |Excluded { edge_type, src, dst, seed_index }: &Excluded| {
+        let is_well_shaped = |Excluded { edge_types, src, dst, seed_index }: &Excluded| {
             let len = |ids| ArgumentInfo::ids("", ids).map(|ids| ids.len()).ok();
             let is_as_long = seed_index.iter().chain([dst]).all(|ids| len(ids) == len(src));
-            *edge_type < self.relations.len() && len(src).is_some() && is_as_long
+            edge_types[0] < self.relations.len() && len(src).is_some() && is_as_long
         };
         if !options.excluded.iter().all(|pairs| cuda::is_cuda(&pairs.src) && is_well_shaped(pairs))
         {
@@ -87,18 +87,35 @@ impl Request<'_> {
         weighted.try_for_each(|edges| edges.ensure_weights(name))
     }
 
+    /// For each relation, which of the options' lists of excluded pairs apply to it. It is empty if
+    /// there are no such lists.
+    pub(crate) fn excluded_lists(&self) -> Vec<Vec<usize>> {
+        let excluded = &self.options.excluded;
+        let count = if excluded.is_empty() { 0 } else { self.graph.relations.len() };
+        let mut lists = vec![Vec::new(); count];
+        for (list, pairs) in excluded.iter().enumerate() {
+            pairs.edge_types.iter().for_each(|&at| lists[at].push(list));
+        }
+        lists
+    }
+
     pub(crate) fn ensure_excluded(&self) -> Result<()> {
-        self.options.excluded.iter().try_for_each(|Excluded { edge_type, src, dst, seed_index }| {
-            const NAME: &str = "the edges to exclude";
-            self.graph.ensure_pairs(NAME, *edge_type, src, dst)?;
-            let check = |seeds: &Tensor| {
-                ArgumentInfo::vector("seeds", seeds)?.ensure_len(src.numel(), "sources in src")?;
-                ids::ensure_below("seeds", seeds, self.num_seeds()?, "seeds")
-            };
-            seed_index
-                .as_deref()
-                .map_or(Ok(()), check)
-                .map_err(|it| it.index_as_invalid().within(NAME))
-        })
+        let mut num_seeds = None;
+        self.options.excluded.iter().try_for_each(
+            |Excluded { edge_types, src, dst, seed_index }| {
+                const NAME: &str = "the edges to exclude";
+                self.graph.ensure_pairs(NAME, edge_types[0], src, dst)?;
+                let check = |seeds: &Tensor| {
+                    ArgumentInfo::vector("seeds", seeds)?
+                        .ensure_len(src.numel(), "sources in src")?;
+                    let count = num_seeds.get_or_insert_with(|| self.num_seeds()).clone()?;
+                    ids::ensure_below("seeds", seeds, count, "seeds")
+                };
+                seed_index
+                    .as_deref()
+                    .map_or(Ok(()), check)
+                    .map_err(|it| it.index_as_invalid().within(NAME))
+            },
+        )
     }
 }

@@ -57,14 +57,22 @@ impl Request<'_> {
             }
         }
 
+        // The relations whose times have one dtype share their bounds.
+        let mut known: Vec<((Kind, bool), Tensor)> = Vec::new();
         let mut bounds = |kind: Kind, window: Option<Window>, like: &Tensor| {
-            let each = times.iter().map(|it| time_keys::bounds(kind, &it.0, window, &mut checks));
-            match each.collect::<Result<Vec<_>>>()? {
-                each if each.is_empty() => {
-                    Ok(torch::empty_beside(like, 0, Kind::Int64)?.f_view([0, 2])?)
-                }
-                each => Ok::<_, Error>(Tensor::f_cat(&each, 0)?),
+            let key = (kind, window.is_some());
+            if let Some((_, bounds)) = known.iter().find(|it| it.0 == key) {
+                return Ok(bounds.shallow_clone());
             }
+            let each = times.iter().map(|it| time_keys::bounds(kind, &it.0, window, &mut checks));
+            let bounds = match each.collect::<Result<Vec<_>>>()? {
+                each if each.is_empty() => {
+                    torch::empty_beside(like, 0, Kind::Int64)?.f_view([0, 2])?
+                }
+                each => Tensor::f_cat(&each, 0)?,
+            };
+            known.push((key, bounds.shallow_clone()));
+            Ok::<_, Error>(bounds)
         };
         let mut node_times = vec![None; graph.nodes.len()];
         let timed = |edges: &Relation| {

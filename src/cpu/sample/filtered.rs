@@ -1,12 +1,17 @@
 //! Groups in which weights, times or exclusions decide which edges are eligible.
 
-use super::{Group, Sampler, Scratch, grow, hubs, labor, weighted};
+use super::hubs::Hub;
+use super::wheel::Wheel;
+use super::{Group, Sampler, Scratch, grow, labor, weighted};
 use crate::cpu::csr::Span;
-use crate::cpu::excluded;
-use crate::runtime::error::{Result, ensure};
+use crate::cpu::{excluded, order};
+use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::memory;
 use crate::runtime::parallel::{Pace, in_pieces};
 use crate::runtime::simd::vectorized;
+
+/// How often a weighted draw from a long row may start afresh before it scores the whole row.
+const MOST_ROUNDS: usize = 16;
 
 /// Appends the edges of `span` that have a positive weight. `out` has room for them.
 fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()> {
@@ -17,6 +22,14 @@ fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()
     })
 }
 
+/// Replaces `all` with the `excluded` edges, which ascend, and the `picks`, in ascending order.
+fn merge(excluded: &[usize], picks: &[usize], all: &mut Vec<usize>) -> Result<()> {
+    all.clear();
+    memory::extend(all, 0..excluded.len(), |at| excluded[at])?;
+    memory::extend(all, 0..picks.len(), |at| picks[at])?;
+    if picks.is_empty() { Ok(()) } else { order::sort(all) }
+}
+
 impl Sampler<'_> {
     /// Stops counting at `limit`.
     pub(super) fn count_eligible(&self, group: Group, limit: usize) -> Result<usize> {
@@ -24,7 +37,7 @@ impl Sampler<'_> {
         if self.time.is_none() {
             return Ok(match (&self.weights, self.hub(group)) {
                 (None, _) => (group.span.len() - excluded.len()).min(limit),
-                (_, Some(hub)) => hub.eligible.min(limit),
+                (_, Some(hub)) => hub.count_eligible(excluded).min(limit),
                 (Some(weights), None) => {
                     let lost =
                         excluded.iter().filter(|&&skipped| weights.real(skipped) != 0.0).count();
@@ -62,10 +75,8 @@ impl Sampler<'_> {
     }
 
     #[inline]
-    fn hub(&self, group: Group) -> Option<hubs::Hub<'_>> {
-        self.hubs
-            .filter(|_| self.time.is_none() && self.excluded(group).is_empty())?
-            .get(group.span)
+    fn hub(&self, group: Group) -> Option<Hub<'_>> {
+        self.hubs.filter(|_| self.time.is_none())?.get(group.span)
     }
 
     fn is_in_time(&self, column: usize, edge: usize) -> Result<bool> {
@@ -104,7 +115,7 @@ impl Sampler<'_> {
         let mut pace = Pace::default();
         out[before..].iter_mut().try_for_each(|pick| {
             *pick = excluded::step_over(excluded, *pick);
-            pace.advance(excluded.len())
+            pace.advance(1)
         })
     }
 
@@ -115,46 +126,74 @@ impl Sampler<'_> {
         scratch: &mut Scratch,
         out: &mut Vec<usize>,
     ) -> Result<()> {
-        let Group { span, fanout, .. } = group;
-        let hub = self.hub(group).filter(|hub| !self.labor && !self.takes_all(group, hub.eligible));
-        let sums = match hub {
-            Some(hub) => hub.sums,
-            None => {
-                let eligible = self.read_weights(group, &mut scratch.weights)?;
-                if self.takes_all(group, eligible) {
-                    return list_eligible(span, &scratch.weights, out);
-                } else if self.labor {
-                    return self.pick_labor(group, scratch, out);
-                } else if self.weights.is_none() {
-                    return self.pick_among_equals(group, scratch, out);
-                }
-                memory::resize(&mut scratch.sums, span.len(), 0.0)?;
-                weighted::accumulate(&scratch.weights, &mut scratch.sums)?;
-                &scratch.sums
+        if let Some(hub) = self.hub(group) {
+            let excluded = self.excluded(group);
+            if self.takes_all(group, hub.count_eligible(excluded)) {
+                return hub.list_eligible(excluded, out);
+            } else if !self.labor {
+                return self.pick_weighted(group, Some(hub), scratch, out);
             }
-        };
+        }
+        let eligible = self.read_weights(group, &mut scratch.weights)?;
+        if self.takes_all(group, eligible) {
+            list_eligible(group.span, &scratch.weights, out)
+        } else if self.labor {
+            self.pick_labor(group, scratch, out)
+        } else if self.weights.is_none() {
+            self.pick_among_equals(group, scratch, out)
+        } else {
+            self.pick_weighted(group, None, scratch, out)
+        }
+    }
 
-        let mut rng = group.rng();
-        if self.replace {
-            return weighted::repeated(span, sums, &mut rng, grow(out, fanout)?);
+    /// Draws by weight. Without a `hub`, the group's weights are in `scratch.weights` already.
+    fn pick_weighted(
+        &self,
+        group: Group,
+        hub: Option<Hub<'_>>,
+        scratch: &mut Scratch,
+        out: &mut Vec<usize>,
+    ) -> Result<()> {
+        let (Group { span, fanout, .. }, before) = (group, out.len());
+        let Scratch { taken, weights, sums, runs, edges: left_out, scores, .. } = scratch;
+        let mut has_weights = hub.is_none();
+        let mut weights_without = |picks: &[usize], weights: &mut Vec<f64>| {
+            if !std::mem::replace(&mut has_weights, true) {
+                self.read_weights(group, weights)?;
+            }
+            picks.iter().for_each(|edge| weights[edge - span.start] = 0.0);
+            Ok::<_, Error>(())
+        };
+        // Repeats for half of the row cost about as much as scoring all of it.
+        let repeats = (span.len() / 2).min(fanout.saturating_mul(3).saturating_add(240));
+        let rounds = if repeats < span.len() / 2 { MOST_ROUNDS } else { 1 };
+        let (mut rng, mut missing) = (group.rng(), fanout);
+        for _ in 0..rounds {
+            let mut indexed = None;
+            if let Some(hub) = hub {
+                merge(self.excluded(group), &out[before..], left_out)?;
+                indexed = hub.wheel().without(left_out, runs)?;
+            }
+            let wheel = match indexed {
+                Some(wheel) => wheel,
+                None => {
+                    weights_without(&out[before..], weights)?;
+                    memory::resize(sums, span.len(), 0.0)?;
+                    weighted::accumulate(weights, sums)?;
+                    Wheel::new(span, sums, 0.0)
+                }
+            };
+            if self.replace {
+                return weighted::repeated(wheel, &mut rng, grow(out, fanout)?);
+            }
+            let limits = (missing, 16 + repeats);
+            missing = weighted::redraw_repeats(wheel, limits, &mut rng, taken, out)?;
+            if missing == 0 {
+                return Ok(());
+            }
         }
-        let before = out.len();
-        let missing =
-            weighted::redraw_repeats(span, sums, fanout, &mut rng, &mut scratch.taken, out)?;
-        if missing > 0 {
-            self.read_weights(group, &mut scratch.weights)?;
-            out[before..].iter().for_each(|edge| scratch.weights[edge - span.start] = 0.0);
-            let exponential = |_| -rng.unit().ln();
-            weighted::lowest_scores(
-                span,
-                &scratch.weights,
-                missing,
-                exponential,
-                &mut scratch.scores,
-                out,
-            )?;
-        }
-        Ok(())
+        weights_without(&out[before..], weights)?;
+        weighted::lowest_scores(span, weights, missing, |_| -rng.unit().ln(), scores, out)
     }
 
     /// Reads the group's weights, with 0 for each edge that is not eligible; counts those that are.

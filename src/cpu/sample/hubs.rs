@@ -1,73 +1,135 @@
 //! Running sums of the weights of long rows, so that a draw there need not read the row.
 //!
-//! Short rows are summed on each visit, which costs less than the cache misses of an index.
+//! The sums serve any long part of a row, such as the edges before some time. A sum cannot tell a
+//! tiny weight from 0, so the index also has a bit for each edge whose weight is positive.
+
+use bytemuck::{Pod, Zeroable};
 
 use super::weighted;
+use super::wheel::Wheel;
 use crate::cpu::column::Column;
-use crate::cpu::csr::{self, Span};
+use crate::cpu::csr::Span;
+use crate::cpu::long_rows::LongRows;
 use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
 
-/// The shortest row that is indexed.
-const HUB: usize = 256;
+const BLOCK: usize = u64::BITS as usize;
 
-#[derive(Clone, Copy)]
-pub(super) struct Hub<'a> {
-    pub(super) sums: &'a [f64],
-    pub(super) eligible: usize,
-}
-
-struct Entry {
-    span: Span,
-    /// Where the row's sums start.
-    offset: usize,
-    eligible: usize,
+/// Which of `BLOCK` edges have a positive weight, and how many earlier ones in their row do.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Positive {
+    bits: u64,
+    before: u64,
 }
 
 pub(crate) struct HubWeights {
-    /// Which entry, plus one, starts in each block of `HUB` edges. No two hubs can.
-    directory: Buffer<u32>,
-    entries: Vec<Entry>,
+    rows: LongRows,
     sums: Buffer<f64>,
+    positive: Buffer<Positive>,
     /// No weight is 0, so a row can be counted without being read.
     pub(crate) are_all_positive: bool,
 }
 
+/// A part of a long row, with the whole row's index.
+#[derive(Clone, Copy)]
+pub(super) struct Hub<'a> {
+    span: Span,
+    row_start: usize,
+    sums: &'a [f64],
+    positive: &'a [Positive],
+}
+
 impl HubWeights {
     pub(crate) fn new<O: Id>(indptr: &[O], num_edges: usize, weights: &Column<'_>) -> Result<Self> {
-        let mut directory = Buffer::zeroed(num_edges.div_ceil(HUB))?;
-        let (mut entries, mut total, mut pace) = (Vec::new(), 0, Pace::default());
-        for row in 0..csr::num_rows(indptr.len())? {
-            pace.advance(1)?;
-            let span = Span::of(indptr, row, num_edges)?;
-            if span.len() >= HUB {
-                memory::push(&mut entries, Entry { span, offset: total, eligible: 0 })?;
-                directory[span.start / HUB] = entries.len() as u32;
-                total += span.len();
-            }
-        }
-        let mut sums = Buffer::new(total)?;
-        let mut rest = &mut sums[..];
-        let tasks = entries.iter_mut().map(|entry| (carve(&mut rest, entry.span.len()), entry));
-        parallel::for_each_with(tasks, |row, (sums, entry)| {
-            entry.eligible = weighted::read(weights, entry.span, row, &|edge| edge as i64)?;
+        let rows = LongRows::new(indptr, num_edges)?;
+        let mut sums = Buffer::new(rows.num_edges())?;
+        let mut positive = Buffer::new(rows.num_blocks(BLOCK))?;
+        let (mut sums_left, mut positive_left) = (&mut sums[..], &mut positive[..]);
+        let tasks = rows.iter().map(|row| {
+            let sums = carve(&mut sums_left, row.span.len());
+            (row.span, sums, carve(&mut positive_left, row.blocks(BLOCK).len()))
+        });
+        parallel::for_each_with(tasks, |row, (span, sums, positive)| {
+            weighted::read(weights, span, row, &|edge| edge as i64)?;
+            mark_positive(row, positive)?;
             weighted::accumulate(row, sums)
         })?;
-        Ok(Self { directory, entries, sums, are_all_positive: false })
+        Ok(Self { rows, sums, positive, are_all_positive: false })
     }
 
+    /// The index for `span`, if that is long.
     #[inline]
     pub(super) fn get(&self, span: Span) -> Option<Hub<'_>> {
-        if span.len() < HUB {
-            return None;
-        }
-        let entry =
-            &self.entries[(*self.directory.get(span.start / HUB)? as usize).checked_sub(1)?];
-        (entry.span.range() == span.range()).then(|| Hub {
-            sums: &self.sums[entry.offset..][..span.len()],
-            eligible: entry.eligible,
+        self.rows.around(span).map(|row| Hub {
+            span,
+            row_start: row.span.start,
+            sums: &self.sums[row.edges()],
+            positive: &self.positive[row.blocks(BLOCK)],
         })
+    }
+}
+
+fn mark_positive(weights: &[f64], blocks: &mut [Positive]) -> Result<()> {
+    let (mut chunks, mut before, mut pace) = (weights.chunks(BLOCK), 0, Pace::default());
+    for block in blocks {
+        pace.advance(BLOCK)?;
+        let weights = chunks.next().unwrap_or_default().iter();
+        let bits = weights.rfold(0, |bits, &weight| bits << 1 | u64::from(weight > 0.0));
+        *block = Positive { bits, before };
+        before += u64::from(bits.count_ones());
+    }
+    Ok(())
+}
+
+impl<'a> Hub<'a> {
+    /// How many edges of the row before the position `edge` have a positive weight.
+    fn positive_before(self, edge: usize) -> usize {
+        let offset = edge - self.row_start;
+        let Positive { bits, before } = self.positive[offset / BLOCK];
+        before as usize + (bits & ((1 << (offset % BLOCK)) - 1)).count_ones() as usize
+    }
+
+    fn is_positive(self, edge: usize) -> bool {
+        let offset = edge - self.row_start;
+        self.positive[offset / BLOCK].bits >> (offset % BLOCK) & 1 == 1
+    }
+
+    /// How many edges have a positive weight and are not `excluded`.
+    pub(super) fn count_eligible(self, excluded: &[usize]) -> usize {
+        let lost = excluded.iter().filter(|&&edge| self.is_positive(edge)).count();
+        self.positive_before(self.span.end) - self.positive_before(self.span.start) - lost
+    }
+
+    /// Appends those edges, in order. `excluded` ascends.
+    pub(super) fn list_eligible(self, excluded: &[usize], out: &mut Vec<usize>) -> Result<()> {
+        let (mut block, mut pace) = ((self.span.start - self.row_start) / BLOCK, Pace::default());
+        while self.row_start + block * BLOCK < self.span.end {
+            pace.advance(BLOCK)?;
+            let Positive { mut bits, before } = self.positive[block];
+            let first = self.row_start + block * BLOCK;
+            // A search steps over a run of blocks whose weights are all 0.
+            block += match bits {
+                0 => self.positive[block + 1..].partition_point(|it| it.before == before).max(1),
+                _ => 1,
+            };
+            while bits != 0 {
+                let edge = first + bits.trailing_zeros() as usize;
+                if self.span.range().contains(&edge) && excluded.binary_search(&edge).is_err() {
+                    memory::push(out, edge)?;
+                }
+                bits &= bits - 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// A wheel with all the edges of the span.
+    pub(super) fn wheel(self) -> Wheel<'a> {
+        let (start, end) = (self.span.start - self.row_start, self.span.end - self.row_start);
+        let base = start.checked_sub(1).map_or(0.0, |last| self.sums[last]);
+        Wheel::new(self.span, &self.sums[start..end], base)
     }
 }

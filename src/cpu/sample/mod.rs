@@ -8,6 +8,7 @@ mod labor;
 mod labor_avx2;
 mod uniform;
 mod weighted;
+mod wheel;
 
 pub(crate) use hubs::HubWeights;
 pub(crate) use weighted::ensure_weights;
@@ -34,6 +35,7 @@ pub(crate) struct Scratch {
     taken: uniform::Bits,
     weights: Vec<f64>,
     sums: Vec<f64>,
+    runs: Vec<wheel::Run>,
     edges: Vec<usize>,
     hashes: Vec<i64>,
     #[cfg(target_arch = "x86_64")]

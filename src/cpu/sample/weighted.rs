@@ -1,14 +1,15 @@
 //! Draws in proportion to weight.
 //!
-//! A draw searches the row's running sums. Without replacement a repeat is drawn again, which is
-//! the same as drawing among the edges left. Where a few edges hold most of the weight that would
-//! take too long, so after some repeats the rest are the lowest `E / w`, with an exponential `E`
-//! for each edge (Efraimidis and Spirakis, 2006). Both steps are exact, and so is the switch.
+//! Without replacement a repeat is drawn again, which is the same as drawing among the edges left.
+//! Where a few edges hold most of the weight that would take too long. So after some repeats a long
+//! row starts afresh without the edges that it has. Failing that, the rest are the lowest `E / w`,
+//! with an exponential `E` for each edge (Efraimidis and Spirakis, 2006). Each step is exact, and so
+//! is the switch from one to the next.
 
-use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::uniform::Bits;
+use super::wheel::{LANES, Wheel};
 use crate::cpu::column::{Column, ordered_bits};
 use crate::cpu::csr::Span;
 use crate::cpu::order;
@@ -19,7 +20,7 @@ use crate::runtime::rng::Rng;
 use crate::runtime::simd::vectorized;
 
 /// Sums and quotients of weights in this range neither overflow nor lose precision.
-const ORDINARY: std::ops::RangeInclusive<f64> = 1e-280..=1e280;
+pub(super) const ORDINARY: std::ops::RangeInclusive<f64> = 1e-280..=1e280;
 
 /// An edge with a number to rank it by. A tie goes to the lower edge.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,55 +107,32 @@ pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) -> Result<()> {
     Ok(())
 }
 
-/// Searches that run side by side, since each step of one waits for the step before.
-const LANES: usize = 4;
-
-/// Independent offsets. An edge of weight 0 repeats the sum before it, so is never the first above.
-#[inline(always)]
-fn draw(sums: &[f64], rng: &mut Rng) -> [usize; LANES] {
-    let total = sums[sums.len() - 1];
-    // Floats that are not negative order as their bits do, and integers compare faster.
-    let targets: [u64; LANES] = std::array::from_fn(|_| (rng.unit() * total).to_bits());
-    let (mut found, mut left) = ([0; LANES], sums.len());
-    while left > 1 {
-        let half = left / 2;
-        for (found, target) in found.iter_mut().zip(targets) {
-            let is_beyond = sums[*found + half - 1].to_bits() <= target;
-            *found = select_unpredictable(is_beyond, *found + half, *found);
-        }
-        left -= half;
-    }
-    found
-}
-
 /// Fills `out` with independent draws.
-pub(super) fn repeated(span: Span, sums: &[f64], rng: &mut Rng, out: &mut [usize]) -> Result<()> {
-    let mut pace = Pace::default();
+pub(super) fn repeated(wheel: Wheel<'_>, rng: &mut Rng, out: &mut [usize]) -> Result<()> {
+    let (start, mut pace) = (wheel.span.start, Pace::default());
     for out in out.chunks_mut(LANES) {
         pace.advance(LANES)?;
-        out.iter_mut().zip(draw(sums, rng)).for_each(|(out, offset)| *out = span.start + offset);
+        out.iter_mut().zip(wheel.draw(rng)).for_each(|(out, offset)| *out = start + offset);
     }
     Ok(())
 }
 
-/// Appends up to `count` distinct edges; returns how many are missing if repeats made it give up.
+/// Appends up to `count` distinct edges. Returns how many are missing, if it gave up after about
+/// `repeats` repeats.
 pub(super) fn redraw_repeats(
-    span: Span,
-    sums: &[f64],
-    count: usize,
+    wheel: Wheel<'_>,
+    (count, repeats): (usize, usize),
     rng: &mut Rng,
     taken: &mut Bits,
     out: &mut Vec<usize>,
 ) -> Result<usize> {
-    let before = out.len();
-    // This many draws cost about as much as scoring the whole row.
-    let mut patience = count + 16 + span.len() / 2;
-    let mut found = 0;
+    let (before, span) = (out.len(), wheel.span);
+    let (mut patience, mut found) = (count + repeats, 0);
     taken.fit(span.len())?;
     let picks = super::grow(out, count + LANES)?;
     let mut pace = Pace::default();
     while found < count && patience >= LANES {
-        for offset in draw(sums, rng) {
+        for offset in wheel.draw(rng) {
             picks[found] = span.start + offset;
             found += usize::from(!taken.contains(offset));
             taken.insert(offset);

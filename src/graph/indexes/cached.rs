@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use foldhash::quality::FixedState;
 use tch::Tensor;
 
@@ -141,5 +141,24 @@ impl Cached {
         let value = Arc::new(build()?);
         self.value.store(Some(Arc::new((stamp, value.clone()))));
         Ok(value)
+    }
+}
+
+/// A [`Cached`] for each attribute, so that the index of one does not evict that of another.
+#[derive(Debug, Default)]
+pub(crate) struct CachedByName(ArcSwap<Vec<(String, Arc<Cached>)>>);
+
+impl CachedByName {
+    /// The entry of an attribute that exists. Entries are never removed.
+    pub(crate) fn of(&self, name: &str) -> Arc<Cached> {
+        loop {
+            let entries = self.0.load();
+            if let Some((_, cached)) = entries.iter().find(|entry| entry.0 == name) {
+                return Arc::clone(cached);
+            }
+            // If another thread adds an entry first, this does nothing, and the loop looks again.
+            let more = [&entries[..], &[(name.to_owned(), Arc::default())]].concat();
+            self.0.compare_and_swap(&entries, Arc::new(more));
+        }
     }
 }

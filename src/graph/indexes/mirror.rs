@@ -35,8 +35,8 @@ impl Relation {
             return Ok(None);
         }
         // Each level is dropped by a write to one more edge type.
-        let mut cached =
-            self.indexes.mirror_timeline.get(&self.structure(), || Ok(Cached::default()))?;
+        let outermost = self.indexes.mirror_timelines.of(name);
+        let mut cached = outermost.get(&self.structure(), || Ok(Cached::default()))?;
         for other in &dated {
             let times = &other.attributes[name].values;
             cached = cached.get_weighted(&other.structure(), times, || Ok(Cached::default()))?;

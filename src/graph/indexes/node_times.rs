@@ -45,7 +45,7 @@ impl NodeSet {
             let keys = cuda::placed_like(keys.f_add_scalar(0)?, &values)?.into();
             Ok(NodeTimes { kind, values: Shared::of(&values), keys, by_time: Cached::default() })
         };
-        self.times.get_weighted(&[], &values, build).map(Some)
+        self.times.of(name).get_weighted(&[], &values, build).map(Some)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
-use super::cached::Cached;
+use super::cached::{Cached, CachedByName};
 use super::node_times::NodeTimes;
 use super::time_keys::{checked_keys, keys_among};
 use crate::cpu::period;
@@ -28,8 +28,8 @@ pub(crate) struct Timeline {
     /// Each sorted edge's original position, and the sorted relation. `None` if it was already
     /// sorted.
     sorted: Option<(Shared, Arc<Relation>)>,
-    /// The sorted relation with the weights that were last asked for.
-    weighted: Cached,
+    /// The sorted relation with each attribute that has been used as weights.
+    weighted: CachedByName,
     /// Whether some edge is earlier than its source.
     has_late_sources: Cached,
     out_edges_for_gpu: Cached,
@@ -66,7 +66,7 @@ impl Timeline {
             None => (keys, None),
         };
         let keys = cuda::placed_like(keys, &edges.indptr)?.into();
-        let [weighted, has_late_sources, out_edges_for_gpu] = Default::default();
+        let (weighted, has_late_sources, out_edges_for_gpu) = Default::default();
         Ok(Self { kind, keys, sorted, weighted, has_late_sources, out_edges_for_gpu })
     }
 
@@ -113,10 +113,7 @@ impl Timeline {
             let attributes = [(name.clone(), Attribute::new(values, Arc::default())?)].into();
             Ok(Relation { attributes, ..Relation::clone(sorted) })
         };
-        let with_weights = self.weighted.get_weighted(&[], &weights.values, with_weights)?;
-        // The cached entry may have been made under another name for the same tensor.
-        let attributes = [(name.clone(), with_weights.attributes[0].clone())].into();
-        Ok(Some(Arc::new(Relation { attributes, ..Relation::clone(&with_weights) })))
+        self.weighted.of(name).get_weighted(&[], &weights.values, with_weights).map(Some)
     }
 }
 
@@ -171,7 +168,8 @@ impl Graph {
             Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), Arc::clone(sources)))
         };
         let known_by = [edges.structure(), vec![&sources.keys]].concat();
-        Ok(Some((Arc::clone(&edges.indexes.timeline.get(&known_by, build)?.0), None)))
+        let built = edges.indexes.timelines.of(name).get(&known_by, build)?;
+        Ok(Some((Arc::clone(&built.0), None)))
     }
 
     /// Fails unless some node or edge type has the attribute. Also applies any pending writes.

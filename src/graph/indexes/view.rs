@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::cpu::column::Column;
 use crate::cpu::hops::InEdges;
+use crate::cpu::hub_sources::HubSources;
+use crate::cpu::long_rows::LONG;
 use crate::cpu::sample::{HubWeights, ensure_weights};
 use crate::graph::relation::Relation;
 use crate::primitives::weights::Weights;
@@ -71,6 +73,21 @@ impl View<'_> {
         let are_all_positive = ensure_weights(&weights, self.relation.num_edges, &edge_id)
             .map_err(|error| error.within(format!("edge attribute '{name}'")))?;
         Ok((weights, are_all_positive))
+    }
+
+    /// The index of the sources in long rows. There is none if torch does not count the writes to
+    /// the structure, since checking it for changes would cost more than reading those rows.
+    pub(crate) fn hub_sources(&self) -> Result<Option<Arc<HubSources>>> {
+        let Relation { indptr, indices, num_edges, indexes, .. } = self.relation;
+        let is_counted = |ids| torch::layout_of(ids).map(|layout| layout.version >= 0);
+        if *num_edges < LONG || !is_counted(indptr)? || !is_counted(indices)? {
+            return Ok(None);
+        }
+        let build = || {
+            let (indptr, indices) = (self.indptr.ids()?, self.indices.ids()?);
+            with_ids!(|indptr, indices| HubSources::new(indptr, indices))
+        };
+        indexes.hub_sources.get(&[indptr, indices], build).map(Some)
     }
 
     pub(crate) fn in_edges<O: TensorId, I: TensorId>(&self) -> Result<InEdges<'_, O, I>> {

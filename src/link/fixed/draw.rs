@@ -4,6 +4,8 @@
 //! negatives that are left are drawn from a list of the free pairs. Both ways give the same
 //! distribution: that of the first draw, given that it is no edge.
 
+use std::ops::Range;
+
 use super::gaps::Gaps;
 use crate::cpu::corrupt::{Candidates, Known, Linked};
 use crate::cpu::order::sort;
@@ -21,14 +23,6 @@ const SHARED_TRIALS: usize = 1 << 18;
 
 /// A source and a destination.
 pub(super) type Pair = [usize; 2];
-/// Tells from a sorted index whether a pair is an edge at any time.
-pub(super) type EverLinked = Box<dyn Fn(Pair) -> bool + Sync>;
-
-/// Edges that rule pairs out.
-pub(super) struct Edges<'a> {
-    pub(super) linked: Linked<'a>,
-    pub(super) ever_linked: Option<EverLinked>,
-}
 
 /// What one end of a negative is drawn from.
 #[derive(Clone, Copy)]
@@ -45,7 +39,7 @@ impl<'a> End<'a> {
 
     /// How many of the first nodes `target` draws from: those that exist by its time. If none does,
     /// it is just enough to reach a node of positive weight.
-    fn reach(self, target: usize) -> usize {
+    pub(super) fn reach(self, target: usize) -> usize {
         match (self.nodes.existing(target), self.weights) {
             (0, Some((_, totals))) => totals.partition_point(|&it| it <= 0.0) + 1,
             (existing, _) => existing.max(1),
@@ -64,10 +58,10 @@ impl<'a> End<'a> {
         })
     }
 
-    /// Each node of positive weight that `target` draws from, with that weight.
-    pub(super) fn listed(self, target: usize) -> impl Iterator<Item = (usize, f64)> {
+    /// Each node of positive weight among some `ranks`, with that weight.
+    pub(super) fn listed(self, ranks: Range<usize>) -> impl Iterator<Item = (usize, f64)> {
         let weight = move |rank: usize| self.weights.map_or(1.0, |(weights, _)| weights[rank]);
-        let all = (0..self.reach(target)).map(move |rank| (self.nodes.node(rank), weight(rank)));
+        let all = ranks.map(move |rank| (self.nodes.node(rank), weight(rank)));
         all.filter(|&(_, weight)| weight > 0.0)
     }
 
@@ -86,7 +80,7 @@ pub(super) struct Pairs<'a> {
     pub(super) src: Option<End<'a>>,
     pub(super) dst: End<'a>,
     /// The graph's own edges come first.
-    pub(super) edges: &'a [Edges<'a>],
+    pub(super) edges: &'a [Linked<'a>],
     /// For triplets, the time of each source node, by id.
     pub(super) source_times: Option<Known<'a>>,
 }
@@ -94,19 +88,14 @@ pub(super) struct Pairs<'a> {
 impl Pairs<'_> {
     /// The lists that count for `target`. If its source is later than it, so are the source's edges
     /// in the graph.
-    pub(super) fn edges_for(&self, target: usize) -> &[Edges<'_>] {
+    pub(super) fn edges_for(&self, target: usize) -> &[Linked<'_>] {
         let is_late = |it: Known<'_>| it.times[self.sources.get(target) as usize] > it.by[target];
         &self.edges[usize::from(self.source_times.is_some_and(is_late))..]
     }
 
     pub(super) fn is_free(&self, target: usize, pair: Pair) -> Result<bool> {
-        for Edges { linked, ever_linked } in self.edges_for(target) {
-            let is_edge = match ever_linked.as_ref().map(|ever_linked| ever_linked(pair)) {
-                Some(false) => false,
-                Some(true) if linked.known.is_none() => true,
-                _ => linked.contains(target, pair[0], pair[1])?,
-            };
-            if is_edge {
+        for linked in self.edges_for(target) {
+            if linked.contains(target, pair[0], pair[1])? {
                 return Ok(false);
             }
         }
@@ -183,31 +172,32 @@ impl Pairs<'_> {
     ///
     /// A list for each time would be slow to make. But among the same nodes, a pair that is free at
     /// some time was also free before it. So the slots go in order of time, and each first tries
-    /// the list that was made for an earlier one.
+    /// the list that was made for an earlier one, with the destinations that have appeared since.
     fn draw_listed(&self, drawn: &mut [Pair], slots: &[usize], key: Key) -> Result<Vec<usize>> {
         let mut order = Vec::new();
         memory::extend(&mut order, 0..slots.len(), |at| {
             let target = slots[at] % self.sources.len();
             let src = self.src.map_or(self.sources.get(target) as usize, |end| end.reach(target));
-            let group = (src, self.dst.reach(target), self.edges_for(target).len());
-            let time = [0, 1].map(|list| Some(self.edges.get(list)?.linked.known?.by[target]));
-            (group, time, slots[at])
+            let group = (src, self.edges_for(target).len());
+            let time = [0, 1].map(|list| Some(self.edges.get(list)?.known?.by[target]));
+            (group, time, self.dst.reach(target), slots[at])
         })?;
         sort(&mut order)?;
 
         let (mut left, mut pace) = (Vec::new(), Pace::default());
         for group in order.chunk_by(|a, b| a.0 == b.0) {
-            let mut gaps = Gaps::new(self, group[0].2 % self.sources.len())?;
+            let mut gaps = Gaps::new(self, group[0].3 % self.sources.len())?;
             for &(.., slot) in group {
                 pace.advance(FIRST_TRIALS)?;
                 let (target, mut rng) = (slot % self.sources.len(), key.stream(slot as u64));
+                gaps.extend(self, target)?;
                 let mut found = gaps.draw(&mut rng);
                 let mut trials = 0..FIRST_TRIALS;
                 while let Some(pair) = found
                     && !self.is_free(target, pair)?
                 {
                     if trials.next().is_none() {
-                        gaps = Gaps::new(self, target)?;
+                        gaps.refresh(self, target)?;
                         found = gaps.draw(&mut rng);
                         break;
                     }

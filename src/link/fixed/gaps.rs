@@ -19,11 +19,17 @@ pub(super) struct Gaps {
     sources: Vec<(u64, usize)>,
     /// The total weight before each of `sources`, and then that of all.
     totals: Vec<f64>,
+    /// Each node's position in `sources`. It is empty for triplets, which have one source.
+    columns: Vec<Option<usize>>,
     gaps: Vec<Gap>,
+    /// How many of the destinations, in order of time, have been laid out.
+    reach: usize,
 }
 
 struct Gap {
     destination: usize,
+    /// The destination's weight.
+    weight: f64,
     /// Positions in the list of sources.
     columns: Range<usize>,
     /// The weight of the pairs in this gap and in all earlier ones.
@@ -31,11 +37,12 @@ struct Gap {
 }
 
 impl Gaps {
-    /// The pairs of positive weight that are free for `target`.
+    /// An empty list, for the sources of `target`.
     pub(super) fn new(pairs: &Pairs<'_>, target: usize) -> Result<Self> {
         let (mut sources, mut pace) = (Vec::new(), Pace::default());
         let own = pairs.src.is_none().then(|| (pairs.sources.get(target) as usize, 1.0_f64));
-        for (node, weight) in pairs.src.into_iter().flat_map(|end| end.listed(target)).chain(own) {
+        let drawn = pairs.src.into_iter().flat_map(|end| end.listed(0..end.reach(target)));
+        for (node, weight) in drawn.chain(own) {
             pace.advance(1)?;
             memory::push(&mut sources, (weight.to_bits(), node))?;
         }
@@ -50,34 +57,73 @@ impl Gaps {
             pace.advance(1)?;
             columns[node] = Some(column);
         }
+        Ok(Self { sources, totals, columns, gaps: Vec::new(), reach: 0 })
+    }
 
-        let (mut gaps, mut crossed, mut total) = (Vec::new(), Vec::new(), 0.0);
-        for (destination, weight) in pairs.dst.listed(target) {
+    /// Adds the free pairs of positive weight for the destinations of `target` that the list lacks.
+    pub(super) fn extend(&mut self, pairs: &Pairs<'_>, target: usize) -> Result<()> {
+        let reach = pairs.dst.reach(target);
+        if reach < self.reach {
+            self.clear();
+        }
+        let (mut crossed, mut pace) = (Vec::new(), Pace::default());
+        for (destination, weight) in pairs.dst.listed(self.reach..reach) {
             crossed.clear();
-            if let Some((source, _)) = own {
-                crossed.extend((!pairs.is_free(target, [source, destination])?).then_some(0));
+            if pairs.src.is_none() {
+                let is_free = pairs.is_free(target, [self.sources[0].1, destination])?;
+                crossed.extend((!is_free).then_some(0));
             } else {
                 for edges in pairs.edges_for(target) {
-                    let row = edges.linked.row(target, destination)?;
+                    let row = edges.row(target, destination)?;
                     pace.advance(row.len())?;
                     memory::reserve(&mut crossed, row.len())?;
-                    let nodes = row.range().map(|at| edges.linked.indices.get(at) as usize);
-                    crossed.extend(nodes.filter_map(|node| *columns.get(node)?));
+                    let nodes = row.range().map(|at| edges.indices.get(at) as usize);
+                    crossed.extend(nodes.filter_map(|node| *self.columns.get(node)?));
                 }
                 sort(&mut crossed)?;
             }
             pace.advance(1)?;
             let mut start = 0;
-            for &end in crossed.iter().chain([&width]) {
-                let mass = if start < end { weight * (totals[end] - totals[start]) } else { 0.0 };
-                if mass > 0.0 {
-                    total += mass;
-                    memory::push(&mut gaps, Gap { destination, columns: start..end, total })?;
-                }
+            for &end in crossed.iter().chain([&self.sources.len()]) {
+                self.push(destination, weight, start..end)?;
                 start = end + 1;
             }
         }
-        Ok(Self { sources, totals, gaps })
+        self.reach = reach;
+        Ok(())
+    }
+
+    /// Crosses out the pairs that have become edges by the time of `target`.
+    pub(super) fn refresh(&mut self, pairs: &Pairs<'_>, target: usize) -> Result<()> {
+        if pairs.src.is_some() {
+            self.clear();
+            return self.extend(pairs, target);
+        }
+        // With one source a gap is one pair, so only the listed pairs need to be checked.
+        let mut pace = Pace::default();
+        for Gap { destination, weight, columns, .. } in std::mem::take(&mut self.gaps) {
+            pace.advance(1)?;
+            if pairs.is_free(target, [self.sources[0].1, destination])? {
+                self.push(destination, weight, columns)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.gaps.clear();
+        self.reach = 0;
+    }
+
+    /// Appends a gap, unless it weighs nothing.
+    fn push(&mut self, destination: usize, weight: f64, columns: Range<usize>) -> Result<()> {
+        let Range { start, end } = columns;
+        let mass = if start < end { weight * (self.totals[end] - self.totals[start]) } else { 0.0 };
+        if mass > 0.0 {
+            let total = self.gaps.last().map_or(0.0, |gap| gap.total) + mass;
+            memory::push(&mut self.gaps, Gap { destination, weight, columns, total })?;
+        }
+        Ok(())
     }
 
     /// One pair by weight, or `None` if there is none.

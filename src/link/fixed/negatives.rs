@@ -1,24 +1,20 @@
 //! The options of PyG's negatives, their checks, and the tensors that the kernel reads.
 
-use bytemuck::Pod;
 use tch::{Kind, Tensor};
 
-use super::draw::{Edges, End, EverLinked, Pairs};
+use super::draw::{End, Pairs};
 use super::inclusive::checked;
 use super::known;
 use crate::graph::indexes::time_keys::known_by;
 use crate::graph::relation::Relation;
 use crate::graph::{Graph, NodeSet, typed};
-use crate::link::negatives::cpu::KnownArrays;
+use crate::link::negatives::cpu::{KnownArrays, LinkedArrays};
 use crate::link::negatives::{Existing, RuledOut};
 use crate::runtime::error::{Result, ensure};
-use crate::runtime::id::{self, Id};
+use crate::runtime::id;
 use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::{Array, matrix_shape};
 use crate::runtime::{parallel, random};
-
-/// Up to this mean in-degree, reading a uniform node's in-edges is as quick as using an index.
-const SHORT_ROWS: usize = 128;
 
 /// Draws negatives as PyG does, but only from the pairs that are not edges. It runs on the CPU.
 ///
@@ -122,9 +118,7 @@ impl<'a> FixedNegatives<'a> {
             "negatives need at least one target and one destination node"
         );
         let key = random::next_key(seed);
-        let drawn = self.with_pairs(src, times, self.tables[1].is_some(), |pairs| {
-            pairs.draw(count, self.num_trials, key)
-        })?;
+        let drawn = self.with_pairs(src, times, |pairs| pairs.draw(count, self.num_trials, key))?;
         let end = |end: usize| id::tabulate(count, |at| drawn[at][end] as i64)?.into_tensor();
         Ok((end(0)?, end(1)?))
     }
@@ -139,7 +133,7 @@ impl<'a> FixedNegatives<'a> {
         self.ensure_nodes(src, Some(dst))?;
         let dst = Array::vector("dst", dst)?;
         let (dst, mut free) = (dst.ids()?, Buffer::<u8>::new(dst.len())?);
-        self.with_pairs(src, times, true, |pairs| {
+        self.with_pairs(src, times, |pairs| {
             parallel::for_each(free.chunks_mut(1024).enumerate(), |(task, free)| {
                 for (at, free) in (task * 1024..).zip(free) {
                     let pair = [pairs.sources.get(at) as usize, dst.get(at) as usize];
@@ -160,13 +154,11 @@ impl<'a> FixedNegatives<'a> {
         dst.ids()?.ensure_below("dst", self.ends[1].count, "nodes")
     }
 
-    /// Calls `work` with the kernel's view of the targets. `favours_hubs` says that the destinations
-    /// are not uniform, so that their in-edges may be too many to read.
+    /// Calls `work` with the kernel's view of the targets.
     fn with_pairs<T>(
         &self,
         src: &Tensor,
         times: Option<&Tensor>,
-        favours_hubs: bool,
         work: impl FnOnce(&Pairs<'_>) -> Result<T>,
     ) -> Result<T> {
         let src = Array::vector("src", src)?;
@@ -180,7 +172,7 @@ impl<'a> FixedNegatives<'a> {
 
         let mut lists = Vec::new();
         if let Some(edges) = self.edges {
-            lists.push((self.graph, RuledOut::new(edges, &self.graph.relations, time)?));
+            lists.push(RuledOut::new(edges, &self.graph.relations, time)?);
         }
         if let Some(known) = self.known {
             let edges = &known.relations[0];
@@ -188,16 +180,10 @@ impl<'a> FixedNegatives<'a> {
                 [edges.num_sources, edges.num_destinations] == self.ends.map(|nodes| nodes.count),
                 "the known pairs are not between the nodes of the targets' types"
             );
-            lists.push((known, RuledOut::new(edges, &[], times.map(|it| (known::TIME, it)))?));
+            lists.push(RuledOut::new(edges, &[], times.map(|it| (known::TIME, it)))?);
         }
-        let arrays = lists.iter().map(|(_, list)| list.arrays()).collect::<Result<Vec<_>>>()?;
-        let mut edges = Vec::new();
-        for ((graph, RuledOut { edges: list, .. }), arrays) in lists.iter().zip(&arrays) {
-            let is_slow = favours_hubs || list.num_edges / SHORT_ROWS > list.num_destinations;
-            let index = if graph.is_huge() { out_edges::<i64> } else { out_edges::<i32> };
-            let ever_linked = is_slow.then(|| index(list)).transpose()?;
-            edges.push(Edges { linked: arrays.slices()?, ever_linked });
-        }
+        let arrays = lists.iter().map(RuledOut::arrays).collect::<Result<Vec<_>>>()?;
+        let edges = arrays.iter().map(LinkedArrays::slices).collect::<Result<Vec<_>>>()?;
 
         let mut source_keys = None;
         if let Some((name, times)) = time.filter(|_| self.triplet && self.edges.is_some())
@@ -233,12 +219,4 @@ impl<'a> FixedNegatives<'a> {
 
 fn values<'a>(table: &'a Option<Array<'_>>) -> Option<&'a [f64]> {
     table.as_ref().map(Array::slice)
-}
-
-fn out_edges<W: Id>(edges: &Relation) -> Result<EverLinked>
-where
-    [W; 2]: Pod,
-{
-    let index = edges.out_edges::<W>()?;
-    Ok(Box::new(move |[source, destination]| index.rows().between(source, destination).len() > 0))
 }

@@ -2,10 +2,13 @@
 //!
 //! A tensor becomes a slice in two steps: an `Array` keeps it readable, and the slice borrows that.
 
+use std::sync::Arc;
+
 use tch::Tensor;
 
 use super::{Draw, Existing, RuledOut};
 use crate::cpu::corrupt::{Candidates, Corruption, Known, Linked};
+use crate::cpu::hub_sources::HubSources;
 use crate::graph::indexes::view::View;
 use crate::runtime::error::Result;
 use crate::runtime::tensor::{Array, TensorId};
@@ -24,22 +27,24 @@ impl<'a> KnownArrays<'a> {
     }
 }
 
-pub(in crate::link) struct LinkedArrays<'a>(View<'a>, KnownArrays<'a>);
+pub(in crate::link) struct LinkedArrays<'a>(View<'a>, Option<Arc<HubSources>>, KnownArrays<'a>);
 
 impl RuledOut<'_> {
     pub(in crate::link) fn arrays(&self) -> Result<LinkedArrays<'_>> {
         let dated = self.dated.as_ref();
         let sorted = dated.map_or(self.edges, |(timeline, _)| timeline.relation(self.edges));
         let keys = dated.map(|(timeline, by)| (&*timeline.keys, by));
-        Ok(LinkedArrays(sorted.view(None)?, KnownArrays::new(keys)?))
+        let view = sorted.view(None)?;
+        let hubs = view.hub_sources()?;
+        Ok(LinkedArrays(view, hubs, KnownArrays::new(keys)?))
     }
 }
 
 impl LinkedArrays<'_> {
     pub(in crate::link) fn slices(&self) -> Result<Linked<'_>> {
-        let Self(view, known) = self;
+        let Self(view, hubs, known) = self;
         let (indptr, indices) = (view.indptr.ids()?, view.indices.ids()?);
-        Ok(Linked { indptr, indices, known: known.slices()? })
+        Ok(Linked { indptr, indices, hubs: hubs.as_deref(), known: known.slices()? })
     }
 }
 
