@@ -26,6 +26,7 @@ def main() -> None:
     calls: dict[str, Callable[[], object]] = {
         "check of a CSC graph": lambda: gb.Graph.from_csc(indptr, indices),
         "running sums of long rows": lambda: graph.sample_neighbors([0], 1, weight="w"),
+        "sources of long rows": lambda: graph.sample_neighbors([0], 1, exclude=([1], [0])),
         "out-edges": lambda: graph.random_walk([0], 1),
         "filter of pairs": lambda: graph.sample_global_negatives(1),
         "alias table": lambda: graph.random_walk([0], 1, weight="w"),

@@ -1,6 +1,8 @@
 """How a call's time and scratch memory grow with the graph and with the batch.
 
-Each graph has 16 uniformly random in-edges a node. Each figure comes from a process of its own.
+For `sizes`, each graph has 16 uniformly random in-edges a node, and each figure comes from a
+process of its own. For `growth`, one thread makes a call at some size and at ten times that size,
+along each axis of `growth_axes.py`. With no argument, both parts run.
 """
 
 import json
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from growth_axes import AXES, Call
 
 import graphbolt as gb
 
@@ -44,9 +47,9 @@ def measure(nodes: int, batch_size: int) -> dict[str, float]:
     }
 
 
-def main() -> None:
+def sizes() -> None:
     for nodes, batch_size in CASES:
-        command = [sys.executable, __file__, str(nodes), str(batch_size)]
+        command = [sys.executable, __file__, "--measure", str(nodes), str(batch_size)]
         found = json.loads(subprocess.check_output(command))
         print(
             f"{nodes:11,} nodes {batch_size:7,} seeds {found['edges']:11,} edges "
@@ -54,8 +57,35 @@ def main() -> None:
         )
 
 
+def least_seconds(call: Call) -> float:
+    """The least CPU time of a few calls, after one that builds the indexes."""
+    call()
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        call()
+        seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+def growth() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    for name, axis in AXES.items():
+        small, large = (least_seconds(axis.prepare(axis.size * times)) for times in (1, 10))
+        print(
+            f"{name:44}{axis.size:8,}{small * 1e3:9.2f} ms; at ten times that{large * 1e3:9.2f} ms; "
+            f"ratio {large / small:5.1f} (ideal {axis.ideal})",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(json.dumps(measure(*map(int, sys.argv[1:]))))
+    parts = {"sizes": sizes, "growth": growth}
+    if sys.argv[1:2] == ["--measure"]:
+        print(json.dumps(measure(*map(int, sys.argv[2:]))))
+    elif set(sys.argv[1:]) <= set(parts):
+        for part in sys.argv[1:] or parts:
+            parts[part]()
     else:
-        main()
+        sys.exit("usage: scaling.py [sizes] [growth]")

@@ -49,7 +49,9 @@ pub(crate) struct Indexes {
     pub(crate) census: Cached,
     /// The timelines made from attributes of the source nodes.
     pub(crate) timelines: CachedByName,
-    /// The timelines made from attributes of the edge type that this one mirrors.
+    /// The timelines made from attributes of the edge type that this one is named after.
+    pub(crate) named_mirror_timelines: CachedByName,
+    /// The timelines made from attributes of any other edge types that this one mirrors.
     pub(crate) mirror_timelines: CachedByName,
 }
 

@@ -7,7 +7,7 @@ import torch
 from devices import assert_as_on_cpu, both_places
 from graphs import hub, plain, seeds, shuffled
 from helpers import WIDTHS, ids, ops, strided
-from walk_models import complete, graph_of, random_graph, random_typed_graph
+from walk_models import complete, graph_of, hub_with_ways_back, random_graph, random_typed_graph
 
 from graphbolt import Graph
 
@@ -81,6 +81,14 @@ def test_node2vec_that_gives_up_on_trials(pinned):
     graph = graph_of([(a, (a + b) % 9) for a in range(9) for b in (1, 2, 4)])
     options = {"p": 1e-6, "q": 1e6, "pinned": pinned}
     assert_as_on_cpu(Graph.random_walk, graph, torch.arange(300) % 9, 5, **options)
+
+
+@both_places
+@pytest.mark.parametrize("back", [0, 3])
+@pytest.mark.parametrize(("p", "q"), [(0.01, 1), (0.005, 0.5), (0.9, 90), (200, 70), (1e-9, 1e9)])
+def test_node2vec_races(p, q, back, pinned):
+    graph, starts = hub_with_ways_back(back), torch.arange(1000) % 5
+    assert_as_on_cpu(Graph.random_walk, graph, starts, 6, p=p, q=q, pinned=pinned)
 
 
 @pytest.mark.parametrize("q", [1.0, 2.0])

@@ -10,7 +10,7 @@ from graphs import hub, seeds, shuffled
 from helpers import FLOATS, assert_same, every_scheme, fused, ids, sample, strided, temporal
 from rows import assert_classes_fit, assert_whole_samples_fit, positions, repeated_row
 from sampling_model import assert_star_samples_fit, stars
-from walk_models import BUYS, BY, assert_walks_fit, graph_of
+from walk_models import BUYS, BY, assert_walks_fit, graph_of, hub_with_ways_back
 
 from graphbolt import Graph
 from graphbolt.sparse import CSR
@@ -157,6 +157,11 @@ def test_walks_on_every_type_of_weight(dtype):
 @pytest.mark.parametrize(("p", "q"), [(2, 4), (0.25, 4), (4, 0.25), (0.02, 1), (1e-300, 1e300)])
 def test_weighted_node2vec(p, q):
     assert_walks_fit(OnGpu(graph_of(EDGES, w=WEIGHTS)), 0, 4, weight="w", p=p, q=q)
+
+
+@pytest.mark.parametrize(("p", "q"), [(0.01, 1), (0.005, 0.5), (0.9, 90), (200, 70)])
+def test_weighted_node2vec_races(p, q):
+    assert_walks_fit(OnGpu(hub_with_ways_back(2)), 0, 2, weight="w", p=p, q=q)
 
 
 @pytest.mark.parametrize("name", EXTREME)

@@ -29,9 +29,23 @@ impl Relation {
     ) -> Result<Option<Arc<Timeline>>> {
         let is_opposite =
             |it: &&Self| (it.destination, it.source) == (self.source, self.destination);
-        let dated = siblings.iter().filter(is_opposite);
-        let dated: Vec<_> = dated.filter(|it| it.attributes.contains_key(name)).collect();
-        if dated.is_empty() || self.num_edges == 0 {
+        let is_dated = |it: &&Self| it.attributes.contains_key(name);
+        let opposite = || siblings.iter().filter(is_opposite);
+        if self.num_edges == 0 {
+            return Ok(None);
+        }
+        // A type that fits and is named so decides, and then the others need not be looked at.
+        if let Some(named) = opposite().find(|it| self.is_named_after(it)).filter(is_dated) {
+            let sources = [self.structure(), named.structure()].concat();
+            let times = &named.attributes[name].values;
+            let build = || self.date_by_named(named, name).map(|it| it.map(Arc::new));
+            let cached = self.indexes.named_mirror_timelines.of(name);
+            if let Some(timeline) = &*cached.get_weighted(&sources, times, build)? {
+                return Ok(Some(Arc::clone(timeline)));
+            }
+        }
+        let dated: Vec<_> = opposite().filter(is_dated).collect();
+        if dated.is_empty() {
             return Ok(None);
         }
         // Each level is dropped by a write to one more edge type.
@@ -45,27 +59,44 @@ impl Relation {
         Ok(Option::clone(&timeline))
     }
 
+    fn is_named_after(&self, other: &Self) -> bool {
+        self.name.strip_prefix("rev_") == Some(&other.name)
+    }
+
+    /// The timeline by the times of `named`, if every edge has a twin there.
+    fn date_by_named(&self, named: &Self, name: &str) -> Result<Option<Timeline>> {
+        let (kind, keys) = named.keys_on_host(name)?;
+        let (twins, overlap) = self.twins_in(named, &keys)?;
+        let timeline = || self.timeline_by(kind, &index_select(&keys, &twins)?);
+        (overlap.common == overlap.undated).then(timeline).transpose()
+    }
+
+    fn keys_on_host(&self, name: &str) -> Result<(Kind, Tensor)> {
+        let label = format!("edge attribute '{name}'");
+        let (kind, keys) = checked_keys(&label, &self.attributes[name].values)?;
+        Ok((kind, on_host(&keys)?))
+    }
+
+    fn timeline_by(&self, kind: Kind, keys: &Tensor) -> Result<Timeline> {
+        Timeline::new(self, kind, torch::moved_beside(keys, &self.indices, false)?)
+    }
+
+    /// The timeline where no type that is named so fits.
     fn date_by(&self, dated: &[&Self], name: &str) -> Result<Option<Timeline>> {
         let (mut whole, mut partial) = (Vec::new(), Vec::new());
         for other in dated {
-            let label = format!("edge attribute '{name}'");
-            let (kind, keys) = checked_keys(&label, &other.attributes[name].values)?;
-            let keys = on_host(&keys)?;
+            let (kind, keys) = other.keys_on_host(name)?;
             let (twins, overlap) = self.twins_in(other, &keys)?;
-            let is_named = self.name.strip_prefix("rev_") == Some(&other.name);
+            let is_named = self.is_named_after(other);
             let covers_dated = is_named || 2 * overlap.common > overlap.dated;
             let has_all_twins = overlap.common == overlap.undated;
             if covers_dated && has_all_twins {
-                whole.push((is_named, kind, index_select(&keys, &twins)?));
+                whole.push((kind, index_select(&keys, &twins)?));
             } else if covers_dated || (has_all_twins && overlap.common > 1) {
                 partial.push((is_named, &other.name, overlap));
             }
         }
 
-        // Of several that fit, one that is named so decides. Otherwise the latest time is safe.
-        if whole.iter().any(|it| it.0) {
-            whole.retain(|it| it.0);
-        }
         let cannot_date = |cause: String| {
             error!(
                 "edge type '{}' has no attribute '{name}', but {cause}, so it could show the \
@@ -74,15 +105,15 @@ impl Relation {
                 self.name
             )
         };
-        if let Some((_, kind, mut keys)) = whole.pop() {
-            for (_, other_kind, others) in whole {
+        // Of several that fit, the latest time is safe.
+        if let Some((kind, mut keys)) = whole.pop() {
+            for (other_kind, others) in whole {
                 if other_kind != kind {
                     return Err(cannot_date("mirrors types whose times differ in dtype".into()));
                 }
                 keys = keys.f_maximum(&others)?;
             }
-            let keys = torch::moved_beside(&keys, &self.indices, false)?;
-            return Timeline::new(self, kind, keys).map(Some);
+            return self.timeline_by(kind, &keys).map(Some);
         }
         let common: usize = partial.iter().map(|it| it.2.common).sum();
         // A dated type that has been made undirected has twins for just half of its pairs.

@@ -40,6 +40,17 @@ def shop(dtype=torch.int64):
     return gb.Graph.from_typed_edges(edges, num_nodes={"item": 2, "user": 2})
 
 
+def hub_with_ways_back(back):
+    """Node 0 leads to the hub 1, which has so many edges back. A few of its leaves lead to 0."""
+    rng = np.random.default_rng(back)
+    edges = [(0, 1), *[(1, 0)] * back, (0, 0), (1, 1), *((1, leaf) for leaf in range(2, 120))]
+    edges += [(1, 3), (1, 3), (1, 9), (2, 0), (3, 0), (4, 0), (4, 0), (4, 0), (120, 0)]
+    weights = rng.random(len(edges)) + 0.1
+    weights[edges.index((0, 0))] = weights[edges.index((1, 3))] = 0
+    order = rng.permutation(len(edges))
+    return graph_of([edges[at] for at in order], w=weights[order])
+
+
 def random_graph(dtype=torch.int64, nodes=2000, edges=30_000):
     """A directed multigraph with hubs, dead ends, self-loops and some zero weights `w`."""
     rng = np.random.default_rng(0)
