@@ -5,6 +5,8 @@
 //! without cost next to nothing. A pair is hidden from the whole batch or, in a disjoint batch, from
 //! one seed's subgraph.
 
+use std::hint::select_unpredictable;
+
 use super::csr::Span;
 use super::hub_sources::HubSources;
 use super::long_rows::LONG;
@@ -273,15 +275,14 @@ impl ExcludedEdges {
 pub(crate) fn step_over(excluded: &[usize], position: usize) -> usize {
     // Without the `n` excluded edges before it, the next one would be at `excluded[n] - n`. Those
     // numbers never decrease, so a binary search counts the ones that are not past `position`.
-    let (mut low, mut high) = (0, excluded.len());
-    while low < high {
-        let middle = low.midpoint(high);
-        match excluded[middle] - middle <= position {
-            true => low = middle + 1,
-            false => high = middle,
-        }
+    let (mut count, mut left) = (0, excluded.len());
+    while left > 0 {
+        let middle = count + left / 2;
+        let is_before = excluded[middle] - middle <= position;
+        count = select_unpredictable(is_before, middle + 1, count);
+        left = (left - usize::from(is_before)) / 2;
     }
-    position + low
+    position + count
 }
 
 #[cfg(test)]
