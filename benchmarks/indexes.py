@@ -22,13 +22,13 @@ def main() -> None:
     )
     attributes = {"w": np.load(folder / "weight.npy")}
     graph = gb.Graph.from_csc(indptr, indices, edge_attributes=attributes)
-    # In this order each call builds one index, and finds the others that it needs.
+    # In this order each call builds the index that it is named for, and finds the others that it needs.
     calls: dict[str, Callable[[], object]] = {
         "check of a CSC graph": lambda: gb.Graph.from_csc(indptr, indices),
         "running sums of long rows": lambda: graph.sample_neighbors([0], 1, weight="w"),
         "sources of long rows": lambda: graph.sample_neighbors([0], 1, exclude=([1], [0])),
-        "out-edges": lambda: graph.random_walk([0], 1),
-        "filter of pairs": lambda: graph.sample_global_negatives(1),
+        "out-edges by degree": lambda: graph.random_walk([0], 1),
+        "out-edges and filter of pairs": lambda: graph.sample_global_negatives(1),
         "alias table": lambda: graph.random_walk([0], 1, weight="w"),
         "weights by out-edge": lambda: graph.random_walk([0], 1, weight="w", q=2),
         "edges by time": lambda: graph.sample_neighbors([0], 1, time="w", times=[0.5]),
@@ -37,7 +37,7 @@ def main() -> None:
         before, start = resident_bytes(), time.perf_counter()
         call()
         seconds, grown = time.perf_counter() - start, resident_bytes() - before
-        print(f"{name:28}{seconds:6.2f} s{grown / graph.num_edges:6.1f} bytes an edge")
+        print(f"{name:32}{seconds:6.2f} s{grown / graph.num_edges:6.1f} bytes an edge")
 
 
 if __name__ == "__main__":

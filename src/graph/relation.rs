@@ -43,6 +43,7 @@ pub(crate) struct Indexes {
     /// The position of each edge id.
     pub(crate) positions: Cached,
     pub(crate) out_edges: Cached,
+    pub(crate) edges_by_degree: Cached,
     pub(crate) pairs: Cached,
     pub(crate) hub_sources: Cached,
     pub(crate) out_edges_for_gpu: Cached,

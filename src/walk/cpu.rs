@@ -2,7 +2,7 @@
 
 use super::Route;
 use crate::cpu::walk::node2vec::Node2Vec;
-use crate::cpu::walk::{Edges, Metapath, Walker};
+use crate::cpu::walk::{Edges, Metapath, Termination, Walker};
 use crate::graph::Graph;
 use crate::graph::relation::Relation;
 use crate::runtime::error::Result;
@@ -34,6 +34,19 @@ impl Graph {
     {
         let Route { cycle, length, termination, options } = *route;
         let (weight, p, q) = (options.weight.as_deref(), options.p, options.q);
+        let first = &self.relations[cycle[0]];
+        let is_uniform =
+            (p, q) == (1.0, 1.0) && weight.is_none_or(|name| !first.attributes.contains_key(name));
+        // PinSAGE's walks are so short that looking up the last node's id would cost more than the
+        // order by degree saves.
+        if is_uniform
+            && !matches!(termination, Termination::Every(..))
+            && cycle.iter().all(|&edge_type| edge_type == cycle[0])
+            && let Some(edges) = first.edges_by_degree::<W>()?
+        {
+            return run(&edges.walker(length, termination));
+        }
+
         let index = |(edge_type, relation): (usize, &Relation)| {
             if !cycle.contains(&edge_type) {
                 return Ok(None);

@@ -9,7 +9,7 @@ from torch import Tensor
 from graphbolt._graph.options import WALK_OPTIONS, WalkOptions
 from graphbolt._graph.types import EdgeName, Types
 from graphbolt._native import direct, ops
-from graphbolt._native.arguments import Ids, as_float, as_int, as_list, as_seed
+from graphbolt._native.arguments import Ids, are_ids, as_float, as_int, as_list, as_seed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,6 +47,8 @@ class Walking:
     ) -> Tensor:
         """Ids of the node type that the walks start from."""
         types = self._types
+        if not types.typed and are_ids(starts, types.node_counts[0]):
+            return starts
         if metapath is None and (len(types.nodes) > 1 or len(types.edges) > 1):
             raise ValueError(f"give a metapath: the graph has the edge types {types.edges}")
         node_type = types.node(types.edges[metapath[0] if metapath else 0][0]) if types.typed else 0

@@ -5,6 +5,7 @@
 //! overlap. Each walk draws from its own random stream, so the grouping does not affect the result.
 
 pub(crate) mod alias;
+pub(crate) mod by_degree;
 pub(crate) mod node2vec;
 pub(crate) mod pinsage;
 

@@ -9,6 +9,7 @@ use super::cached::Cached;
 use crate::cpu::out_edges::{OutEdges, OutEdgesView};
 use crate::cpu::pairs::{Census, Pairs};
 use crate::cpu::walk::alias::{self, Slot};
+use crate::cpu::walk::by_degree::EdgesByDegree;
 use crate::cpu::walk::node2vec::RowWeights;
 use crate::cuda::out_edges::{GpuOutEdges, OutWeights};
 use crate::graph::attribute::WeightIndexes;
@@ -24,11 +25,29 @@ impl Relation {
     where
         [W; 2]: Pod,
     {
-        self.indexes.out_edges.get(&self.structure(), || {
-            let view = self.view(None)?;
-            let ids = view.edge_ids.as_ref().map(Array::ids).transpose()?;
-            OutEdges::new(view.indptr.ids()?, view.indices.ids()?, ids, self.num_sources)
-        })
+        self.indexes.out_edges.get(&self.structure(), || self.transposed())
+    }
+
+    /// The out-edges for uniform walks, if the relation leads from one large node type to itself.
+    pub(crate) fn edges_by_degree<W: Id>(&self) -> Result<Option<Arc<EdgesByDegree<W>>>>
+    where
+        [W; 2]: Pod,
+    {
+        if self.source != self.destination || !EdgesByDegree::<W>::suits(self.num_sources) {
+            return Ok(None);
+        }
+        // The plain out-edges are not kept, since these walks never read them.
+        let build = || EdgesByDegree::new(self.transposed()?.rows());
+        self.indexes.edges_by_degree.get(&self.structure(), build).map(Some)
+    }
+
+    fn transposed<W: Id>(&self) -> Result<OutEdges<W>>
+    where
+        [W; 2]: Pod,
+    {
+        let view = self.view(None)?;
+        let ids = view.edge_ids.as_ref().map(Array::ids).transpose()?;
+        OutEdges::new(view.indptr.ids()?, view.indices.ids()?, ids, self.num_sources)
     }
 
     pub(crate) fn pairs<W: Id>(&self, rows: OutEdgesView<'_, W>) -> Result<Arc<Pairs>> {

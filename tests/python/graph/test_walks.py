@@ -210,3 +210,14 @@ def test_pack_matches_the_model(shape):
 def test_walks_pack_themselves():
     walks = shop().random_walk([0, 1], metapath=["buys", "by", "buys"])
     assert lists(walks.pack()) == [[0, 1, 1, 0, 1, 0], [1, 0, 1, 0, 1, 0], [4, 2], [0, 4]]
+
+
+@every_width
+def test_nodes_without_edges_change_no_walk(width):
+    """With so many nodes, uniform walks follow the out-edges in order of degree."""
+    ends = torch.cat([torch.randint(9000, (2, 30_000)), torch.randint(9, (2, 3000))], 1).to(width)
+    small, large = (gb.Graph.from_edges(*ends, num_nodes=count) for count in (9000, 300_000))
+    starts = torch.arange(0, 9000, 7)
+    for stop in (None, 0.2):
+        walks = [it.random_walk(starts, 9, termination_prob=stop, seed=1) for it in (small, large)]
+        assert_same(*map(fields, walks))
