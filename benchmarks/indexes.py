@@ -22,7 +22,7 @@ def main() -> None:
     )
     attributes = {"w": np.load(folder / "weight.npy")}
     graph = gb.Graph.from_csc(indptr, indices, edge_attributes=attributes)
-    # In this order each call builds the index that it is named for, and finds the others that it needs.
+    # In this order each call builds what it is named for, and finds the others that it needs.
     calls: dict[str, Callable[[], object]] = {
         "check of a CSC graph": lambda: gb.Graph.from_csc(indptr, indices),
         "running sums of long rows": lambda: graph.sample_neighbors([0], 1, weight="w"),

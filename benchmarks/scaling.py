@@ -74,7 +74,7 @@ def growth() -> None:
     for name, axis in AXES.items():
         small, large = (least_seconds(axis.prepare(axis.size * times)) for times in (1, 10))
         print(
-            f"{name:44}{axis.size:8,}{small * 1e3:9.2f} ms; at ten times that{large * 1e3:9.2f} ms; "
+            f"{name:44}{axis.size:8,}{small * 1e3:9.2f} ms; ten times that{large * 1e3:9.2f} ms; "
             f"ratio {large / small:5.1f} (ideal {axis.ideal})",
             flush=True,
         )

@@ -125,8 +125,19 @@ def test_a_long_row_rules_a_negative_out_from_the_pairs_first_edge_on():
 @pytest.mark.parametrize("back", [0, 1, 3])
 @pytest.mark.parametrize(
     ("p", "q"),
-    [(0.01, 1), (0.01, 3), (0.005, 0.5), (0.9, 90), (1, 100), (200, 70), (300, 1), (1, 0.01)]
-    + [(1e-300, 1e300), (1e300, 1e300), (1e-320, 2e-320)],
+    [
+        (0.01, 1),
+        (0.01, 3),
+        (0.005, 0.5),
+        (0.9, 90),
+        (1, 100),
+        (200, 70),
+        (300, 1),
+        (1, 0.01),
+        (1e-300, 1e300),
+        (1e300, 1e300),
+        (1e-320, 2e-320),
+    ],
 )
 def test_node2vec_races(p, q, back, weight):
     assert_walks_fit(hub_with_ways_back(back), 0, 2, count=6000, p=p, q=q, weight=weight)

@@ -67,11 +67,9 @@ def nearly_complete():
     return gb.Graph.from_edges(*ends).native
 
 
-def node2vec_in_a_star():
-    """From the centre, each walk is turned down once for each leaf."""
-    leaves = torch.arange(1, 20_000)
-    star = gb.Graph.from_edges(leaves * 0, leaves, undirected=True)
-    return star.random_walk(ZEROS[:128] + 1, 2000, p=1e300, q=1e300)
+def node2vec_with_nowhere_far():
+    """Each step looks in vain through all its edges for one that leads away."""
+    return ops.node2vec_random_walk(nearly_complete(), ZEROS[:128], 1.0, 1e-300, 10_000)
 
 
 LONG_CALLS = {
@@ -84,7 +82,7 @@ LONG_CALLS = {
     ),
     "one-long-walk": lambda: visits(num_traversals=2**31 - 1, num_walks=1),
     "many-walks": lambda: visits(num_traversals=1, num_walks=2**31 - 1),
-    "node2vec": node2vec_in_a_star,
+    "node2vec": node2vec_with_nowhere_far,
     "rejection": lambda: ops.global_uniform_negative_sampling(
         nearly_complete(), 0, 20_000, 2**60, False, True
     ),
