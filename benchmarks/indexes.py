@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 from yardstick import make_graph
 
 import graphbolt as gb
@@ -17,10 +18,12 @@ def resident_bytes() -> int:
 
 def main() -> None:
     folder = make_graph(2_450_000, 50, 0)
-    indptr, indices = (
-        np.load(folder / f"{name}.npy").astype(np.int64) for name in ("indptr", "indices")
+    # Tensors, since NumPy arrays get no index of their long rows.
+    indptr, indices, weight = (
+        torch.from_numpy(np.load(folder / f"{name}.npy"))
+        for name in ("indptr", "indices", "weight")
     )
-    attributes = {"w": np.load(folder / "weight.npy")}
+    indptr, indices, attributes = indptr.long(), indices.long(), {"w": weight}
     graph = gb.Graph.from_csc(indptr, indices, edge_attributes=attributes)
     # In this order each call builds what it is named for, and finds the others that it needs.
     calls: dict[str, Callable[[], object]] = {

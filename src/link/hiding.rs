@@ -22,20 +22,16 @@ pub(super) struct Hidden<'a> {
 impl Hidden<'_> {
     /// All the pairs of some lists, which either all have seeds or all have none.
     fn joined(lists: &[&Self]) -> Result<Self> {
-        let join = |field: fn(&Self) -> Option<&Tensor>| match lists
-            .iter()
-            .filter_map(|list| field(list))
-            .collect::<Vec<_>>()[..]
-        {
-            [] => Ok(None),
-            [only] => Ok(Some(only.shallow_clone())),
-            ref all => ids::joined(all).map(Some),
+        let join = |parts: Vec<&Tensor>| match parts[..] {
+            [only] => Ok(only.shallow_clone()),
+            _ => ids::joined(&parts),
         };
+        let seeds: Option<_> = lists.iter().map(|list| list.seeds.as_ref()).collect();
         Ok(Self {
             targets: lists[0].targets,
-            src: join(|it| Some(&it.src))?.expect("there is a list"),
-            dst: join(|it| Some(&it.dst))?.expect("there is a list"),
-            seeds: join(|it| it.seeds.as_ref())?,
+            src: join(lists.iter().map(|list| &list.src).collect())?,
+            dst: join(lists.iter().map(|list| &list.dst).collect())?,
+            seeds: seeds.map(join).transpose()?,
         })
     }
 }
