@@ -53,7 +53,7 @@ build-torch-tests: build
 
 # On the stand-in, even beside a GPU. `pytest tests/gpu` takes a GPU if there is one.
 test-kernels: build
-	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q tests/gpu
+	CUDA_VISIBLE_DEVICES= $(PYTEST) tests/gpu
 
 # On the machine with the GPU: python3 gpu-bundle/run.py
 gpu-bundle: build
