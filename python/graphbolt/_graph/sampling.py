@@ -108,7 +108,7 @@ class NeighborSampling:
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_blocks", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_blocks(types, _sample_blocks(self._native.object, listed, counts, parsed))
+        return named_blocks(types, self._native_blocks(listed, counts, parsed))
 
     @overload
     def sample_subgraph(
@@ -135,7 +135,13 @@ class NeighborSampling:
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_subgraph", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_subgraph(types, _sample_subgraph(self._native.object, listed, counts, parsed))
+        return named_subgraph(types, self._native_subgraph(listed, counts, parsed))
+
+    def _native_blocks(self, *arguments: Any) -> Any:
+        return _sample_blocks(self._native.object, *arguments)
+
+    def _native_subgraph(self, *arguments: Any) -> Any:
+        return _sample_subgraph(self._native.object, *arguments)
 
 
 def named_blocks(types: Types, lists: Sequence[Any]) -> Blocks | TypedBlocks:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch.distributed as dist
@@ -28,9 +27,13 @@ class _Sampler(NeighborSampling):
     """A :class:`Graph`'s conversions, around the native methods of a part."""
 
     def __init__(self, types: Types, call: Callable[..., Any]) -> None:
-        self._types, self._native = types, self
-        self.sample_blocks_with = partial(call, "sample_blocks_with")
-        self.sample_subgraph_with = partial(call, "sample_subgraph_with")
+        self._types, self._call = types, call
+
+    def _native_blocks(self, *arguments: Any) -> Any:
+        return self._call("sample_blocks_with", *arguments)
+
+    def _native_subgraph(self, *arguments: Any) -> Any:
+        return self._call("sample_subgraph_with", *arguments)
 
 
 class PartitionedGraph(Counted, Collective):
