@@ -29,6 +29,7 @@ void for_each_class(Visit visit) {
   visit.template operator()<Class::Graph>();
   visit.template operator()<Class::GraphPart>();
   visit.template operator()<Class::Batches>();
+  visit.template operator()<Class::NameIndex>();
 }
 
 struct FusedSampledSubgraph : torch::CustomClassHolder {

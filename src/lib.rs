@@ -52,6 +52,7 @@ mod runtime;
 pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timestamps};
 pub use graph::borrowed::CscTensors;
 pub use graph::build::{GraphOptions, TypedEdges, TypedNodes};
+pub use graph::name_index::NameIndex;
 pub use graph::names::NodeNames;
 pub use graph::{EdgeType, Graph};
 pub use link::fixed::{FixedLinks, FixedNegatives, inclusive_bounds, inclusive_times};

@@ -10,6 +10,7 @@ from graphbolt._graph.results import Block, Blocks, Neighbors, Subgraph, TypedBl
 from graphbolt._graph.saving import load
 from graphbolt._graph.split import EdgeSplit, split_edges
 from graphbolt._graph.walks import Walks
+from graphbolt._io.tables.specs import EdgeTable, NodeTable
 from graphbolt._loaders import Batch, LinkLoader, NodeLoader
 from graphbolt._native import fake as _fake  # noqa: F401
 from graphbolt._native import library_path
@@ -19,11 +20,13 @@ __all__ = [
     "Block",
     "Blocks",
     "EdgeSplit",
+    "EdgeTable",
     "Graph",
     "LinkLoader",
     "Neighbors",
     "NodeFlow",
     "NodeLoader",
+    "NodeTable",
     "Subgraph",
     "TypedBlocks",
     "TypedSubgraph",

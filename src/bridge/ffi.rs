@@ -14,6 +14,7 @@ mod bridge {
         Graph,
         GraphPart,
         Batches,
+        NameIndex,
     }
 
     /// The element type of a list or the value type of a dict.

@@ -10,7 +10,6 @@ use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::graph::build::{GraphOptions, TypedEdges, TypedNodes};
-use crate::graph::names::NodeNames;
 use crate::graph::{EdgeType, Graph};
 use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::torch;
@@ -23,6 +22,7 @@ pub(super) fn register(registry: &mut Registry) {
     properties(registry);
     storage(registry);
     dates(registry);
+    roles(registry);
 }
 
 fn constructors(registry: &mut Registry) {
@@ -149,25 +149,6 @@ fn storage(registry: &mut Registry) {
         |graph: Arc<Graph>, like: Tensor| graph.to_device_of(&like),
     );
     registry.method(CLASS, "pin_memory() -> $Graph", |graph: Arc<Graph>| graph.pin_memory());
-    // Names are integers, or else UTF-8 bytes with their offsets.
-    registry.method(
-        CLASS,
-        "with_node_names(int node_type, Tensor values, Tensor? offsets=None) -> $Graph",
-        |graph: Arc<Graph>, node_type, values: Tensor, offsets: Option<Tensor>| {
-            let names = match offsets {
-                Some(offsets) => NodeNames::Text { bytes: values, offsets },
-                None => NodeNames::Integers(values),
-            };
-            Graph::clone(&graph).with_node_names(node_type, names)
-        },
-    );
-    registry.method(CLASS, "node_names(int node_type=0) -> Tensor[]", |graph: Arc<Graph>, at| {
-        Ok(match graph.node_names(at)? {
-            Some(NodeNames::Integers(names)) => vec![names],
-            Some(NodeNames::Text { bytes, offsets }) => vec![bytes, offsets],
-            None => Vec::new(),
-        })
-    });
     registry.method(
         CLASS,
         "edge_attribute_names(int edge_type=0) -> str[]",
@@ -193,6 +174,19 @@ fn dates(registry: &mut Registry) {
         CLASS,
         "check_times(str name, Tensor times) -> NoneType",
         |graph: Arc<Graph>, name: String, times: Tensor| graph.check_times(&name, &times),
+    );
+}
+
+fn roles(registry: &mut Registry) {
+    registry.method(
+        CLASS,
+        "with_edge_roles((int, int)[] reverses, int[] links) -> $Graph",
+        |graph: Arc<Graph>, reverses: Vec<(usize, usize)>, links: Vec<usize>| {
+            let pair =
+                |graph: Graph, (forward, reverse)| graph.with_reverse_edge_type(forward, reverse);
+            let graph = reverses.into_iter().try_fold(Graph::clone(&graph), pair)?;
+            links.into_iter().try_fold(graph, Graph::with_links)
+        },
     );
 }
 

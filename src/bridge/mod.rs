@@ -12,6 +12,7 @@ mod graph;
 mod interrupt;
 mod links;
 mod loader;
+mod names;
 mod options;
 mod parts;
 mod positional;
@@ -64,6 +65,7 @@ enum Held {
     Graph(Arc<Graph>),
     Part(Arc<Part>),
     Batches(Arc<batches::Running>),
+    NameIndex(names::SharedIndex),
 }
 
 /// First read while the library loads.
@@ -75,6 +77,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     fused::register(&mut registry);
     primitives::register(&mut registry);
     graph::register(&mut registry);
+    names::register(&mut registry);
     saving::register(&mut registry);
     sample::register(&mut registry);
     links::register(&mut registry);
@@ -114,6 +117,7 @@ fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
             Held::Graph(graph) => graph.state()?,
             Held::Part(part) => part.state(),
             Held::Batches(_) => return Err(error!("a running epoch cannot be pickled")),
+            Held::NameIndex(_) => return Err(error!("an index of names cannot be pickled")),
         };
         let is_small = |tensor: &&Tensor| torch::layout_of(tensor).is_ok_and(|it| it.len <= 4096);
         let small = state.values().flat_map(|tensors| tensors.values()).filter(is_small);

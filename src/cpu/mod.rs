@@ -10,6 +10,7 @@ pub(crate) mod hops;
 pub(crate) mod hub_sources;
 mod id_table;
 pub(crate) mod isin;
+pub(crate) mod key_table;
 pub(crate) mod long_rows;
 pub(crate) mod negative;
 pub(crate) mod order;

@@ -2,8 +2,8 @@
 //! attributes and its in-edges, and samples its neighbours.
 //!
 //! A part's file holds a graph's state (see `graph/pickle.rs`) with the whole graph's counts and
-//! ids, but with rows only for the nodes that the part owns, in ascending order. It has three more
-//! kinds of section.
+//! ids, but with rows only for the nodes that the part owns, in ascending order. The names are
+//! those of all nodes. It has three more kinds of section.
 //!
 //! `part` has `index`, `count` and `run`, a random number that the parts of one partition share.
 //!
@@ -198,6 +198,16 @@ impl Part {
     /// The whole graph's number of edges of each type.
     pub fn edge_counts(&self) -> Vec<i64> {
         self.whole.iter().map(|whole| whole.0).collect()
+    }
+
+    /// The names of all of one type's nodes, if they have any.
+    pub fn node_names(&self, node_type: usize) -> Result<Option<crate::graph::names::NodeNames>> {
+        self.graph.node_names(node_type)
+    }
+
+    /// The dtype of node ids.
+    pub(crate) fn id_kind(&self) -> Result<tch::Kind> {
+        Ok(self.graph.kinds()?.1)
     }
 
     /// The names of one type's node attributes, which [`Self::fetch`] takes.

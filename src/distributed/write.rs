@@ -83,7 +83,7 @@ impl Meter<'_> {
 
 impl Graph {
     /// Writes the graph and its attributes into `folder`, as a file for each
-    /// [`Part`](crate::distributed::Part). The nodes' names are left out. The new parts replace
+    /// [`Part`](crate::distributed::Part). Each has all the nodes' names. The new parts replace
     /// all those that the folder held, in one step.
     pub fn partition(&self, folder: impl AsRef<Path>, options: PartitionOptions<'_>) -> Result<()> {
         let count = options.num_parts;
@@ -151,7 +151,6 @@ impl Graph {
     fn with_features(&self, options: &PartitionOptions<'_>) -> Result<Self> {
         let mut graph = self.clone();
         graph.relations.iter().try_for_each(|edges| edges.view(None).map(drop))?;
-        graph.nodes.iter_mut().for_each(|nodes| nodes.names.clear());
         for (node_type, name, rows) in &options.features {
             let count = crate::graph::typed(&graph.nodes, *node_type, "node")?.count;
             state::ensure_rows(name, rows, count as i64, "node")?;

@@ -90,6 +90,7 @@ impl Graph {
         let mut sources_of: Vec<_> =
             [&csc.indptr, &csc.indices].into_iter().chain(&csc.edge_ids).collect();
         let mut edges = Relation {
+            role: Default::default(),
             name: PLAIN_EDGES.into(),
             source: 0,
             destination: 0,

@@ -9,9 +9,11 @@ pub(crate) mod dates;
 pub(crate) mod device;
 pub(crate) mod fuse;
 pub(crate) mod indexes;
+pub(crate) mod name_index;
 pub(crate) mod names;
 pub(crate) mod pickle;
 pub(crate) mod relation;
+pub(crate) mod roles;
 pub(crate) mod saving;
 
 use std::collections::BTreeSet;

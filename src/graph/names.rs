@@ -4,7 +4,7 @@ use tch::{Kind, Tensor};
 
 use super::{Graph, typed};
 use crate::cpu::csr;
-use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::error::{Result, ensure};
 use crate::runtime::tensor::Array;
 use crate::storage::state::{Attributes, take};
 
@@ -20,6 +20,13 @@ pub enum NodeNames {
         /// int64.
         offsets: Tensor,
     },
+    /// As [`Self::Text`], but any bytes.
+    Bytes {
+        /// uint8.
+        bytes: Tensor,
+        /// int64.
+        offsets: Tensor,
+    },
 }
 
 impl NodeNames {
@@ -30,39 +37,60 @@ impl NodeNames {
             Self::Text { bytes, offsets } => {
                 [("bytes".into(), bytes), ("offsets".into(), offsets)].into()
             }
+            Self::Bytes { bytes, offsets } => {
+                [("binary".into(), bytes), ("offsets".into(), offsets)].into()
+            }
         }
     }
 
     pub(crate) fn from_tensors(mut tensors: Attributes) -> Result<Self> {
-        Ok(match tensors.swap_remove("integers") {
-            Some(names) => Self::Integers(names),
-            None => Self::Text {
-                bytes: take(&mut tensors, "bytes")?,
-                offsets: take(&mut tensors, "offsets")?,
-            },
+        if let Some(names) = tensors.swap_remove("integers") {
+            return Ok(Self::Integers(names));
+        }
+        let offsets = take(&mut tensors, "offsets")?;
+        Ok(match tensors.swap_remove("binary") {
+            Some(bytes) => Self::Bytes { bytes, offsets },
+            None => Self::Text { bytes: take(&mut tensors, "bytes")?, offsets },
         })
     }
 
     fn check(&self, count: usize) -> Result<()> {
         let (bytes, offsets) = match self {
-            Self::Text { bytes, offsets } => (bytes, offsets),
+            Self::Text { bytes, offsets } | Self::Bytes { bytes, offsets } => (bytes, offsets),
             Self::Integers(names) => {
                 let names = Array::vector("node_names", names)?;
                 names.ids_as::<i64>()?;
                 return names.ensure_len(count, "nodes");
             }
         };
-        let (bytes, offsets) = (Array::vector("bytes", bytes)?, Array::vector("offsets", offsets)?);
-        if bytes.kind() != Some(Kind::Uint8) {
-            return Err(bytes.wrong_dtype("uint8"));
-        }
-        let (offsets, given) = (offsets.ids_as::<i64>()?, offsets.len().saturating_sub(1));
-        ensure!(given == count, "node_names has {given} elements, but there are {count} nodes");
-        csr::validate(offsets, bytes.len()).map_err(|error| error.within("node_names"))?;
-        let text = std::str::from_utf8(bytes.bytes()).ok();
-        let is_whole = |text: &&str| offsets.iter().all(|&at| text.is_char_boundary(at as usize));
-        text.filter(is_whole).map(drop).ok_or_else(|| error!("node_names is not UTF-8"))
+        let is_text = matches!(self, Self::Text { .. });
+        with_strings(bytes, offsets, |bytes, offsets| {
+            let given = offsets.len() - 1;
+            ensure!(given == count, "node_names has {given} elements, but there are {count} nodes");
+            let is_whole =
+                |text: &str| offsets.iter().all(|&at| text.is_char_boundary(at as usize));
+            ensure!(
+                !is_text || std::str::from_utf8(bytes).is_ok_and(is_whole),
+                "node_names is not UTF-8"
+            );
+            Ok(())
+        })
     }
+}
+
+/// Calls `read` with the bytes and the offsets of some strings, once they are checked.
+pub(super) fn with_strings<T>(
+    bytes: &Tensor,
+    offsets: &Tensor,
+    read: impl FnOnce(&[u8], &[i64]) -> Result<T>,
+) -> Result<T> {
+    let (bytes, offsets) = (Array::vector("bytes", bytes)?, Array::vector("offsets", offsets)?);
+    if bytes.kind() != Some(Kind::Uint8) {
+        return Err(bytes.wrong_dtype("uint8"));
+    }
+    let offsets = offsets.ids_as::<i64>()?;
+    csr::validate(offsets, bytes.len()).map_err(|error| error.within("node_names"))?;
+    read(bytes.bytes(), offsets)
 }
 
 impl Graph {

@@ -3,9 +3,11 @@
 //! - `graph`: `format` and `typed`, each one integer.
 //! - `num_nodes`: each node type's name and count, in order.
 //! - `node_attributes.T`.
-//! - `node_names.T`, if there are any: `integers`, or else UTF-8 `bytes` and their `offsets`.
+//! - `node_names.T`, if there are any: `integers`; or else `offsets`, with UTF-8 `bytes` or with
+//!   `binary`.
 //! - `relation.R`: `name` (UTF-8 bytes), `ends` (the source and destination node types), `indptr`,
-//!   `indices` and, unless they are the positions, `edge_ids`.
+//!   `indices` and, unless they are the positions, `edge_ids`. In a graph from tables there may be
+//!   `reverse_of` (another edge type) and `is_link`.
 //! - `edge_attributes.R`, in the order of `indices`.
 //! - `dates`, if any attributes hold dates: the integer 1 under each one's `section/name`.
 //! - `held_out.H` and `held_out_attributes.H`, in a graph from a split: the edges that one type
@@ -16,6 +18,7 @@ use tch::Tensor;
 use super::csc::Csc;
 use super::names::NodeNames;
 use super::relation::Relation;
+use super::roles::Role;
 use super::{Graph, NodeSet, typed};
 use crate::cuda::on_host;
 use crate::runtime::error::{Result, ensure, error};
@@ -93,6 +96,11 @@ impl Graph {
         }
         let is_typed = take(&mut header, "typed")? != 0;
         let mut graph = Self::of(is_typed, nodes, relations)?;
+        for at in 0..graph.relations.len() {
+            if let Some(forward) = graph.relations[at].role.reverse_of {
+                graph = graph.with_reverse_edge_type(forward, at)?;
+            }
+        }
         graph.dates = state.swap_remove("dates").unwrap_or_default().into_keys().collect();
         while let Some(tensors) = state.swap_remove(&format!("held_out.{}", graph.held_out.len())) {
             let attributes =
@@ -123,6 +131,7 @@ fn structure(edges: &Relation) -> Result<Attributes> {
         ("indices".into(), edges.indices.shallow_clone()),
     ]);
     tensors.extend(edges.edge_ids.as_ref().map(|ids| ("edge_ids".into(), ids.shallow_clone())));
+    tensors.extend(edges.role.tensors()?);
     Ok(tensors)
 }
 
@@ -152,5 +161,6 @@ fn relation(
     let (rows, count) = (csc.indptr.numel() - 1, typed(nodes, destination, "node")?.count);
     let count = owned.map_or(count, |owned| owned[destination]);
     ensure!(rows == count, "the graph's state is damaged: indptr covers {rows} nodes, not {count}");
-    Relation::between(name, [(source, num_sources), (destination, count)], csc)
+    let edges = Relation::between(name, [(source, num_sources), (destination, count)], csc)?;
+    Ok(Relation { role: Role::from_tensors(&tensors)?, ..edges })
 }

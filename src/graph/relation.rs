@@ -9,6 +9,7 @@ use super::NodeSet;
 use super::attribute::Attribute;
 use super::csc::{Csc, validate};
 use super::indexes::cached::{Cached, CachedByName};
+use super::roles::Role;
 use crate::cuda::{self, on_host};
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
@@ -32,6 +33,7 @@ pub(crate) struct Relation {
     /// positions.
     pub(crate) edge_ids: Option<Shared>,
     pub(crate) attributes: IndexMap<String, Attribute>,
+    pub(crate) role: Role,
     pub(crate) indexes: Arc<Indexes>,
 }
 
@@ -81,6 +83,7 @@ impl Relation {
             indices: csc.indices.into(),
             edge_ids: csc.edge_ids.map(Shared::from),
             attributes: csc.attributes.into_iter().map(attribute).collect::<Result<_>>()?,
+            role: Role::default(),
             indexes: Arc::default(),
         };
         relation.indexes.validated.check_once(&relation.structure(), || Ok(()))?;
@@ -118,7 +121,7 @@ impl Relation {
     /// A relation of the same name between the same nodes. `csc` is known to be valid.
     fn with_csc(&self, csc: Csc) -> Result<Self> {
         let ends = [(self.source, self.num_sources), (self.destination, self.num_destinations)];
-        Self::between(self.name.clone(), ends, csc)
+        Ok(Self { role: self.role, ..Self::between(self.name.clone(), ends, csc)? })
     }
 
     /// The tensors from which every index is derived.

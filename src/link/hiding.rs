@@ -39,8 +39,9 @@ impl Hidden<'_> {
 impl Graph {
     /// The edge types in which to hide `edge_type`'s pairs, and those in which to hide them reversed.
     ///
-    /// Unless reverse types are `given`, that is every type between the same two node types. If one
-    /// of them kept a pair, a model could spot the target as the edge whose mirror is missing.
+    /// Unless reverse types are `given` or known, that is every type between the same two node
+    /// types. If one of them kept a pair, a model could spot the target as the edge whose mirror is
+    /// missing.
     pub(crate) fn hiding_types(
         &self,
         edge_type: usize,
@@ -50,8 +51,13 @@ impl Graph {
         let is_parallel = |&at: &usize| ends[at] == ends[edge_type];
         let is_opposite = |&at: &usize| ends[at] == (edges.destination, edges.source);
         let Some(given) = given else {
-            let all = || 0..ends.len();
-            return Ok([all().filter(is_parallel).collect(), all().filter(is_opposite).collect()]);
+            let known = self.known_reverse_types(edge_type);
+            let types = known.unwrap_or_else(|| (0..ends.len()).collect());
+            let types = || types.iter().copied();
+            return Ok([
+                types().filter(is_parallel).collect(),
+                types().filter(is_opposite).collect(),
+            ]);
         };
         for at in given {
             self.relation(*at)?;
@@ -92,10 +98,13 @@ impl Graph {
         let mut alike = IndexMap::<_, Vec<_>>::new();
         for list in lists {
             let edges = self.relation(list.targets.edge_type)?;
-            let key = (edges.source, edges.destination, list.targets.reverse_types.as_deref());
+            let given = list.targets.reverse_types.as_deref();
+            let known =
+                self.known_reverse_types(list.targets.edge_type).filter(|_| given.is_none());
+            let key = (edges.source, edges.destination, given, known);
             alike.entry(key).or_default().push(list);
         }
-        for ((source, destination, given), lists) in alike {
+        for ((source, destination, given, _), lists) in alike {
             // If the reverse types are given, a list's own type may hide that list alone.
             let is_common = |at: &usize| given.is_none_or(|given| given.contains(at));
             let mut common = self.hiding_types(lists[0].targets.edge_type, given)?;

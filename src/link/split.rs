@@ -34,7 +34,8 @@ impl SplitOptions {
     }
 
     /// Removes the held-out pairs from only these other edge types. By default they are removed
-    /// from every type between the same node types.
+    /// from every type between the same node types, unless the graph
+    /// [knows the reverse](Graph::with_reverse_edge_type).
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
@@ -157,7 +158,9 @@ impl Graph {
             lost.extend(TypedEdges::joined(held_out)?.map(|edges| (names, edges)));
         }
         let held_out = if lost.is_empty() { Vec::new() } else { self.relations_of(lost)? };
-        Ok(Self { relations: self.relations_of(kept)?, held_out, ..self.clone() })
+        let mut relations = self.relations_of(kept)?;
+        relations.iter_mut().zip(&self.relations).for_each(|(new, old)| new.role = old.role);
+        Ok(Self { relations, held_out, ..self.clone() })
     }
 
     /// Builds relations from `edges`, on this graph's nodes.

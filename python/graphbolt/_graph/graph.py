@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -16,15 +16,17 @@ from graphbolt._graph.attributes import (
     as_node_attributes,
     with_dates,
 )
-from graphbolt._graph.names import Names, decode_names, encode_names
+from graphbolt._graph.names import Named, Names, count_names, with_names
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.summary import describe
+from graphbolt._graph.tables import build_from_tables
 from graphbolt._graph.types import Counted, EdgeName, EdgeType, Types
 from graphbolt._graph.walks import Walking
 from graphbolt._io import Edges, TypedEdges
 from graphbolt._io.dgl import from_dgl
 from graphbolt._io.pyg import from_pyg
 from graphbolt._io.scipy import from_scipy
+from graphbolt._io.tables.specs import EdgeTable, NodeTable
 from graphbolt._native import Methods, ops
 from graphbolt._native.arguments import (
     Ids,
@@ -38,10 +40,10 @@ from graphbolt._native.arguments import (
 from graphbolt._native.sending import send_copies
 
 
-class Graph(Counted, NeighborSampling, Walking):
+class Graph(Counted, Named, NeighborSampling, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
-    Build one with :meth:`from_edges`, :meth:`from_csc` or :meth:`from_typed_edges`. Ids may be a
+    Build one with :meth:`from_tables`, :meth:`from_edges` or another ``from_`` method. Ids may be a
     tensor, a NumPy array or a sequence, and results are int32 if the graph was given in int32.
     Many threads can sample one graph at once.
     """
@@ -93,14 +95,13 @@ class Graph(Counted, NeighborSampling, Walking):
             undirected: Adds to ``E`` edges their reverses: edge ``E + i`` mirrors edge ``i``.
             edge_attributes: A row for each edge given. They are copied. Dates become Unix seconds.
             node_attributes: A row for each node. They are shared.
-            node_names: A string or an integer for each node. They also give ``num_nodes``.
+            node_names: An integer, a string or bytes for each node. They also give ``num_nodes``.
 
         >>> Graph.from_edges([0, 1], [1, 2], undirected=True).edges()
         (tensor([0, 1, 1, 2]), tensor([1, 2, 0, 1]))
         """
-        names = None if node_names is None else encode_names(node_names)
-        if num_nodes is None and node_names is not None:
-            num_nodes = len(node_names)
+        if num_nodes is None:
+            num_nodes = count_names(node_names, "node_names")
         ends = as_ids(src, "src"), as_ids(dst, "dst")
         count = None if num_nodes is None else as_int(num_nodes, "num_nodes")
         on_edges = as_attributes(edge_attributes, "edge_attributes")
@@ -109,7 +110,7 @@ class Graph(Counted, NeighborSampling, Walking):
             *ends, count, bool(undirected), on_edges.tensors, on_nodes.tensors
         )
         native = with_dates(native, [on_edges], [on_nodes])
-        return cls(native if names is None else native.with_node_names(0, *names))
+        return cls(with_names(native, 0, node_names, "node_names"))
 
     @classmethod
     def from_csc(
@@ -119,6 +120,7 @@ class Graph(Counted, NeighborSampling, Walking):
         *,
         edge_attributes: Attributes | None = None,
         node_attributes: Attributes | None = None,
+        node_names: Names | None = None,
     ) -> "Graph":
         """Wraps CSC arrays with no copy. An edge's id is its position in ``indices``.
 
@@ -138,7 +140,8 @@ class Graph(Counted, NeighborSampling, Walking):
             if isinstance(values, Tensor)
         }
         native = ops.graph_from_csc(offsets, sources, on_edges.tensors | shared, on_nodes.tensors)
-        return cls(with_dates(native, [on_edges], [on_nodes]))
+        native = with_dates(native, [on_edges], [on_nodes])
+        return cls(with_names(native, 0, node_names, "node_names"))
 
     @classmethod
     def from_typed_edges(
@@ -148,6 +151,7 @@ class Graph(Counted, NeighborSampling, Walking):
         num_nodes: Mapping[str, int] | None = None,
         edge_attributes: Mapping[EdgeType, Attributes] | None = None,
         node_attributes: Mapping[str, Attributes] | None = None,
+        node_names: Mapping[str, Names | None] | None = None,
     ) -> "Graph":
         """A graph with several types of nodes and edges. Ids count within their type.
 
@@ -161,6 +165,7 @@ class Graph(Counted, NeighborSampling, Walking):
         given |= {
             "edge_attributes": edge_attributes or {},
             "node_attributes": node_attributes or {},
+            "node_names": {} if node_names is None else node_names,
         }
         for name, value in given.items():
             if not isinstance(value, Mapping):
@@ -174,6 +179,11 @@ class Graph(Counted, NeighborSampling, Walking):
             if len(ends) != 2:
                 raise ValueError(f"edges[{key}] must be (src, dst), but has {len(ends)} items")
         node_types = list(dict.fromkeys([*counts, *(key[end] for key in edges for end in (0, 2))]))
+        names = {key: it for key, it in (node_names or {}).items() if it is not None}
+        if strangers := list(names.keys() - set(node_types)):
+            raise ValueError(
+                f"node_names are given for {strangers}, but edges and num_nodes have no such key"
+            )
         if unknown := [*(on_edges.keys() - edges.keys()), *(on_nodes.keys() - set(node_types))]:
             raise ValueError(
                 f"attributes are given for {unknown}, but edges and num_nodes have no such key"
@@ -182,7 +192,12 @@ class Graph(Counted, NeighborSampling, Walking):
         sources = [as_ids(src, f"src of {key}") for key, (src, _) in edges.items()]
         destinations = [as_ids(dst, f"dst of {key}") for key, (_, dst) in edges.items()]
         of_edges = [as_attributes(on_edges.get(it), f"edge_attributes[{it}]") for it in edges]
-        sizes = [as_int(counts[it], "num_nodes") if it in counts else None for it in node_types]
+        sizes = [
+            as_int(counts[it], "num_nodes")
+            if it in counts
+            else count_names(names.get(it), f"node_names[{it!r}]")
+            for it in node_types
+        ]
         of_nodes = [
             as_node_attributes(on_nodes.get(it), f"node_attributes[{it!r}]") for it in node_types
         ]
@@ -195,22 +210,64 @@ class Graph(Counted, NeighborSampling, Walking):
             sizes,
             [it.tensors for it in of_nodes],
         )
-        return cls(with_dates(native, of_edges, of_nodes))
+        native = with_dates(native, of_edges, of_nodes)
+        for at, it in enumerate(node_types):
+            native = with_names(native, at, names.get(it), f"node_names[{it!r}]")
+        return cls(native)
 
     @classmethod
-    def from_dgl(cls, graph: Any) -> "Graph":
+    def from_tables(
+        cls,
+        nodes: Mapping[str, NodeTable] | None = None,
+        edges: Mapping[EdgeType, EdgeTable] | None = None,
+        *,
+        reverse: bool = True,
+        unknown: Literal["error", "drop"] = "error",
+        dtype: torch.dtype = torch.int64,
+        progress: bool | None = None,
+    ) -> "Graph":
+        """A typed graph from tables with keys and dates. The keys become :attr:`node_names`.
+
+        Args:
+            nodes: A table for some node types. Any other type has the keys that occur.
+            edges: A table for each ``(source type, name, destination type)``.
+            reverse: Adds ``(b, "rev_" + name, a)`` for each ``(a, name, b)``, with the same edge
+                ids and attributes. Link loaders and splits know these pairs.
+            unknown: Whether a key that no node has is an error, or drops its edge with a warning.
+            dtype: The width of the ids, ``torch.int64`` or ``torch.int32``.
+            progress: Whether to show a bar. By default one appears after two seconds.
+
+        >>> from graphbolt import EdgeTable
+        >>> rows = EdgeTable({"who": ["ann", "bo"], "what": [7, 7]}, src="who", dst="what")
+        >>> Graph.from_tables(edges={("user", "buys", "item"): rows}).node_types
+        {'user': 2, 'item': 1}
+        """
+        return cls(
+            build_from_tables(
+                lambda arrays: cls._from_arrays(arrays).native,
+                {} if nodes is None else nodes,
+                {} if edges is None else edges,
+                bool(reverse),
+                unknown,
+                dtype,
+                progress,
+            )
+        )
+
+    @classmethod
+    def from_dgl(cls, graph: Any, *, node_names: Any = None) -> "Graph":
         """A ``DGLGraph`` or DGL's fused graph, plain or typed, with its edge ids and attributes."""
-        return cls._from_arrays(from_dgl(graph))
+        return cls._from_arrays(replace(from_dgl(graph), node_names=node_names))
 
     @classmethod
-    def from_pyg(cls, data: Any) -> "Graph":
+    def from_pyg(cls, data: Any, *, node_names: Any = None) -> "Graph":
         """PyG's ``Data`` or ``HeteroData``, with its edge ids and its tensor attributes."""
-        return cls._from_arrays(from_pyg(data))
+        return cls._from_arrays(replace(from_pyg(data), node_names=node_names))
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> "Graph":
+    def from_scipy(cls, matrix: Any, *, node_names: Any = None) -> "Graph":
         """A sparse matrix: entry ``(i, j)`` is an edge from ``i`` to ``j``, with its ``weight``."""
-        return cls._from_arrays(from_scipy(matrix))
+        return cls._from_arrays(replace(from_scipy(matrix), node_names=node_names))
 
     @classmethod
     def _from_arrays(cls, arrays: Edges | TypedEdges) -> "Graph":
@@ -243,16 +300,6 @@ class Graph(Counted, NeighborSampling, Walking):
     def is_pinned(self) -> bool:
         """Whether the edges are in pinned host memory."""
         return bool(self._native.is_pinned())
-
-    @cached_property
-    def _names(self) -> list[Any]:
-        return [decode_names(*self._native.node_names(at)) for at in range(len(self._types.nodes))]
-
-    @property
-    def node_names(self) -> Any:
-        """A read-only NumPy array of each node's name, or ``None``; on a typed graph, a dict."""
-        types = self._types
-        return ReadOnlyDict(types.by_node(self._names)) if types.typed else self._names[0]
 
     @property
     def node_attributes(self) -> dict[str, Any]:

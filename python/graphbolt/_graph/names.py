@@ -1,49 +1,119 @@
-"""Node names, between NumPy arrays and the tensors that a graph keeps them in."""
+"""The names of nodes: giving them to a graph, and going between them and ids.
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+pyarrow is imported on first use, which keeps the package's import quick.
+"""
+
+import numbers
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
-import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from graphbolt._native.arguments import Ids, as_ids, as_tensor
+from graphbolt._graph.attributes import ReadOnlyDict
+from graphbolt._graph.types import Types
+from graphbolt._native.arguments import Ids
 
-Names: TypeAlias = Sequence[str] | Ids
-
-
-def encode_names(names: Names) -> tuple[Tensor, ...]:
-    """Integers; or else the UTF-8 bytes of all the names, and their offsets."""
-    if isinstance(names, str | Mapping) or not hasattr(names, "__len__"):
-        kind = type(names).__name__
-        raise TypeError(f"node_names must be a sequence with a name for each node, not a {kind}")
-    given: Any = names if isinstance(names, Tensor | np.ndarray | Sequence) else list(names)
-    if not isinstance(next(iter(given[:1]), None), str):
-        if as_tensor(given[:1], "node_names").dim() > 1:
-            raise ValueError("node_names must be a flat sequence, with a name for each node")
-        return (as_ids(given, "node_names").to("cpu", torch.int64, copy=True),)
-    text, offsets = bytearray(), np.zeros(len(names) + 1, np.int64)
-    for at, name in enumerate(names):
-        if not isinstance(name, str):
-            raise TypeError(f"node_names[{at}] is {name!r}, but the names before it are strings")
-        text += name.encode()
-        offsets[at + 1] = len(text)
-    return torch.from_numpy(np.frombuffer(text, np.uint8)), torch.from_numpy(offsets)
+Names: TypeAlias = Sequence[str] | Sequence[bytes] | Ids
 
 
-def decode_names(
-    values: Tensor | None = None, offsets: Tensor | None = None
-) -> npt.NDArray[Any] | None:
-    if values is None:
-        return None
-    if offsets is None:
-        # Not a view, or making it writable again would reach the graph.
-        names = values.numpy().copy()
-    else:
-        text = values.numpy().tobytes()
-        decoded = (text[start:end].decode() for start, end in pairwise(offsets.tolist()))
-        names = np.fromiter(decoded, object, len(offsets) - 1)
-    names.flags.writeable = False
-    return names
+def count_names(names: Names | None, label: str) -> int | None:
+    if names is not None and not hasattr(names, "__len__"):
+        raise TypeError(f"{label} must be a sequence of names, not a {type(names).__name__}")
+    return None if names is None else len(names)
+
+
+def with_names(native: Any, node_type: int, names: Names | None, label: str) -> Any:
+    """The native graph with a copy of the names, if there are any."""
+    if names is None:
+        return native
+    from graphbolt._io.keys import BYTES, to_tensors
+    from graphbolt._io.names import as_names
+
+    array = as_names(names, label)
+    method = native.with_binary_node_names if array.type == BYTES else native.with_node_names
+    return method(node_type, *(it.clone() for it in to_tensors(array)))
+
+
+class Named:
+    """The names of a graph's nodes. A partitioned graph has them all, on every rank."""
+
+    _native: Any
+    _types: Types
+
+    def _names_of(self, node_type: int) -> Any:
+        """An Arrow array, or ``None``."""
+        if not (tensors := self._native.node_names(node_type)):
+            return None
+        from graphbolt._io.keys import BYTES, TEXT, from_tensors
+
+        return from_tensors(BYTES if self._native.has_binary_names(node_type) else TEXT, *tensors)
+
+    @cached_property
+    def _names(self) -> list[Any]:
+        def as_numpy(names: Any) -> Any:
+            # Not a view, or making it writable again would reach the graph.
+            array = names.to_numpy(zero_copy_only=False).copy()
+            array.flags.writeable = False
+            return array
+
+        each = map(self._names_of, range(len(self._types.nodes)))
+        return [None if names is None else as_numpy(names) for names in each]
+
+    @property
+    def node_names(self) -> Any:
+        """A read-only NumPy array of each node's name, or ``None``; on a typed graph, a dict."""
+        types = self._types
+        return ReadOnlyDict(types.by_node(self._names)) if types.typed else self._names[0]
+
+    @cached_property
+    def _name_indexes(self) -> dict[int, Any]:
+        return {}
+
+    def _name_index(self, node_type: int, nodes: str) -> Any:
+        from graphbolt._io.keys import Keys
+
+        if node_type not in self._name_indexes:
+            if (names := self._names_of(node_type)) is None:
+                raise ValueError(f"the {nodes} have no names; build the graph with node_names=")
+            ids = (keys := Keys()).add(names)
+            if len(keys) < len(names):
+                name = names[int((ids != range(len(ids))).argmax())].as_py()
+                raise ValueError(f"two {nodes} are named {name!r}, so names do not identify them")
+            self._name_indexes[node_type] = keys
+        return self._name_indexes[node_type]
+
+    def node_ids(self, names: Names | str | bytes | int, node_type: str | None = None) -> Tensor:
+        """The id of each named node: the inverse of :attr:`node_names`. An unknown name is an error.
+
+        ``names`` is a list, an array or a table's column; one bare name gives a 0-d tensor. Name
+        the node type if there are several.
+        """
+        from graphbolt._io.keys import NOUNS
+        from graphbolt._io.names import as_names
+
+        if isinstance(names, str | bytes | numbers.Integral) or getattr(names, "ndim", 1) == 0:
+            alone: Any = [names]
+            return self.node_ids(alone, node_type)[0]
+        types = self._types
+        if node_type is None and len(types.nodes) > 1:
+            raise ValueError(f"name one of the node types {types.nodes}")
+        at = 0 if node_type is None else types.node(node_type)
+        nodes = f"{types.nodes[at]!r} nodes" if types.typed else "nodes"
+        keys, asked = self._name_index(at, nodes), as_names(names, "names")
+        dtype = torch.int64 if self._native.has_wide_ids() else torch.int32
+        if len(asked) == 0:
+            return torch.empty(0, dtype=dtype, device=types.device)
+        if asked.type != keys.type:
+            raise TypeError(
+                f"the {nodes} are named by {NOUNS[keys.type]}, but names holds "
+                f"{NOUNS[asked.type]}, such as {asked[0].as_py()!r}"
+            )
+        ids = keys.find(asked)
+        if (is_unknown := ids < 0).any():
+            raise ValueError(
+                f"none of the {nodes} is named {asked[int(is_unknown.argmax())].as_py()!r} "
+                f"({is_unknown.sum():,} of the {len(ids):,} names are unknown)"
+            )
+        return torch.from_numpy(ids).to(types.device, dtype)

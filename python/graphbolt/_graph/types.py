@@ -182,3 +182,7 @@ class Counted:
     def edge_types(self) -> dict[EdgeType, int]:
         """Each edge type with its number of edges, in the order of the types' ids."""
         return self._types.by_edge(self._types.edge_counts)
+
+    def metadata(self) -> tuple[list[str], list[EdgeType]]:
+        """The node types and the edge types, as PyG's ``to_hetero`` takes them."""
+        return list(self._types.nodes), list(self._types.edges)

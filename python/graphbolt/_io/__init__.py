@@ -28,3 +28,4 @@ class TypedEdges:
     num_nodes: Mapping[str, int]
     edge_attributes: Mapping[EdgeType, Mapping[str, Any]]
     node_attributes: Mapping[str, Mapping[str, Any]]
+    node_names: Any = None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch.distributed as dist
 
+from graphbolt._graph.names import Named
 from graphbolt._graph.options import HOP_OPTIONS, HopOptions
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.summary import describe
@@ -36,7 +37,7 @@ class _Sampler(NeighborSampling):
         return self._call("sample_subgraph_with", *arguments)
 
 
-class PartitionedGraph(Counted, Collective):
+class PartitionedGraph(Counted, Named, Collective):
     """This rank's view of a partitioned graph, from :func:`load`. Ids are the whole graph's.
 
     Sampling and fetching are collective: every rank makes each call, in the same order and with the

@@ -31,7 +31,7 @@ impl Relation {
             |it: &&Self| (it.destination, it.source) == (self.source, self.destination);
         let is_dated = |it: &&Self| it.attributes.contains_key(name);
         let opposite = || siblings.iter().filter(is_opposite);
-        if self.num_edges == 0 {
+        if self.num_edges == 0 || self.role.is_link {
             return Ok(None);
         }
         // A type that fits and is named so decides, and then the others need not be looked at.

@@ -160,14 +160,27 @@ impl Graph {
             let late = own.has_late_sources(edges, sources)?.then(|| Arc::clone(sources));
             return Ok(Some((own, late)));
         }
+        let leads_to_linking_rows = edges.role.is_link && edges.role.reverse_of.is_some();
+        let rows = leads_to_linking_rows.then(|| self.nodes[edges.destination].times(name));
+        let rows = rows.transpose()?.flatten();
         let build = || {
             edges.ensure_valid()?;
-            let keys = index_select(&sources.keys, &edges.indices)?;
-            // The cache identifies the sources' keys by address. Holding them keeps it from being
+            let mut keys = index_select(&sources.keys, &edges.indices)?;
+            if let Some(rows) = &rows {
+                // A row sees a row that it links to even if both have the same time, as an order's
+                // line and the order do. So that one counts as just earlier.
+                let own = index_select(&rows.values, &edges.destinations()?)?;
+                let is_tied = index_select(&sources.values, &edges.indices)?.f_eq_tensor(&own)?;
+                let is_tied = is_tied.f_logical_and(&keys.f_gt(i64::MIN)?)?;
+                keys = keys.f_sub(&is_tied.f_to_kind(Kind::Int64)?)?;
+            }
+            // The cache identifies the nodes' keys by address. Holding them keeps it from being
             // reused.
-            Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), Arc::clone(sources)))
+            let held = (Arc::clone(sources), rows.clone());
+            Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), held))
         };
-        let known_by = [edges.structure(), vec![&sources.keys]].concat();
+        let mut known_by = edges.structure();
+        known_by.extend([sources].into_iter().chain(&rows).map(|times| &*times.keys));
         let built = edges.indexes.timelines.of(name).get(&known_by, build)?;
         Ok(Some((Arc::clone(&built.0), None)))
     }

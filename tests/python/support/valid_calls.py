@@ -25,7 +25,9 @@ def schemas():
     # native/test_options.py has those that take a dict of options.
     listed = [it for it in ops + methods if not it.name.endswith("_with")]
     # native/test_batches.py has those of a running epoch.
-    return [it for it in listed if PREFIX + "Batches" not in str(it)]
+    listed = [it for it in listed if PREFIX + "Batches" not in str(it)]
+    # graph/test_names.py has the methods of an index of names.
+    return [it for it in listed if PREFIX + "NameIndex" not in str(it.arguments[0].type)]
 
 
 TWO, EDGES = ids([0, 2]), torch.arange(7)
@@ -102,6 +104,8 @@ BY_OP = {
     "weight_table": {"weights": EDGES[:4].double()},
     "abort": {"message": "no"},
     "with_node_names": {"values": EDGES[:4]},
+    "with_binary_node_names": {"values": EDGES[:4].byte(), "offsets": EDGES[:5]},
+    "with_edge_roles": {"reverses": [], "links": [0]},
     "typed_in_subgraph": {"seeds": [TWO]},
     "typed_sample_neighbors": {"seeds": [TWO]},
     "typed_sample_blocks": {"seeds": [TWO], "fanouts": [[2]]},

@@ -1,0 +1,1 @@
+"""Turns tables with keys and dates into the arrays of a typed graph."""
