@@ -5,7 +5,11 @@ import pickle
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import scipy.sparse
 import torch
 from helpers import assert_same, everything, fails, ids, small, strided, through_torch_save
 
@@ -89,3 +93,59 @@ def test_names_are_copied_and_read_only():
 def test_bad_names(options, error):
     with fails(error, "node_names"):
         small(**options)
+
+
+def test_every_constructor_takes_names():
+    names, ends = ["a", "b", "c"], ([0, 1], [1, 2])
+    for graph in (
+        gb.Graph.from_csc([0, 0, 1, 2], [0, 1], node_names=names),
+        gb.Graph.from_scipy(scipy.sparse.coo_array(([1, 1], ends), (3, 3)), node_names=names),
+    ):
+        assert graph.node_names.tolist() == names
+    edges = {("u", "to", "v"): ends, ("u", "to", "w"): ends}
+    typed = gb.Graph.from_typed_edges(edges, node_names={"u": names, "v": [b"\xff", b"", b"c", b"d"]})
+    assert typed.node_types == {"u": 3, "v": 4, "w": 3}
+    assert typed.node_names["w"] is None
+    assert typed.node_ids([b"", b"\xff"], "v").tolist() == [1, 0]
+    with fails(ValueError, "node_names are given for ['x']"):
+        gb.Graph.from_typed_edges(edges, node_names={"x": names})
+    with fails(ValueError, "name one of the node types"):
+        typed.node_ids(["a"])
+    with fails(ValueError, "the 'w' nodes have no names"):
+        typed.node_ids(["a"], "w")
+
+
+@pytest.mark.parametrize("names", [NAMES, [10**18, -1, 0, 7, 8]], ids=["text", "int"])
+@pytest.mark.parametrize(
+    "form",
+    [list, np.array, pd.Series, pd.Index, pd.Categorical, pa.array, pl.Series],
+    ids=lambda form: f"{form.__module__}.{form.__name__}",
+)
+def test_node_ids_inverts_node_names(names, form):
+    graph, order = small(node_names=form(names)), [3, 0, 0, 4, 1, 2]
+    assert torch.equal(graph.node_ids(form([names[at] for at in order])), ids(order))
+    assert torch.equal(graph.node_ids(graph.node_names), torch.arange(5))
+    assert torch.equal(graph.node_ids(graph.node_names[2]), torch.tensor(2))
+    assert torch.equal(graph.node_ids([]), ids([]))
+
+
+def test_node_ids_refuses_what_names_no_one_node():
+    graph = small(node_names=["7", "8", "9"])
+    with fails(ValueError, "is named '07'", "2 of the 3 names"):
+        graph.node_ids(["7", "07", "x"])
+    with fails(TypeError, "named by strings", "integers, such as 7"):
+        graph.node_ids([7])
+    with fails(ValueError, "two nodes are named 5"):
+        small(node_names=[5, 6, 5]).node_ids([6])
+
+
+def test_an_index_of_names_checks_what_it_is_given():
+    text = torch.tensor([97, 98], dtype=torch.uint8)
+    index = torch.ops.graphbolt.name_index(text, ids([0, 1, 2]))
+    for method in (index.add, index.find):
+        with fails(RuntimeError, "all integers or all strings"):
+            method(ids([1]))
+        for offsets in ([0, 3], [0, 2, 1, 2], [-1, 2], []):
+            with fails(RuntimeError, "node_names"):
+                method(text, ids(offsets))
+    assert (index.size(), index.find(text, ids([0, 0, 1, 2])).tolist()) == (2, [-1, 0, 1])
