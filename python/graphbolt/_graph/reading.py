@@ -3,11 +3,11 @@
 import os
 from typing import Literal
 
+import numpy as np
 import torch
 
 from graphbolt._graph.graph import Graph
-from graphbolt._io.edge_list.options import Options
-from graphbolt._io.edge_list.problem import Problem
+from graphbolt._native.arguments import WIDTHS, as_float, as_int
 
 
 def read_edges(
@@ -60,29 +60,37 @@ def read_edges(
         progress: Whether to show a bar. By default files of 32 MiB or more have one.
     """
     # pyarrow and tqdm load on first use, which keeps the package's import quick.
-    from graphbolt._io.edge_list.build import read
+    from graphbolt._io.edge_list import Reader
+    from graphbolt._io.edge_list.nodes import Nodes
+    from graphbolt._io.files.parsing import Parsing, blaming
 
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a Path, not a {type(path).__name__}")
-    options = Options(
-        src=src,
-        dst=dst,
-        weight=weight,
-        time=time,
-        missing_weight=missing_weight,
-        undirected=None if undirected is None else bool(undirected),
-        nodes=nodes,
-        num_nodes=num_nodes,
-        dtype=dtype,
-        header=header,
-        delimiter=delimiter,
-        comment=comment,
-        decimal=decimal,
-        skip_lines=skip_lines,
-        encoding=encoding,
-        progress=progress,
-    )
-    try:
-        return Graph._from_arrays(read(os.fspath(path), options))
-    except Problem as problem:
-        raise ValueError(problem.about(os.fspath(path))) from None
+    if dtype not in WIDTHS:
+        raise TypeError(f"dtype must be torch.int64 or torch.int32, not {dtype!r}")
+    if nodes not in (None, "ids", "numbers", "text"):
+        raise ValueError(f"nodes must be 'ids', 'numbers', 'text' or None, not {nodes!r}")
+    if num_nodes is not None:
+        if nodes not in (None, "ids"):
+            raise ValueError(f"num_nodes keeps the file's ids, so it cannot go with {nodes=}")
+        nodes, num_nodes = "ids", _count(num_nodes, "num_nodes")
+    if missing_weight is not None:
+        missing_weight = as_float(missing_weight, "missing_weight")
+    columns = {
+        role: it if isinstance(it, str) else _count(it, role)
+        for role, it in {"src": src, "dst": dst, "weight": weight, "time": time}.items()
+        if it is not None
+    }
+    parsing = Parsing(header, delimiter, comment, decimal, skip_lines, encoding)
+    with blaming(path := os.fspath(path)):
+        ids = Nodes(nodes, num_nodes, np.int32 if dtype == torch.int32 else np.int64)
+        edges = Reader(path, columns, parsing, ids, missing_weight, progress).read(undirected)
+    return Graph._from_arrays(edges)
+
+
+def _count(value: object, name: str) -> int:
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, not {value}")
+    if (number := as_int(value, name)) < 0:
+        raise ValueError(f"{name} must be 0 or more, not {number}")
+    return number

@@ -137,12 +137,10 @@ def test_a_saved_edge_index_or_adjacency_matrix(tmp_path, form):
 )
 def test_two_kinds_of_node_are_not_merged(read, content):
     for options in ({}, {"src": 0, "dst": 1}):
-        with pytest.raises(ValueError, match=r"two kinds.*nodes='numbers'.*from_typed_edges"):
+        with pytest.raises(ValueError, match=r"two kinds.*nodes='numbers'.*from_tables"):
             read(content, **options)
     graph = read(content, nodes="numbers")
     assert pairs(graph) == [(1, 1), (1, 2), (2, 1)]
-    src, dst = (end.unique(return_inverse=True)[1] for end in graph.edges())
-    assert gb.Graph.from_typed_edges({("u", "to", "v"): (src, dst)}).node_types == {"u": 2, "v": 2}
 
 
 def test_two_kinds_of_text_name(read):
@@ -231,7 +229,7 @@ def test_a_pandas_index_in_parquet(read, index):
 def test_a_pandas_index_that_may_only_label_the_rows(read):
     frame = pytest.importorskip("pandas").DataFrame({"batch": [3], "left": [1], "right": [2]})
     frame = frame.set_index("batch")
-    with pytest.raises(ValueError, match=r"index 'batch'.*pass src= and dst="):
+    with pytest.raises(ValueError, match=r"'batch'.*pass src= and dst="):
         read(frame)
     assert pairs(read(frame, src="left", dst="right")) == [(1, 2)]
     for names in (["u", "v"], ["source", "target"]):

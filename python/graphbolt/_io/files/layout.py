@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from graphbolt._io.files.parsing import Problem
 from graphbolt._io.files.rows import QUOTED
-from graphbolt._io.files.values import LOWER_MISSING
+from graphbolt._io.files.values import MISSING
 
+IsHeader = Callable[[list[str]], object]
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
+PAIR = re.compile(r"((?:node|vertex|id|node_?id|user|name)_?)1,\1[2]", re.IGNORECASE)
 # "a b 0,5", "gi|1 gi|2" and "fe80::1 fe80::2" could as well be split at the spaces.
 SPACED = re.compile(r"[^\s,]+ +[^\s,]+( +[^\s,]+(,\d\S*)?)+|(\S+(\||::)\S+( +|$)){2}[^|]*")
 
@@ -31,11 +33,11 @@ class Row(NamedTuple):
         return Problem(f"{self.fields!r:.120} {why}; pass {advice} for data", self.line)
 
 
-def find_delimiter(lines: list[str], line: int) -> str:
-    lines = re.sub(rf"(?<![^\s,;|:]){QUOTED}", "q", "\n".join(lines)).split("\n")
-    lines = [it.strip(" ") for it in lines if it.strip(" \t,;|")]
+def find_delimiter(head: Iterable[str], skip: int) -> str:
+    lines = re.sub(rf"(?<![^\s,;|:]){QUOTED}", "q", "\n".join(head)).split("\n")
+    every = [it.strip(" ") for it in lines if it.strip(" \t,;|")]
     # Titles come at the top, so the later lines show best what a row looks like.
-    lines = lines[len(lines) // 2 :]
+    lines = every[len(every) // 2 :]
     counts = {mark: sum(mark in it for it in lines) for mark in ("\t", ";", ",", "|", "::")}
     best = [mark for mark, count in counts.items() if count == max(counts.values())]
     # These settle it, whatever other marks follow: "1 2 0,5", "1::Up, 2009" and "1;2;0,5".
@@ -48,37 +50,36 @@ def find_delimiter(lines: list[str], line: int) -> str:
     if best[0] == "\t":
         # A tab is seldom part of a value, but it can be padding after the real delimiter.
         return next((it for it in best if lines[-1].split("\t")[0].endswith(it)), "\t")
+    best = [mark for mark in best if all(mark in it for it in every)] or best
     if len(best := best + [" "] * all(map(SPACED.fullmatch, lines)) * (best != [";"])) > 1:
-        raise Problem(f"{best[0]!r} or {best[1]!r} may separate the fields; pass delimiter=", line)
+        raise Problem(f"{best[0]!r} or {best[1]!r} may be the delimiter; pass delimiter=", skip + 1)
     return best[0]
 
 
 def mostly(form: re.Pattern[str], rows: list[Row]) -> set[int]:
     """The columns in which over half of the values have this form."""
-    cells = [
-        it for row in rows for it in enumerate(row.fields) if it[1].lower() not in LOWER_MISSING
-    ]
+    cells = [it for row in rows for it in enumerate(row.fields) if it[1] not in MISSING]
     votes = Counter((at, bool(form.fullmatch(field))) for at, field in cells)
     return {at for at, _ in votes if votes[at, True] > votes[at, False]}
 
 
-def find_header(rows: list[Row], is_known: Callable[[Row], bool], is_sure: bool) -> Row | None:
+def find_header(rows: list[Row], is_known: IsHeader, is_sure: bool) -> Row | None:
     """``is_known`` recognises the header by its names. ``is_sure`` says that there is one."""
-    later = rows[len(rows) // 2 :]
-    numeric, width = mostly(NUMBER, later), min(row.filled() for row in later)
+    width = min(row.filled() for row in rows[len(rows) // 2 :])
+    numeric, least = mostly(NUMBER, rows[len(rows) // 2 :]), min(width, 2)
 
     def is_data(row: Row) -> bool:
         """A broken row counts too, so that it is reported, not skipped."""
         if 0 in row.numbers() & numeric or len(row.numbers()) == sum(map(bool, row.fields)):
             return True
         words = [it for at, it in enumerate(row.fields) if at in numeric]
-        is_wordless = all(it.lower() in LOWER_MISSING for it in words)
-        return row.filled() >= min(width, 2) and (is_wordless or bool(row.numbers() & numeric))
+        is_wordless = row.filled() >= least and all(it in MISSING for it in words)
+        return is_wordless or (row.filled() >= width and bool(row.numbers() & numeric))
 
     start = next((at for at, row in enumerate(rows) if is_data(row)), len(rows))
     for at, header in enumerate(rows[: start + 11]):
         # pandas writes ",0,1" above an index and unnamed columns.
-        if is_known(header) or (at <= start and header.fields[:3] == ["", "0", "1"]):
+        if is_known(header.fields) or (at <= start and header.fields[:3] == ["", "0", "1"]):
             ends = mostly(NUMBER, rows[at + 1 :]) & {0, 1}
             for row in filter(is_data, rows[:at]):
                 fits = row.numbers() & {0, 1} == ends and len(row.fields) == len(header.fields)
@@ -86,14 +87,27 @@ def find_header(rows: list[Row], is_known: Callable[[Row], bool], is_sure: bool)
                     raise row.doubt(f"may be data, but line {header.line} looks like the header")
             return header
     # Nothing above the start is data, so the last row there with two names is the header.
-    if not (above := [row for row in rows[:start] if row.filled() >= min(width, 2)]):
-        return rows[start] if is_sure else None
-    *titles, header = above
+    above = [it for it in rows[:start] if it.filled() >= least and not it.numbers() & numeric]
+    *titles, header = above or [rows[min(start, len(rows) - 1)]]
+    below = {it for row in rows if row.line > header.line for it in row.fields}
     for title in titles:
         if title.filled() == header.filled() and " " not in "".join(title.fields):
             raise title.doubt("may be a title, the header or an edge")
-    if not is_sure and not any(
-        it[:1].isalpha() for at, it in enumerate(header.fields) if at in numeric
-    ):
+    if is_sure and header.is_prose > rows[-1].is_prose and not numeric:
+        raise header.doubt("may be a title, since only it has a space after the delimiter")
+    if is_sure or is_data(header):
+        is_pair = PAIR.fullmatch(",".join(header.fields[:2])) and below.isdisjoint(header.fields)
+        return header if is_sure or is_pair else None
+    words = [it for at, it in enumerate(header.fields) if at in numeric and it[:1].isalpha()]
+    if not words or below.intersection(filter(None, header.fields[:2])):
         raise header.doubt("may be the header, or data with a broken number")
     return header
+
+
+def check_headless(rows: list[Row], remarks: dict[int, str]) -> None:
+    """Refuses a first row that may be words, pandas' 0,1 or a matrix's sizes, and not data."""
+    names, numbers = rows[0].fields[:3], rows[0].numbers()
+    is_new = not any(set(names[:2]) & set(row.fields[:2]) for row in rows[1:])
+    is_odd = is_new and (not numbers or numbers < rows[-1].numbers())
+    if is_odd or names in (["0", "1"], ["0", "1", "2"]) or "MatrixMarket" in str(remarks):
+        raise rows[0].doubt("may be a header")

@@ -8,26 +8,21 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from tqdm import tqdm
 
-from graphbolt._io.files.parsing import Problem
-from graphbolt._io.files.source import LARGE_FILE
+from graphbolt._io.files import parsing, source
 from graphbolt._io.files.values import Cells
 
 BATCH_ROWS = 1 << 16
+KINDS = {"text": "string|binary", "date": "date|time", "number": ""}
 # Spark's INT96 dates after 2262 would wrap into the past as nanoseconds.
-FORMAT = ds.ParquetFileFormat(
-    ds.ParquetReadOptions(coerce_int96_timestamp_unit="us"),
-    ds.ParquetFragmentScanOptions(pre_buffer=False, page_checksum_verification=True),
-)
+FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", page_checksum_verification=True)
 
 
 class ParquetFile:
-    line = None
-
     def __init__(self, path: str) -> None:
         if os.path.isdir(os.path.join(path, "_delta_log")):
-            raise Problem("this is a Delta table, whose folder keeps deleted rows; export it first")
+            raise parsing.Problem("a Delta table's folder keeps deleted rows; export it first")
         if not (files := ds.dataset(path, pa.schema([]), FORMAT).files):
-            raise Problem("the folder has no Parquet files")
+            raise parsing.Problem("the folder has no Parquet files")
         # part.2 comes before part.10.
         files.sort(key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), part))
         hive = {"partitioning": "hive", "partition_base_dir": path} if os.path.isdir(path) else {}
@@ -38,21 +33,16 @@ class ParquetFile:
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         fields = [it.with_type(pa.string()) if it.name in padded else it for it in schema]
         self._data = ds.dataset(files, pa.schema(fields, schema.metadata), FORMAT, **hive)
-        self.schema, self.names, self.width = self._data.schema, schema.names, len(schema)
-        self.kinds = [_kind(it) for it in self.schema.types]
+        self.names, self.types, self.width = schema.names, self._data.schema.types, len(schema)
+        self.line, self.index = None, (schema.pandas_metadata or {}).get("index_columns", [])
+        self.kinds = [next(k for k in KINDS if re.search(KINDS[k], str(it))) for it in self.types]
 
     def cells(self, wanted: dict[str, int], progress: bool | None) -> Iterator[dict[str, Cells]]:
         columns, done = {role: ds.field(self.names[at]) for role, at in wanted.items()}, 0
-        is_small = sum(map(os.path.getsize, self._data.files)) < LARGE_FILE
+        is_small = sum(map(os.path.getsize, self._data.files)) < source.LARGE_FILE
         # Arrow reads ahead through all that it is given, so it is given one row group at a time.
         groups = [it for part in self._data.get_fragments() for it in part.split_by_row_group()]
         for group in tqdm(groups, disable=is_small if progress is None else not progress):
-            for rows in group.to_batches(self.schema, columns, batch_size=BATCH_ROWS):
+            for rows in group.to_batches(self._data.schema, columns, batch_size=BATCH_ROWS):
                 if places := range(done + 1, (done := done + len(rows)) + 1):
                     yield {role: Cells(role, rows[role], places, "row") for role in wanted}
-
-
-def _kind(kind: pa.DataType) -> str:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    is_text = kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
-    return "text" if is_text else "date" if pa.types.is_temporal(kind) else "number"

@@ -25,8 +25,7 @@ class Parsing:
             raise ValueError(f"delimiter must be plain text, or ' ' for whitespace, not {mark!r}")
         if self.decimal not in (".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        self.skip_lines = as_int(self.skip_lines, "skip_lines")
-        if self.skip_lines < 0:
+        if as_int(self.skip_lines, "skip_lines") < 0:
             raise ValueError(f"skip_lines must be 0 or more, not {self.skip_lines}")
         try:
             "".encode("utf-8" if self.encoding is None else self.encoding)
@@ -40,6 +39,7 @@ class Parsing:
 class Problem(ValueError):
     def __init__(self, cause: str, at: int | None = None, unit: str = "line") -> None:
         super().__init__(cause if at is None else f"{unit} {at}: {cause}")
+        self.joint = ": " if at is None else ", "
 
 
 @contextmanager
@@ -48,4 +48,4 @@ def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        raise ValueError(f"{path}, {problem}") from None
+        raise ValueError(f"{path}{problem.joint}{problem}") from None

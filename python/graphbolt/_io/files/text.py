@@ -1,50 +1,47 @@
 """Delimited text: settles the layout from the first rows, and then streams the rest."""
 
-import itertools
 import re
 from collections.abc import Callable, Iterator
-from functools import reduce
+from itertools import islice
 
 import pyarrow.compute as pc
 
-from graphbolt._io.files.layout import NUMBER, Row, find_delimiter, find_header, mostly
+from graphbolt._io.files import rows, source
+from graphbolt._io.files.layout import IsHeader, Row, find_delimiter, find_header, mostly
 from graphbolt._io.files.parsing import Parsing, Problem
-from graphbolt._io.files.rows import Splitter
-from graphbolt._io.files.source import read_blocks
 from graphbolt._io.files.values import DATE, Cells
 
-SAMPLE_ROWS = 200
+SAMPLE = 200  # The layout is found from this many rows.
 # The last name of a header may stand for all the remaining columns, as it does in JODIE's files.
 SEVERAL = re.compile(r"list|feat(ure)?s|vector|embedding|\.\.\.", re.IGNORECASE)
-UNEVEN = (
-    "give every row the same fields (an adjacency list is not supported), and put quotes around "
-    "a value that holds the delimiter, a decimal comma included"
-)
+NUMERAL = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+KINDS = {"text": re.compile("(?s).*"), "number": NUMERAL, "date": DATE}
+UNEVEN = "quote any value with a delimiter or decimal comma. An adjacency list is not supported"
 
 
 class TextFile:
-    def __init__(self, path: str, parsing: Parsing, is_known: Callable[[Row], bool], is_sure: bool):
+    def __init__(self, path: str, parsing: Parsing, is_known: IsHeader, is_sure: bool):
         self._path, self._parsing, self._skip = path, parsing, parsing.skip_lines
-        self._marks = "#%" if parsing.comment is None else parsing.comment
+        self._comment = "#%" if parsing.comment is None else parsing.comment
         lines = (it for _, text in self._blocks() for it in text.split("\n"))
-        lines = (it for it in lines if it.strip() and it.lstrip()[0] not in self._marks)
-        head = list(itertools.islice(lines, SAMPLE_ROWS))
-        self._delimiter = parsing.delimiter or find_delimiter(head, self._skip + 1)
+        lines = (it for it in lines if it.strip() and it.lstrip()[0] not in self._comment)
+        self._mark = parsing.delimiter or find_delimiter(islice(lines, SAMPLE), self._skip)
         comments: dict[int, str] = {}
-        if not (rows := list(itertools.islice(self._rows(comments.__setitem__), SAMPLE_ROWS))):
+        if not (head := list(islice(self._rows(comments.__setitem__), SAMPLE))):
             raise Problem("there are no rows, or only comments; if names start so, pass comment=''")
 
-        header = None if parsing.header is False else find_header(rows, is_known, is_sure)
-        self.remarks = {at: it for at, it in comments.items() if at < (header or rows[0]).line}
+        header = None if parsing.header is False else find_header(head, is_known, is_sure)
+        self.remarks = {at: it for at, it in comments.items() if at < (header or head[0]).line}
         # The last comment may name the columns, as "# FromNodeId ToNodeId" does.
         line, text = max(self.remarks.items(), default=(0, ""))
         self.last_remark = last = Row(line, self._split(text[1:]))
-        fits = len(last.fields) == len(rows[0].fields) and not is_known(header or rows[0])
-        is_only = parsing.header and rows[0].numbers() and not last.numbers()
-        if fits and (is_sure if header else parsing.header is None) and (is_known(last) or is_only):
+        fits = len(last.fields) == len(head[0].fields) and not is_known((header or head[0]).fields)
+        is_named = is_known(last.fields) or (parsing.header and not last.numbers())
+        is_free = head[0].numbers() if parsing.header else is_sure or not header
+        if fits and is_named and is_free and parsing.header is not False:
             header = last
-        self.header, self.line = header, (first := header or rows[0]).line
-        self.body = [it for it in rows if it.line > first.line or not header]
+        self.header, self.line = header, (first := header or head[0]).line
+        self.body = [it for it in head if it.line > first.line or not header]
         if header:
             self._skip = header.line + "".join(header.fields).count("\n")
 
@@ -55,28 +52,27 @@ class TextFile:
         # A small surplus may come from row names or decimal commas, which shift the columns.
         if header and surplus > (0 if SEVERAL.search(self.names[-1]) else self.width):
             self.names, self.width = self.names[:-1] + [""] * (surplus + 1), self.width + surplus
-        elif not header and len(first.fields) == 1 < len(rows[-1].fields):
+        elif not header and parsing.header is None and first.filled() == 1 < head[-1].filled():
             raise first.doubt("is not like the rows below, and no header follows")
-        kinds = {"text": re.compile("(?s).*"), "number": NUMBER, "date": DATE}
-        found = {at: kind for kind, form in kinds.items() for at in mostly(form, self.body)}
-        self.kinds = [found.get(at, "") for at in range(max(self.width, len(first.fields)))]
+        found = {at: kind for kind, form in KINDS.items() for at in mostly(form, self.body)}
+        self.kinds = [found.get(at, "number") for at in range(max(self.width, len(first.fields)))]
 
     def _blocks(self, progress: bool | None = False) -> Iterator[tuple[int, str]]:
-        return read_blocks(self._path, self._parsing.encoding, self._skip, progress)
+        return source.read_blocks(self._path, self._parsing.encoding, self._skip, progress)
 
-    def _rows(self, on_comment: Callable[[int, str], None]) -> Iterator[Row]:
-        for table, lines in Splitter(self._delimiter, self._marks, on_comment).runs(self._blocks()):
-            for line, row in zip(lines, table[:SAMPLE_ROWS].to_pylist(), strict=False):
+    def _rows(self, keep: Callable[[int, str], None]) -> Iterator[Row]:
+        for table, lines in rows.Splitter(self._mark, self._comment, keep).runs(self._blocks()):
+            for line, row in zip(lines, table[:SAMPLE].to_pylist(), strict=False):
                 is_prose = any(it.startswith(" ") for it in row.values())
                 yield Row(line, [it.strip() for it in row.values()], is_prose)
 
     def _split(self, comment: str) -> list[str]:
-        return [it.strip(' \t"') for it in comment.split(self._delimiter.strip(" ") or None)]
+        return [it.strip(' \t"') for it in comment.split(self._mark.strip(" ") or None)]
 
     def _check_comment(self, line: int, text: str) -> None:
         """Refuses a line such as ``#x,y``, which may be an edge from the node ``#x``."""
         row = Row(line, self._split(text[1:]))
-        numeric = [at for at, kind in enumerate(self.kinds) if kind in ("number", "date")]
+        numeric = [at for at, kind in enumerate(self.kinds) if kind != "text" and at < self.width]
         fits = text[1:2].strip() and row.filled() <= self.width <= len(row.fields)
         is_like = not numeric or any(at in row.numbers() or at >= row.filled() for at in numeric)
         if fits and is_like and self._parsing.comment is None:
@@ -84,7 +80,7 @@ class TextFile:
             raise Problem(f"{text!r:.120} may be a comment or an edge; {advice}", line)
 
     def cells(self, wanted: dict[str, int], progress: bool | None) -> Iterator[dict[str, Cells]]:
-        splitter = Splitter(self._delimiter, self._marks, self._check_comment)
+        splitter = rows.Splitter(self._mark, self._comment, self._check_comment)
         width = max(self.width, max(wanted.values(), default=0) + 1)
         for table, lines in splitter.runs(self._blocks(progress)):
             cause = f"has {table.num_columns} fields, not {width}; {UNEVEN}"
@@ -95,5 +91,5 @@ class TextFile:
             cells = {it: Cells(it, splitter.trimmed(table[at]), lines) for it, at in wanted.items()}
             if self.header and not self.header.numbers() and len(wanted) > 1:
                 same = [pc.equal(cells[it].values, self.names[at]) for it, at in wanted.items()]
-                cells[next(iter(wanted))].refuse(reduce(pc.and_, same), "repeats the header")
+                cells[next(iter(wanted))].refuse(pc.and_(*same[:2]), "repeats the header")
             yield cells
