@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch.distributed as dist
 
+from graphbolt._graph.names import Named
 from graphbolt._graph.options import HOP_OPTIONS, HopOptions
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.summary import describe
@@ -28,12 +28,16 @@ class _Sampler(NeighborSampling):
     """A :class:`Graph`'s conversions, around the native methods of a part."""
 
     def __init__(self, types: Types, call: Callable[..., Any]) -> None:
-        self._types, self._native = types, self
-        self.sample_blocks_with = partial(call, "sample_blocks_with")
-        self.sample_subgraph_with = partial(call, "sample_subgraph_with")
+        self._types, self._call = types, call
+
+    def _native_blocks(self, *arguments: Any) -> Any:
+        return self._call("sample_blocks_with", *arguments)
+
+    def _native_subgraph(self, *arguments: Any) -> Any:
+        return self._call("sample_subgraph_with", *arguments)
 
 
-class PartitionedGraph(Counted, Collective):
+class PartitionedGraph(Counted, Named, Collective):
     """This rank's view of a partitioned graph, from :func:`load`. Ids are the whole graph's.
 
     Sampling and fetching are collective: every rank makes each call, in the same order and with the
