@@ -69,8 +69,9 @@ lint: build
 # ARGS names workloads and options: make bench ARGS="blocks --dtype int32"
 bench: build
 	peers=$$(benchmarks/install-peers "$(abspath $(PEERS))") && eval "$$peers" && \
-		{ $(BIN)/python benchmarks/yardstick.py $(ARGS); status=$$?; } && \
-		$(if $(ARGS),,$(BIN)/python benchmarks/cores.py &&) exit $$status
+		status=0 && for script in "yardstick.py $(ARGS)" $(if $(ARGS),,cores.py tables.py); do \
+			$(BIN)/python benchmarks/$$script || status=1; \
+		done && exit $$status
 
 # The sdist, and one wheel with a library for each version: make wheel TORCH="2.11.0 2.16.0"
 wheel:

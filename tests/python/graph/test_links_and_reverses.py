@@ -45,7 +45,8 @@ def test_a_target_is_hidden_in_its_own_type_and_its_reverse(copy, tmp_path):
     assert names_of_the_types_seen(g, {BUYS: one}) == {"views": 1, "rev_views": 1}
     assert names_of_the_types_seen(g, {"rev_views": one}) == {"buys": 1, "rev_buys": 1}
     assert set(names_of_the_types_seen(g, {BUYS: one, VIEWS: ([4], [4])}).values()) == {1}
-    assert names_of_the_types_seen(g, {BUYS: one}, reverse_edge_types=list(g.edge_types)[1:]) == {}
+    given = ["rev_buys", "rev_views"]
+    assert names_of_the_types_seen(g, {BUYS: one}, reverse_edge_types=given) == {"views": 1}
     left = gb.split_edges(g, val=0.25, test=0.25, edge_type=BUYS).graph.edge_types
     assert list(left.values()) == [10, 20, 10, 20]
 

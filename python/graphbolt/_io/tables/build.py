@@ -53,7 +53,8 @@ def read_tables(
         columns[edge_type] = _Edges(keys[0], keys[1], values)
     keys = []
 
-    bar.set_description("Matching keys")
+    bar.set_description("Matching keys", refresh=False)
+    bar.update(0)
     uses: dict[str, list[KeyColumn]] = {name: [] for name in nodes}
     for (source, _, destination), it in columns.items():
         for name, end in ((source, it.src), (destination, it.dst)):

@@ -31,7 +31,9 @@ class ValueColumn:
             entries = values.dictionary
             values = entries.cast(key_type(entries.type) or entries.type).take(values.indices)
         if key_type(values.type) == TEXT and (self._source.is_text or self._is_time):
-            self._text.append(values.cast(TEXT))  # Only the whole column shows what it holds.
+            # Only the whole column shows what it holds. It is copied first, because Arrow's string
+            # functions misread a slice that has been cast.
+            self._text.append(pa.concat_arrays([values]).cast(TEXT))
         else:
             self._append(values)
 
