@@ -11,10 +11,12 @@ use super::options::BatchOptions;
 use crate::graph::Graph;
 use crate::link::Targets;
 use crate::neighbor::options::SampleOptions;
-use crate::primitives::ids;
+use crate::primitives::ids::{self, host_copy};
 use crate::primitives::permutation::random_permutation;
 use crate::primitives::select::index_select;
 use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::id::Id;
+use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::Shared;
 use crate::runtime::torch;
 
@@ -129,22 +131,22 @@ impl Trial<'_> {
         let step = rows.numel().div_ceil(MOST_COUNTED) as i64;
         let counted = self.select(&rows.f_slice(0, 0, None, step)?)?;
         let links = graph.links(&counted, 0, &self.options.clone().disjoint(true))?;
-        let alone = self.counts(&links.seeds, &links.options)?;
-        let together = self.counts(&links.seeds, &all_hidden)?;
+        let alone = self.offsets(&links.seeds, &links.options)?;
+        let together = self.offsets(&links.seeds, &all_hidden)?;
 
         let mut losses = Vec::new();
         for (targets, index) in counted.iter().zip(&links.edge_label_index) {
-            let edges = &graph.relations[targets.edge_type];
-            for (end, node_type) in (0..).zip([edges.source, edges.destination]) {
-                let sum = |counts: &Tensor| -> Result<i64> {
-                    let counts = index_select(counts, &index.f_get(end)?)?;
-                    Ok(counts.f_sum(Kind::Int64)?.f_int64_value(&[])?)
+            let (edges, index) = (&graph.relations[targets.edge_type], host_copy(index)?);
+            let (sources, destinations) = index.split_at(index.len() / 2);
+            for (seeds, node_type) in [(sources, edges.source), (destinations, edges.destination)] {
+                let sum = |indptr: &[i64]| -> i64 {
+                    seeds.iter().map(|seed| indptr[seed.index() + 1] - indptr[seed.index()]).sum()
                 };
                 for at in
                     (0..alone.len()).filter(|&at| graph.relations[at].destination == node_type)
                 {
-                    let of = sum(&alone[at])?;
-                    losses.push(Loss { lost: of - sum(&together[at])?, of });
+                    let of = sum(&alone[at]);
+                    losses.push(Loss { lost: of - sum(&together[at]), of });
                 }
             }
         }
@@ -169,11 +171,10 @@ impl Trial<'_> {
         Ok(selected)
     }
 
-    /// For each edge type, how many edges each seed of its destination type gets.
-    fn counts(&self, seeds: &[Tensor], options: &SampleOptions) -> Result<Vec<Tensor>> {
+    /// For each edge type, where the sampled edges of each seed of its destination type start.
+    fn offsets(&self, seeds: &[Tensor], options: &SampleOptions) -> Result<Vec<Buffer<i64>>> {
         let listed: Vec<_> = seeds.iter().map(Some).collect();
         let samples = self.graph.typed_sample_neighbors(&listed, &self.fanouts, options)?;
-        let counts = |indptr: &Tensor| Ok(indptr.f_diff(1, 0, None::<Tensor>, None::<Tensor>)?);
-        samples.iter().map(|sample| counts(&sample.indptr)).collect()
+        samples.iter().map(|sample| host_copy(&sample.indptr)).collect()
     }
 }

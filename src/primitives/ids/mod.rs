@@ -15,8 +15,15 @@ use crate::cpu::{csr, order};
 use crate::cuda::{self, Gpu, on_host};
 use crate::runtime::error::Result;
 use crate::runtime::id::{self, Id, with_ids};
+use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::{ArgumentInfo, Array};
 use crate::runtime::torch;
+
+/// The ids of a tensor of any shape and on any device, as int64 on the host.
+pub(crate) fn host_copy(ids: &Tensor) -> Result<Buffer<i64>> {
+    let copy = cuda::is_cuda(ids).then(|| on_host(ids)).transpose()?;
+    Array::new("ids", copy.as_ref().unwrap_or(ids))?.ids()?.convert()
+}
 
 /// The least and the greatest id, or `None` if there is none.
 pub(crate) fn bounds(name: &str, ids: &Tensor) -> Result<Option<(i64, i64)>> {
