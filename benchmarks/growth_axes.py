@@ -62,6 +62,30 @@ def in_degree(degree: int) -> Call:
     return first_batch(graph, {rates: (users[:512], items[:512])}, 5, batch_size=512, negatives=20)
 
 
+def shop(edges: int, k: int, weighted: bool = False, dated: bool = False, **options: Any) -> Call:
+    """A batch of 1,024 purchases with two hops. Users have 20 each, and a few items have most."""
+    buys, count = ("user", "buys", "item"), edges // 50
+    users, items = torch.randint(edges // 20, (edges,)), (torch.rand(edges) ** 3 * count).long()
+    times = torch.arange(edges)
+    graph = gb.Graph.from_typed_edges(
+        {buys: (users, items), ("item", "rev_buys", "user"): (items, users)},
+        num_nodes={"item": count},
+        edge_attributes={buys: {"t": times}},
+    )
+    weight = items.bincount(minlength=count) if weighted else None
+    when: dict[str, Any] = {"time": "t", "times": {buys: times[-1024:]}} if dated else {}
+    loader = gb.LinkLoader(
+        graph,
+        {buys: (users[-1024:], items[-1024:])},
+        [10, 10],
+        negatives=gb.Negatives(k, weight=weight, **options),
+        batch_size=1024,
+        prefetch=0,
+        **when,
+    )
+    return lambda: next(iter(loader))
+
+
 def two_indexes(edges: int) -> Call:
     nodes = edges // 10
     graph = gb.Graph.from_edges(
@@ -93,6 +117,12 @@ AXES = {
     "targets of a nearly full source": Axis(full_source, 16, 1),
     "the same, each at its own time": Axis(partial(full_source, dated=True), 16, 1),
     "in-degree, for negatives": Axis(in_degree, 1_000, 1),
+    "edges, for shared negatives by weight": Axis(
+        partial(shop, k=100, weighted=True, shared=True), 500_000, 1
+    ),
+    "edges, for historical negatives": Axis(
+        partial(shop, k=5, weighted=True, dated=True, historical=0.5), 500_000, 1
+    ),
     "edges, with two times used in turn": Axis(two_indexes, 200_000, 1),
     "degree, for node2vec with p = q = 1e6": Axis(partial(node2vec, p=1e6, q=1e6), 3_000, 1),
     "degree, for weighted node2vec with p = 1e-6": Axis(

@@ -2,7 +2,8 @@
 
 For `sizes`, each graph has 16 uniformly random in-edges a node, and each figure comes from a
 process of its own. For `growth`, one thread makes a call at some size and at ten times that size,
-along each axis of `growth_axes.py`. With no argument, both parts run.
+along each axis of `growth_axes.py`. For `negatives`, one thread makes a link batch with 100 shared
+negatives and with one. With no argument, all parts run.
 """
 
 import json
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from growth_axes import AXES, Call
+from growth_axes import AXES, Call, shop
 
 import graphbolt as gb
 
@@ -57,11 +58,11 @@ def sizes() -> None:
         )
 
 
-def least_seconds(call: Call) -> float:
+def least_seconds(call: Call, calls: int = 3) -> float:
     """The least CPU time of a few calls, after one that builds the indexes."""
     call()
     seconds = []
-    for _ in range(3):
+    for _ in range(calls):
         start = time.process_time()
         call()
         seconds.append(time.process_time() - start)
@@ -80,12 +81,29 @@ def growth() -> None:
         )
 
 
+def negatives() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    kinds = {
+        "uniform": (False, False),
+        "by popularity": (True, False),
+        "and with times": (True, True),
+    }
+    for name, kind in kinds.items():
+        one, many = (least_seconds(shop(2_000_000, k, *kind, shared=True), 30) for k in (1, 100))
+        print(
+            f"{name:16}1 shared negative{one * 1e3:7.2f} ms; 100 of them{many * 1e3:7.2f} ms; "
+            f"ratio {many / one:4.2f} (goal: under 1.5)",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
-    parts = {"sizes": sizes, "growth": growth}
+    parts = {"sizes": sizes, "growth": growth, "negatives": negatives}
     if sys.argv[1:2] == ["--measure"]:
         print(json.dumps(measure(*map(int, sys.argv[2:]))))
     elif set(sys.argv[1:]) <= set(parts):
         for part in sys.argv[1:] or parts:
             parts[part]()
     else:
-        sys.exit("usage: scaling.py [sizes] [growth]")
+        sys.exit("usage: scaling.py [sizes] [growth] [negatives]")

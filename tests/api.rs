@@ -211,3 +211,33 @@ fn a_link_loader_hides_its_targets_and_gathers_on_any_number_of_threads() {
     assert_eq!((expected.len(), expected[..58] == expected[58..]), (116, false));
     assert_eq!(epochs(5), expected);
 }
+
+#[test]
+fn a_link_loader_draws_by_weight_or_takes_its_candidates() {
+    use graphbolt::{Corrupt, Hops, Loader, Negatives, Targets};
+
+    let (src, dst) = (ids(&[0, 1]), ids(&[2, 3]));
+    let graph = Graph::from_edges(&src, &dst, GraphOptions::new().num_nodes(6)).unwrap();
+    let loader = |targets, negatives| {
+        Loader::links(&graph, &[targets], negatives, &[vec![1]], BatchOptions::new(1))
+    };
+    let drawn = |mut loader: Loader| -> Vec<Vec<i64>> {
+        let pairs = loader.epoch().unwrap().map(|batch| {
+            let batch = batch.unwrap();
+            let Hops::Subgraph(hops) = &batch.hops else { panic!("these are blocks") };
+            assert_eq!(batch.negative_index[0].size(), [1, 2]);
+            list(&hops.nodes[0].index_select(0, &batch.edge_label_index[0].view(-1)))
+        });
+        pairs.collect()
+    };
+    let targets = Targets::new(0, &src, &dst);
+    let both = Negatives::new(2).weight(0, &ids(&[0, 0, 0, 0, 0, 1])).corrupt(Corrupt::Both);
+    let expected = [[0, 0, 5, 2, 5, 2], [1, 1, 5, 3, 5, 3]];
+    assert_eq!(drawn(loader(targets.clone(), both).unwrap()), expected);
+
+    let given = |rows: &[i64]| targets.clone().candidates(&ids(rows).view([2, 2]));
+    let expected = [vec![0, 0, 2, 4], vec![1, 1, 1, 3, 5, 0]];
+    assert_eq!(drawn(loader(given(&[-1, 4, 5, 0]), Negatives::new(0)).unwrap()), expected);
+    let error = loader(given(&[0, 0, 0, 6]), Negatives::new(0)).unwrap_err();
+    assert!(error.to_string().contains("negatives[1, 1] = 6"), "{error}");
+}

@@ -10,7 +10,7 @@ from graphbolt._graph.results import Block, Blocks, Neighbors, Subgraph, TypedBl
 from graphbolt._graph.saving import load
 from graphbolt._graph.split import EdgeSplit, split_edges
 from graphbolt._graph.walks import Walks
-from graphbolt._loaders import Batch, LinkLoader, NodeLoader
+from graphbolt._loaders import Batch, LinkLoader, Negatives, NodeLoader
 from graphbolt._native import fake as _fake  # noqa: F401
 from graphbolt._native import library_path
 
@@ -21,6 +21,7 @@ __all__ = [
     "EdgeSplit",
     "Graph",
     "LinkLoader",
+    "Negatives",
     "Neighbors",
     "NodeFlow",
     "NodeLoader",

@@ -10,6 +10,7 @@ use tch::Tensor;
 use super::ffi::{self, Class, Stack, Value};
 use super::links::{Listed, TARGETS, bare_targets};
 use super::loader::BATCHING;
+use super::negatives::{NEGATIVES, Wanted};
 use super::options::OPTIONS;
 use super::registry::{Arguments, FromArguments, Registry};
 use super::sample::{self, BLOCKS, Fanouts, SUBGRAPH};
@@ -25,7 +26,7 @@ use crate::loader::options::BatchOptions;
 use crate::loader::queue::{Footprint, MOST_THREADS, Queue};
 use crate::neighbor::options::SampleOptions;
 use crate::primitives::select::take_rows;
-use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::error::{Result, error};
 use crate::runtime::parallel;
 use crate::runtime::tensor::{self, Shared};
 
@@ -41,6 +42,22 @@ const MAKING: &str = "$Graph graph, int[][] fanouts, Dict(str, Any)? options, bo
 const EPOCH: &str = "int key, Tensor? order, int first";
 /// `input_ids`, `edge_label_index`, `edge_label`, and the rows of each table.
 const EXTRAS: &str = "Tensor[], Tensor[], Tensor[], Tensor[][]";
+/// The last two results of [`scored`].
+const SCORED: &str = "Tensor[][], Tensor[][]";
+
+/// The hops, the fields that have a tensor for each list of inputs, and the rows of each table.
+fn scored(batch: Batch) -> (Hops, Vec<Vec<Tensor>>, Vec<Vec<Tensor>>) {
+    let lists = vec![
+        batch.input_ids,
+        batch.edge_label_index,
+        batch.edge_label,
+        batch.negative_index,
+        batch.negative_mask,
+        batch.negative_log_prob,
+        batch.negative_is_src,
+    ];
+    (batch.hops, lists, batch.features)
+}
 
 pub(super) struct Running {
     /// `None` once it is closed.
@@ -88,6 +105,18 @@ impl FromArguments for Making {
 impl Making {
     fn queue(self, count: usize) -> Result<Queue> {
         Queue::new(self.recipe, &self.options, count, self.footprint)
+    }
+
+    fn links(
+        self,
+        listed: Vec<Listed>,
+        negatives: Wanted,
+        epoch: (u64, Option<Tensor>, usize),
+        batching: BatchOptions,
+    ) -> Result<Running> {
+        let (targets, negatives) = negatives.apply(listed.iter().map(bare_targets).collect())?;
+        let lists = targets.into_iter().zip(listed.into_iter().map(|it| it.5)).collect();
+        self.epoch(Inputs::Links(lists, negatives), epoch, &batching)
     }
 
     fn epoch(
@@ -157,16 +186,16 @@ pub(super) fn register(registry: &mut Registry) {
         &format!(
             "_link_batches({MAKING}, {TARGETS}, int negatives, {EPOCH}, {BATCHING}) -> $Batches"
         ),
-        |making: Making,
-         listed: Vec<Listed>,
-         negatives: i64,
-         key,
-         order,
-         first,
-         batching: BatchOptions| {
-            ensure!(negatives >= 0, "negatives must be 0 or more, not {negatives}");
-            let lists = listed.iter().map(|it| (bare_targets(it), it.5.clone())).collect();
-            making.epoch(Inputs::Links(lists, negatives as usize), (key, order, first), &batching)
+        |making: Making, listed, negatives, key, order, first, batching| {
+            making.links(listed, Wanted::uniform(negatives)?, (key, order, first), batching)
+        },
+    );
+    registry.op(
+        &format!(
+            "_scored_batches({MAKING}, {TARGETS}, {NEGATIVES}, {EPOCH}, {BATCHING}) -> $Batches"
+        ),
+        |making: Making, listed, negatives, key, order, first, batching| {
+            making.links(listed, negatives, (key, order, first), batching)
         },
     );
     registry.op(
@@ -205,7 +234,7 @@ pub(super) fn register(registry: &mut Registry) {
         CLASS,
         &format!("next_blocks() -> (({BLOCKS}, {EXTRAS}))"),
         |running: Arc<Running>| {
-            let Batch { hops, input_ids, edge_label_index, edge_label, features } =
+            let Batch { hops, input_ids, edge_label_index, edge_label, features, .. } =
                 running.next()?;
             let Hops::Blocks(blocks) = hops else { return Err(error!("the epoch has subgraphs")) };
             Ok((sample::flat_blocks(blocks), input_ids, edge_label_index, edge_label, features))
@@ -215,10 +244,26 @@ pub(super) fn register(registry: &mut Registry) {
         CLASS,
         &format!("next_subgraph() -> (({SUBGRAPH}, {EXTRAS}))"),
         |running: Arc<Running>| {
-            let Batch { hops, input_ids, edge_label_index, edge_label, features } =
+            let Batch { hops, input_ids, edge_label_index, edge_label, features, .. } =
                 running.next()?;
             let Hops::Subgraph(subgraph) = hops else { return Err(error!("the epoch has blocks")) };
             Ok((sample::flat_subgraph(subgraph), input_ids, edge_label_index, edge_label, features))
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("next_scored_blocks() -> (({BLOCKS}, {SCORED}))"),
+        |running: Arc<Running>| match scored(running.next()?) {
+            (Hops::Blocks(it), lists, rows) => Ok((sample::flat_blocks(it), lists, rows)),
+            _ => Err(error!("the epoch has subgraphs")),
+        },
+    );
+    registry.method(
+        CLASS,
+        &format!("next_scored_subgraph() -> (({SUBGRAPH}, {SCORED}))"),
+        |running: Arc<Running>| match scored(running.next()?) {
+            (Hops::Subgraph(it), lists, rows) => Ok((sample::flat_subgraph(it), lists, rows)),
+            _ => Err(error!("the epoch has blocks")),
         },
     );
     // Python's lock is released during a call but not during a drop, so the threads are ended here.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::ffi::Class;
+use super::negatives::{NEGATIVES, Wanted};
 use super::options::OPTIONS;
 use super::registry::Registry;
 use crate::graph::Graph;
-use crate::link::Targets;
 use crate::link::split::SplitOptions;
+use crate::link::{Links, Targets};
 use crate::loader::options::BatchOptions;
 use crate::neighbor::options::SampleOptions;
 use crate::primitives::permutation::random_permutation;
@@ -30,6 +31,21 @@ pub(super) fn register(registry: &mut Registry) {
         Class::Graph,
         &format!("links_with({TARGETS}, int negatives=1, {OPTIONS}) -> {LINKS}"),
         links,
+    );
+    registry.method(
+        Class::Graph,
+        &format!(
+            "scored_links_with({TARGETS}, {NEGATIVES}, {OPTIONS}) \
+             -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], Tensor[], Tensor[], Tensor[][]))"
+        ),
+        scored_links,
+    );
+    registry.method(
+        Class::Graph,
+        "negative_weights(int node_type, Tensor weights, str? time=None) -> Tensor",
+        |graph: Arc<Graph>, node_type, weights: Tensor, time: Option<String>| {
+            graph.negative_weights(node_type, &weights, time.as_deref())
+        },
     );
     registry.method(
         Class::Graph,
@@ -86,9 +102,30 @@ pub(super) fn links(
     negatives: i64,
     options: SampleOptions,
 ) -> Result<FlatLinks> {
-    ensure!(negatives >= 0, "negatives must be 0 or more, not {negatives}");
-    let links = graph.links(&targets(&listed), negatives as usize, &options)?;
+    let (targets, negatives) = Wanted::uniform(negatives)?.apply(targets(&listed))?;
+    flat_links(graph.links(&targets, negatives, &options)?)
+}
 
+/// [`FlatLinks`], and then the lists of the four fields that describe the negatives.
+type ScoredLinks = (Tensors, Tensors, Tensors, Tensors, Vec<i64>, Tensors, Tensors, Vec<Tensors>);
+
+fn scored_links(
+    graph: Arc<Graph>,
+    listed: Vec<Listed>,
+    negatives: Wanted,
+    options: SampleOptions,
+) -> Result<ScoredLinks> {
+    let (targets, negatives) = negatives.apply(targets(&listed))?;
+    let mut links = graph.links(&targets, negatives, &options)?;
+    let Links { negative_index, negative_mask, negative_log_prob, negative_is_src, .. } =
+        &mut links;
+    let fields =
+        [negative_index, negative_mask, negative_log_prob, negative_is_src].map(std::mem::take);
+    let (seeds, index, labels, times, types, src, dst) = flat_links(links)?;
+    Ok((seeds, index, labels, times, types, src, dst, fields.into()))
+}
+
+fn flat_links(links: Links) -> Result<FlatLinks> {
     let times = links.options.time.iter().flat_map(|time| {
         links.seeds.iter().enumerate().map(|(at, seeds)| {
             let times = time.cutoff.as_ref().or_else(|| time.seed_times[at].as_ref());

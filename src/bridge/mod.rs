@@ -12,6 +12,7 @@ mod graph;
 mod interrupt;
 mod links;
 mod loader;
+mod negatives;
 mod options;
 mod parts;
 mod positional;

@@ -9,6 +9,7 @@ use super::NodeSet;
 use super::attribute::Attribute;
 use super::csc::{Csc, validate};
 use super::indexes::cached::{Cached, CachedByName};
+use super::indexes::partners::ByEnd;
 use crate::cuda::{self, on_host};
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
@@ -45,6 +46,7 @@ pub(crate) struct Indexes {
     pub(crate) out_edges: Cached,
     pub(crate) edges_by_degree: Cached,
     pub(crate) pairs: Cached,
+    pub(crate) partners: ByEnd,
     pub(crate) hub_sources: Cached,
     pub(crate) out_edges_for_gpu: Cached,
     pub(crate) census: Cached,

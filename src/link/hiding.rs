@@ -4,11 +4,17 @@ use indexmap::IndexMap;
 use tch::Tensor;
 
 use super::Targets;
+use super::negatives::Listed;
+use crate::cpu::negative_slots::Slots;
+use crate::cpu::partners::End;
 use crate::graph::Graph;
 use crate::neighbor::options::{Excluded, SampleOptions};
 use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::tensor::Shared;
+
+/// Searching one edge type for linked pairs costs at least as much as hiding this many pairs.
+const PAIRS_PER_SEARCH: usize = 64;
 
 /// Pairs of nodes to hide, which are at the ends of the type of some targets.
 pub(super) struct Hidden<'a> {
@@ -110,23 +116,57 @@ impl Graph {
         Ok(options)
     }
 
-    /// Excludes the pairs in the types `same`, and their reverses in the types `reverses`.
-    ///
     /// Where each target has its own time, a type with dated edges loses none: that time hides the
     /// target, and the pair's earlier edges are its history. A cut-off may be later than a target.
+    fn is_hidden_by_time(&self, edge_type: usize, options: &SampleOptions) -> Result<bool> {
+        let Some(time) = options.time.as_ref().filter(|time| time.cutoff.is_none()) else {
+            return Ok(false);
+        };
+        Ok(self.relations[edge_type].edge_timeline(&self.relations, &time.attribute)?.is_some())
+    }
+
+    /// The target and the column of each shared negative that has an edge to hide, or `None` if it
+    /// is cheaper to hide them all. The batch is the same either way.
+    pub(super) fn shared_to_hide(
+        &self,
+        list: &Listed<'_>,
+        slots: &Slots,
+        options: &SampleOptions,
+    ) -> Result<Option<Vec<(usize, usize)>>> {
+        if !slots.is_shared {
+            return Ok(None);
+        }
+        let Targets { edge_type, reverse_types, .. } = &list.targets;
+        let [same, reverses] = self.hiding_types(*edge_type, reverse_types.as_deref())?;
+        if slots.mask.len() <= PAIRS_PER_SEARCH * (same.len() + reverses.len()) {
+            return Ok(None);
+        }
+        let mut found = Vec::new();
+        for kept in End::BOTH {
+            let columns = slots.columns(kept.other())?;
+            // An edge of the targets' own type that a seed could see has masked its negative.
+            let same = same.iter().filter(|&at| at != edge_type).map(|&at| (at, kept));
+            for (at, end) in same.chain(reverses.iter().map(|&at| (at, kept.other()))) {
+                if !columns.is_empty() && !self.is_hidden_by_time(at, options)? {
+                    let partners = self.relations[at].partners(end)?;
+                    slots.find_linked(&columns, (list.nodes(kept), &partners), &mut found)?;
+                }
+            }
+        }
+        Ok(Some(found))
+    }
+
+    /// Excludes the pairs in the types `same`, and their reverses in the types `reverses`.
     fn exclude_in(
         &self,
         [same, reverses]: [Vec<usize>; 2],
         Hidden { src, dst, seeds, .. }: &Hidden<'_>,
         options: &mut SampleOptions,
     ) -> Result<()> {
-        let time = options.time.as_ref().filter(|time| time.cutoff.is_none());
         for (types, src, dst) in [(reverses, dst, src), (same, src, dst)] {
             let mut edge_types = Vec::new();
             for at in types {
-                let timeline = time
-                    .map(|time| self.relations[at].edge_timeline(&self.relations, &time.attribute));
-                if timeline.transpose()?.flatten().is_none() {
+                if !self.is_hidden_by_time(at, options)? {
                     edge_types.push(at);
                 }
             }

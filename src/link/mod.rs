@@ -3,22 +3,22 @@
 
 pub(crate) mod fixed;
 pub(crate) mod hiding;
+mod layout;
 pub(crate) mod negatives;
 pub(crate) mod non_edges;
 pub(crate) mod split;
 
 use tch::{Kind, Tensor};
 
-use self::hiding::Hidden;
+use self::layout::{Scored, ensure_one_dtype};
+use self::negatives::Listed;
+use self::negatives::options::{Corrupt, Negatives};
 use crate::cuda;
 use crate::graph::Graph;
 use crate::neighbor::options::{SampleOptions, common_cutoff, is_scalar};
-use crate::primitives::compact::unique_and_compact;
-use crate::primitives::ids;
-use crate::primitives::select::select_valid;
 use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::random;
 use crate::runtime::tensor::{self, Shared};
-use crate::runtime::{memory, random, torch};
 
 /// Which child of a call's key draws the negatives. The hops use the children from 0 up.
 const NEGATIVES: u64 = u64::MAX / 2;
@@ -32,13 +32,22 @@ pub struct Targets<'a> {
     pub(crate) times: Option<Shared>,
     pub(crate) reverse_types: Option<Vec<usize>>,
     pub(crate) known: Option<&'a Graph>,
+    pub(crate) candidates: Option<Shared>,
 }
 
 impl<'a> Targets<'a> {
     /// The edges from `src[i]` to `dst[i]`. A plain graph's edge type is 0.
     pub fn new(edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
-        Self { edge_type, src, dst, times: None, reverse_types: None, known: None }
+        Self {
+            edge_type,
+            src,
+            dst,
+            times: None,
+            reverse_types: None,
+            known: None,
+            candidates: None,
+        }
     }
 
     /// When each edge is asked about, for temporal sampling; or a 0-D cut-off for all.
@@ -53,14 +62,21 @@ impl<'a> Targets<'a> {
     }
 
     /// A plain graph of more pairs that must not be negatives, such as the other batches' targets.
-    /// If its edges have the time attribute, each counts only from its time on.
+    /// If its edges have the time attribute, each counts only from its time on. A pair
+    /// whose time is the least of a signed or floating dtype is no historical negative either.
     pub fn known(self, pairs: &'a Graph) -> Self {
         Self { known: Some(pairs), ..self }
+    }
+
+    /// The targets' negatives, in place of drawn ones: a row of destinations for each, in which -1
+    /// means none. They are taken as they are, but for those that do not exist by their target's time.
+    pub fn candidates(self, destinations: &Tensor) -> Self {
+        Self { candidates: Some(Shared::of(destinations)), ..self }
     }
 }
 
 /// What to sample for a batch of [`Targets`], and how to score it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Links {
     /// For each node type: the ends of the targets and of their negatives.
@@ -68,20 +84,30 @@ pub struct Links {
     /// The options given, with the scored pairs excluded and the seeds' times filled in.
     pub options: SampleOptions,
     /// For each of the targets' lists, two rows of positions in the seeds, and so in the batch's
-    /// nodes. The targets come first, then the negatives of the first target, and so on. A target
-    /// that can have no negative has none.
+    /// nodes. The targets come first, then the negatives of the first target, and so on. Those
+    /// that are masked are left out.
     pub edge_label_index: Vec<Tensor>,
     /// Likewise: float 1 for a target and 0 for a negative.
     pub edge_label: Vec<Tensor>,
+    /// For each list, a row for each target: the position of the node that each negative brings in.
+    /// Where there is none, it is that of the node which it would have replaced.
+    pub negative_index: Vec<Tensor>,
+    /// Likewise: false where there is no negative, or where the target rules a shared one out.
+    pub negative_mask: Vec<Tensor>,
+    /// Likewise: the log of the node's share in the weight of all the nodes of its type that exist
+    /// when it is drawn. It is 0 where there is no node, and for [`Targets::candidates`].
+    pub negative_log_prob: Vec<Tensor>,
+    /// Likewise: whether the node replaces the source. With [`Corrupt::Dst`] there are no such lists.
+    pub negative_is_src: Vec<Tensor>,
 }
 
 impl Graph {
     /// Draws `negatives` for each target, and hides both from the sampler.
     ///
-    /// A negative keeps its target's source. Its destination is uniform among the other nodes that
-    /// the source has no edge of that type to. If a split held the target out, the other held-out
-    /// edges count too. With times, it is a node that exists by the target's time, and only the
-    /// edges up to that time count.
+    /// Unless [`Negatives`] says otherwise, a negative keeps its target's source, and its destination
+    /// is uniform among the other nodes that the source has no edge of that type to. If a split held
+    /// the target out, the other held-out edges count too. With times, it is a node that exists by
+    /// the target's time, and only the edges up to that time count.
     ///
     /// Every edge between the two nodes of a target or a negative is hidden, in its own type and in
     /// the reverse types: from the whole batch or, if that is disjoint, from the subgraphs of those
@@ -102,69 +128,34 @@ impl Graph {
     pub fn links(
         &self,
         targets: &[Targets<'_>],
-        negatives: usize,
+        negatives: impl Into<Negatives>,
         options: &SampleOptions,
     ) -> Result<Links> {
         let key = random::next_key(options.seed).child(NEGATIVES);
-        let mut options = self.with_cutoff(targets, options)?;
-        let kind = self.relations[0].indices.f_kind()?;
+        let options = self.with_cutoff(targets, options)?;
+        let time = options.time.as_ref().map(|time| time.attribute.as_str());
+        let negatives = negatives.into().prepared(self, targets, time)?;
         let like = targets.first().map_or(self.indices(), |targets| &targets.src);
-        let mut ends = Ends::new(self.nodes.len(), torch::empty_beside(like, 0, kind)?);
-        let mut scored = Vec::new();
-        for (at, targets) in targets.iter().enumerate() {
-            let checked = self.checked_targets(targets, like, &options)?;
-            let (edges, count) = (&self.relations[targets.edge_type], checked.src.numel());
-            memory::ensure_available(count.saturating_mul(negatives).saturating_mul(64))?;
-            let drawn = self.corrupt(&checked, &options, negatives, key.child(at as u64))?;
-            let slots = drawn.f_ge(0)?.f_nonzero()?.f_reshape([-1])?;
-            // For each target and then each negative: the target that it belongs to.
-            let origins = Tensor::f_cat(
-                &[
-                    ids::range_beside(like, 0..count, Kind::Int64)?,
-                    slots.f_floor_divide_scalar(negatives.max(1) as i64)?,
-                ],
-                0,
-            )?;
-            let dst = Tensor::f_cat(&[&*checked.dst, &pick(&drawn, &slots)?], 0)?;
-            let dst_times = checked.times.as_deref().map(|it| pick(it, &origins)).transpose()?;
-            let src_times = checked.times.as_deref().map(Tensor::shallow_clone);
-            let first_src = ends.push(edges.source, checked.src.shallow_clone(), src_times);
-            let first_dst = ends.push(edges.destination, dst.shallow_clone(), dst_times);
-            let src = pick(&checked.src, &origins)?;
-            scored.push((edges, (src, dst), origins, (first_src, first_dst)));
-        }
+        let checked = targets.iter().map(|targets| self.checked_targets(targets, like, &options));
+        let checked = checked.collect::<Result<Vec<_>>>()?;
+        let shared_time =
+            if negatives.shared && negatives.count > 0 { earliest(&checked)? } else { None };
 
-        let is_disjoint = options.is_disjoint();
-        let (seeds, positions) = ends.seeds(is_disjoint)?;
-        if let Some(time) = options.time.as_mut().filter(|time| time.cutoff.is_none()) {
-            time.seed_times = ends.times()?;
-        }
-        // A seed's position runs through the seeds of each node type in turn.
-        let counts = seeds.iter().map(|seeds| seeds.numel() as i64);
-        let seeds_before: Vec<_> =
-            counts.scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count))).collect();
-        let (mut edge_label_index, mut edge_label) = (Vec::new(), Vec::new());
-        let mut hidden = Vec::new();
-        for (targets, (edges, (src, dst), origins, firsts)) in targets.iter().zip(scored) {
-            let (count, total) = (targets.src.numel() as i64, origins.numel());
-            let sources = pick(&positions[edges.source].f_narrow(0, firsts.0, count)?, &origins)?;
-            let destinations = positions[edges.destination].f_narrow(0, firsts.1, total as i64)?;
-            hidden.push(if is_disjoint {
-                // Each pair is listed twice, once for the seed at either end.
-                let from = sources.f_add_scalar(seeds_before[edges.source])?;
-                let to = destinations.f_add_scalar(seeds_before[edges.destination])?;
-                let [src, dst, seeds] =
-                    [[&src, &src], [&dst, &dst], [&from, &to]].map(|it| Tensor::f_cat(&it, 0));
-                Hidden { targets, src: src?, dst: dst?, seeds: Some(seeds?) }
-            } else {
-                Hidden { targets, src, dst, seeds: None }
+        let mut lists = Vec::new();
+        for (at, targets) in checked.into_iter().enumerate() {
+            let list = Listed::new(targets, shared_time.as_ref())?;
+            let slots = self.fill_slots(&list, &negatives, time, key.child(at as u64))?;
+            lists.push(Scored {
+                to_hide: self.shared_to_hide(&list, &slots, &options)?,
+                list,
+                slots,
             });
-            let order = ids::range_beside(like, 0..total, Kind::Int64)?;
-            edge_label.push(order.f_lt(count)?.f_to_kind(Kind::Float)?);
-            edge_label_index.push(Tensor::f_stack(&[sources, destinations], 0)?);
         }
-        let options = self.hide_lists(&hidden, options)?;
-        Ok(Links { seeds, options, edge_label_index, edge_label })
+        let tells_ends = negatives.corrupt != Corrupt::Dst;
+        match self.kinds()?.1 {
+            Kind::Int => self.lay_out::<i32>(&lists, options, tells_ends, like),
+            _ => self.lay_out::<i64>(&lists, options, tells_ends, like),
+        }
     }
 
     /// The options with their time attribute checked, and with the targets' cut-off if they have one.
@@ -224,58 +215,13 @@ impl Graph {
     }
 }
 
-/// `values[index]`, for an index that is known to be in range.
-fn pick(values: &Tensor, index: &Tensor) -> Result<Tensor> {
-    select_valid(&values.f_detach()?, index, true)
-}
-
-/// For each node type, the ends of all the pairs, with their times if they have any.
-struct Ends {
-    nodes: Vec<Vec<Tensor>>,
-    times: Vec<Vec<Tensor>>,
-    counts: Vec<usize>,
-}
-
-impl Ends {
-    /// `empty` has the dtype of the ids.
-    fn new(types: usize, empty: Tensor) -> Self {
-        let nodes = (0..types).map(|_| vec![empty.shallow_clone()]).collect();
-        Self { nodes, times: (0..types).map(|_| Vec::new()).collect(), counts: vec![0; types] }
+/// The least time of some checked targets, as a vector, if they have any.
+fn earliest(targets: &[Targets<'_>]) -> Result<Option<Tensor>> {
+    let times = targets.iter().filter_map(|targets| targets.times.as_ref());
+    let times: Vec<_> = times.map(|times| times.f_detach()).collect::<Result<_, _>>()?;
+    ensure_one_dtype(&times)?;
+    if times.iter().all(|times| times.numel() == 0) {
+        return Ok(None);
     }
-
-    /// Returns where `nodes` start among those of their type.
-    fn push(&mut self, node_type: usize, nodes: Tensor, times: Option<Tensor>) -> i64 {
-        let start = self.counts[node_type];
-        self.counts[node_type] += nodes.numel();
-        self.nodes[node_type].push(nodes);
-        self.times[node_type].extend(times);
-        start as i64
-    }
-
-    /// For each type: the seeds, and the position of each end among them.
-    fn seeds(&self, disjoint: bool) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
-        let number = |lists: &Vec<Tensor>| {
-            let ends = Tensor::f_cat(lists, 0)?;
-            if disjoint {
-                let order = ids::range_beside(&ends, 0..ends.numel(), ends.f_kind()?)?;
-                return Ok((ends, order));
-            }
-            let (seeds, positions, _) = unique_and_compact(&ends, &lists[0], &lists[0])?;
-            Ok((seeds, positions))
-        };
-        self.nodes.iter().map(number).collect()
-    }
-
-    fn times(&self) -> Result<Vec<Option<Shared>>> {
-        let join = |lists: &Vec<Tensor>| {
-            // Joining would round integers to floats.
-            let kind = lists.first().map(Tensor::f_kind).transpose()?;
-            ensure!(
-                lists.iter().all(|times| times.f_kind().ok() == kind),
-                "the times of all the target edges must have one dtype"
-            );
-            Ok(kind.map(|_| Tensor::f_cat(lists, 0)).transpose()?.map(Shared::from))
-        };
-        self.times.iter().map(join).collect()
-    }
+    Ok(Some(Tensor::f_cat(&times, 0)?.f_min()?.f_reshape([1])?))
 }

@@ -36,6 +36,14 @@ pub struct Batch {
     pub edge_label_index: Vec<Tensor>,
     /// For each list of targets, as [`Links::edge_label`](crate::Links::edge_label).
     pub edge_label: Vec<Tensor>,
+    /// For each list of targets, as [`Links::negative_index`](crate::Links::negative_index).
+    pub negative_index: Vec<Tensor>,
+    /// For each list of targets, as [`Links::negative_mask`](crate::Links::negative_mask).
+    pub negative_mask: Vec<Tensor>,
+    /// For each list of targets, as [`Links::negative_log_prob`](crate::Links::negative_log_prob).
+    pub negative_log_prob: Vec<Tensor>,
+    /// For each list of targets, as [`Links::negative_is_src`](crate::Links::negative_is_src).
+    pub negative_is_src: Vec<Tensor>,
     /// For each table in the order that they were added: its rows for the batch's nodes or edges.
     /// That is one tensor, except that blocks have the rows of their edges by layer.
     pub features: Vec<Vec<Tensor>>,
@@ -76,7 +84,7 @@ impl Recipe {
 
     /// Samples, and gathers from the tables that `is_wanted` says to.
     pub(crate) fn make(&self, seeds: Seeds, is_wanted: impl Fn(usize) -> bool) -> Result<Made> {
-        let Seeds { nodes, options, input_ids, edge_label_index, edge_label } = seeds;
+        let Seeds { nodes, options, input_ids, links } = seeds;
         let (graph, nodes) = (&self.graph, Vec::from_iter(nodes.iter().map(Option::as_ref)));
         let hops = match self.blocks {
             true => Hops::Blocks(graph.typed_sample_blocks(&nodes, &self.fanouts, &options)?),
@@ -91,7 +99,17 @@ impl Recipe {
         };
         let features = ids.iter().enumerate().map(gather).collect::<Result<_>>()?;
 
-        let mut batch = Batch { hops, input_ids, edge_label_index, edge_label, features };
+        let mut batch = Batch {
+            hops,
+            input_ids,
+            edge_label_index: links.edge_label_index,
+            edge_label: links.edge_label,
+            negative_index: links.negative_index,
+            negative_mask: links.negative_mask,
+            negative_log_prob: links.negative_log_prob,
+            negative_is_src: links.negative_is_src,
+            features,
+        };
         let (positions, others) = batch.fields();
         for tensor in positions {
             *tensor = self.moved(&widened(tensor)?)?;
@@ -163,6 +181,9 @@ impl Batch {
     fn fields(&mut self) -> (Vec<&mut Tensor>, Vec<&mut Tensor>) {
         let mut positions = Vec::from_iter(&mut self.edge_label_index);
         let mut others = Vec::from_iter(self.input_ids.iter_mut().chain(&mut self.edge_label));
+        positions.extend(&mut self.negative_index);
+        others.extend(self.negative_mask.iter_mut().chain(&mut self.negative_log_prob));
+        others.extend(&mut self.negative_is_src);
         match &mut self.hops {
             Hops::Subgraph(it) => {
                 positions

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::batch::Recipe;
 use crate::graph::Graph;
-use crate::link::Targets;
+use crate::link::negatives::options::Negatives;
+use crate::link::{Links, Targets};
 use crate::neighbor::options::{SampleOptions, is_scalar};
 use crate::primitives::ids;
-use crate::primitives::select::index_select;
+use crate::primitives::select::{index_select, take_rows};
 use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::tensor::{self, Shared};
 use crate::runtime::torch;
@@ -19,8 +20,8 @@ pub(crate) enum Inputs {
     /// For each node type that has seeds: its position, and the seeds. Their times, if they have any,
     /// are in the sampling options.
     Nodes(Vec<(usize, Shared)>),
-    /// The targets, each with its [`Targets::known`] pairs; and the negatives for each target.
-    Links(Vec<(Targets<'static>, Option<Arc<Graph>>)>, usize),
+    /// The targets, each with its [`Targets::known`] pairs; and how their negatives are drawn.
+    Links(Vec<(Targets<'static>, Option<Arc<Graph>>)>, Negatives),
 }
 
 /// What one batch samples for.
@@ -29,10 +30,9 @@ pub(crate) struct Seeds {
     /// For each node type.
     pub(crate) nodes: Vec<Option<Tensor>>,
     pub(crate) options: SampleOptions,
-    /// These three become the fields of the [`Batch`](super::Batch).
     pub(crate) input_ids: Vec<Tensor>,
-    pub(crate) edge_label_index: Vec<Tensor>,
-    pub(crate) edge_label: Vec<Tensor>,
+    /// How a batch of targets is scored. Its seeds and options have been moved to the fields above.
+    pub(crate) links: Links,
 }
 
 /// A copy, so that a later write to the caller's tensor changes no batch.
@@ -65,14 +65,23 @@ impl Inputs {
         Ok(Self::Nodes(listed))
     }
 
-    /// Checks and copies the targets.
-    pub(crate) fn links(graph: &Graph, targets: &[Targets<'_>], negatives: usize) -> Result<Self> {
+    /// Checks and copies the targets, and prepares the weights of the negatives.
+    pub(crate) fn links(
+        graph: &Graph,
+        targets: &[Targets<'_>],
+        negatives: Negatives,
+        options: &SampleOptions,
+    ) -> Result<Self> {
         let own = |it: &Targets<'_>| {
             graph.ensure_pairs("the target edges", it.edge_type, &it.src, &it.dst)?;
             if let Some(times) = it.times.as_ref().filter(|times| !is_scalar(times)) {
                 let (len, count) = (tensor::vector_len("times", times)?, it.src.numel());
                 ensure!(len == count, "times has {len} elements, but there are {count} targets");
             }
+            let candidates = it.candidates.as_ref().map(|given| {
+                let (nodes, _) = graph.checked_candidates(it, given)?;
+                nodes.into_shaped(Kind::Int64, &given.size()).map(Shared::from)
+            });
             let targets = Targets {
                 edge_type: it.edge_type,
                 src: copied(&it.src)?,
@@ -80,10 +89,13 @@ impl Inputs {
                 times: it.times.clone(),
                 reverse_types: it.reverse_types.clone(),
                 known: None,
+                candidates: candidates.transpose()?,
             };
             Ok((targets, it.known.cloned().map(Arc::new)))
         };
-        Ok(Self::Links(targets.iter().map(own).collect::<Result<_>>()?, negatives))
+        let lists = targets.iter().map(own).collect::<Result<_>>()?;
+        let time = options.time.as_ref().map(|time| time.attribute.as_str());
+        Ok(Self::Links(lists, negatives.prepared(graph, targets, time)?))
     }
 
     /// How many inputs each list has.
@@ -125,7 +137,10 @@ impl Inputs {
             Self::Links(lists, negatives) => {
                 let mut targets = Vec::new();
                 for ((all, known), positions) in lists.iter().zip(&positions) {
+                    // Candidates are read on the host, so they are not moved.
+                    let candidates = all.candidates.as_ref().map(|it| take_rows(it, positions));
                     targets.push(Targets {
+                        candidates: candidates.transpose()?.map(Shared::from),
                         src: take(&all.src, positions)?,
                         dst: take(&all.dst, positions)?,
                         times: all.times.as_ref().map(|it| take(it, positions)).transpose()?,
@@ -133,11 +148,9 @@ impl Inputs {
                         ..all.clone()
                     });
                 }
-                let links = recipe.graph.links(&targets, *negatives, &seeds.options)?;
-                seeds.nodes = links.seeds.into_iter().map(Some).collect();
-                seeds.options = links.options;
-                (seeds.edge_label_index, seeds.edge_label) =
-                    (links.edge_label_index, links.edge_label);
+                seeds.links = recipe.graph.links(&targets, negatives.clone(), &seeds.options)?;
+                seeds.nodes = seeds.links.seeds.drain(..).map(Some).collect();
+                seeds.options = std::mem::take(&mut seeds.links.options);
             }
         }
         Ok(Seeds { input_ids: positions, ..seeds })

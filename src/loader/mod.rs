@@ -25,6 +25,7 @@ use queue::{Footprint, Queue};
 
 use crate::graph::Graph;
 use crate::link::Targets;
+use crate::link::negatives::options::Negatives;
 use crate::neighbor::results::Blocks;
 use crate::runtime::error::Result;
 
@@ -68,7 +69,7 @@ impl Loader {
     pub fn links(
         graph: &Graph,
         targets: &[Targets<'_>],
-        negatives: usize,
+        negatives: impl Into<Negatives>,
         fanouts: &[Vec<i64>],
         options: BatchOptions,
     ) -> Result<Self> {
@@ -76,7 +77,8 @@ impl Loader {
         if !options.sampling.disjoint {
             graph.check_link_batches(targets, &fanouts[0], &options)?;
         }
-        Self::new(graph, Inputs::links(graph, targets, negatives)?, fanouts, options)
+        let inputs = Inputs::links(graph, targets, negatives.into(), &options.sampling)?;
+        Self::new(graph, inputs, fanouts, options)
     }
 
     fn new(

@@ -165,7 +165,8 @@ impl Trial<'_> {
                     .map(Shared::from)
             };
             let (src, dst) = (take(&targets.src)?, take(&targets.dst)?);
-            selected.push(Targets { src, dst, times: None, known: None, ..targets.clone() });
+            let (times, known, candidates) = (None, None, None);
+            selected.push(Targets { src, dst, times, known, candidates, ..targets.clone() });
             first += count;
         }
         Ok(selected)

@@ -9,7 +9,7 @@ from helpers import WIDTHS, assert_same, ids
 from sampling_model import BOUGHT_BY, BUYS, FOLLOWS, random_model, random_times
 from walk_models import graph_of
 
-from graphbolt import Graph, LinkLoader, NodeLoader, split_edges
+from graphbolt import Graph, LinkLoader, Negatives, NodeLoader, split_edges
 
 OPTIONS = [
     {},
@@ -87,6 +87,24 @@ def test_temporal_links_of_a_split_typed_graph(times, time, pinned):
     edges = {BUYS: [end[:40] for end in split.val[BUYS]], FOLLOWS: targets(split.graph, FOLLOWS)}
     times = {key: random_times(rng, 40, torch.int64) for key in edges} if times == "each" else 9
     options = {"time": time, "times": times, "negatives": 3, "latest": True, "pinned": pinned}
+    assert_as_on_cpu(epoch, LinkLoader, split.graph, edges, **options)
+
+
+@both_places
+@pytest.mark.parametrize("time", [None, "mixed"])
+@pytest.mark.parametrize("kind", ["weighted", "shared", "given"])
+def test_other_kinds_of_negatives(kind, time, pinned):
+    rng = np.random.default_rng(0)
+    split = split_edges(random_model(rng, True).graph, 0.3, 0.3, edge_type=BUYS)
+    weight = {"item": torch.rand(30)}
+    negatives = {
+        "weighted": Negatives(3, weight=weight, historical=0.5 if time else 0, corrupt="both"),
+        "shared": Negatives(50, weight=weight, shared=True),
+        "given": {BUYS: torch.randint(-1, 30, (40, 3))},
+    }[kind]
+    options = {"time": time, "times": {BUYS: random_times(rng, 40, torch.int64)}} if time else {}
+    edges = {BUYS: [end[:40] for end in split.val[BUYS]]}
+    options |= {"negatives": negatives, "pinned": pinned}
     assert_as_on_cpu(epoch, LinkLoader, split.graph, edges, **options)
 
 

@@ -2,6 +2,7 @@
 
 from graphbolt._loaders.batch import Batch
 from graphbolt._loaders.links import LinkLoader
+from graphbolt._loaders.negatives import Negatives
 from graphbolt._loaders.nodes import NodeLoader
 
-__all__ = ["Batch", "LinkLoader", "NodeLoader"]
+__all__ = ["Batch", "LinkLoader", "Negatives", "NodeLoader"]

@@ -10,7 +10,7 @@ from torch import Tensor
 from graphbolt._graph.sampling import named_blocks, named_subgraph
 from graphbolt._graph.summary import describe
 from graphbolt._graph.types import Fanouts
-from graphbolt._loaders.batch import Batch, with_features
+from graphbolt._loaders.batch import LINK_FIELDS, Batch, with_features
 from graphbolt._loaders.engine import Engine, Making, as_threads
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Features, Tables
@@ -110,12 +110,13 @@ class Loader:
         making = self._making(options)._replace(tables=tables)
         types, named = self._graph._types, named_blocks if self._blocks else named_subgraph
 
-        def finish(hops: Any, input_ids: Any, index: Any, labels: Any, rows: Any) -> Batch:
-            scored = {"edge_label_index": index, "edge_label": labels} if index else {}
+        def finish(hops: Any, lists: Any, rows: Any) -> Batch:
+            input_ids, *of_links = lists
+            scored = {name: it for name, it in zip(LINK_FIELDS, of_links, strict=True) if it}
             return self._batch(named(types, hops), input_ids, scored, rows)
 
         with self._engine.running(start, making, *inputs, *epoch.arguments()) as batches:
-            take = batches.next_blocks if self._blocks else batches.next_subgraph
+            take = batches.next_scored_blocks if self._blocks else batches.next_scored_subgraph
             for _ in range(epoch.first, len(self)):
                 yield finish(*take())
 

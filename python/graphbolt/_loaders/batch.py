@@ -11,9 +11,18 @@ from torch import Tensor
 from graphbolt._graph.results import Block
 from graphbolt._graph.summary import describe
 
+# What a link loader adds, in the order that the native library gives it.
+LINK_FIELDS = (
+    "edge_label_index",
+    "edge_label",
+    "negative_index",
+    "negative_mask",
+    "negative_log_prob",
+    "negative_is_src",
+)
 _FIELDS = frozenset(
     {"nodes", "batch_size", "input_ids", "seed_index", "blocks", "edge_index", "edge_ids"}
-    | {"num_sampled_nodes", "num_sampled_edges", "edge_label_index", "edge_label"}
+    | {"num_sampled_nodes", "num_sampled_edges", *LINK_FIELDS}
 )
 
 
@@ -47,9 +56,16 @@ class Batch:
         batch_size: How many seeds start ``nodes``; from a link loader, how many target edges.
         input_ids: Where those stand among all the loader's seeds or targets.
         edge_label_index: From a link loader, two rows of positions in ``nodes``: the targets, then
-            the negatives of the first target, of the second, and so on. A target that can have no
-            negative has none.
+            the negatives of the first target, of the second, and so on. Masked negatives are left
+            out.
         edge_label: Float 1 for each of those that is a target, and 0 for a negative.
+        negative_index: From a link loader, a row for each target: the position in ``nodes`` of the
+            node that each negative brings in. Where there is none, it is that of the target's own.
+        negative_mask: False where there is none, or where the target rules a shared one out.
+        negative_log_prob: The log of that node's share in the weight of the nodes that exist when
+            it is drawn. It is 0 where there is none, and for negatives that were given.
+        negative_is_src: Whether that node replaces the source. It is there only if
+            :class:`Negatives` has ``corrupt="src"`` or ``"both"``.
     """
 
     # Lightning takes a batch's size from the first tensor among a dataclass's fields.

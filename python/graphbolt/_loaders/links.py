@@ -1,6 +1,6 @@
 """Batches around target edges, which they do not show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,11 @@ from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
 from graphbolt._loaders.inputs import as_nodes, checked_times, first_of, sampling_options
+from graphbolt._loaders.negatives import Negatives, native_negatives
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
 from graphbolt._native import ops
-from graphbolt._native.arguments import as_int
+from graphbolt._native.arguments import Values
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -83,8 +84,10 @@ class LinkLoader(Loader):
         negatives: How many for each target. One keeps its target's source, and is neither an edge
             of the graph, nor a self-loop, nor one of ``edges`` or ``avoid`` in either direction.
             That of a target which a split held out is no held-out edge either. With times, it is a
-            node that exists by then, and later edges and targets do not count.
-        avoid: More pairs that are no negatives.
+            node that exists by then, and later edges and targets do not count. A
+            :class:`Negatives` draws them in other ways. Or give them: a row of destinations for
+            each target, with -1 for none; on a typed graph, in a dict by edge type.
+        avoid: More pairs that are not drawn as negatives.
         reverse_edge_types: The only other types that lose the scored pairs. By default, all between
             the same two node types do.
         times: A number or a date for each of ``edges``, or one cut-off for all.
@@ -106,7 +109,7 @@ class LinkLoader(Loader):
         edges: Any,
         fanouts: Fanouts,
         *,
-        negatives: int = 1,
+        negatives: int | Negatives | Values | Mapping[Any, Values] = 1,
         avoid: Any = None,
         reverse_edge_types: Sequence[EdgeName] | None = None,
         batch_size: int = 1,
@@ -129,11 +132,17 @@ class LinkLoader(Loader):
                     "LinkLoader needs a whole graph on each rank, not a partitioned one"
                 )
             types = as_graph(graph)._types
-            self._negatives = as_int(negatives, "negatives")
             self._sampling = sampling_options("LinkLoader", graph, options)
             time, times = self._sampling.get("time"), options.get("times")
-            reverses = types.reverses(reverse_edge_types)
-            self._targets = self._listed(graph, edges, time, times, avoid, reverses)
+            reverses, given = types.reverses(reverse_edge_types), types.pairs(edges, "edges")
+            ends = {at: _checked(graph, at, given[at], "edges") for at in sorted(given)}
+            counts = {at: pairs.shape[1] for at, pairs in ends.items()}
+            self._negatives = native_negatives(graph, negatives, counts, time)
+            if avoid is not None and "candidates" in self._negatives:
+                raise ValueError(
+                    "avoid is for negatives that are drawn; in those that you give, put -1 instead"
+                )
+            self._targets = self._listed(graph, ends, time, times, avoid, reverses)
             inputs = [[targets.src, targets.dst] for targets in self._targets]
             super().__init__(
                 graph,
@@ -161,14 +170,13 @@ class LinkLoader(Loader):
     def _listed(
         self,
         graph: Graph,
-        edges: Any,
+        given: dict[int, Tensor],
         time: str | None,
         times: Any,
         avoid: Any,
         reverses: list[int] | None,
     ) -> list[_Targets]:
         types = graph._types
-        given = types.pairs(edges, "edges")
         stamps = {} if times is None else times_by_type(types, times, of_edges=True)
         stamps = dict.fromkeys(given, times) if stamps is None else stamps
         avoided = {} if avoid is None else types.pairs(avoid, "avoid")
@@ -182,18 +190,21 @@ class LinkLoader(Loader):
             if not any(is_opposite(at, other) for at in given):
                 raise ValueError(f"{types.edges[other]} runs the opposite way to none of edges")
         listed = []
-        for at in sorted(given):
-            ends = _checked(graph, at, given[at], "edges")
+        for at, ends in given.items():
             more = [_checked(graph, at, avoided[at], "avoid")] if at in avoided else []
             stamp = None
             if at in stamps:
                 stamp = checked_times(graph, time, stamps[at], "times", ends.shape[1])
             own = None if reverses is None else [it for it in reverses if is_opposite(at, it)]
             dated = {} if time is None or stamp is None else {time: stamp.expand(ends.shape[1])}
-            known = _pairs(graph, at, [ends, *more], dated) if self._negatives > 0 else None
+            is_drawn = self._negatives.get("k", 0) > 0
+            known = _pairs(graph, at, [ends, *more], dated) if is_drawn else None
             listed.append(_Targets(at, ends[0], ends[1], stamp, own, known))
         return listed
 
     def _inputs(self, limit: int | None) -> tuple[Any, dict[str, Any], tuple[Any, ...]]:
         targets = [targets.listed(limit) for targets in self._targets]
-        return ops._link_batches, self._sampling, (targets, self._negatives)
+        negatives = self._negatives
+        if "candidates" in negatives:
+            negatives = {"candidates": tuple(rows[:limit] for rows in negatives["candidates"])}
+        return ops._scored_batches, self._sampling, (targets, negatives)

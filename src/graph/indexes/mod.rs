@@ -6,6 +6,7 @@ mod gpu_out_edges;
 mod mirror;
 pub(crate) mod node_times;
 mod outgoing;
+pub(crate) mod partners;
 pub(crate) mod time_keys;
 pub(crate) mod timeline;
 mod twins;

@@ -23,6 +23,7 @@ pub(crate) struct NodeTimes {
     /// The times' keys (see `time_keys`), copied so that a write to the times cannot change them.
     pub(crate) keys: Shared,
     by_time: Cached,
+    on_host: Cached,
 }
 
 /// The nodes in order of time, so that those which exist by any given time form a prefix.
@@ -43,13 +44,27 @@ impl NodeSet {
             let (kind, keys) = checked_keys(&name, &values)?;
             ArgumentInfo::vector(&name, &keys)?.ensure_len(self.count, "nodes")?;
             let keys = cuda::placed_like(keys.f_add_scalar(0)?, &values)?.into();
-            Ok(NodeTimes { kind, values: Shared::of(&values), keys, by_time: Cached::default() })
+            Ok(NodeTimes::new(kind, Shared::of(&values), keys))
         };
         self.times.of(name).get_weighted(&[], &values, build).map(Some)
     }
 }
 
 impl NodeTimes {
+    fn new(kind: Kind, values: Shared, keys: Shared) -> Self {
+        Self { kind, values, keys, by_time: Cached::default(), on_host: Cached::default() }
+    }
+
+    /// These times with their keys on the host: a copy, if they are on a GPU.
+    pub(crate) fn on_host(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if !cuda::is_cuda(&self.keys) {
+            return Ok(Arc::clone(self));
+        }
+        let copy =
+            || Ok(Self::new(self.kind, self.values.clone(), cuda::on_host(&self.keys)?.into()));
+        self.on_host.get(&[], copy)
+    }
+
     pub(crate) fn by_time(&self) -> Result<Arc<ByTime>> {
         self.by_time.get(&[], || {
             let order = if cuda::is_cuda(&self.keys) {

@@ -7,6 +7,7 @@ use tch::{Kind, Tensor};
 
 use super::cached::{Cached, CachedByName};
 use super::node_times::NodeTimes;
+use super::partners::ByEnd;
 use super::time_keys::{checked_keys, keys_among};
 use crate::cpu::period;
 use crate::cuda;
@@ -33,6 +34,8 @@ pub(crate) struct Timeline {
     /// Whether some edge is earlier than its source.
     has_late_sources: Cached,
     out_edges_for_gpu: Cached,
+    pub(super) partners: ByEnd,
+    pub(super) histories: ByEnd,
 }
 
 /// The positions that stably sort each row by `keys`, or `None` if all rows are already sorted.
@@ -66,8 +69,18 @@ impl Timeline {
             None => (keys, None),
         };
         let keys = cuda::placed_like(keys, &edges.indptr)?.into();
-        let (weighted, has_late_sources, out_edges_for_gpu) = Default::default();
-        Ok(Self { kind, keys, sorted, weighted, has_late_sources, out_edges_for_gpu })
+        let (weighted, has_late_sources, out_edges_for_gpu, partners, histories) =
+            Default::default();
+        Ok(Self {
+            kind,
+            keys,
+            sorted,
+            weighted,
+            has_late_sources,
+            out_edges_for_gpu,
+            partners,
+            histories,
+        })
     }
 
     /// The sorted form of `edges`. It has no attributes, unless `edges` was already sorted.

@@ -1,27 +1,67 @@
-//! The negatives of target edges. This collects what rules a pair out, and calls the kernel for the
-//! targets' device.
+//! The negatives of target edges. This collects what rules a pair out, and picks the kernel: uniform
+//! destinations are drawn on the targets' device, and all others on the host.
 
 pub(super) mod cpu;
+mod given;
 mod gpu;
+mod host;
+pub(crate) mod options;
+mod weights;
 
 use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
+use self::options::{Corrupt, Negatives};
 use super::Targets;
-use crate::cuda::Gpu;
+use crate::cpu::negative_slots::Slots;
+use crate::cpu::partners::End;
+use crate::cuda::{self, Gpu};
 use crate::graph::indexes::node_times::ByTime;
 use crate::graph::indexes::time_keys::known_by;
 use crate::graph::indexes::timeline::Timeline;
 use crate::graph::relation::Relation;
 use crate::graph::{Graph, NodeSet};
-use crate::neighbor::options::SampleOptions;
+use crate::primitives::ids::host_copy;
 use crate::runtime::error::Result;
+use crate::runtime::id::{self, Id};
+use crate::runtime::memory::{self, Buffer};
 use crate::runtime::rng::Key;
-use crate::runtime::torch;
+use crate::runtime::tensor::Array;
+
+/// About how many bytes a batch needs for each negative, before it is sampled.
+const SLOT_BYTES: usize = 64;
 
 /// The name of the time attribute, and the time of each target.
 pub(super) type TargetTimes<'a> = Option<(&'a str, &'a Tensor)>;
+
+/// One list of checked targets, with their nodes on the host.
+pub(super) struct Listed<'a> {
+    pub(super) targets: Targets<'a>,
+    /// The time of each target, and then that of the negatives if they are shared.
+    pub(super) times: Option<Tensor>,
+    ends: [Buffer<i64>; 2],
+}
+
+impl<'a> Listed<'a> {
+    /// `shared_time` has one element.
+    pub(super) fn new(targets: Targets<'a>, shared_time: Option<&Tensor>) -> Result<Self> {
+        let times = targets.times.as_deref().map(|times| match shared_time {
+            Some(shared) => Tensor::f_cat(&[times, shared], 0),
+            None => Ok(times.shallow_clone()),
+        });
+        let ends = [host_copy(&targets.src)?, host_copy(&targets.dst)?];
+        Ok(Self { times: times.transpose()?, targets, ends })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ends[0].len()
+    }
+
+    pub(super) fn nodes(&self, end: End) -> &[i64] {
+        end.of([&self.ends[0][..], &self.ends[1]])
+    }
+}
 
 /// Edges whose pairs of nodes cannot be negatives.
 pub(super) struct RuledOut<'a> {
@@ -65,6 +105,19 @@ impl Existing {
         }
         Ok(Self { count: nodes.count, dated })
     }
+
+    /// How many exist by the time of each target, if they are dated.
+    fn counts(&self) -> Result<Option<Buffer<i64>>> {
+        let Some((nodes, by)) = &self.dated else { return Ok(None) };
+        let counts = if cuda::is_cuda(&nodes.keys) {
+            host_copy(&by.f_searchsorted(&nodes.keys, false, true, "right", None::<Tensor>)?)
+        } else {
+            let (keys, by) = (Array::vector("time", &nodes.keys)?, host_copy(by)?);
+            let keys = keys.ids_as::<i64>()?;
+            id::tabulate(by.len(), |target| keys.partition_point(|&key| key <= by[target]) as i64)
+        };
+        counts.map(Some)
+    }
 }
 
 /// One list of targets, and what its negatives are drawn from.
@@ -79,38 +132,82 @@ struct Draw<'a> {
 }
 
 impl Graph {
-    /// `count` destinations for each of the checked `targets`, or -1 where there is none to draw.
-    pub(crate) fn corrupt(
+    /// The negatives of one list. `negatives` have been prepared, and `time` names the attribute.
+    pub(super) fn fill_slots(
+        &self,
+        list: &Listed<'_>,
+        negatives: &Negatives,
+        time: Option<&str>,
+        key: Key,
+    ) -> Result<Slots> {
+        let host_times = || list.times.as_ref().map(cuda::on_host).transpose();
+        if let Some(candidates) = &list.targets.candidates {
+            memory::ensure_available(candidates.numel().saturating_mul(SLOT_BYTES))?;
+            return self.given_slots(list, candidates, time.zip(host_times()?.as_ref()));
+        }
+        let Negatives { count, ref weights, historical, shared, corrupt } = *negatives;
+        memory::ensure_available(list.len().saturating_mul(count).saturating_mul(SLOT_BYTES))?;
+        let node_type = self.relations[list.targets.edge_type].destination;
+        let is_uniform = !weights.contains_key(&node_type) && historical == 0.0;
+        if count > 0 && !(is_uniform && corrupt == Corrupt::Dst && !shared) {
+            return self.draw_on_host(list, negatives, time.zip(host_times()?.as_ref()), key);
+        }
+        self.uniform_destinations(&list.targets, time, count, key)
+    }
+
+    /// The graph's edges, the targets' known pairs, and the edges that a split held out. Each comes
+    /// with the relations that it may take its times from.
+    fn ruling_out<'a>(
+        &'a self,
+        targets: &Targets<'a>,
+    ) -> [Option<(&'a Relation, &'a [Relation])>; 3] {
+        let edges = &self.relations[targets.edge_type];
+        [
+            Some((edges, &self.relations[..])),
+            targets.known.map(|known| (&known.relations[0], &known.relations[..])),
+            self.held_out_of(edges).map(|edges| (edges, &self.held_out[..])),
+        ]
+    }
+
+    /// `count` destinations for each of the checked `targets` that can have any.
+    fn uniform_destinations(
         &self,
         targets: &Targets<'_>,
-        options: &SampleOptions,
+        name: Option<&str>,
         count: usize,
         key: Key,
-    ) -> Result<Tensor> {
+    ) -> Result<Slots> {
         let (edges, kind) = (&self.relations[targets.edge_type], targets.src.f_kind()?);
         let is_for_gpu = self.is_for_gpu([&*targets.src]);
         if count == 0 && !is_for_gpu {
-            return torch::empty_beside(&targets.src, 0, kind);
+            return Ok(Slots::default());
         }
-        let name = options.time.as_ref().map(|time| time.attribute.as_str());
         let time = name.zip(targets.times.as_deref()).filter(|_| count > 0);
         let existing = Existing::new(&self.nodes[edges.destination], time)?;
         let mut draw = Draw { targets, count, key, edges, ruled_out: [None, None, None], existing };
-        let lists = [
-            Some((edges, &self.relations)),
-            targets.known.map(|known| (&known.relations[0], &known.relations)),
-            self.held_out_of(edges).map(|edges| (edges, &self.held_out)),
-        ];
+        let lists = self.ruling_out(targets);
         for (ruled_out, list) in draw.ruled_out.iter_mut().zip(lists).filter(|_| count > 0) {
             let Some((edges, siblings)) = list else { continue };
             *ruled_out = Some(RuledOut::new(edges, siblings, time)?);
         }
 
-        if is_for_gpu {
+        let drawn = if is_for_gpu {
             let known = targets.known.map(|known| ("the known pairs", known.indices()));
             let graphs: Vec<_> = known.into_iter().chain([("the graph", self.indices())]).collect();
-            return Gpu::run_valid(("the targets", &targets.src), &graphs, |gpu| draw.on_gpu(gpu));
+            Gpu::run_valid(("the targets", &targets.src), &graphs, |gpu| draw.on_gpu(gpu))?
+        } else if kind == Kind::Int {
+            draw.on_cpu::<i32>()?
+        } else {
+            draw.on_cpu::<i64>()?
+        };
+        let mut slots = Slots::of_destinations(host_copy(&drawn)?, count)?;
+        let existing = draw.existing.counts()?;
+        let rows = slots.nodes.chunks(count.max(1)).zip(slots.log_chances.chunks_mut(count.max(1)));
+        // A target has either all its negatives or none.
+        for (target, (_, out)) in rows.enumerate().filter(|(_, (nodes, _))| nodes[0] >= 0) {
+            let nodes = existing.as_ref().map_or(draw.existing.count, |it| it[target].index());
+            out.fill((1.0 / nodes as f64).ln() as f32);
         }
-        if kind == Kind::Int { draw.on_cpu::<i32>() } else { draw.on_cpu::<i64>() }
+        Ok(slots)
     }
 }

@@ -113,6 +113,23 @@ for kind in ("plain", "typed"):
         CASES[f"{kind}/{loader.__name__}/{name}"] = functools.partial(epochs, kind, loader, options)
 
 
+def drawn_negatives(kind, options):
+    batches, _ = epochs(kind, gb.LinkLoader, options)
+    return [vars(batch) for batch in batches]
+
+
+POPULARITY, DATED = numbers(NODES, 9, 13), {"time": "t", "times": TIMES}
+NEGATIVES = {
+    "uniform": {"negatives": 2, "time": "born", "times": TIMES},
+    "weighted": {"negatives": gb.Negatives(2, weight=POPULARITY)},
+    "both": {"negatives": gb.Negatives(3, corrupt="both"), "disjoint": True},
+    "shared": {"negatives": gb.Negatives(20, weight=POPULARITY, shared=True), **DATED},
+    "historical": {"negatives": gb.Negatives(2, historical=0.5), **DATED},
+}
+for kind, (name, options) in itertools.product(("plain", "typed"), NEGATIVES.items()):
+    CASES[f"{kind}/Negatives/{name}"] = functools.partial(drawn_negatives, kind, options)
+
+
 def matrix():
     return gb.sparse.COO(*edges(1), shape=(NODES, NODES))
 
@@ -205,7 +222,8 @@ def plainly(value):
     if isinstance(value, torch.Tensor):
         return [str(value.dtype), value.tolist()]
     if isinstance(value, gb.Batch):
-        return plainly(vars(value))
+        # The cases of `drawn_negatives` hold these fields.
+        return plainly({k: it for k, it in vars(value).items() if not k.startswith("negative_")})
     if dataclasses.is_dataclass(value):
         return plainly({it.name: getattr(value, it.name) for it in dataclasses.fields(value)})
     if isinstance(value, dict):

@@ -31,7 +31,12 @@ def test_docstrings():
         for test in doctest.DocTestFinder().find(module, extraglobs=names):
             runner.run(test)
     # These name the package as their module, which hides them from the search above.
-    for public in (graphbolt.Graph, graphbolt.NodeLoader, graphbolt.LinkLoader):
+    for public in (
+        graphbolt.Graph,
+        graphbolt.NodeLoader,
+        graphbolt.LinkLoader,
+        graphbolt.Negatives,
+    ):
         for test in doctest.DocTestFinder().find(public, module=False, globs=names):
             runner.run(test)
     assert runner.tries > 10

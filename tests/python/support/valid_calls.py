@@ -99,6 +99,7 @@ BY_OP = {
     "induced_edges": {"nodes": [TWO]},
     "inclusive_times": {"columns": [EDGES, TWO / 2]},
     "inclusive_bounds": {"times": TWO, "scale": EDGES[:0]},
+    "negative_weights": {"weights": EDGES[:4].double()},
     "weight_table": {"weights": EDGES[:4].double()},
     "abort": {"message": "no"},
     "with_node_names": {"values": EDGES[:4]},

@@ -1,0 +1,182 @@
+//! A relation's edges as seen from one of their ends: for each node there, its partners at the
+//! other end.
+//!
+//! A stable sort by one end leaves each row in order of the other. So transposing the graph's rows,
+//! which are in order of time, gives rows that ascend by partner and then by time. One binary search
+//! then tells whether, and since when, two nodes are linked.
+
+use super::csr::{self, Span};
+use super::group::{Grouped, group_by_row};
+use super::order::sort;
+use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::{Id, Ids, with_ids};
+use crate::runtime::memory::Buffer;
+use crate::runtime::parallel::{self, Pace, carve};
+
+/// Rows per task.
+const ROWS: usize = 2048;
+
+/// One end of an edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Source,
+    Destination,
+}
+
+impl End {
+    pub(crate) const BOTH: [Self; 2] = [Self::Source, Self::Destination];
+
+    pub(crate) fn other(self) -> Self {
+        self.of([Self::Destination, Self::Source])
+    }
+
+    /// This end's value, of one for the source and one for the destination.
+    pub(crate) fn of<T>(self, [source, destination]: [T; 2]) -> T {
+        if self == Self::Source { source } else { destination }
+    }
+}
+
+pub(crate) struct Partners {
+    indptr: Buffer<i64>,
+    nodes: Buffer<i32>,
+    /// The key of each edge's time, if the edges are dated.
+    times: Option<Buffer<i64>>,
+}
+
+impl Partners {
+    /// The partners of the nodes at the end `of`, from a CSC matrix whose rows ascend by `times`.
+    pub(crate) fn new(
+        of: End,
+        (indptr, sources): (Ids<'_>, Ids<'_>),
+        times: Option<&[i64]>,
+        num_sources: usize,
+    ) -> Result<Self> {
+        with_ids!(|indptr| csr::validate(indptr, sources.len()))?;
+        let num_destinations = indptr.len() - 1;
+        ensure!(
+            num_sources.max(num_destinations) <= i32::MAX as usize,
+            "with 2^31 or more nodes of one type, negatives can only be given, or be uniform \
+             destinations for each target"
+        );
+        let out = Self::transposed(indptr, sources, times, num_sources)?;
+        if of == End::Source {
+            return Ok(out);
+        }
+        let (indptr, destinations) = (Ids::I64(&out.indptr), Ids::I32(&out.nodes));
+        Self::transposed(indptr, destinations, out.times.as_deref(), num_destinations)
+    }
+
+    fn transposed(
+        indptr: Ids<'_>,
+        columns: Ids<'_>,
+        times: Option<&[i64]>,
+        count: usize,
+    ) -> Result<Self> {
+        let rows: Buffer<i32> = with_ids!(|indptr| csr::expand(indptr))?;
+        let (rows, count) = (&rows[..], (count, "nodes"));
+        let Some(times) = times else {
+            let edge = |at: usize| (rows[at], ());
+            let Grouped { indptr, first, .. } =
+                with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
+            return Ok(Self { indptr, nodes: first, times: None });
+        };
+        let edge = |at: usize| (rows[at], times[at]);
+        let Grouped { indptr, first, second } =
+            with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
+        Ok(Self { indptr, nodes: first, times: Some(second) })
+    }
+
+    /// The edges of `node`. It has none if it is past the last row.
+    pub(crate) fn row(&self, node: usize) -> Row<'_> {
+        let edges = span(&self.indptr, node).range();
+        Row {
+            partners: &self.nodes[edges.clone()],
+            times: self.times.as_ref().map(|times| &times[edges]),
+        }
+    }
+}
+
+fn span(indptr: &[i64], node: usize) -> Span {
+    match indptr.get(node..node + 2) {
+        Some(ends) => Span { start: ends[0].index(), end: ends[1].index() },
+        None => Span { start: 0, end: 0 },
+    }
+}
+
+/// The edges of one node, by partner and then by time.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub(crate) partners: &'a [i32],
+    times: Option<&'a [i64]>,
+}
+
+impl Row<'_> {
+    /// An edge that has no time was always there.
+    #[inline(always)]
+    pub(crate) fn time(self, edge: usize) -> i64 {
+        self.times.map_or(i64::MIN, |times| times[edge])
+    }
+
+    /// The time of the first edge with `partner`, if there is one.
+    #[inline]
+    pub(crate) fn first_time(self, partner: usize) -> Option<i64> {
+        let edge = self.partners.partition_point(|other| other.index() < partner);
+        (self.partners.get(edge)?.index() == partner).then(|| self.time(edge))
+    }
+
+    /// The time of the first edge with `partner` that is not before `start`, if there is one.
+    pub(crate) fn next_time(self, partner: usize, start: i64) -> Option<i64> {
+        let [first, end] =
+            [partner, partner + 1].map(|id| self.partners.partition_point(|it| it.index() < id));
+        let times = &self.times?[first..end];
+        times.get(times.partition_point(|&time| time < start)).copied()
+    }
+}
+
+/// Each node's distinct partners, in the order that it first met them.
+pub(crate) struct History {
+    indptr: Buffer<i64>,
+    /// The time of the first edge, and the partner.
+    meetings: Buffer<[i64; 2]>,
+}
+
+impl History {
+    pub(crate) fn new(partners: &Partners) -> Result<Self> {
+        let count = partners.indptr.len() - 1;
+        let meetings_of = |node: usize| {
+            let row = partners.row(node);
+            let is_first = move |&at: &usize| at == 0 || row.partners[at - 1] != row.partners[at];
+            let firsts = (0..row.partners.len()).filter(is_first);
+            firsts.map(move |at| [row.time(at), row.partners[at].wide()])
+        };
+        let (mut indptr, mut pace) = (Buffer::<i64>::zeroed(count + 1)?, Pace::default());
+        let offsets = &mut indptr[..];
+        for node in 0..count {
+            pace.advance(partners.row(node).partners.len() + 1)?;
+            offsets[node + 1] = offsets[node] + meetings_of(node).count() as i64;
+        }
+
+        let mut meetings = Buffer::new(offsets[count].index())?;
+        let (mut rest, offsets) = (&mut meetings[..], &*offsets);
+        let tasks = (0..count).step_by(ROWS).map(|first| {
+            let nodes = first..count.min(first + ROWS);
+            let len = (offsets[nodes.end] - offsets[first]).index();
+            (nodes, carve(&mut rest, len))
+        });
+        parallel::for_each(tasks, |(nodes, mut rest)| {
+            for node in nodes {
+                let out = carve(&mut rest, span(offsets, node).len());
+                out.iter_mut().zip(meetings_of(node)).for_each(|(out, meeting)| *out = meeting);
+                sort(out)?;
+            }
+            Ok(())
+        })?;
+        Ok(Self { indptr, meetings })
+    }
+
+    /// `[time, partner]` for each partner that `node` met before `end`.
+    pub(crate) fn before(&self, node: usize, end: i64) -> &[[i64; 2]] {
+        let all = &self.meetings[span(&self.indptr, node).range()];
+        &all[..all.partition_point(|meeting| meeting[0] < end)]
+    }
+}
