@@ -11,7 +11,7 @@ from graphbolt._graph.saving import load
 from graphbolt._graph.split import EdgeSplit, split_edges
 from graphbolt._graph.walks import Walks
 from graphbolt._io.tables.specs import EdgeTable, NodeTable
-from graphbolt._loaders import Batch, LinkLoader, NodeLoader
+from graphbolt._loaders import Batch, LinkLoader, Negatives, NodeLoader
 from graphbolt._native import fake as _fake  # noqa: F401
 from graphbolt._native import library_path
 
@@ -23,6 +23,7 @@ __all__ = [
     "EdgeTable",
     "Graph",
     "LinkLoader",
+    "Negatives",
     "Neighbors",
     "NodeFlow",
     "NodeLoader",

@@ -11,8 +11,9 @@ from typing import Any
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/api.md"
 MODULES = {
-    "graphbolt": "[Sampling](sampling.md), [Loaders](loaders.md), [Walks](walks.md), "
-    "[Reading](reading.md), [Saving](saving.md), [GPUs](gpu.md)",
+    "graphbolt": "[Tables](tables.md), [Sampling](sampling.md), [Loaders](loaders.md), "
+    "[Negatives](negatives.md), [Walks](walks.md), [Reading](reading.md), "
+    "[Saving](saving.md), [GPUs](gpu.md)",
     "graphbolt.distributed": "[Distributed training](distributed.md)",
     "graphbolt.sparse": "[Arrays and sparse matrices](sparse.md)",
     "graphbolt.array": "[Arrays and sparse matrices](sparse.md)",

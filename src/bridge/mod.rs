@@ -13,6 +13,7 @@ mod interrupt;
 mod links;
 mod loader;
 mod names;
+mod negatives;
 mod options;
 mod parts;
 mod positional;

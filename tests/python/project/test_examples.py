@@ -1,4 +1,4 @@
-"""The examples that predict links learn, on their generated graphs and on real ones."""
+"""The examples that predict links and columns learn, on their generated graphs and on real ones."""
 
 import re
 import runpy
@@ -49,6 +49,25 @@ def test_random_messages_cannot_be_predicted(tmp_path):
     src, dst = np.random.default_rng(0).integers(1000, size=(2, 10_000))
     np.savez(tmp_path / "noise.npz", src=src, dst=dst, t=np.arange(len(src)))
     assert 0.45 <= auc_of("temporal_graph", tmp_path / "noise.npz", "--epochs", 3) <= 0.55
+
+
+def figures_of(name, *arguments):
+    """The output, the model's figure and the baseline's."""
+    done = run(name, *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, *map(float, re.findall(r": (\d\.\d+)$", done.stdout, re.MULTILINE))
+
+
+def test_the_recommender_beats_the_best_sellers():
+    output, ours, best_sellers = figures_of("recommender", "--steps", 100)
+    assert re.match(r"customer-\d+:( product-\d+){20}\n", output)
+    assert ours > 2 * best_sellers > 0
+
+
+def test_stars_are_predicted_from_earlier_rows_alone():
+    """Rounding and noise leave an error of 0.33 stars, unless a seed's own stars leak."""
+    _, ours, of_the_mean = figures_of("predict_column", "--epochs", 1)
+    assert 0.3 < ours < 0.6 * of_the_mean
 
 
 def test_auc_counts_the_pairs_in_order_and_half_of_the_ties():
