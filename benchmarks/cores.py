@@ -122,8 +122,8 @@ def workers(system: Graphbolt, rounds: int) -> Iterator[Figure]:
         # Forking this process twice takes half as long as one of these short epochs.
         goal = None if cases[name] is started else (operator.lt, 1.3)
         yield Figure(f"graphbolt.pyg: time with {name}", speedup(turns, at, 0), goal)
-    shares = (100 * it.callers_cpu_seconds / it.cpu_seconds for it, *_ in turns)
-    yield Figure("graphbolt.pyg: % of CPU time on the caller's thread", statistics.median(shares))
+    shares = (100 * it.callers_cpu_seconds / it.cpu_seconds for _, _, it, *_ in turns)
+    yield Figure("graphbolt.pyg, 2 workers: % of CPU time on the caller's", statistics.median(shares))
 
 
 def training(system: Graphbolt, rounds: int) -> Iterator[Figure]:

@@ -94,18 +94,19 @@ class _Tickets(deque[Ticket]):
 
     def __init__(self, source: Iterator[Ticket], most: int) -> None:
         super().__init__()
-        self._source, self._most, self._ahead = source, most, 0
+        self._source, self.most, self._ahead = source, most, 0
         self._error: Exception | None = None
 
     def top_up(self) -> bool:
         """Whether there is a next batch. An error in drawing is raised when its batch is due."""
-        self._ahead = min(self._ahead + _TICKETS_AHEAD[0], self._most)
+        self._ahead = min(self._ahead + _TICKETS_AHEAD[0], self.most)
         try:
             self.extend(islice(self._source, 0 if self._error else self._ahead + 1 - len(self)))
         except Exception as error:
             self._error = error
         if self._error and not self:
-            raise self._error
+            error_due, self._error = self._error, None
+            raise error_due
         return bool(self)
 
 
@@ -113,32 +114,40 @@ class Batches(Iterator[Any]):
     """The loader's batches for the tickets from ``source``. Like PyG's, it has a length."""
 
     def __init__(self, loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> None:
-        self._loader, self._batches = loader, _batches(loader, sampler, source)
+        self._loader, self._sampler = loader, sampler
+        self._tickets = _Tickets(source, _tickets_ahead(loader))
+        self._batches = _batches(loader, sampler, self._tickets)
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Any:
-        return next(self._batches)
+        try:
+            return next(self._batches)
+        except StopIteration:
+            raise
+        except BaseException:
+            # The error has ended the generator. As in PyG, the next call goes on with the epoch.
+            self._batches = _batches(self._loader, self._sampler, self._tickets)
+            raise
 
 
-def _batches(loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> Iterator[Any]:
-    most = _tickets_ahead(loader)
-    tickets = _Tickets(source, most)
-
+def _batches(loader: Any, sampler: NeighborSampler, tickets: _Tickets) -> Iterator[Any]:
     def calling(keys: Iterable[int]) -> Any:
         return replace(loader._caller, keys=iter(keys)).calling()
 
     graph, settings = sampler.current_graph(), loader._settings(sampler)
-    # The step that runs before the features are gathered may change what they are gathered for.
-    tables = {} if loader.transform_sampler_output else _tables(loader.data, sampler)
+    # With no workers, PyG reads the features as each batch is asked for, so any write shows. And
+    # the step that runs before they are gathered may change what they are gathered for.
+    gathers_ahead = loader.num_workers and not loader.transform_sampler_output
+    tables = _tables(loader.data, sampler) if gathers_ahead else {}
     making = Making(graph.native, sampler.hop_counts(graph), None, False, [*tables.values()])
     # PyG gives each worker a core, also where torchrun has left torch with one thread.
     making = making._replace(
         threads=max(torch.get_num_threads(), min(loader.num_workers, _cores()))
     )
     # The most batches that can be in the making at once.
-    count = len(loader) if _has_fixed_order(loader) else most + 1
+    count = len(loader) if _has_fixed_order(loader) else tickets.most + 1
 
     with loader._engine.running(ops._pushed_batches, making, count) as native:
         pushed: deque[Seeds] = deque()

@@ -93,9 +93,10 @@ class _Loading:
             for it, cls, name in steps
         ):
             return False
-        has_transforms = self.transform is not None or self.transform_sampler_output is not None
+        has_own_code = self.transform is not None or self.transform_sampler_output is not None
+        has_own_code |= not isinstance(self.data, Data | HeteroData)  # A FeatureStore
         is_for_workers = self._asks_for_workers or self.worker_init_fn is not None
-        if self.num_workers and self.filter_per_worker and has_transforms and is_for_workers:
+        if self.num_workers and self.filter_per_worker and has_own_code and is_for_workers:
             return False
         return self.batch_sampler is not None
 

@@ -8,6 +8,7 @@ import torch
 from processes import loader_threads, threads
 from pyg_support import assert_is_part_of, plain_data, typed_data
 from torch.utils.data import DataLoader, get_worker_info
+from torch_geometric.testing import MyFeatureStore, MyGraphStore
 
 from graphbolt.pyg import LinkNeighborLoader, NeighborLoader
 
@@ -149,3 +150,38 @@ def test_an_error_takes_the_place_of_its_batch(order, error, cause):
     assert [next(batches).input_id.tolist() for _ in range(2)] == [[0], [1]]
     with pytest.raises(error, match=cause):
         next(batches)
+
+
+def test_an_epoch_goes_on_after_a_transforms_error():
+    def transform(batch):
+        if batch.input_id == 1:
+            raise KeyError("one")
+        return batch
+
+    batches = iter(NeighborLoader(plain_data(), [1], range(4), transform=transform))
+    assert next(batches).input_id == 0
+    with pytest.raises(KeyError, match="one"):
+        next(batches)
+    assert [int(batch.input_id) for batch in batches] == [2, 3]
+
+
+def test_with_no_workers_any_write_shows_in_the_next_batch():
+    data = plain_data(nodes=2000, edges=20_000)
+    for batch in loader_of("nodes", data, batch_size=100):
+        assert batch.x.equal(data.x[batch.n_id])
+        data.x.numpy()[torch.randint(2000, (20,))] += 1  # Torch does not count this write.
+
+
+def test_a_feature_store_is_read_where_worker_init_fn_has_run():
+    class Store(MyFeatureStore):
+        def _get_tensor(self, attr):
+            rows = super()._get_tensor(attr)
+            return rows + STATE.get("mark", 0) if attr.index is not None else rows
+
+    features, edges = Store(), MyGraphStore()
+    features.put_tensor(torch.zeros(3, 1), group_name="n", attr_name="x", index=None)
+    ends = torch.tensor([0, 1]), torch.tensor([1, 2])
+    edges.put_edge_index(ends, edge_type=("n", "to", "n"), layout="coo", size=(3, 3))
+    options = {"num_workers": 1, "worker_init_fn": lambda _: STATE.update(mark=7)}
+    loader = NeighborLoader((features, edges), [1], ("n", torch.arange(3)), **options)
+    assert {float(batch["n"].x.mean()) for batch in loader} == {7}
