@@ -18,6 +18,8 @@ const DRAWN: usize = 256;
 const CHECKED: usize = 1 << 14;
 /// Searching a row for one node costs about as much as reading this many of its edges.
 const SEARCH_COST: usize = 16;
+/// The entries of a filter for each node in it. About one other node in so many passes.
+const FILTER_ROOM: usize = 128;
 /// Which child of the key tosses the coins. The slots use the children from 0 up.
 const COINS: u64 = u64::MAX / 2;
 
@@ -119,7 +121,9 @@ impl Slots {
             for (row, mask) in (task * step..).zip(rows.chunks_mut(width)) {
                 mask.copy_from_slice(&filled);
                 for (end, columns) in ends.iter().zip(&columns) {
-                    let Some(target) = end.as_ref().map(|end| end.target(row)) else { continue };
+                    let Some(end) = end else { continue };
+                    end.rules.iter().for_each(|rule| rule.partners.prefetch(&end.kept[row..]));
+                    let target = end.target(row);
                     let own = target.own_nodes().flat_map(|node| columns.of(node));
                     own.for_each(|column| mask[column] = 0);
                     for (edges, by) in target.edges() {
@@ -139,7 +143,7 @@ impl Slots {
             memory::push(&mut sorted, (self.nodes[slot].index(), slot))?;
         }
         sort(&mut sorted)?;
-        let mut filter = memory::filled((32 * sorted.len()).next_power_of_two(), false)?;
+        let mut filter = memory::filled((FILTER_ROOM * sorted.len()).next_power_of_two(), false)?;
         let bits = filter.len() - 1;
         sorted.iter().for_each(|(node, _)| filter[node & bits] = true);
         Ok(Columns { sorted, filter })
@@ -157,6 +161,7 @@ impl Slots {
         for (row, (node, mask)) in kept.iter().zip(self.mask.chunks(self.width)).enumerate() {
             pace.advance(self.width)?;
             memory::reserve(found, self.width)?;
+            partners.prefetch(&kept[row..]);
             columns.for_each_linked(partners.row(node.index()), i64::MAX, |column| {
                 if mask[column] != 0 {
                     found.push((row, column));

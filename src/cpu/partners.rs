@@ -12,6 +12,7 @@ use crate::runtime::error::{Result, ensure};
 use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace, carve};
+use crate::runtime::simd::{prefetch, prefetch_run};
 
 /// Rows per task.
 const ROWS: usize = 2048;
@@ -84,6 +85,15 @@ impl Partners {
         let Grouped { indptr, first, second } =
             with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
         Ok(Self { indptr, nodes: first, times: Some(second) })
+    }
+
+    /// Starts to load the rows that come a few turns later, in a loop over `nodes` from its first.
+    #[inline]
+    pub(crate) fn prefetch(&self, nodes: &[i64]) {
+        nodes.get(6).inspect(|node| prefetch(&self.indptr, node.index()));
+        if let Some(edges) = nodes.get(3).map(|node| span(&self.indptr, node.index())) {
+            prefetch_run(&self.nodes, edges.start, edges.len(), 8);
+        }
     }
 
     /// The edges of `node`. It has none if it is past the last row.

@@ -6,6 +6,7 @@ pub(crate) mod hiding;
 mod layout;
 pub(crate) mod negatives;
 pub(crate) mod non_edges;
+mod placed;
 pub(crate) mod split;
 
 use tch::{Kind, Tensor};
