@@ -36,6 +36,7 @@ def read_edges(
     What is broken or ambiguous raises a ``ValueError`` with the line, the cause and the fix.
 
     Args:
+        path: A file, or a folder of Parquet parts.
         src, dst: A column, by name or by position from 0. By default the columns with names such
             as ``source`` and ``target``, or else the first two.
         weight, time: A column to keep as the edge attribute of that name. Weights are float64.
@@ -50,8 +51,8 @@ def read_edges(
         num_nodes: The number of nodes, isolated ones included. It implies ``nodes="ids"``.
         dtype: The width of the ids, ``torch.int64`` or ``torch.int32``.
         header: Whether the first row names the columns. By default the rows decide.
-        delimiter: One character; ``" "`` is any run of spaces and tabs. By default a tab, a comma,
-            a semicolon, a bar or whitespace, whichever the first rows have.
+        delimiter: The text between fields; ``" "`` is any run of spaces and tabs. By default a tab,
+            a comma, a semicolon, a bar, ``::`` or whitespace, whichever the first rows have.
         comment: The characters that start a comment line, or ``""`` for none. By default ``#`` and
             ``%``, and a line that could as well be an edge is an error.
         decimal: The decimal mark of weights and times, ``"."`` or ``","``.

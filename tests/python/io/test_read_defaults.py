@@ -137,10 +137,30 @@ def test_a_saved_edge_index_or_adjacency_matrix(tmp_path, form):
 )
 def test_two_kinds_of_node_are_not_merged(read, content):
     for options in ({}, {"src": 0, "dst": 1}):
-        with pytest.raises(ValueError, match=r"two kinds.*nodes='numbers'.*from_tables"):
+        with pytest.raises(ValueError, match=r"two kinds.*nodes='numbers'") as error:
             read(content, **options)
-    graph = read(content, nodes="numbers")
-    assert pairs(graph) == [(1, 1), (1, 2), (2, 1)]
+        assert list(advised(error).node_types.values()) == [2, 2]
+    assert pairs(read(content, nodes="numbers")) == [(1, 1), (1, 2), (2, 1)]
+
+
+def advised(error):
+    """The graph from the call that the error ends in."""
+    return eval(str(error.value).partition("or else call ")[2])
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "kinds"),
+    [
+        ('x\n"user\'s id"::item\n1::1\n2::1\n', {"delimiter": "::", "skip_lines": 1}, "user item"),
+        ("user_id,item_id,ts,list_of_features\n0,0,5,.1,.2\n1,0,6,.3,.4\n", {}, "user item"),
+        ("userId;movieId;t\n1;1;0,5\n2;1;1\n", {"time": "t", "decimal": ","}, "user movie"),
+        ("% bip\n0 1\n1 1\n", {}, "left right"),
+    ],
+)
+def test_the_advised_call_parses_the_file_the_same_way(read, content, options, kinds):
+    with pytest.raises(ValueError, match="two kinds") as error:
+        read(content, **options)
+    assert advised(error).node_types == dict(zip(kinds.split(), [2, 1], strict=True))
 
 
 def test_two_kinds_of_text_name(read):

@@ -73,6 +73,8 @@ def test_a_symmetric_matrix_is_mirrored_once(matrix):
         ("coordinate pattern general", "2 2 1\n0 1\n", {}, "line 4: .*from 1 to 2"),
         ("coordinate pattern symmetric", "2 2 2\n1 2\n2 1\n", {}, "one triangle"),
         ("coordinate pattern general", "2 2 0\n", {"weight": 2}, "weight= does not apply"),
+        ("coordinate real general", "2 2 0\n", {"weight": 0}, "weight= does not apply"),
+        ("coordinate real general", "2 2 0\n", {"nodes": "text"}, "nodes= does not apply"),
         ("coordinate pattern general", "2 2 0\n", {"src": 0}, "src= does not apply"),
         ("coordinate pattern general", "2 2 0\n", {"num_nodes": 3}, "num_nodes= does not apply"),
     ],
@@ -86,6 +88,7 @@ def test_a_matrix_without_its_banner(tmp_path):
     (tmp_path / "m.mtx").write_text("2 2 1\n1 2 5\n")
     with pytest.raises(ValueError, match="banner is missing"):
         read_edges(tmp_path / "m.mtx")
+    assert pairs(read_edges(tmp_path / "m.mtx", skip_lines=1)) == [(1, 2)]
 
 
 @pytest.fixture

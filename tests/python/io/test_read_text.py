@@ -46,6 +46,9 @@ UNTIDY = {
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip members": gzip.compress(CLEAN[:13].encode()) + gzip.compress(CLEAN[13:].encode()),
     "semicolons": CLEAN.replace(",", ";"),
+    "double colons": CLEAN.replace(",", "::"),
+    "title with a date": "Exported,2024-01-31\n" + CLEAN.replace("src,dst", "a,b"),
+    "indented comment": CLEAN.replace(",", " ") + "\t# the end\n",
     "bars": CLEAN.replace(",", "|"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " "),
@@ -114,6 +117,7 @@ def test_untidy_files(read, content):
         ("u,v,from_date,to_date\n5,6,1,2\n", {}, [(5, 6)]),
         ("row,col,value\n5,6,1\n", {}, [(5, 6)]),
         (",0,1\n0,5,6\n1,6,7\n", {"src": 1, "dst": 2}, [(5, 6), (6, 7)]),
+        ("# from,to\nx,y\na,b\n", {"header": True}, [("a", "b")]),
         ("a,b,%\nc,d,1\n", {"header": True}, [("c", "d")]),
         ("T, x\np,f\na,b\nc,d\n", {"header": True, "skip_lines": 1}, [("a", "b"), ("c", "d")]),
         ("sign,id1,id2\n1,5,6\n", {}, [(5, 6)]),
@@ -218,6 +222,7 @@ def test_weights(read):
         assert graph.edge_attributes["weight"].tolist() == [0.5, 1.25]
     graph = read("0,1,\n1,2,NA\n2,0,+3\n", weight=2, missing_weight=7)
     assert graph.edge_attributes["weight"].tolist() == [7, 7, 3]
+    assert read(f"0,1,{10**20}\n", weight=2).edge_attributes["weight"].tolist() == [1e20]
     assert read("0,1,5\n").edge_attributes == {}
 
 

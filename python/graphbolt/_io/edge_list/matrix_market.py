@@ -48,9 +48,9 @@ def open_matrix(path: str, parsing: Parsing, columns: Any, nodes: Nodes) -> Matr
         return None
     file = MatrixMarket(path, banner[1], parsing.encoding)
     given = columns | parsing.given() | {"num_nodes": nodes.count, "nodes": nodes.rule}
-    fit = {"num_nodes": [file.size], "nodes": ["ids"], "weight": [2, "weight"] * (file.width > 2)}
-    for name in given.keys() - {"decimal", "encoding"}:
-        if given[name] not in [None, *fit.get(name, [])]:
+    fit = [("num_nodes", file.size), ("nodes", "ids"), ("weight", "weight"), ("weight", 2)]
+    for name, value in given.items() - set(fit if "weight" in file.roles else fit[:2]):
+        if value is not None and name not in ("decimal", "encoding"):
             raise Problem(f"{name}= does not apply to this Matrix Market file; drop it")
     nodes.rule, nodes.count, nodes.least = "ids", file.size, 1
     return file

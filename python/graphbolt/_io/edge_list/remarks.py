@@ -53,7 +53,7 @@ def merged(kinds: tuple[str, str], name: object, path: str, options: dict[str, A
 def needs_reverses(src: Any, dst: Any, count: int, remarks: dict[int, str]) -> bool:
     if not (lines := [line for line, it in remarks.items() if MENTIONED.search(it)]):
         return False
-    pairs = (np.sort(a.astype(np.int64) * count + b) for a, b in ((src, dst), (dst, src)))
+    pairs: Any = (np.sort(a.astype(np.int64) * count + b) for a, b in ((src, dst), (dst, src)))
     # Unequal sums rule out most files without a sort.
     is_complete = src.sum() == dst.sum() and np.array_equal(*pairs)
     if not (is_complete or any(map(DECLARED.match, remarks.values()))):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from graphbolt._io.files.parsing import Problem
-from graphbolt._io.files.rows import QUOTED
 from graphbolt._io.files.values import MISSING
 
 IsHeader = Callable[[list[str]], object]
@@ -33,8 +32,9 @@ class Row(NamedTuple):
         return Problem(f"{self.fields!r:.120} {why}; pass {advice} for data", self.line)
 
 
-def find_delimiter(head: Iterable[str], skip: int) -> str:
-    lines = re.sub(rf"(?<![^\s,;|:]){QUOTED}", "q", "\n".join(head)).split("\n")
+def find_delimiter(top: Iterable[str], comment: str, skip: int) -> str:
+    ignored = rf'(?m)^ *[\0{re.escape(comment)}].*|(?<![^\s,;|:])(")[^"]*(""[^"]*)*("|\Z)'
+    lines = re.sub(ignored, r"\1", "\n".join(top)).split("\n")
     every = [it.strip(" ") for it in lines if it.strip(" \t,;|")]
     # Titles come at the top, so the later lines show best what a row looks like.
     lines = every[len(every) // 2 :]

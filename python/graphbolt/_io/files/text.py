@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 
 import pyarrow.compute as pc
 
@@ -24,8 +24,8 @@ class TextFile:
         self._path, self._parsing, self._skip = path, parsing, parsing.skip_lines
         self._comment = "#%" if parsing.comment is None else parsing.comment
         lines = (it for _, text in self._blocks() for it in text.split("\n"))
-        lines = (it for it in lines if it.strip() and it.lstrip()[0] not in self._comment)
-        self._mark = parsing.delimiter or find_delimiter(islice(lines, SAMPLE), self._skip)
+        top = islice(dropwhile(lambda it: it.lstrip()[:1] in self._comment, lines), SAMPLE)
+        self._mark = parsing.delimiter or find_delimiter(top, self._comment, self._skip)
         comments: dict[int, str] = {}
         if not (head := list(islice(self._rows(comments.__setitem__), SAMPLE))):
             raise Problem("there are no rows, or only comments; if names start so, pass comment=''")

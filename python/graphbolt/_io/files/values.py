@@ -75,5 +75,5 @@ def parse_cells(cells: Cells, decimal: str, keep_integers: bool = True) -> pa.Ar
 
 
 def parse_values(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    """The column as int64, float64, bool or timestamp. Errors count the rows from 1."""
-    return parse_cells(Cells("the value", text, range(1, len(text) + 1), "row"), decimal)
+    """The column as int64, float64, bool or timestamp. Errors count the rows from 0."""
+    return parse_cells(Cells("the value", text, range(len(text)), "row"), decimal)
