@@ -1,6 +1,5 @@
 """Gathers a file's columns into edges, and checks that they are the graph that was meant."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ class Reader(NamedTuple):
             both = [chosen["src"], chosen["dst"]]
             if is_inferred and any(table.kinds[at] != "number" for at in both):
                 # Among two-letter codes, NA is Namibia or North America.
-                codes = file and layout.mostly(re.compile("[A-Z]{2}"), file.body) >= {*both}
+                codes = file and layout.mostly("[A-Z]{2}", file.body) >= {*both}
                 missing = [it for it in files.MISSING if file and not (codes and it == "NA")]
                 self.nodes.rule, self.nodes.missing = "text", missing
             src, dst, names, attributes = self._gather(table, chosen)

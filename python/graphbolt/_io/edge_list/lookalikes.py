@@ -12,8 +12,8 @@ WHOLE, BINARY = re.compile(r"\d+(\.0*|\.\d{18}e\+\d\d)?"), re.compile(r"[01](\.0
 
 def check_matrix(file: text.TextFile, edges: int) -> None:
     values = {it for row in file.body for it in row.fields[: file.width]}
-    is_index = edges == 2 and file.width > 4 and all(map(WHOLE.fullmatch, values))
-    if is_index or (edges == file.width > 2 and all(map(BINARY.fullmatch, values))):
+    form = WHOLE if edges == 2 and file.width > 4 else BINARY if edges == file.width > 2 else None
+    if form and all(map(form.fullmatch, values)):
         cause = "this may be an edge_index, which needs its transpose, or an adjacency matrix"
         raise Problem(f"{cause}; pass src=0 and dst=1 if each row is an edge", file.line)
 

@@ -36,13 +36,13 @@ class MatrixMarket(text.TextFile):
             off, sign, undirected = src != dst, 1 if self._symmetry == "symmetric" else -1, False
             values = {name: np.append(it, sign * it[off]) for name, it in values.items()}
             src, dst = np.append(src, dst[off]), np.append(dst, src[off])
-        return Edges(src, dst, self.size, undirected, values, node_names=names)
+        return Edges(src - 1, dst - 1, self.size, undirected, values, node_names=names + 1)
 
 
 def open_matrix(path: str, parsing: Parsing, columns: Any, nodes: Nodes) -> MatrixMarket | None:
     """If the file is a matrix, this also sets ``nodes`` to its rows."""
-    top = next(source.read_blocks(path, parsing.encoding), (1, ""))[1] if is_text_file(path) else ""
-    if not (banner := re.match(r"\s*%%?MatrixMarket(.*)", top, re.IGNORECASE)):
+    blocks = source.read_blocks(path, parsing.encoding, 0, False) if is_text_file(path) else ()
+    if not (banner := re.match(r"(?i)\s*%%?MatrixMarket(.*)", next((it for _, it in blocks), ""))):
         if re.search(r"\.mtx(\.gz)?$", path.lower()) and not parsing.given():
             raise Problem("the MatrixMarket banner is missing; skip any sizes with skip_lines=", 1)
         return None

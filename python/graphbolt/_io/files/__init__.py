@@ -35,12 +35,11 @@ def open_table(
         return
     for name in parsing.given().keys() - {"decimal"}:
         raise Problem(f"this is Parquet, to which {name}= does not apply; drop it")
-    with tempfile.NamedTemporaryFile() as unzipped:
+    with tempfile.NamedTemporaryFile(buffering=0) as unzipped:
         with nullcontext() if os.path.isdir(path) else source.open_bytes(path) as stream:
             # Parquet is read from its end, which a gzip stream cannot do.
             if stream and not stream.seekable():
                 unzipped.writelines(iter(lambda: stream.read(source.BLOCK), b""))
-                unzipped.flush()
         try:
             yield parquet.ParquetFile(unzipped.name if unzipped.tell() else os.path.abspath(path))
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError) as error:

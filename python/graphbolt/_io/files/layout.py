@@ -9,7 +9,7 @@ from graphbolt._io.files.parsing import Problem
 from graphbolt._io.files.values import MISSING
 
 IsHeader = Callable[[list[str]], object]
-NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
+NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?"  # Or a date.
 PAIR = re.compile(r"((?:node|vertex|id|node_?id|user|name)_?)1,\1[2]", re.IGNORECASE)
 # "a b 0,5", "gi|1 gi|2" and "fe80::1 fe80::2" could as well be split at the spaces.
 SPACED = re.compile(r"[^\s,]+ +[^\s,]+( +[^\s,]+(,\d\S*)?)+|(\S+(\||::)\S+( +|$)){2}[^|]*")
@@ -25,7 +25,7 @@ class Row(NamedTuple):
         return max((at + 1 for at, field in enumerate(self.fields) if field), default=0)
 
     def numbers(self) -> set[int]:
-        return {at for at, field in enumerate(self.fields) if NUMBER.fullmatch(field)}
+        return {at for at, field in enumerate(self.fields) if re.fullmatch(NUMBER, field)}
 
     def doubt(self, why: str) -> Problem:
         advice = f"header=True for a header, skip_lines={self.line} to ignore it, or header=False"
@@ -56,10 +56,10 @@ def find_delimiter(top: Iterable[str], comment: str, skip: int) -> str:
     return best[0]
 
 
-def mostly(form: re.Pattern[str], rows: list[Row]) -> set[int]:
+def mostly(form: str, rows: list[Row]) -> set[int]:
     """The columns in which over half of the values have this form."""
     cells = [it for row in rows for it in enumerate(row.fields) if it[1] not in MISSING]
-    votes = Counter((at, bool(form.fullmatch(field))) for at, field in cells)
+    votes = Counter((at, bool(re.fullmatch(form, field))) for at, field in cells)
     return {at for at, _ in votes if votes[at, True] > votes[at, False]}
 
 

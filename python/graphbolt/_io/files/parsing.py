@@ -44,7 +44,6 @@ class Problem(ValueError):
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
-    """Puts the file's name in front of a Problem."""
     try:
         yield
     except Problem as problem:

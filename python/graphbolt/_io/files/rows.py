@@ -2,9 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as csv
@@ -12,8 +13,8 @@ import pyarrow.csv as csv
 from graphbolt._io.files import source, values
 from graphbolt._io.files.parsing import Problem
 
-QUOTED = '"[^"]*(?:""[^"]*)*"'
-UNSPACED = re.compile(rf"{QUOTED}|[^ \t]+")
+QUOTED, PAD = '"[^"]*(?:""[^"]*)*"', ' \t\v\f"'
+UNSPACED, LOOSE = re.compile(rf"{QUOTED}|[^ \t]+"), ("  ", "\n ", " \n")
 OPEN_QUOTE = 'a quote is left open, or has text after it; write a quote inside quotes as ""'
 
 
@@ -31,15 +32,16 @@ class Splitter:
         self._quoted = re.compile(rf"(?<![^{gap}]){pad}({QUOTED}){pad}")
         self._sound = rf'(?:(?:{QUOTED}|[^"\n{gap}]*)[\n{gap}])*'
 
-    def runs(self, blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[pa.Table, Sequence[int]]]:
+    def runs(self, blocks: source.Blocks) -> Iterator[tuple[pa.Table, Sequence[int]]]:
         """Yields each run of rows that have equally many fields, with the rows' lines."""
         rest, line = "", 0
-        for first, block in blocks:
-            text, line = rest + block.replace(self._delimiter, self._mark), line if rest else first
-            if not rest and (table := self._regular(text)):
-                yield table, range(first, first + len(table))
+        for span, block in blocks:
+            text = rest + block.replace(self._delimiter, self._mark)
+            self._is_bare = text.isascii() and all(it == self._mark or it not in text for it in PAD)
+            if not rest and (table := self._regular(text)) and len(table) == len(span):
+                yield table, span
                 continue
-            rows, is_open = [], rest and '"' not in block
+            rows, line, is_open = [], line if rest else span[0], rest and '"' not in block
             for remark, row, rest in [("", "", text)] if is_open else self._record.findall(text):
                 if remark:
                     self._on_comment(line, remark.strip().replace(self._mark, self._delimiter))
@@ -57,28 +59,27 @@ class Splitter:
             raise Problem(OPEN_QUOTE, line)
 
     def _regular(self, text: str) -> pa.Table | None:
-        """The block's table, if each of its lines is one row and all have the same width."""
+        """The block's table, if it has no comment, no row of empty fields and no uneven rows."""
         tidy = text.replace("\t", " ") if self._mark == " " else text
-        while self._mark == " " and any(it in "\n" + tidy for it in ("  ", "\n ", " \n")):
+        gaps = np.frombuffer(f" {tidy}".encode() if self._mark == " " else b"", np.uint8) <= 32
+        while (gaps[1:] & gaps[:-1]).any() and any(it in "\n" + tidy for it in LOOSE):
             tidy = tidy.replace("  ", " ").replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
         if '"' in text and (tidy != text or not values.matches(text, self._sound).as_py()):
             return None
         with suppress(pa.ArrowInvalid):
-            table = self._parse(tidy, tidy[: tidy.index("\n")])
-            first = pc.utf8_ltrim_whitespace(table[0])
+            first = self.trimmed((table := self._parse(tidy, tidy.partition("\n")[0]))[0])
             odd = [pc.starts_with(first, it) for it in self._marks if it in text]
-            is_odd = any(pc.any(it).as_py() for it in [*odd, pc.equal(first, "")])
-            return None if is_odd or len(table) != text.count("\n") else table
+            return None if any(it.true_count for it in [*odd, pc.equal(first, "")]) else table
         return None
 
     def _parse(self, text: str, top: str) -> pa.Table:
         types = {f"f{at}": pa.string() for at in range(top.count(self._mark) + 1)}
+        convert = csv.ConvertOptions(check_utf8=False, column_types=types)
         reading = csv.ReadOptions(use_threads=False, autogenerate_column_names=True)
-        reading.block_size = len(data := pa.py_buffer(text.encode()))
-        parsing = csv.ParseOptions(delimiter=self._mark, newlines_in_values=True)
-        return csv.read_csv(data, reading, parsing, csv.ConvertOptions(column_types=types))
+        reading.block_size = len(data := pa.py_buffer(text.encode())) + 1
+        return csv.read_csv(data, reading, csv.ParseOptions(delimiter=self._mark), convert)
 
     def trimmed(self, column: pa.ChunkedArray) -> pa.Array:
         if self._mark != self._delimiter:
             column = pc.replace_substring(column, self._mark, self._delimiter)
-        return pc.utf8_trim_whitespace(column).chunk(0)
+        return (column if self._is_bare else pc.utf8_trim_whitespace(column)).chunk(0)

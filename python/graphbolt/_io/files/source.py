@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from graphbolt._io.files.parsing import Problem
 
+Blocks = Iterator[tuple[range, str]]
 BLOCK, LONGEST_ROW, LARGE_FILE = 1 << 20, 1 << 26, 32 << 20
 # These may have a byte-order mark. UTF-32's starts with UTF-16's, so it comes first.
 MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
@@ -27,17 +28,14 @@ def open_bytes(path: str, progress: bool | None = False) -> Iterator[pa.NativeFi
     with open(path, "rb") as raw, tqdm.wrapattr(raw, "read", size, disable=is_quiet) as file:
         if not raw.seekable():
             raise Problem("this is a pipe; save its content to a file first")
-        codec = "gzip" if raw.peek().startswith(b"\x1f\x8b") else None
         try:
-            yield pa.input_stream(pa.PythonFile(file, "r"), codec)
+            yield pa.input_stream(file, "gzip" if raw.peek().startswith(b"\x1f\x8b") else None)
         except (OSError, UnicodeError) as error:
             raise Problem(f"the data is truncated or damaged ({error})") from None
 
 
-def read_blocks(
-    path: str, encoding: str | None, skip: int = 0, progress: bool | None = False
-) -> Iterator[tuple[int, str]]:
-    """Yields the number of a line, and some whole lines from there on."""
+def read_blocks(path: str, encoding: str | None, skip: int, progress: bool | None) -> Blocks:
+    """Yields some whole lines at a time, after their numbers."""
     with open_bytes(path) as stream:
         start, line, size = stream.read(4), skip + 1, 4096
     encoding = next((it for it in MARKED if start.startswith("\ufeff".encode(it))), encoding)
@@ -54,5 +52,5 @@ def read_blocks(
             if bad := ("\0" in text or not text.isascii()) and re.search("[\0\udc80-\udcff]", text):
                 raise Problem(NOT_TEXT, line + text.count("\n", 0, bad.start()))
             # Files that were joined end to end have byte-order marks in the middle too.
-            yield line, text.replace("\ufeff", "") + "\n" * (not text.endswith("\n"))
-            line += text.count("\n")
+            text = text.replace("\ufeff", "") + "\n" * (not text.endswith("\n"))
+            yield range(line, line := line + text.count("\n")), text

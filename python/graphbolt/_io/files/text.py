@@ -14,8 +14,7 @@ from graphbolt._io.files.values import DATE, Cells
 SAMPLE = 200  # The layout is found from this many rows.
 # The last name of a header may stand for all the remaining columns, as it does in JODIE's files.
 SEVERAL = re.compile(r"list|feat(ure)?s|vector|embedding|\.\.\.", re.IGNORECASE)
-NUMERAL = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-KINDS = {"text": re.compile("(?s).*"), "number": NUMERAL, "date": DATE}
+KINDS = {"text": "(?s).*", "number": r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?", "date": DATE}
 UNEVEN = "quote any value with a delimiter or decimal comma. An adjacency list is not supported"
 
 
@@ -57,7 +56,7 @@ class TextFile:
         found = {at: kind for kind, form in KINDS.items() for at in mostly(form, self.body)}
         self.kinds = [found.get(at, "number") for at in range(max(self.width, len(first.fields)))]
 
-    def _blocks(self, progress: bool | None = False) -> Iterator[tuple[int, str]]:
+    def _blocks(self, progress: bool | None = False) -> source.Blocks:
         return source.read_blocks(self._path, self._parsing.encoding, self._skip, progress)
 
     def _rows(self, keep: Callable[[int, str], None]) -> Iterator[Row]:

@@ -12,7 +12,7 @@ from graphbolt._io.files.parsing import Problem
 
 # As databases, spreadsheets, R and pandas write them. In a key, case matters: "Nan" is a name.
 MISSING = ("", "\\N", "#N/A", "N/A", "n/a", "NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
-DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+DATE = r"\d{4}-\d\d-\d\d.*"
 
 
 class Cells(NamedTuple):
@@ -55,7 +55,7 @@ def parse_cells(cells: Cells, decimal: str, keep_integers: bool = True) -> pa.Ar
     first = text[at].as_py() if (at := pc.index(is_missing, False).as_py()) >= 0 else ""
     if first.lower() in ("true", "false"):
         return cells.cast(text, pa.bool_(), "is not true or false, as the first is")
-    if DATE.match(first):
+    if re.match(DATE, first):
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             # A failing cast is slow for every row, so try the first row alone first.
             if try_cast(pa.array([first]), kind) and (stamps := try_cast(text, kind)):
