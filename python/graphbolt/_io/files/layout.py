@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from graphbolt._io.files.parsing import Problem
-from graphbolt._io.files.rows import QUOTED
 from graphbolt._io.files.values import MISSING
 
 IsHeader = Callable[[list[str]], object]
-NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?", re.ASCII)
+NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?"  # Or a date.
 PAIR = re.compile(r"((?:node|vertex|id|node_?id|user|name)_?)1,\1[2]", re.IGNORECASE)
 # "a b 0,5", "gi|1 gi|2" and "fe80::1 fe80::2" could as well be split at the spaces.
 SPACED = re.compile(r"[^\s,]+ +[^\s,]+( +[^\s,]+(,\d\S*)?)+|(\S+(\||::)\S+( +|$)){2}[^|]*")
@@ -26,15 +25,16 @@ class Row(NamedTuple):
         return max((at + 1 for at, field in enumerate(self.fields) if field), default=0)
 
     def numbers(self) -> set[int]:
-        return {at for at, field in enumerate(self.fields) if NUMBER.fullmatch(field)}
+        return {at for at, field in enumerate(self.fields) if re.fullmatch(NUMBER, field)}
 
     def doubt(self, why: str) -> Problem:
         advice = f"header=True for a header, skip_lines={self.line} to ignore it, or header=False"
         return Problem(f"{self.fields!r:.120} {why}; pass {advice} for data", self.line)
 
 
-def find_delimiter(head: Iterable[str], skip: int) -> str:
-    lines = re.sub(rf"(?<![^\s,;|:]){QUOTED}", "q", "\n".join(head)).split("\n")
+def find_delimiter(top: Iterable[str], comment: str, skip: int) -> str:
+    ignored = rf'(?m)^ *[\0{re.escape(comment)}].*|(?<![^\s,;|:])(")[^"]*(""[^"]*)*("|\Z)'
+    lines = re.sub(ignored, r"\1", "\n".join(top)).split("\n")
     every = [it.strip(" ") for it in lines if it.strip(" \t,;|")]
     # Titles come at the top, so the later lines show best what a row looks like.
     lines = every[len(every) // 2 :]
@@ -56,10 +56,10 @@ def find_delimiter(head: Iterable[str], skip: int) -> str:
     return best[0]
 
 
-def mostly(form: re.Pattern[str], rows: list[Row]) -> set[int]:
+def mostly(form: str, rows: list[Row]) -> set[int]:
     """The columns in which over half of the values have this form."""
     cells = [it for row in rows for it in enumerate(row.fields) if it[1] not in MISSING]
-    votes = Counter((at, bool(form.fullmatch(field))) for at, field in cells)
+    votes = Counter((at, bool(re.fullmatch(form, field))) for at, field in cells)
     return {at for at, _ in votes if votes[at, True] > votes[at, False]}
 
 

@@ -12,7 +12,7 @@ from graphbolt._io.files.parsing import Problem
 
 # As databases, spreadsheets, R and pandas write them. In a key, case matters: "Nan" is a name.
 MISSING = ("", "\\N", "#N/A", "N/A", "n/a", "NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
-DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+DATE = r"\d{4}-\d\d-\d\d.*"
 
 
 class Cells(NamedTuple):
@@ -55,7 +55,7 @@ def parse_cells(cells: Cells, decimal: str, keep_integers: bool = True) -> pa.Ar
     first = text[at].as_py() if (at := pc.index(is_missing, False).as_py()) >= 0 else ""
     if first.lower() in ("true", "false"):
         return cells.cast(text, pa.bool_(), "is not true or false, as the first is")
-    if DATE.match(first):
+    if re.match(DATE, first):
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             # A failing cast is slow for every row, so try the first row alone first.
             if try_cast(pa.array([first]), kind) and (stamps := try_cast(text, kind)):
@@ -75,5 +75,5 @@ def parse_cells(cells: Cells, decimal: str, keep_integers: bool = True) -> pa.Ar
 
 
 def parse_values(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    """The column as int64, float64, bool or timestamp. Errors count the rows from 1."""
-    return parse_cells(Cells("the value", text, range(1, len(text) + 1), "row"), decimal)
+    """The column as int64, float64, bool or timestamp. Errors count the rows from 0."""
+    return parse_cells(Cells("the value", text, range(len(text)), "row"), decimal)
