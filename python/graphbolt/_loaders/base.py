@@ -20,6 +20,9 @@ from graphbolt._native.sending import send_copies
 
 
 class Loader:
+    # Lightning reads this of any loader that has a `sampler`.
+    batch_sampler = None
+
     def __init__(
         self,
         graph: Source,

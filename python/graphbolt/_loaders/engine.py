@@ -55,8 +55,10 @@ class Engine:
         try:
             yield batches
         finally:
-            _running.discard(batches)
-            batches.close()
+            # A loop that is dropped as Python exits has been ended, and torch cannot be called.
+            if batches in _running:
+                _running.discard(batches)
+                batches.close()
 
 
 def as_threads(threads: int | None) -> int | None:
@@ -70,5 +72,6 @@ def as_threads(threads: int | None) -> int | None:
 def _end_epochs() -> None:
     """A thread that is still sampling when torch is torn down would crash the exit."""
     for batches in _running.copy():
+        _running.discard(batches)
         with suppress(RuntimeError):  # A daemon thread may be waiting in it.
             batches.close()
