@@ -40,7 +40,7 @@ vectors = nn.ParameterDict({key: 0.1 * torch.randn(n, WIDTH) for key, n in g.nod
 layer = TypedLayer(g.edge_types, WIDTH)
 optimizer = torch.optim.Adam([*vectors.parameters(), *layer.parameters()], lr=0.01)
 common = {"blocks": True, "features": {"x": vectors}, "time": "time", "times": cutoff}
-negatives = gb.Negatives(512, weight=popularity, shared=True)
+negatives = gb.Negatives(256, weight=popularity, shared=True)
 targets, size = {BUYS: (who[past], what[past])}, min(4096, int(past.sum()) // 50)
 loader = gb.LinkLoader(g, targets, FANOUTS, negatives=negatives, batch_size=size, shuffle=True, **common)
 

@@ -94,7 +94,7 @@ impl Recipe {
         };
         let ids: Vec<_> = self.tables.iter().map(|table| hops.ids(table.rows)).collect();
         let gather = |(at, ids): (usize, &Vec<Tensor>)| match is_wanted(at) {
-            true => self.gather(at, ids),
+            true => self.gather(&self.tables[at], ids),
             false => Ok(Vec::new()),
         };
         let features = ids.iter().enumerate().map(gather).collect::<Result<_>>()?;
@@ -120,9 +120,8 @@ impl Recipe {
         Ok(Made { batch, ids })
     }
 
-    /// Some lists of rows of the table `at`, on the batches' device.
-    pub(crate) fn gather(&self, at: usize, ids: &[Tensor]) -> Result<Vec<Tensor>> {
-        let table = &self.tables[at];
+    /// Some lists of rows of a table, on the batches' device.
+    pub(crate) fn gather(&self, table: &Table, ids: &[Tensor]) -> Result<Vec<Tensor>> {
         let rows = |ids: &Tensor| match &table.values {
             Some(_) => self.moved(&table.take(ids)?),
             None => Ok(ids.shallow_clone()),

@@ -67,6 +67,13 @@ impl Table {
         steps.try_fold(ids.shallow_clone(), |ids, table| take_rows(table, &ids))
     }
 
+    /// The same table through a new tensor. That keeps the memory alive for the workers, even if the
+    /// user gives their own tensor other memory, as `x.data = y` does.
+    pub(crate) fn detached(&self) -> Result<Self> {
+        let values = self.values.as_ref().map(|it| it.f_detach().map(Shared::from)).transpose()?;
+        Ok(Self { values, ..self.clone() })
+    }
+
     /// `None` if writes to the table go uncounted, as for a parameter or a writable NumPy array. Also
     /// for one on a GPU: gathering there shares the model's stream, so being ahead gains little.
     fn stamp(&self) -> Option<Layout> {
@@ -103,9 +110,13 @@ impl Watch {
         if let Some(ids) =
             ids.filter(|ids| ids.numel() > 0 && torch::layout_of(ids).is_ok_and(|it| it.on_cpu))
         {
-            // A copy, since the user may write to the batch's ids.
-            let first = id::range::<i64>(ids.numel().min(PROBED_ROWS))?.into_tensor()?;
-            let ids = index_select(ids, &first)?;
+            // The seeds come first, and then the other nodes: take some of both. They are a copy,
+            // since the user may write to the batch's ids.
+            let (len, half) = (ids.numel(), PROBED_ROWS / 2);
+            let step = (len.saturating_sub(half) / half).max(1);
+            let place = |nth: usize| nth.min(half) + nth.saturating_sub(half) * step;
+            let places = id::tabulate(len.min(PROBED_ROWS), |nth| place(nth) as i64)?;
+            let ids = index_select(ids, &places.into_tensor()?)?;
             let rows = table.take(&ids)?;
             self.probe = Some((ids, rows));
         }

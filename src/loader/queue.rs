@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::batch::{Batch, Made, Recipe};
-use super::features::Watch;
+use super::features::{Table, Watch};
 use super::inputs::Seeds;
 use super::options::BatchOptions;
 use crate::cuda;
@@ -85,6 +85,8 @@ pub(crate) struct Queue {
     /// The batches to come. Only those that a worker has been given have a result.
     tasks: VecDeque<(Task, Option<Pending<Measured>>)>,
     shared: Arc<Shared>,
+    /// The user's own tensors. The recipe has detached ones where the workers gather.
+    tables: Vec<Table>,
     watches: Vec<Option<Watch>>,
     write_counts: Vec<i64>,
     threads: usize,
@@ -97,7 +99,7 @@ pub(crate) struct Queue {
 impl Queue {
     /// A queue for up to `count` batches.
     pub(crate) fn new(
-        recipe: Recipe,
+        mut recipe: Recipe,
         options: &BatchOptions,
         count: usize,
         footprint: Arc<Footprint>,
@@ -124,7 +126,12 @@ impl Queue {
         let watch = |table| Watch::new(table).filter(|_| workers > 0);
         let watches: Vec<_> = recipe.tables.iter().map(watch).collect();
         let is_untouched = watches.iter().map(|it| it.is_some().into()).collect();
+        let tables = recipe.tables.clone();
+        for (table, _) in recipe.tables.iter_mut().zip(&watches).filter(|it| it.1.is_some()) {
+            *table = table.detached()?;
+        }
         let mut queue = Self {
+            tables,
             workers: None,
             tasks: VecDeque::new(),
             shared: Arc::new(Shared { recipe, is_untouched }),
@@ -227,7 +234,7 @@ impl Queue {
         for (at, watch) in self.watches.iter_mut().enumerate() {
             if let Some(watching) = watch
                 && parallel::with_threads(1, || {
-                    watching.finds_write(&recipe.tables[at], ids[at].last())
+                    watching.finds_write(&self.tables[at], ids[at].last())
                 })?
             {
                 *watch = None;
@@ -235,7 +242,7 @@ impl Queue {
             }
             if watch.is_none() {
                 let is_again = !std::mem::take(&mut batch.features[at]).is_empty();
-                let (rows, taken) = memory::counting_bytes(|| recipe.gather(at, &ids[at]));
+                let (rows, taken) = memory::counting_bytes(|| recipe.gather(&self.tables[at], &ids[at]));
                 batch.features[at] = rows?;
                 bytes += if is_again { 0 } else { taken };
             }
@@ -263,7 +270,7 @@ mod tests {
     use super::*;
     use crate::graph::Graph;
     use crate::graph::build::GraphOptions;
-    use crate::loader::features::{Rows, Table};
+    use crate::loader::features::Rows;
 
     fn queue(options: BatchOptions, tables: &[&Tensor]) -> Queue {
         let ids = Tensor::from_slice(&[0_i64, 1, 2]);

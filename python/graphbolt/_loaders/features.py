@@ -31,7 +31,8 @@ class _Lookup:
         if is_tensor_frame(source):
             return source[ids.to(source.device, torch.long)]
         held = chain(source.parameters(), source.buffers()) if isinstance(source, nn.Module) else ()
-        rows = source(ids.to(next(iter(held), ids).device, torch.long))
+        # A copy, since the callable may change its argument, and the ids are the batch's own.
+        rows = source(ids.to(next(iter(held), ids).device, torch.long, copy=True))
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biufc":
             rows = as_tensor(rows, f"the result of {self.name}")
         if rows is None or (isinstance(rows, Tensor) and rows.shape[:1] != ids.shape):

@@ -123,3 +123,16 @@ def test_a_stored_edge_attribute_is_not_copied(tmp_path):
         print(megabytes() - before)
     """
     assert int(run_script(code, tmp_path / "graph")) < 25  # The attribute has 100.
+
+
+def test_a_callable_may_change_its_argument():
+    g = gb.Graph.from_edges([1], [0])
+    batch = next(iter(gb.NodeLoader(g, [0], [1], features={"z": lambda ids: ids.add_(10)})))
+    assert (batch.nodes.tolist(), batch.z.tolist()) == ([0, 1], [10, 11])
+
+
+def test_an_uncounted_write_to_the_neighbours_rows_is_found():
+    g, x = gb.Graph.from_edges(*torch.randint(3000, (2, 30_000))), torch.zeros(3000, 2)
+    for batch in gb.NodeLoader(g, None, [5], batch_size=300, features={"x": x}):
+        assert torch.equal(batch.x, x[batch.nodes])
+        x.data[batch.nodes[batch.batch_size :]] += 1

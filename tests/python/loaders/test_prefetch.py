@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_same, fails
-from processes import HANG_SECONDS, THREAD_COUNTS, in_fork, loader_threads, run_script, threads
+from processes import HANG_SECONDS, THREAD_COUNTS, in_fork, loader_threads, run_program, run_script, threads
 from sampling_model import epoch
 
 import graphbolt as gb
@@ -297,3 +297,26 @@ def test_a_program_can_end_in_the_middle_of_an_epoch():
         print(next(batches).nodes.tolist())
     """
     assert run_script(code) == "[1, 0]"
+
+
+def test_a_table_may_be_given_other_memory_during_an_epoch():
+    """The old memory is large enough to be unmapped when it is freed."""
+    g = gb.Graph.from_edges(*torch.randint(100_000, (2, 1_000_000)))
+    for _ in range(4):
+        x = torch.zeros(100_000, 128)
+        loader = gb.NodeLoader(g, range(6000), [10, 10], batch_size=1000, features={"x": x})
+        for step, batch in enumerate(loader):
+            assert (batch.x[::97] == step).all()
+            x.data = x + 1
+
+
+def test_a_loop_that_is_unfinished_when_python_exits_ends_quietly(tmp_path):
+    (tmp_path / "loop.py").write_text(
+        "import graphbolt as gb\n"
+        "loader = gb.NodeLoader(gb.Graph.from_edges([0, 1], [1, 2]), None, [1])\n"
+        "def batches():\n"
+        "    yield from loader\n"
+        "next(left := batches())\n"
+    )
+    done = run_program(tmp_path / "loop.py")
+    assert (done.returncode, done.stderr) == (0, "")

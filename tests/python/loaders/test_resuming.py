@@ -133,6 +133,9 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
             self.seen += taken([batch])
             return self.weight.sum()
 
+        def validation_step(self, batch, _):
+            self.log("nodes", float(len(batch.nodes)))
+
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -142,7 +145,8 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
         # An epoch has three steps.
         limit = {"max_steps": count} if steps % 3 else {"max_epochs": count // 3}
         model, trainer = Model(), lightning.Trainer(accelerator="cpu", **limit, **quiet)
-        trainer.fit(model, loader_of(batch_size=20, seed=seed), ckpt_path=checkpoint)
+        loaders = loader_of(batch_size=20, seed=seed), loader_of(seed=1)
+        trainer.fit(model, *loaders, ckpt_path=checkpoint)
         trainer.save_checkpoint(tmp_path / f"{count}.ckpt")
         return model.seen
 
@@ -151,6 +155,15 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
     same = 9 if seed is not None else steps + -steps % 3
     assert resumed[:same] == whole[:same]
     assert len(set(map(str, resumed))) == 9
+
+
+def test_a_framework_that_has_gone_on_to_the_next_epoch_does_not_get_the_rest_of_the_last():
+    """Lightning does so with `limit_train_batches`."""
+    live, resumed = loader_of(seed=0), loader_of(seed=0)
+    next(iter(live))
+    resumed.load_state_dict(live.state_dict())
+    resumed.sampler.set_epoch(1)
+    assert taken(resumed) == taken(live)
 
 
 def test_a_state_of_version_1_opens():
