@@ -50,6 +50,8 @@ UNTIDY = {
     "title with a date": "Exported,2024-01-31\n" + CLEAN.replace("src,dst", "a,b"),
     "indented comment": CLEAN.replace(",", " ") + "\t# the end\n",
     "bars": CLEAN.replace(",", "|"),
+    "padded bars": CLEAN.replace(",", " | "),
+    "commented header and trailing delimiters": "# " + CLEAN.replace("\n", ",\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " "),
     "aligned": " " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
@@ -217,7 +219,7 @@ def test_missing_weight_without_weights_is_refused(read):
 
 @pytest.mark.filterwarnings("error")
 def test_weights(read):
-    for content in ("0;1;0,5\n1;2;1,25\n", "0 1 0,5\n1 2 1,25\n", '0,1,"0,5"\n1,2,"1,25"\n'):
+    for content in (*(f"0{it}1{it}0,5\n1{it}2{it}1,25\n" for it in ";| "), '0,1,"0,5"\n1,2,"1,25"'):
         graph = read(content, weight=2, decimal=",")
         assert graph.edge_attributes["weight"].tolist() == [0.5, 1.25]
     graph = read("0,1,\n1,2,NA\n2,0,+3\n", weight=2, missing_weight=7)
@@ -313,6 +315,7 @@ def test_a_late_fault_has_its_line(read, row, options, message, end):
     ("content", "options", "message"),
     [
         ("a,b\nc,d\n", {}, "line 1: .*may be a header.*header=False"),
+        ("Roads, 2024\na,b\nb,c\n", {}, "line 1: .*may be a header.*skip_lines=1"),
         ("a,b,heavy\nb,c,1\n", {}, "line 1: .*may be the header"),
         ("a,b,NA\nc,d,1\n", {"weight": 2}, "line 1: weight 'NA' is missing"),
         ("x,1\n1,2\n2,3\n3,4\n", {}, "line 1: src 'x' is not an integer"),

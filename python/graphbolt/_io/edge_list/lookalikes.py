@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from graphbolt._io.files import Problem, text
+from graphbolt._io.files import Problem, layout, text
 
 WHOLE, BINARY = re.compile(r"\d+(\.0*|\.\d{18}e\+\d\d)?"), re.compile(r"[01](\.0*(e\+00)?)?")
 
 
 def check_matrix(file: text.TextFile, edges: int) -> None:
-    values = {it for row in file.body for it in row.fields[: file.width]}
     form = WHOLE if edges == 2 and file.width > 4 else BINARY if edges == file.width > 2 else None
-    if form and all(map(form.fullmatch, values)):
+    if form and all(form.fullmatch(it) for row in file.body for it in row.fields[: file.width]):
         cause = "this may be an edge_index, which needs its transpose, or an adjacency matrix"
         raise Problem(f"{cause}; pass src=0 and dst=1 if each row is an edge", file.line)
 
@@ -24,7 +23,8 @@ def check_first_row(file: text.TextFile, src: Any, dst: Any, names: Any) -> None
     used[src[1:]] = used[dst[1:]] = True
     is_numbering = below and first.fields == [str(at) for at in range(len(first.fields))]
     if not isinstance(names, np.ndarray):
-        if (is_numbering or not first.numbers()) and not (used[src[0]] or used[dst[0]]):
+        numeric = set() if is_numbering else layout.mostly(layout.NUMBER, file.body)
+        if not ((numeric and numeric <= first.numbers()) or used[src[0]] or used[dst[0]]):
             raise first.doubt("may be a header, since no other row has these names")
         return
     others = names[used]

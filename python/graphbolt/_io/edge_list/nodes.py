@@ -86,5 +86,5 @@ class Nodes:
                 end[:] = self._keys.add(pa.array(end))
             names, ids = np.unique(self._keys.names(), return_inverse=True)
         for end in ends if ids is not None else ():
-            np.take(ids, end, out=end, mode="clip")
+            np.take(np.asarray(ids), end, out=end, mode="clip")
         return src.astype(self._dtype, copy=False), dst.astype(self._dtype, copy=False), names

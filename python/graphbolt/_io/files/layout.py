@@ -12,7 +12,7 @@ IsHeader = Callable[[list[str]], object]
 NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ].*)?"  # Or a date.
 PAIR = re.compile(r"((?:node|vertex|id|node_?id|user|name)_?)1,\1[2]", re.IGNORECASE)
 # "a b 0,5", "gi|1 gi|2" and "fe80::1 fe80::2" could as well be split at the spaces.
-SPACED = re.compile(r"[^\s,]+ +[^\s,]+( +[^\s,]+(,\d\S*)?)+|(\S+(\||::)\S+( +|$)){2}[^|]*")
+SPACED = re.compile(r"[^\s,;|]+ +[^\s,;|]+( +[^\s,;|]+(,\d\S*)?)+|(\S+(\||::)\S+( +|$)){2}[^|]*")
 
 
 class Row(NamedTuple):
@@ -33,25 +33,25 @@ class Row(NamedTuple):
 
 
 def find_delimiter(top: Iterable[str], comment: str, skip: int) -> str:
+    # Comments, quoted text and decimal commas, as in "1;2;0,5", say nothing of the delimiter.
     ignored = rf'(?m)^ *[\0{re.escape(comment)}].*|(?<![^\s,;|:])(")[^"]*(""[^"]*)*("|\Z)'
-    lines = re.sub(ignored, r"\1", "\n".join(top)).split("\n")
+    lines = re.sub(rf"{ignored}|(?<=[;|]) *[-+]?[\d.]+,(?=\d)", r"\1", "\n".join(top)).split("\n")
     every = [it.strip(" ") for it in lines if it.strip(" \t,;|")]
     # Titles come at the top, so the later lines show best what a row looks like.
     lines = every[len(every) // 2 :]
     counts = {mark: sum(mark in it for it in lines) for mark in ("\t", ";", ",", "|", "::")}
     best = [mark for mark, count in counts.items() if count == max(counts.values())]
-    # These settle it, whatever other marks follow: "1 2 0,5", "1::Up, 2009" and "1;2;0,5".
-    signs = {" ": r"\d+ +\d+(\s.*)?", "::": r"\d+::\S.*", ";": r"[^,;]*(;[^,;]*(\d,\d[^,;]*)?)+"}
-    for mark, sign in signs.items():
-        if (mark != ";" or best == [";", ","]) and all(re.fullmatch(sign, it) for it in lines):
-            return mark
-    if 2 * counts[best[0]] < max(1, sum(len(it.split()) > 1 for it in lines)):
+    # "1::Up, 2009" and "1 2 0,5" are settled by how they start, whatever marks follow.
+    if lines and all(re.match(r"\d+::\S", it) for it in lines):
+        return "::"
+    is_rare = 2 * counts[best[0]] <= sum(len(it.split()) > 1 for it in lines)
+    if is_rare or all(re.match(r"-?\d+ +-?\d+(\s|$)", it) for it in lines):
         return " "
     if best[0] == "\t":
         # A tab is seldom part of a value, but it can be padding after the real delimiter.
         return next((it for it in best if lines[-1].split("\t")[0].endswith(it)), "\t")
     best = [mark for mark in best if all(mark in it for it in every)] or best
-    if len(best := best + [" "] * all(map(SPACED.fullmatch, lines)) * (best != [";"])) > 1:
+    if len(best := best + [" "] * all(map(SPACED.fullmatch, lines))) > 1:
         raise Problem(f"{best[0]!r} or {best[1]!r} may be the delimiter; pass delimiter=", skip + 1)
     return best[0]
 
@@ -108,6 +108,6 @@ def check_headless(rows: list[Row], remarks: dict[int, str]) -> None:
     """Refuses a first row that may be words, pandas' 0,1 or a matrix's sizes, and not data."""
     names, numbers = rows[0].fields[:3], rows[0].numbers()
     is_new = not any(set(names[:2]) & set(row.fields[:2]) for row in rows[1:])
-    is_odd = is_new and (not numbers or numbers < rows[-1].numbers())
+    is_odd = is_new and not (numbers and numbers == rows[-1].numbers())
     if is_odd or names in (["0", "1"], ["0", "1", "2"]) or "MatrixMarket" in str(remarks):
         raise rows[0].doubt("may be a header")

@@ -34,11 +34,11 @@ class TextFile:
         # The last comment may name the columns, as "# FromNodeId ToNodeId" does.
         line, text = max(self.remarks.items(), default=(0, ""))
         self.last_remark = last = Row(line, self._split(text[1:]))
-        fits = len(last.fields) == len(head[0].fields) and not is_known((header or head[0]).fields)
+        fits = head[0].filled() <= last.filled() <= len(head[0].fields)
         is_named = is_known(last.fields) or (parsing.header and not last.numbers())
         is_free = head[0].numbers() if parsing.header else is_sure or not header
         if fits and is_named and is_free and parsing.header is not False:
-            header = last
+            header = header if header and is_known(header.fields) else last
         self.header, self.line = header, (first := header or head[0]).line
         self.body = [it for it in head if it.line > first.line or not header]
         if header:
