@@ -123,7 +123,9 @@ def workers(system: Graphbolt, rounds: int) -> Iterator[Figure]:
         goal = None if cases[name] is started else (operator.lt, 1.3)
         yield Figure(f"graphbolt.pyg: time with {name}", speedup(turns, at, 0), goal)
     shares = (100 * it.callers_cpu_seconds / it.cpu_seconds for _, _, it, *_ in turns)
-    yield Figure("graphbolt.pyg, 2 workers: % of CPU time on the caller's", statistics.median(shares))
+    yield Figure(
+        "graphbolt.pyg, 2 workers: % of CPU time on the caller's", statistics.median(shares)
+    )
 
 
 def training(system: Graphbolt, rounds: int) -> Iterator[Figure]:

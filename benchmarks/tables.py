@@ -125,7 +125,8 @@ def main() -> None:
     for side, (seconds, peak) in medians.items():
         print(f"tables, {args.rows:,} rows, {side}: {seconds:.1f} s, peak {peak / 1e9:.2f} GB")
     speed, memory = medians["peer"][0] / medians["ours"][0], medians["ours"][1] / medians["peer"][1]
-    print(f"{speed:.1f} times as fast (goal {SPEED_GOAL}), in {memory:.2f} of the memory (goal {MEMORY_GOAL})")
+    print(f"speed over the peer's: {speed:.1f} (goal {SPEED_GOAL})")
+    print(f"memory over the peer's: {memory:.2f} (goal {MEMORY_GOAL})")
     sys.exit(speed < SPEED_GOAL or memory > MEMORY_GOAL)
 
 

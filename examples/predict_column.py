@@ -1,4 +1,4 @@
-"""Predicts the stars of each purchase from the tables that it links to, as they were on its date."""
+"""Predicts the stars of each purchase from its linked tables, as they were on its date."""
 
 import argparse
 import tempfile
@@ -40,7 +40,8 @@ class Model(nn.Module):
     def forward(self, batch: gb.Batch) -> Tensor:
         # A seed's own stars are the answer. Every other purchase in its subgraph is an earlier one.
         batch.x["purchase"][: batch.batch_size["purchase"]] = 0
-        batch.x = {table: self.encoders[table](rows[:, None]) for table, rows in batch.x.items()}
+        for table, encoder in self.encoders.items():
+            batch.x[table] = encoder(batch.x[table][:, None])
         out: Tensor = self.head(self.sage(batch)["purchase"])[:, 0]
         return out
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 import graphbolt as gb
 
-BUYS, WIDTH, TOP, FANOUTS = ("customer", "buys", "product"), 64, 20, [10]
+BUYS, WIDTH, LENGTH, TOP, FANOUTS = ("customer", "buys", "product"), 64, 2.5, 20, [10]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("purchases", nargs="?", type=Path, help="by default, those of a made-up shop")
@@ -40,18 +40,30 @@ vectors = nn.ParameterDict({key: 0.1 * torch.randn(n, WIDTH) for key, n in g.nod
 layer = TypedLayer(g.edge_types, WIDTH)
 optimizer = torch.optim.Adam([*vectors.parameters(), *layer.parameters()], lr=0.01)
 common = {"blocks": True, "features": {"x": vectors}, "time": "time", "times": cutoff}
-negatives = gb.Negatives(256, weight=popularity, shared=True)
+prior, weight = popularity.log(), popularity**0.75
+negatives = gb.Negatives(256, weight=weight, shared=True)
 targets, size = {BUYS: (who[past], what[past])}, min(4096, int(past.sum()) // 50)
-loader = gb.LinkLoader(g, targets, FANOUTS, negatives=negatives, batch_size=size, shuffle=True, **common)
+loader = gb.LinkLoader(
+    g, targets, FANOUTS, negatives=negatives, batch_size=size, shuffle=True, **common
+)
+
+
+def encode(batch: gb.Batch) -> dict[str, Tensor]:
+    """A score is the product of two such vectors, plus the log of the product's popularity. Their
+    fixed length keeps a product that was sold once from topping anyone's list."""
+    rows = layer(batch.blocks[0], batch.x)
+    return {key: LENGTH * nn.functional.normalize(it) for key, it in rows.items()}
+
 
 batches = (batch for _ in range(args.steps) for batch in loader)
 for _, batch in zip(tqdm(range(args.steps), "training"), batches, strict=False):
-    h = layer(batch.blocks[0], batch.x)
+    h = encode(batch)
     u, v = batch.edge_label_index[BUYS][:, : batch.batch_size[BUYS]]
+    ids, drawn = batch.nodes["product"], batch.negative_index[BUYS][0]
+    positive = (h["customer"][u] * h["product"][v]).sum(1) + prior[ids[v]]
+    negative = h["customer"][u] @ h["product"][drawn].T + prior[ids[drawn]]
     # A sampled softmax: each score is corrected by the log of its product's chance to be drawn.
-    own_log_prob = (popularity[batch.nodes["product"][v]] / popularity.sum()).log()
-    positive = (h["customer"][u] * h["product"][v]).sum(1) - own_log_prob
-    negative = h["customer"][u] @ h["product"][batch.negative_index[BUYS][0]].T
+    positive = positive - (weight[ids[v]] / weight.sum()).log()
     negative = (negative - batch.negative_log_prob[BUYS]).where(batch.negative_mask[BUYS], -1e9)
     loss = -torch.cat([positive[:, None], negative], 1).log_softmax(1)[:, 0].mean()
     optimizer.zero_grad()
@@ -62,18 +74,18 @@ for _, batch in zip(tqdm(range(args.steps), "training"), batches, strict=False):
 @torch.no_grad()
 def embed(kind: str) -> Tensor:
     batches = gb.NodeLoader(g, {kind: range(g.node_types[kind])}, [100], batch_size=1024, **common)
-    return torch.cat([layer(it.blocks[0], it.x)[kind] for it in batches])
+    return torch.cat([encode(it)[kind] for it in batches])
 
 
 def precision(top: Tensor) -> float:
     """The share of their top products that the customers of the last days bought then."""
-    tested, width = who[~past].unique(), g.node_types["product"]
+    tested, width = torch.unique(who[~past]), g.node_types["product"]
     pairs = tested[:, None] * width + top[tested]
     return float(torch.isin(pairs, who[~past] * width + what[~past]).double().mean())
 
 
-products, is_known = embed("product"), popularity > 0
-scores = ((rows @ products.T).where(is_known, -torch.inf) for rows in embed("customer").split(1024))
+products = embed("product")
+scores = (rows @ products.T + prior for rows in torch.split(embed("customer"), 1024))
 top = torch.cat([it.topk(TOP).indices for it in scores])
 for name, row in zip(g.node_names["customer"][:3], top.numpy(), strict=False):
     print(f"{name}:", *g.node_names["product"][row])

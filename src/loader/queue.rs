@@ -242,7 +242,8 @@ impl Queue {
             }
             if watch.is_none() {
                 let is_again = !std::mem::take(&mut batch.features[at]).is_empty();
-                let (rows, taken) = memory::counting_bytes(|| recipe.gather(&self.tables[at], &ids[at]));
+                let (rows, taken) =
+                    memory::counting_bytes(|| recipe.gather(&self.tables[at], &ids[at]));
                 batch.features[at] = rows?;
                 bytes += if is_again { 0 } else { taken };
             }

@@ -85,10 +85,10 @@ class Named:
         return self._name_indexes[node_type]
 
     def node_ids(self, names: Names | str | bytes | int, node_type: str | None = None) -> Tensor:
-        """The id of each named node: the inverse of :attr:`node_names`. An unknown name is an error.
+        """The id of each named node: the inverse of :attr:`node_names`.
 
         ``names`` is a list, an array or a table's column; one bare name gives a 0-d tensor. Name
-        the node type if there are several.
+        the node type if there are several. An unknown name is an error.
         """
         from graphbolt._io.keys import NOUNS
         from graphbolt._io.names import as_names

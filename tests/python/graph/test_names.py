@@ -103,7 +103,9 @@ def test_every_constructor_takes_names():
     ):
         assert graph.node_names.tolist() == names
     edges = {("u", "to", "v"): ends, ("u", "to", "w"): ends}
-    typed = gb.Graph.from_typed_edges(edges, node_names={"u": names, "v": [b"\xff", b"", b"c", b"d"]})
+    typed = gb.Graph.from_typed_edges(
+        edges, node_names={"u": names, "v": [b"\xff", b"", b"c", b"d"]}
+    )
     assert typed.node_types == {"u": 3, "v": 4, "w": 3}
     assert typed.node_names["w"] is None
     assert typed.node_ids([b"", b"\xff"], "v").tolist() == [1, 0]

@@ -52,7 +52,9 @@ def build(tables, **options):
             "order": gb.NodeTable(tables["order"], time="placed", links={"buyer": "user"}),
         },
         edges={
-            RATES: gb.EdgeTable(tables[RATES], src="who", dst="what", time="at", attributes=["stars"])
+            RATES: gb.EdgeTable(
+                tables[RATES], src="who", dst="what", time="at", attributes=["stars"]
+            )
         },
         **options,
     )
@@ -140,7 +142,9 @@ KINDS = {
 def test_every_kind_of_table_gives_the_same_graph(kind, batch_rows, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "BATCH_ROWS", batch_rows)
     tables = shop()
-    given = {key: KINDS[kind](it, tmp_path / str(at)) for at, (key, it) in enumerate(tables.items())}
+    given = {
+        key: KINDS[kind](it, tmp_path / str(at)) for at, (key, it) in enumerate(tables.items())
+    }
     g = build(given)
     assert contents(g) == expected(tables)
     assert g.metadata() == (["user", "order", "film"], [BUYER, RATES, BOUGHT, RATED])
@@ -367,12 +371,16 @@ EDGES = gb.EdgeTable(ROWS, src="u", dst="v")
             "needs the keys of table 'a'",
         ),
         (
-            lambda: gb.Graph.from_tables(edges={("a", "e", "b"): EDGES, ("b", "rev_e", "a"): EDGES}),
+            lambda: gb.Graph.from_tables(
+                edges={("a", "e", "b"): EDGES, ("b", "rev_e", "a"): EDGES}
+            ),
             ValueError,
             "twice; rename it, or pass reverse=False",
         ),
         (
-            lambda: gb.Graph.from_tables({"a": gb.NodeTable(ROWS, links={"u": "b"}, delimiter=";")}),
+            lambda: gb.Graph.from_tables(
+                {"a": gb.NodeTable(ROWS, links={"u": "b"}, delimiter=";")}
+            ),
             ValueError,
             "not a text file, so delimiter= does not apply",
         ),

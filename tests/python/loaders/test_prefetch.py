@@ -12,7 +12,15 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_same, fails
-from processes import HANG_SECONDS, THREAD_COUNTS, in_fork, loader_threads, run_program, run_script, threads
+from processes import (
+    HANG_SECONDS,
+    THREAD_COUNTS,
+    in_fork,
+    loader_threads,
+    run_program,
+    run_script,
+    threads,
+)
 from sampling_model import epoch
 
 import graphbolt as gb

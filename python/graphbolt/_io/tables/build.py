@@ -66,9 +66,8 @@ def read_tables(
     }
     ends, edge_attributes = {}, {}
     for edge_type in list(columns):
-        source, destination = named.get(edge_type[0]), named[edge_type[2]]
         ends[edge_type], edge_attributes[edge_type] = _listed(
-            columns.pop(edge_type), source, destination, drops, dtype
+            columns.pop(edge_type), named.get(edge_type[0]), named[edge_type[2]], drops, dtype
         )
     names = {name: it.names() for name, it in named.items()}
     counts |= {name: len(it) for name, it in names.items()}

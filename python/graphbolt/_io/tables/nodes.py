@@ -35,7 +35,7 @@ class Nodes:
         return ids
 
     def _converted(self, column: KeyColumn) -> pa.Array:
-        """The distinct keys in the common type. Those of a text file that cannot be one are null."""
+        """The distinct keys in the common type. A text that cannot be converted is null."""
         names = column.keys.names()
         if column.is_text and len(names):
             integers = as_integers(column)

@@ -14,7 +14,7 @@ def is_mark(names: pa.Array) -> pa.Array:
 
 
 def as_integers(column: KeyColumn) -> pa.Array:
-    """The distinct keys as integers. One that an integer is not written as, such as 007, is null."""
+    """The distinct keys as integers. Any that is not a plain one, such as 007, is null."""
     names = column.keys.names().cast(TEXT)
     # These are how pandas and spreadsheets write long integers that they have made floats.
     is_rounded = pc.match_substring_regex(names, r"^-?(\d\.\d+[eE]\+\d+|\d{16,}\.0)$")
