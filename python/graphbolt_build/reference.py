@@ -46,11 +46,14 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, str]]:
         return
     declared = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     fields = [it.name for it in declared if not it.name.startswith("_")]
-    is_built = not fields and "native" not in inspect.signature(value).parameters
-    listed = f" Fields: `{'`, `'.join(fields)}`." if fields else ""
+    # A dataclass with keyword arguments is one that users fill in. The others are results.
+    is_result = bool(fields) and not any(it.kw_only for it in declared)
+    is_built = not is_result and "native" not in inspect.signature(value).parameters
+    listed = f" Fields: `{'`, `'.join(fields)}`." if is_result else ""
     yield f"**{_call(name, value) if is_built else f'`{name}`'}**", _summary(value) + listed
     for key in sorted(it for it in dir(value) if not it.startswith("_") and it not in fields):
-        member = getattr(value, key)
+        if (member := getattr(value, key)) is None:
+            continue
         is_property = isinstance(member, property | cached_property)
         yield f"`.{key}`" if is_property else _call(f".{key}", member), _summary(member)
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from graphbolt._io.files import parsing, source
 from graphbolt._io.files.values import Cells
 
-BATCH_ROWS = 1 << 16
+BATCH_ROWS = 1 << 20
 KINDS = {"text": "string|binary", "date": "date|time", "number": ""}
 # Spark's INT96 dates after 2262 would wrap into the past as nanoseconds.
 FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", page_checksum_verification=True)

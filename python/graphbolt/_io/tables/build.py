@@ -14,7 +14,7 @@ from graphbolt._io import EdgeType, TypedEdges
 from graphbolt._io.tables.key_column import Array, KeyColumn
 from graphbolt._io.tables.nodes import NULL, UNKNOWN, Nodes
 from graphbolt._io.tables.source import Source
-from graphbolt._io.tables.specs import Column, EdgeTable, NodeTable, Place, Table
+from graphbolt._io.tables.specs import Column, EdgeTable, NodeTable, Place, Table, value_columns
 from graphbolt._io.tables.value_column import ValueColumn
 
 
@@ -79,17 +79,17 @@ def _read(
     label: str, table: Table, key_columns: list[Column], bar: "tqdm[Any]"
 ) -> tuple[int, list[KeyColumn], dict[str, ValueColumn]]:
     """The number of rows, and the columns."""
-    source, value_columns = Source(label, table), table.value_columns()
+    source, attributes = Source(label, table), value_columns(table)
     keys = [KeyColumn(Place(label, column), source.is_text) for column in key_columns]
     values = {
         name: ValueColumn(source, column, is_time=name == "time" and table.time is not None)
-        for name, column in value_columns.items()
+        for name, column in attributes.items()
     }
     readers: list[KeyColumn | ValueColumn] = [*keys, *values.values()]
     bar.set_description(f"Reading {label}", refresh=False)
     count = 0
     # A table of which no column is wanted is still counted, by its first.
-    for batch in source.batches([*key_columns, *value_columns.values()] or [0]):
+    for batch in source.batches([*key_columns, *attributes.values()] or [0]):
         for reader, array in zip(readers, batch, strict=False):
             reader.add(array)
         count += len(batch[0])

@@ -37,11 +37,6 @@ class Table:
                 "cannot be an attribute too; rename it in the table"
             )
 
-    def value_columns(self) -> dict[str, Column]:
-        """The column of each attribute, by the attribute's name."""
-        columns = {str(column): column for column in self.attributes}
-        return columns if self.time is None else {**columns, "time": self.time}
-
 
 @dataclass(eq=False)
 class NodeTable(Table):
@@ -87,6 +82,12 @@ class EdgeTable(Table):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.src, self.dst = as_column(self.src, "src"), as_column(self.dst, "dst")
+
+
+def value_columns(table: Table) -> dict[str, Column]:
+    """The column of each attribute, by the attribute's name."""
+    columns = {str(column): column for column in table.attributes}
+    return columns if table.time is None else {**columns, "time": table.time}
 
 
 def as_column(column: Any, name: str) -> Column:
