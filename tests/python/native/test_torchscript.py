@@ -46,6 +46,8 @@ def plain_data(result):
     if isinstance(result, torch.ScriptObject):
         if result._type().name() == "FusedSampledSubgraph":
             return [getattr(result, field) for field in SUB_FIELDS]
+        if result._type().name() == "NameIndex":
+            return result.names()
         return result.__getstate__()[0]
     return result
 
