@@ -128,10 +128,9 @@ class Epochs:
             self._looks.restart()
 
     def tell_epoch(self, epoch: int) -> None:
-        """As :meth:`set_epoch`, for a framework that counts epochs. A loaded state overrules it,
-        unless the framework has left that state's epoch unfinished and gone on."""
-        resumed = self._resumed
-        if not self._has_loaded or (resumed and resumed.position and epoch > resumed.epoch):
+        """As :meth:`set_epoch`, for a framework that counts epochs. A loaded state overrules it:
+        after ``max_steps``, Lightning tells the next epoch but expects the rest of the last."""
+        if not self._has_loaded:
             self.set_epoch(epoch)
             self._times_told += 1
 

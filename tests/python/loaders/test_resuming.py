@@ -157,13 +157,12 @@ def test_lightning_resumes_where_it_stopped(tmp_path, seed, steps):
     assert len(set(map(str, resumed))) == 9
 
 
-def test_a_framework_that_has_gone_on_to_the_next_epoch_does_not_get_the_rest_of_the_last():
-    """Lightning does so with `limit_train_batches`."""
+def test_a_loaded_state_overrules_the_epoch_that_a_framework_tells():
     live, resumed = loader_of(seed=0), loader_of(seed=0)
-    next(iter(live))
+    next(batches := iter(live))
     resumed.load_state_dict(live.state_dict())
     resumed.sampler.set_epoch(1)
-    assert taken(resumed) == taken(live)
+    assert taken(resumed) == taken(batches)
 
 
 def test_a_state_of_version_1_opens():
