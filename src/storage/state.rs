@@ -41,7 +41,10 @@ pub(crate) fn no_such_attribute<'a>(
     thing: &str,
     known: impl Iterator<Item = &'a String>,
 ) -> Error {
-    error!("there is no {thing} attribute '{name}'; the graph has {:?}", known.collect::<Vec<_>>())
+    // Several types may have an attribute of one name.
+    let mut seen = std::collections::HashSet::new();
+    let known: Vec<_> = known.filter(|it| seen.insert(*it)).collect();
+    error!("there is no {thing} attribute '{name}'; the graph has {known:?}")
 }
 
 /// Removes an entry that a state must have.

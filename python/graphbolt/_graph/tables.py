@@ -94,10 +94,21 @@ def _check_types(
             advice = "rename it" if at < len(given) else "rename it, or pass reverse=False"
             raise ValueError(f"the tables make the edge type {edge_type} twice; {advice}")
         seen.add(edge_type)
+    alike = {_stem(name): name for name, table in nodes.items() if table.key is not None}
     for at, edge_type in enumerate(given):
         for name in edge_type[2:] if at < len(links) else edge_type[::2]:
+            if name not in nodes and _stem(name) in alike:
+                raise ValueError(
+                    f"the edge type {edge_type} names {name!r}, which has no table; write "
+                    f"{alike[_stem(name)]!r}, or if it is another type, give it a NodeTable"
+                )
             if name in nodes and nodes[name].key is None:
                 raise ValueError(
                     f"the edge type {edge_type} needs the keys of table {name!r}; name their "
                     "column with key= in its NodeTable"
                 )
+
+
+def _stem(node_type: str) -> str:
+    """What a slip such as "Users" for "user" leaves the same."""
+    return node_type.casefold().removesuffix("s")

@@ -19,6 +19,8 @@ _UNSIGNED = (torch.uint16, torch.uint32)
 
 def as_times(types: Types, time: str | None, times: Any, name: str) -> Tensor:
     """A vector, or a 0-D tensor for one value, to be compared with the attribute ``time``."""
+    if isinstance(times, str):
+        raise TypeError(f"{name} is text; give a number or a date, as numpy.datetime64({times!r})")
     if (seconds := as_dates(times, name)) is None:
         given = flattened(as_tensor(times, name))
         return given.long() if given.dtype in _UNSIGNED else given
@@ -28,7 +30,7 @@ def as_times(types: Types, time: str | None, times: Any, name: str) -> Tensor:
 
 def times_by_type(types: Types, times: Any, *, of_edges: bool = False) -> Any:
     """``times`` by the position of each node or edge type; or ``None`` for a cut-off for all."""
-    if is_scalar(times) or not hasattr(times, "__len__"):
+    if is_scalar(times) or isinstance(times, str) or not hasattr(times, "__len__"):
         return None
     return (types.edges_in if of_edges else types.nodes_in)(times, "times")
 

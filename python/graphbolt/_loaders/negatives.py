@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -104,10 +105,21 @@ def _tables(
             )
         weight = dict.fromkeys(drawn, weight)  # type: ignore[assignment]
     tables = {
-        at: graph._native.negative_weights(at, flattened(as_tensor(values, "weight")), time)
+        at: graph._native.negative_weights(at, _by_id(values), time)
         for at, values in types.nodes_in(weight, "weight").items()
     }
     return tuple(map(tables.get, range(len(types.nodes))))
+
+
+def _by_id(weight: Any) -> Tensor:
+    """A pandas column such as ``value_counts()`` is in the order of its labels, not of the ids."""
+    if hasattr(weight, "iloc") and not np.array_equal(weight.index, np.arange(len(weight))):
+        raise ValueError(
+            "weight is read in the order of the nodes' ids, but its pandas index has another. If "
+            "that holds the nodes' names or ids, pass weight.reindex(those of all the nodes, "
+            "fill_value=0).to_numpy(); if the rows are in order already, weight.to_numpy()"
+        )
+    return flattened(as_tensor(weight, "weight"))
 
 
 def _candidates(graph: Graph, negatives: Any, counts: Mapping[int, int]) -> tuple[Tensor, ...]:

@@ -1,6 +1,7 @@
 """Dates and durations as seconds. A date counts from 1970, and one with no zone is in UTC."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from typing import Any
@@ -46,11 +47,11 @@ def as_dates(values: Any, name: str) -> Tensor | None:
     """The Unix seconds of one date or of an array of them, or ``None`` if they are no dates."""
     if isinstance(values, Seconds):
         return values.values
-    if isinstance(values, Tensor) or not (hasattr(values, "__array__") or _starts_as_date(values)):
+    if isinstance(values, Tensor) or not (hasattr(values, "__array__") or starts_as_date(values)):
         return None
     array = as_array(values)
-    if array.dtype == object and _starts_as_date(array):
-        array = np.array([_instant(it, name) for it in array.flat]).reshape(array.shape)
+    if array.dtype == object and starts_as_date(array):
+        array = as_instants(array.flat, name).reshape(array.shape)
     if array.dtype.kind != "M":
         return None
     if (unknown := np.flatnonzero(np.isnat(array))).size:
@@ -60,6 +61,11 @@ def as_dates(values: Any, name: str) -> Tensor | None:
             "that row out"
         )
     return torch.tensor(seconds(array), device="cpu")
+
+
+def as_instants(dates: Iterable[Any], name: str) -> npt.NDArray[Any]:
+    """Date objects of any kinds as ``datetime64``, in the finest unit that one of them has."""
+    return np.array([_instant(it, name) for it in dates])
 
 
 def as_duration(value: Any, name: str) -> int | float | None:
@@ -82,11 +88,11 @@ def _unwrapped(value: Any) -> Any:
     return value.as_py() if hasattr(value, "as_py") else value
 
 
-def _starts_as_date(values: Any) -> bool:
+def starts_as_date(values: Any) -> bool:
     """Whether the first value that is not missing is a date."""
     if isinstance(values, np.ndarray | list | tuple):
         listed = values.flat if isinstance(values, np.ndarray) else values
-        return _starts_as_date(next((it for it in listed if not _is_missing(it)), None))
+        return starts_as_date(next((it for it in listed if not _is_missing(it)), None))
     return isinstance(_unwrapped(values), date | np.datetime64)
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import pandas as pd
 import pytest
 import torch
 from helpers import fails, first, ids, ops
@@ -164,3 +165,16 @@ def test_the_native_epoch_that_takes_a_count():
         ops._link_batches(*making, TARGETS, -1, 0, None, 0, 1)
     batches = ops._link_batches(*making, TARGETS, 2, 0, None, 0, 1)
     assert batches.next_subgraph()[3][0].tolist() == [1, 0, 0]
+
+
+def test_counts_by_label_are_not_read_by_position():
+    def drawn(weight):
+        negatives = gb.Negatives(20, weight=weight)
+        batch = first(gb.LinkLoader(plain(), ([3], [1]), [1], negatives=negatives))
+        return set(batch.nodes[batch.negative_index].flatten().tolist())
+
+    counts = pd.Series({2: 5, 0: 0, 1: 0, 3: 0})
+    with fails(ValueError, "pandas index", "reindex"):
+        drawn(counts)
+    assert drawn(counts.reindex(range(4), fill_value=0).to_numpy()) == {2}
+    assert drawn(counts.sort_index()) == {2}

@@ -43,7 +43,9 @@ def two_kinds(table: Table, ends: list[int]) -> tuple[str, str] | None:
 
 
 def merged(kinds: tuple[str, str], name: object, path: str, options: dict[str, Any]) -> Problem:
-    given = ", ".join(f"{key}={value!r}" for key, value in options.items() if key != "weight")
+    if "weight" in options:
+        options["attributes"] = [options.pop("weight")]
+    given = ", ".join(f"{key}={value!r}" for key, value in options.items())
     edges = f"edges={{{(kinds[0], 'to', kinds[1])}: gb.EdgeTable({path!r}, {given})}}"
     rule = "numbers" if isinstance(name, np.integer) else "text"
     cause = f"the file suggests two kinds of node, but '{name}' is in both columns; if it is one"

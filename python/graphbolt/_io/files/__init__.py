@@ -41,7 +41,8 @@ def open_table(
             if stream and not stream.seekable():
                 unzipped.writelines(iter(lambda: stream.read(source.BLOCK), b""))
         try:
-            yield parquet.ParquetFile(unzipped.name if unzipped.tell() else os.path.abspath(path))
+            plain = unzipped.name if unzipped.tell() else os.path.abspath(path)
+            yield parquet.ParquetFile(plain, named)
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError) as error:
             raise Problem(f"the data is truncated or damaged, or parts differ ({error})") from None
 
@@ -61,15 +62,30 @@ def position(table: Table, column: str | int, role: str) -> int:
 
 
 def read_columns(
-    path: str, columns: Sequence[str | int], parsing: Parsing, progress: bool | None = None
+    path: str,
+    columns: Sequence[str | int],
+    parsing: Parsing,
+    names_ends: layout.IsHeader | None = None,
+    keeps_blanks: bool = False,
 ) -> Iterator[pa.RecordBatch]:
-    """Streams these columns, in at least one batch. Those of a text file are trimmed strings."""
-    with blaming(path), open_table(path, columns, parsing, lambda row: False) as table:
+    """Streams these columns, in at least one batch. Those of a text file are strings.
+
+    For a list of edges, ``names_ends`` knows a header. ``keeps_blanks`` keeps rows with no values.
+    """
+    is_header, count, cells = names_ends or (lambda row: False), 0, None
+    with blaming(path), open_table(path, columns, parsing, is_header) as table:
         places, names = [position(table, it, "column") for it in columns], list(map(str, columns))
-        if isinstance(table, text.TextFile) and parsing.header is None and not table.header:
-            layout.check_headless(table.body, table.remarks)
-        cells, types = None, dict(enumerate(getattr(table, "types", [])))
-        for cells in table.cells({f"column {at}": at for at in places}, progress):
-            yield pa.record_batch([cells[f"column {at}"].values for at in places], names)
+        unnamed: list[layout.Row] = []
+        if isinstance(table, text.TextFile):
+            table.splitter.keeps_spaces = True
+            table.splitter.blank_width = len(table.kinds) if keeps_blanks else 0
+            if unnamed := table.body if parsing.header is None and not table.header else []:
+                layout.check_headless(unnamed, table.remarks)
+        for cells in table.cells({f"column {at}": at for at in places}, False):
+            yield (batch := pa.record_batch([cells[f"column {at}"].values for at in places], names))
+            count += len(batch)
+        if names_ends and unnamed:
+            layout.check_counts(unnamed, count - 1)
         if cells is None:
+            types = dict(enumerate(getattr(table, "types", [])))
             yield pa.record_batch([pa.array([], types.get(at, "str")) for at in places], names)

@@ -111,3 +111,11 @@ def check_headless(rows: list[Row], remarks: dict[int, str]) -> None:
     is_odd = is_new and not (numbers and numbers == rows[-1].numbers())
     if is_odd or names in (["0", "1"], ["0", "1", "2"]) or "MatrixMarket" in str(remarks):
         raise rows[0].doubt("may be a header")
+
+
+def check_counts(rows: list[Row], below: int) -> None:
+    """Refuses a first row that may say how many nodes and edges follow it."""
+    *sizes, edges = (int(it) if it.isdecimal() else -1 for it in rows[0].fields[:3])
+    ids = [int(it) for row in rows[1:] for it in row.fields[:2] if it.isdecimal()]
+    if edges == below > 1 and ids and max(ids) <= max(sizes, default=-1):
+        raise rows[0].doubt("may be the counts of the nodes and of the edges below it")

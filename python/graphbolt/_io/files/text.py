@@ -23,8 +23,10 @@ class TextFile:
         self._path, self._parsing, self._skip = path, parsing, parsing.skip_lines
         self._comment = "#%" if parsing.comment is None else parsing.comment
         lines = (it for _, text in self._blocks() for it in text.split("\n"))
-        top = islice(dropwhile(lambda it: it.lstrip()[:1] in self._comment, lines), SAMPLE)
-        self._mark = parsing.delimiter or find_delimiter(top, self._comment, self._skip)
+        top = list(islice(dropwhile(lambda it: it.lstrip()[:1] in self._comment, lines), SAMPLE))
+        # If the first line is all one name, this is a single column, whose values may have spaces.
+        lone = "," if top and is_known([top[0].strip(' "')]) else None
+        self._mark = parsing.delimiter or lone or find_delimiter(top, self._comment, self._skip)
         comments: dict[int, str] = {}
         if not (head := list(islice(self._rows(comments.__setitem__), SAMPLE))):
             raise Problem("there are no rows, or only comments; if names start so, pass comment=''")
@@ -55,6 +57,7 @@ class TextFile:
             raise first.doubt("is not like the rows below, and no header follows")
         found = {at: kind for kind, form in KINDS.items() for at in mostly(form, self.body)}
         self.kinds = [found.get(at, "number") for at in range(max(self.width, len(first.fields)))]
+        self.splitter = rows.Splitter(self._mark, self._comment, self._check_comment)
 
     def _blocks(self, progress: bool | None = False) -> source.Blocks:
         return source.read_blocks(self._path, self._parsing.encoding, self._skip, progress)
@@ -66,21 +69,27 @@ class TextFile:
                 yield Row(line, [it.strip() for it in row.values()], is_prose)
 
     def _split(self, comment: str) -> list[str]:
-        return [it.strip(' \t"') for it in comment.split(self._mark.strip(" ") or None)]
+        hidden = re.sub(rows.QUOTED, lambda it: it[0].replace(self._mark, "\0"), comment)
+        fields = hidden.split(self._mark.strip(" ") or None)
+        return [it.strip(' \t"').replace("\0", self._mark) for it in fields]
 
     def _check_comment(self, line: int, text: str) -> None:
         """Refuses a line such as ``#x,y``, which may be an edge from the node ``#x``."""
         row = Row(line, self._split(text[1:]))
-        numeric = [at for at, kind in enumerate(self.kinds) if kind != "text" and at < self.width]
-        fits = text[1:2].strip() and row.filled() <= self.width <= len(row.fields)
+        numeric = [
+            at for at, it in enumerate(self.kinds[: self.width]) if it != "text" and self.body
+        ]
+        # A space after the mark shows a comment, unless names may hold one, as "# 2 pencil" does.
+        is_prose = self._mark == " " or 0 in numeric or self._mark + " " in text or line < self.line
+        is_joined = text[1:2].strip() or not (is_prose or self.width == 1)
+        fits = is_joined and row.filled() <= self.width <= len(row.fields)
         is_like = not numeric or any(at in row.numbers() or at >= row.filled() for at in numeric)
         if fits and is_like and self._parsing.comment is None:
             advice = f"pass comment={text[0]!r} to skip such lines, or comment='' to read them"
             raise Problem(f"{text!r:.120} may be a comment or an edge; {advice}", line)
 
     def cells(self, wanted: dict[str, int], progress: bool | None) -> Iterator[dict[str, Cells]]:
-        splitter = rows.Splitter(self._mark, self._comment, self._check_comment)
-        width = max(self.width, max(wanted.values(), default=0) + 1)
+        splitter, width = self.splitter, max(self.width, max(wanted.values(), default=0) + 1)
         for table, lines in splitter.runs(self._blocks(progress)):
             cause = f"has {table.num_columns} fields, not {width}; {UNEVEN}"
             if table.num_columns < width:

@@ -12,6 +12,7 @@ from graphbolt._io.files.parsing import Problem
 
 # As databases, spreadsheets, R and pandas write them. In a key, case matters: "Nan" is a name.
 MISSING = ("", "\\N", "#N/A", "N/A", "n/a", "NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
+PERIODS = "holds pandas' periods; convert them with .dt.end_time, or for keys .astype(str)"
 DATE = r"\d{4}-\d\d-\d\d.*"
 
 
@@ -42,6 +43,11 @@ def try_cast(values: pa.Array, to: pa.DataType) -> pa.Array | None:
         return values.cast(to, safe=to != pa.float64())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
+
+
+def is_period(field: pa.Field) -> bool:
+    """Arrow stores a period as a plain count of days or months, which would pass for a number."""
+    return "pandas.period" in f"{field.type} {field.metadata}"
 
 
 def matches(text: pa.Array, pattern: str) -> pa.Array:

@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbolt._io.files import MISSING
+from graphbolt._io.edge_list.nodes import POWER
+from graphbolt._io.files.values import MISSING, matches, try_cast
 from graphbolt._io.keys import INTEGERS, TEXT
 from graphbolt._io.tables.key_column import LOST_DIGITS, KeyColumn
 
@@ -16,6 +17,7 @@ def is_mark(names: pa.Array) -> pa.Array:
 def as_integers(column: KeyColumn) -> pa.Array:
     """The distinct keys as integers. Any that is not a plain one, such as 007, is null."""
     names = column.keys.names().cast(TEXT)
+    names = _without_powers(names)
     # These are how pandas and spreadsheets write long integers that they have made floats.
     is_rounded = pc.match_substring_regex(names, r"^-?(\d\.\d+[eE]\+\d+|\d{16,}\.0)$")
     if is_rounded.true_count:
@@ -26,6 +28,15 @@ def as_integers(column: KeyColumn) -> pa.Array:
     fits = pc.or_(pc.less(pc.binary_length(digits), 19), pc.less_equal(digits, str(2**63 - 1)))
     is_plain = pc.match_substring_regex(names, r"^(0|-?[1-9]\d{0,18})$")
     return pc.if_else(pc.and_(is_plain, fits), names, None).cast(INTEGERS)
+
+
+def _without_powers(names: pa.Array) -> pa.Array:
+    """R writes 100000 as 1e+05. If both forms occur, they stay two keys."""
+    if not (is_power := matches(names, POWER)).true_count:
+        return names
+    whole = try_cast(pc.if_else(is_power, names, None).cast(pa.float64()), INTEGERS)
+    plain = names if whole is None else pc.coalesce(whole.cast(TEXT), names)
+    return plain if len(plain.unique()) == len(plain) else names
 
 
 def first_word(column: KeyColumn) -> int:

@@ -25,6 +25,7 @@ class ValueColumn:
         self._text: list[pa.Array] = []
         self._pieces: list[Array] = []
         self._num_rows, self._has_dates = 0, False
+        self._undated = [np.empty(0, np.int64)]  # These rows are an error only if they are kept.
 
     def add(self, values: pa.Array) -> None:
         if pa.types.is_dictionary(values.type):
@@ -46,11 +47,15 @@ class ValueColumn:
         if self._text:
             text, self._text = pa.chunked_array(self._text), []
             try:
-                parsed = parse_values(text, self._source.parsing.decimal)
+                parsed = parse_values(pc.utf8_trim_whitespace(text), self._source.parsing.decimal)
             except ValueError as error:
                 raise ValueError(f"{self._place}: {error}") from None
             for chunk in parsed.chunks or [pa.nulls(0, parsed.type)]:
                 self._append(chunk)
+        undated = np.concatenate(self._undated)
+        if len(undated := undated if kept is None else undated[kept[undated]]):
+            cause = "is neither before nor after any time; fill it in, or leave that row out"
+            raise self._place.error(int(undated[0]), None, cause)
         pieces, self._pieces = [it for it in self._pieces if len(it)] or self._pieces[:1], []
         values = np.concatenate(pieces)
         values = values if kept is None else values[kept]
@@ -65,11 +70,13 @@ class ValueColumn:
     def _converted(self, values: pa.Array) -> Array:
         kind, types = values.type, pa.types
         is_date = types.is_timestamp(kind) or types.is_date(kind)
-        if is_date or self._is_time:
-            cause = "is neither before nor after any time; fill it in, or leave that row out"
-            self._refuse(values, values.is_null(nan_is_null=True), cause)
+        self._has_dates |= is_date
+        if (is_date or self._is_time) and (is_null := values.is_null(nan_is_null=True)).true_count:
+            self._undated.append(np.flatnonzero(is_null) + self._num_rows)
+            if is_null.false_count == 0:
+                return np.zeros(len(values), np.int8)
+            values = pc.if_else(is_null, values[is_null.index(False).as_py()], values)
         if is_date:
-            self._has_dates = True
             stamps = values.cast(pa.timestamp(getattr(kind, "unit", "ms")))
             return seconds(stamps.to_numpy())
         if hasattr(kind, "value_type") and not self._is_time:
