@@ -31,7 +31,7 @@ def ratios() -> dict[str, float]:
         if "Ratio" in cells:
             column = cells.index("Ratio")
         elif column and (name := re.match(r"\| `(\w+)` \|", line)) and name[1] in LABELS:
-            found.setdefault(name[1], float(cells[column]))
+            found.setdefault(name[1], float(cells[column].strip("*")))
     return found
 
 
