@@ -27,6 +27,7 @@ import loader_workloads
 import numpy as np
 import shapes
 import sparse_workloads
+import subgraph_workloads
 
 FANOUTS = [15, 10, 5]
 WALK_LENGTH = 80
@@ -50,6 +51,7 @@ WORKLOADS = {
     "negatives": (500_000, "pairs", 10),
     "coo_to_csr": (10_000_000, "edges", 3),
     **sparse_workloads.WORKLOADS,
+    **subgraph_workloads.WORKLOADS,
     **loader_workloads.WORKLOADS,
 }
 
@@ -133,7 +135,12 @@ class GraphboltOps(System):
         return len(self.torch.ops.graphbolt.index_select(self.features, ids))
 
 
-class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse, loader_workloads.GraphboltLoaders):
+class Graphbolt(
+    GraphboltOps,
+    sparse_workloads.GraphboltSparse,
+    loader_workloads.GraphboltLoaders,
+    subgraph_workloads.GraphboltSubgraphs,
+):
     def __init__(self, folder: Path, dtype: str) -> None:
         import graphbolt
 
@@ -188,7 +195,7 @@ class Graphbolt(GraphboltOps, sparse_workloads.GraphboltSparse, loader_workloads
         return len(row)
 
 
-class Dgl(GraphboltOps, loader_workloads.DglLoaders):
+class Dgl(GraphboltOps, loader_workloads.DglLoaders, subgraph_workloads.DglSubgraphs):
     def __init__(self, folder: Path, dtype: str) -> None:
         import dgl
         import dgl.graphbolt
@@ -262,7 +269,7 @@ class Dgl(GraphboltOps, loader_workloads.DglLoaders):
         return len(rows)
 
 
-class Pyg(System, loader_workloads.PygLoaders):
+class Pyg(System, loader_workloads.PygLoaders, subgraph_workloads.PygSubgraphs):
     """pyg-lib, with torch-cluster and plain torch where a PyG user would use them."""
 
     def __init__(self, folder: Path, dtype: str) -> None:
@@ -293,7 +300,7 @@ class Pyg(System, loader_workloads.PygLoaders):
         return nodes[:, 1:].numel()
 
 
-class Scipy(System, sparse_workloads.ScipySparse):
+class Scipy(System, sparse_workloads.ScipySparse, subgraph_workloads.ScipySubgraphs):
     def __init__(self, folder: Path, dtype: str) -> None:
         import scipy.sparse
 
@@ -427,11 +434,12 @@ def main() -> int:
     goals = {workload: 1 if is_other else WORKLOADS[workload][2] for workload in chosen}
     reads = shapes.random_read_rate(args.threads)
     print(f"random reads from 1 GB on {args.threads} threads: {reads / 1e6:.0f} M/s", flush=True)
-    epochs = [workload for workload in chosen if workload in loader_workloads.WORKLOADS]
-    others = [workload for workload in chosen if workload not in epochs]
+    large = loader_workloads.WORKLOADS | subgraph_workloads.WORKLOADS
+    apart = [workload for workload in chosen if workload in large]
+    others = [workload for workload in chosen if workload not in large]
     groups = [(others, list(SYSTEMS))] if others else []
     # A loader holds gigabytes and forks, so each of those rows gets processes of its own.
-    groups += [([w], [name for name in SYSTEMS if hasattr(SYSTEMS[name], w)]) for w in epochs]
+    groups += [([w], [name for name in SYSTEMS if hasattr(SYSTEMS[name], w)]) for w in apart]
     ratios = {}
     for workloads, names in groups:
         workers = start_workers(args, folder, names)

@@ -83,14 +83,14 @@ impl FromArguments for Making {
         let (graph, fanouts): (Arc<Graph>, Fanouts) = (arguments.next()?, arguments.next()?);
         let mut options =
             BatchOptions::new(1).sampling(arguments.next()?).blocks(arguments.next()?);
-        let mut recipe = Recipe::new(Arc::clone(&graph), fanouts, &options)?;
+        let mut recipe = Recipe::new(graph, fanouts, &options)?;
         let tables: Vec<(bool, usize, Option<Tensor>, Option<String>)> = arguments.next()?;
         for (of_edges, at, values, name) in tables {
             let rows = if of_edges { Rows::Edges(at) } else { Rows::Nodes(at) };
             recipe.tables.push(match (values, name) {
-                (Some(values), _) => Table::given(&graph, rows, &values)?,
-                (_, Some(name)) => Table::edge_attribute(&graph, at, &name)?,
-                _ => Table::of_ids(&graph, rows)?,
+                (Some(values), _) => Table::given(&recipe, rows, &values)?,
+                (_, Some(name)) => Table::edge_attribute(&recipe, at, &name)?,
+                _ => Table::of_ids(&recipe, rows)?,
             });
         }
         recipe.sampled_on = arguments.next::<Option<Tensor>>()?.map(Shared::from);

@@ -23,6 +23,7 @@ mod registry;
 mod sample;
 mod saving;
 mod sparse;
+mod subgraph;
 mod traced;
 mod value;
 mod walk;
@@ -81,6 +82,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     names::register(&mut registry);
     saving::register(&mut registry);
     sample::register(&mut registry);
+    subgraph::register(&mut registry);
     links::register(&mut registry);
     loader::register(&mut registry);
     batches::register(&mut registry);

@@ -9,6 +9,7 @@ use super::ffi::{self, Value};
 use super::registry::Arguments;
 use super::value::FromValue;
 use crate::cuda;
+use crate::graph::direction::Direction;
 use crate::graph::indexes::time_keys::Window;
 use crate::neighbor::options::{SampleOptions, TimeOptions};
 use crate::runtime::error::{Result, ensure, error};
@@ -83,6 +84,8 @@ impl Parser for SampleParser {
             "weight" => options.weight = read(value)?,
             "seed" => options.seed = read(value)?,
             "disjoint" => options.disjoint = read(value)?,
+            "direction" => options.direction = read(value)?,
+            "induced" => options.induced = read(value)?,
             "exclude" => *options = excluding(std::mem::take(options), read(value)?)?,
             "time" => self.time = read(value)?,
             "times" if ffi::is_tensor(value) => self.times = Some(vec![read(value)?]),
@@ -120,6 +123,12 @@ fn excluding(options: SampleOptions, lists: Vec<(usize, Tensor, Tensor)>) -> Res
     })
 }
 
+impl FromValue for Direction {
+    fn from_value(value: &Value) -> Result<Self> {
+        read::<String>(value)?.parse()
+    }
+}
+
 impl FromValue for Window {
     fn from_value(value: &Value) -> Result<Self> {
         if !ffi::is_int(value) {
@@ -148,6 +157,7 @@ impl Parser for WalkOptions {
             "termination_prob" | "stepwise_termination_prob" => {
                 self.stepwise = Some(stepwise_chances(read(value)?)?);
             }
+            "restart_prob" => self.restart_prob = read(value)?,
             "seed" => self.seed = read(value)?,
             _ => return Err(error!("walks have no such option")),
         }

@@ -16,12 +16,6 @@ const LINKS: &str = "$Graph graph, (int, int, int?) link_type, Tensor src";
 const RULES: &str = "bool triplet=False, str? time=None, Tensor? times=None, $Graph? known=None";
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.op(
-        "induced_edges($Graph graph, Tensor[] nodes) -> (Tensor[], Tensor[])",
-        |graph: Arc<Graph>, nodes: Vec<Tensor>| -> Result<(Vec<Tensor>, Vec<Tensor>)> {
-            Ok(graph.induced_edges(&memory::collect(nodes.iter())?)?.into_iter().unzip())
-        },
-    );
     registry
         .op("inclusive_times(Tensor[] columns) -> (Tensor[], Tensor)", |columns: Vec<Tensor>| {
             inclusive_times(&memory::collect(columns.iter())?)

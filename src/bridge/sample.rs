@@ -23,6 +23,7 @@ pub(super) type Seeds = Vec<Option<Tensor>>;
 pub(super) type Fanouts = Vec<Vec<i64>>;
 type Tensors = Vec<Tensor>;
 type Counts = Vec<i64>;
+type Names = Vec<String>;
 
 /// `indptr`, `indices` and `edge_ids`.
 pub(super) const NEIGHBORS: &str = "((Tensor[], Tensor[], Tensor[]))";
@@ -53,6 +54,15 @@ pub(super) fn register(registry: &mut Registry) {
         CLASS,
         &format!("sample_neighbors_with(Tensor?[] seeds, int[] fanouts, {OPTIONS}) -> {NEIGHBORS}"),
         neighbors,
+    );
+    // The three parts of each name, and the position of the graph's own type.
+    registry.method(
+        CLASS,
+        "sampled_edge_types(str direction) -> ((str[], str[], str[], int[]))",
+        |graph: Arc<Graph>, direction| -> Result<(Names, Names, Names, Counts)> {
+            let types = graph.sampled_edge_types(direction).into_iter();
+            Ok(types.map(|((src, name, dst), own)| (src, name, dst, own as i64)).collect())
+        },
     );
     let hops = format!("Tensor?[] seeds, int[][] fanouts, {OPTIONS}");
     registry.method(CLASS, &format!("sample_blocks_with({hops}) -> {BLOCKS}"), blocks);

@@ -8,7 +8,7 @@
 use std::hint::select_unpredictable;
 
 use super::csr::Span;
-use super::hub_sources::HubSources;
+use super::hub_sources::{HubSources, LOOKUP_COST};
 use super::long_rows::LONG;
 use super::order::sort;
 use crate::runtime::error::Result;
@@ -21,8 +21,6 @@ use crate::runtime::simd::prefetch_run;
 const CHUNK: usize = 128;
 /// The bits of a row's filter of sources.
 const FILTER: usize = 4096;
-/// Looking up one source costs about as much as reading this many edges.
-const LOOKUP_COST: usize = 16;
 
 /// Pairs to exclude. The destinations are rows of the matrix.
 #[derive(Clone, Copy)]
@@ -31,6 +29,8 @@ pub(crate) struct Pairs<'a> {
     pub(crate) destinations: Ids<'a>,
     /// The one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Ids<'a>>,
+    /// Whether the edges start at the rows' nodes. It counts only in rows that have both kinds.
+    pub(crate) is_outgoing: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,7 @@ struct Pair {
     source: usize,
     /// It is 0 for a pair that is hidden from all seeds.
     seed: usize,
+    is_outgoing: bool,
 }
 
 /// Some lists of [`Pairs`], ascending and without repeats. Several relations can share them.
@@ -52,12 +53,13 @@ pub(crate) struct SortedPairs {
 impl SortedPairs {
     pub(crate) fn new(lists: &[Pairs<'_>]) -> Result<Self> {
         let (mut shared, mut own) = (Vec::new(), Vec::new());
-        for &Pairs { sources, destinations, seed_index } in lists {
+        for &Pairs { sources, destinations, seed_index, is_outgoing } in lists {
             let pairs = if seed_index.is_some() { &mut own } else { &mut shared };
             memory::extend(pairs, 0..sources.len().min(destinations.len()), |at| Pair {
                 destination: destinations.get(at) as usize,
                 source: sources.get(at) as usize,
                 seed: seed_index.map_or(0, |seeds| seeds.get(at) as usize),
+                is_outgoing,
             })?;
         }
         for pairs in [&mut shared, &mut own] {
@@ -73,6 +75,8 @@ impl SortedPairs {
 pub(crate) struct Searched<'a, O, I> {
     pub(crate) indptr: &'a [O],
     pub(crate) indices: &'a [I],
+    /// Which entries are out-edges, if the rows have both kinds.
+    pub(crate) is_outgoing: Option<&'a [u8]>,
     /// Saves reading the long rows, and changes no result.
     pub(crate) hubs: Option<&'a HubSources>,
 }
@@ -131,6 +135,11 @@ impl<O: Id, I: Id> Searched<'_, O, I> {
         }
     }
 
+    /// Whether an entry between the pair's two nodes runs the same way as the pair.
+    fn is_named(self, position: usize, pair: &Pair) -> bool {
+        self.is_outgoing.is_none_or(|flags| (flags[position] != 0) == pair.is_outgoing)
+    }
+
     /// The edges between the sorted pairs.
     fn find<'p>(self, pairs: &'p [Pair]) -> Result<Vec<Found<'p>>> {
         let (mut rows, mut pace) = (Vec::new(), Pace::default());
@@ -167,7 +176,8 @@ impl<O: Id, I: Id> Searched<'_, O, I> {
         })?;
         let mut found = Vec::new();
         memory::reserve(&mut found, parts.iter().map(Vec::len).sum())?;
-        found.extend(parts.into_iter().flatten());
+        let is_named = |(at, pairs): &Found<'_>| pairs.iter().any(|pair| self.is_named(*at, pair));
+        found.extend(parts.into_iter().flatten().filter(is_named));
         Ok(found)
     }
 
@@ -239,10 +249,11 @@ impl ExcludedEdges {
         let (mut own, mut rows, mut pace) = (Vec::new(), Vec::new(), Pace::default());
         for (position, pairs) in edges.find(pairs)? {
             pace.advance(pairs.len())?;
-            memory::extend(&mut own, 0..pairs.len(), |at| (pairs[at].seed, position))?;
-            if !self.positions.is_empty() {
-                let row = |at: usize| (pairs[at].seed, pairs[at].destination);
-                memory::extend(&mut rows, 0..pairs.len(), row)?;
+            for pair in pairs.iter().filter(|pair| edges.is_named(position, pair)) {
+                memory::push(&mut own, (pair.seed, position))?;
+                if !self.positions.is_empty() {
+                    memory::push(&mut rows, (pair.seed, pair.destination))?;
+                }
             }
         }
         sort(&mut rows)?;
@@ -302,11 +313,15 @@ mod tests {
             let indptr: Vec<i64> = (0..=rows).map(|row| (row * degree) as i64).collect();
             let indices: Vec<i64> = draw(rows * degree, 12);
             let (src, dst): (Vec<i64>, Vec<i64>) = (draw(rows, 12), draw(rows, rows));
-            let pairs =
-                Pairs { sources: Ids::I64(&src), destinations: Ids::I64(&dst), seed_index: None };
+            let pairs = Pairs {
+                sources: Ids::I64(&src),
+                destinations: Ids::I64(&dst),
+                seed_index: None,
+                is_outgoing: false,
+            };
             let hubs = HubSources::new(&indptr, &indices).unwrap();
             let hubs = Some(&hubs).filter(|_| seed % 8 == 0);
-            let edges = Searched { indptr: &indptr, indices: &indices, hubs };
+            let edges = Searched { indptr: &indptr, indices: &indices, is_outgoing: None, hubs };
             let excluded =
                 ExcludedEdges::new(edges, &SortedPairs::new(&[pairs]).unwrap(), 0).unwrap();
 

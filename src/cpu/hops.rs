@@ -106,16 +106,21 @@ pub(crate) fn hop_key(
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// Samples one relation in one hop. `key` is the key of the whole call. If `visited` is given, it
-    /// relabels the sources, and its number is the [`Plan::margin`] to leave before the result.
-    pub(crate) fn sample(
+    /// A relation's offsets, and the number of entries that they point into.
+    pub(crate) fn offsets(&self, relation: usize) -> (Ids<'_>, usize) {
+        let edges = &self.relations[relation];
+        (O::ids(edges.indptr), edges.indices.len())
+    }
+
+    /// Lends `run` the sampler of one relation in one hop. `key` is the key of the whole call.
+    pub(crate) fn with_sampler<T>(
         &self,
         key: Key,
         (hop, relation): (usize, usize),
         HopNodes { nodes: seeds, seed_index, places }: HopNodes<'_>,
         fanout: usize,
-        visited: Option<(&mut Visited<I>, usize)>,
-    ) -> Result<Taken<O, I>> {
+        run: impl FnOnce(&Sampler<'_>) -> Result<T>,
+    ) -> Result<T> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
         let sources = self.source_times.get(relation).copied().flatten();
@@ -145,15 +150,30 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             excluded: edges.holes.as_ref().map(|edges| RowExclusions { edges, seed_index }),
             places,
         };
-        let mut plan =
-            Plan::new((O::ids(edges.indptr), edges.indices.len()), ("seeds", seeds), &sampler)?;
-        match visited {
-            Some((visited, margin)) => {
-                plan.margin = if self.options.disjoint { 0 } else { margin };
-                visited.fill(&plan, (edges.indices, edges.edge_ids), seed_index)
+        run(&sampler)
+    }
+
+    /// Samples one relation in one hop. If `visited` is given, it relabels the sources, and its
+    /// number is the [`Plan::margin`] to leave before the result.
+    pub(crate) fn sample(
+        &self,
+        key: Key,
+        (hop, relation): (usize, usize),
+        rows: HopNodes<'_>,
+        fanout: usize,
+        visited: Option<(&mut Visited<I>, usize)>,
+    ) -> Result<Taken<O, I>> {
+        let edges = &self.relations[relation];
+        self.with_sampler(key, (hop, relation), rows, fanout, |sampler| {
+            let mut plan = Plan::new(self.offsets(relation), ("seeds", rows.nodes), sampler)?;
+            match visited {
+                Some((visited, margin)) => {
+                    plan.margin = if self.options.disjoint { 0 } else { margin };
+                    visited.fill(&plan, (edges.indices, edges.edge_ids), rows.seed_index)
+                }
+                None => plan.fill(Some(edges.indices), edges.edge_ids),
             }
-            None => plan.fill(Some(edges.indices), edges.edge_ids),
-        }
+        })
     }
 
     /// A hop for each of `fanouts`, from valid `seeds` of each node type.

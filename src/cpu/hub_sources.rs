@@ -11,6 +11,8 @@ use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, carve, in_pieces};
 use crate::runtime::rng::Key;
 
+/// Looking up one source costs about as much as reading this many edges.
+pub(crate) const LOOKUP_COST: usize = 16;
 /// The mean number of edges in a bucket.
 const BUCKET: usize = 8;
 /// A longer row has no table, since its offsets would not fit in an entry.

@@ -1,14 +1,17 @@
 //! The CPU kernels. They work on plain slices, which the layers above take from tensors.
 
+pub(crate) mod budget;
 pub(crate) mod column;
 pub(crate) mod corrupt;
 pub(crate) mod csr;
+pub(crate) mod ego;
 pub(crate) mod excluded;
 pub(crate) mod gather;
 pub(crate) mod group;
 pub(crate) mod hops;
 pub(crate) mod hub_sources;
 mod id_table;
+pub(crate) mod induced;
 pub(crate) mod isin;
 pub(crate) mod key_table;
 pub(crate) mod long_rows;
@@ -18,6 +21,7 @@ pub(crate) mod node_pool;
 pub(crate) mod order;
 pub(crate) mod out_edges;
 pub(crate) mod pack;
+pub(crate) mod pagerank;
 pub(crate) mod pairs;
 pub(crate) mod partners;
 pub(crate) mod period;
@@ -27,5 +31,6 @@ pub(crate) mod replace;
 pub(crate) mod rows;
 pub(crate) mod sample;
 pub(crate) mod sparse;
+pub(crate) mod turn;
 pub(crate) mod visited;
 pub(crate) mod walk;

@@ -172,6 +172,21 @@ impl<'a> Plan<'a> {
         Ok(Self { picker, rows, totals, margin: 0 })
     }
 
+    /// The rows as [`Self::new`] locates and narrows them, without their counts.
+    pub(crate) fn locate(
+        (indptr, entries): (Ids<'_>, usize),
+        (name, listed): (&str, Ids<'_>),
+        picker: &dyn Picker,
+    ) -> Result<Buffer<Row>> {
+        let mut rows = Buffer::<Row>::new(listed.len())?;
+        parallel::for_each(rows.chunks_mut(8 * CHUNK).enumerate(), |(task, rows)| {
+            let first = task * 8 * CHUNK;
+            with_ids!(|indptr, listed| locate(indptr, entries, name, listed, first, rows))?;
+            picker.narrow(first, rows)
+        })?;
+        Ok(rows)
+    }
+
     /// How many entries are taken.
     pub(crate) fn total(&self) -> usize {
         self.totals.iter().fold(0, |sum, total| total.saturating_add(sum))

@@ -11,6 +11,7 @@ use super::owners::Routes;
 use crate::cpu::hops::{Frontier, HopNodes, HopOptions, Hops, Sampling};
 use crate::cpu::rows::Taken;
 use crate::cpu::visited::Visited;
+use crate::graph::direction::Direction;
 use crate::graph::with_widths;
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::{TypedBlocks, TypedSubgraph};
@@ -105,6 +106,10 @@ impl Call<'_> {
             ensure!(
                 options.time.is_none() && options.excluded.is_empty(),
                 "a partitioned graph cannot be sampled with time or exclude"
+            );
+            ensure!(
+                options.direction == Direction::In && !options.induced,
+                "a partitioned graph cannot be sampled with direction or induced"
             );
             let (fanouts, request) =
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);

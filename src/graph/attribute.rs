@@ -10,6 +10,7 @@ use tch::Tensor;
 
 use super::Graph;
 use super::indexes::cached::Cached;
+use super::indexes::turned::ByDirection;
 use super::relation::Relation;
 use crate::primitives::select::select_beside;
 use crate::runtime::error::Result;
@@ -36,6 +37,8 @@ pub(crate) struct WeightIndexes {
     pub(crate) slots: Cached,
     pub(crate) out_weights: Cached,
     pub(crate) timeline: Cached,
+    pub(crate) turned: ByDirection,
+    pub(crate) turned_timelines: ByDirection,
 }
 
 /// The copy in edge-id order, and how it and the rows by position stood when they last agreed.

@@ -100,6 +100,7 @@ impl Graph {
             indptr: Shared::of(&csc.indptr),
             indices: Shared::of(&csc.indices),
             edge_ids: csc.edge_ids.as_ref().map(Shared::of),
+            is_outgoing: None,
             attributes: Default::default(),
             indexes: kept_for(&sources_of)?,
         };

@@ -2,7 +2,7 @@
 
 use super::Graph;
 use crate::primitives::ids;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::tensor::ArgumentInfo;
 use crate::storage::state::no_such_attribute;
 use tch::Tensor;
@@ -19,6 +19,12 @@ impl Graph {
             Some(_) => self.apply_writes(),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn ensure_entry_per_node_type(&self, given: usize) -> Result<()> {
+        let types = self.nodes.len();
+        ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
+        Ok(())
     }
 
     /// Fails unless `src` and `dst` have the same length and hold valid nodes for `edge_type`.

@@ -57,6 +57,20 @@ impl Graph {
         Ok(graph)
     }
 
+    /// Fails if a call that has no GPU kernels would have to run on one.
+    pub(crate) fn ensure_on_cpu<'a>(
+        &self,
+        call: &str,
+        ids: impl IntoIterator<Item = &'a Tensor>,
+    ) -> Result<()> {
+        ensure!(
+            !self.is_for_gpu(ids),
+            "{call} runs on the CPU: keep the graph and the ids there with .to('cpu'), and move \
+             the result"
+        );
+        Ok(())
+    }
+
     /// Whether a call with these ids runs on a GPU.
     pub(crate) fn is_for_gpu<'a>(&self, ids: impl IntoIterator<Item = &'a Tensor>) -> bool {
         cuda::is_cuda(self.indices()) || ids.into_iter().any(cuda::is_cuda)

@@ -7,6 +7,7 @@ pub(crate) mod checks;
 pub(crate) mod csc;
 pub(crate) mod dates;
 pub(crate) mod device;
+pub(crate) mod direction;
 pub(crate) mod fuse;
 pub(crate) mod indexes;
 pub(crate) mod name_index;

@@ -10,6 +10,7 @@ use super::attribute::Attribute;
 use super::csc::{Csc, validate};
 use super::indexes::cached::{Cached, CachedByName};
 use super::indexes::partners::ByEnd;
+use super::indexes::turned::ByDirection;
 use super::roles::Role;
 use crate::cuda::{self, on_host};
 use crate::primitives::ids;
@@ -33,6 +34,9 @@ pub(crate) struct Relation {
     /// The id of the edge at each position, in the dtype of `indptr`. `None` if ids equal
     /// positions.
     pub(crate) edge_ids: Option<Shared>,
+    /// If the rows have both in-edges and out-edges: a byte for each position, on the host, which is 1
+    /// for an out-edge.
+    pub(crate) is_outgoing: Option<Shared>,
     pub(crate) attributes: IndexMap<String, Attribute>,
     pub(crate) role: Role,
     pub(crate) indexes: Arc<Indexes>,
@@ -45,6 +49,7 @@ pub(crate) struct Indexes {
     validated: Cached,
     /// The position of each edge id.
     pub(crate) positions: Cached,
+    pub(crate) turned: ByDirection,
     pub(crate) out_edges: Cached,
     pub(crate) edges_by_degree: Cached,
     pub(crate) pairs: Cached,
@@ -84,6 +89,7 @@ impl Relation {
             indptr: csc.indptr.into(),
             indices: csc.indices.into(),
             edge_ids: csc.edge_ids.map(Shared::from),
+            is_outgoing: None,
             attributes: csc.attributes.into_iter().map(attribute).collect::<Result<_>>()?,
             role: Role::default(),
             indexes: Arc::default(),
@@ -101,12 +107,15 @@ impl Relation {
         };
         let indices = index_select(&self.indices, order)?;
         let place = |ids| cuda::placed_like(ids, &self.indptr);
-        self.with_csc(Csc {
+        let csc = Csc {
             indptr: self.indptr.shallow_clone(),
             indices: place(indices)?,
             edge_ids: Some(place(edge_ids)?),
             attributes: Attributes::new(),
-        })
+        };
+        let reorder = |flags: &Shared| index_select(flags, &on_host(order)?).map(Shared::from);
+        let is_outgoing = self.is_outgoing.as_ref().map(reorder).transpose()?;
+        Ok(Self { is_outgoing, ..self.with_csc(csc)? })
     }
 
     /// The same edges under other ids.

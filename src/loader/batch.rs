@@ -8,7 +8,7 @@ use super::features::{Rows, Table};
 use super::inputs::Seeds;
 use super::options::BatchOptions;
 use crate::cuda;
-use crate::graph::Graph;
+use crate::graph::{Graph, typed};
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::{TypedBlocks, TypedSubgraph};
 use crate::runtime::error::Result;
@@ -80,6 +80,14 @@ impl Recipe {
         let (sampling, blocks) = (options.sampling.clone(), options.blocks);
         let tables = Vec::new();
         Ok(Self { graph, fanouts, sampling, blocks, tables, sampled_on: None, device: None })
+    }
+
+    /// The graph's edge type whose edges a batch has under `edge_type`.
+    pub(crate) fn own_edge_type(&self, edge_type: usize) -> Result<usize> {
+        if edge_type < self.graph.relations.len() {
+            return Ok(edge_type);
+        }
+        Ok(typed(&self.graph.followed(self.sampling.direction), edge_type, "edge")?.edge_type)
     }
 
     /// Samples, and gathers from the tables that `is_wanted` says to.

@@ -7,7 +7,8 @@
 
 use tch::Tensor;
 
-use crate::graph::{Graph, typed};
+use super::batch::Recipe;
+use crate::graph::typed;
 use crate::primitives::select::{index_select, take_rows};
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::id;
@@ -16,7 +17,7 @@ use crate::runtime::torch::{self, Layout};
 
 const PROBED_ROWS: usize = 256;
 
-/// What a table has a row for: the nodes or the edges of one type.
+/// What a table has a row for: the nodes or the edges of one of a batch's types.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rows {
     Nodes(usize),
@@ -33,18 +34,18 @@ pub(crate) struct Table {
 }
 
 impl Rows {
-    fn count(self, graph: &Graph) -> Result<usize> {
+    fn count(self, recipe: &Recipe) -> Result<usize> {
         Ok(match self {
-            Self::Nodes(at) => typed(&graph.nodes, at, "node")?.count,
-            Self::Edges(at) => graph.relation(at)?.num_edges,
+            Self::Nodes(at) => typed(&recipe.graph.nodes, at, "node")?.count,
+            Self::Edges(at) => recipe.graph.relations[recipe.own_edge_type(at)?].num_edges,
         })
     }
 }
 
 impl Table {
-    pub(crate) fn given(graph: &Graph, rows: Rows, values: &Tensor) -> Result<Self> {
+    pub(crate) fn given(recipe: &Recipe, rows: Rows, values: &Tensor) -> Result<Self> {
         tensor::dense_layout("a table of features", values)?;
-        let (count, shape) = (rows.count(graph)?, values.size());
+        let (count, shape) = (rows.count(recipe)?, values.size());
         ensure!(
             shape.first() == Some(&(count as i64)),
             "a table of features has shape {shape:?}, but needs {count} rows"
@@ -53,13 +54,14 @@ impl Table {
     }
 
     /// Reads an edge attribute where the graph stores it, so that it need not be put in order.
-    pub(crate) fn edge_attribute(graph: &Graph, edge_type: usize, name: &str) -> Result<Self> {
-        let (values, positions) = graph.stored_edge_attribute(edge_type, name)?;
+    pub(crate) fn edge_attribute(recipe: &Recipe, edge_type: usize, name: &str) -> Result<Self> {
+        let (values, positions) =
+            recipe.graph.stored_edge_attribute(recipe.own_edge_type(edge_type)?, name)?;
         Ok(Self { rows: Rows::Edges(edge_type), values: Some(values), positions })
     }
 
-    pub(crate) fn of_ids(graph: &Graph, rows: Rows) -> Result<Self> {
-        rows.count(graph).map(|_| Self { rows, values: None, positions: None })
+    pub(crate) fn of_ids(recipe: &Recipe, rows: Rows) -> Result<Self> {
+        rows.count(recipe).map(|_| Self { rows, values: None, positions: None })
     }
 
     pub(crate) fn take(&self, ids: &Tensor) -> Result<Tensor> {

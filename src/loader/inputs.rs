@@ -47,8 +47,7 @@ impl Inputs {
         seeds: &[Option<&Tensor>],
         options: &SampleOptions,
     ) -> Result<Self> {
-        let (given, types) = (seeds.len(), graph.nodes.len());
-        ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
+        graph.ensure_entry_per_node_type(seeds.len())?;
         let mut listed = Vec::new();
         for (at, seeds) in seeds.iter().enumerate() {
             let Some(seeds) = seeds else { continue };

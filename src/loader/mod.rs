@@ -96,13 +96,13 @@ impl Loader {
         self.with_table(Rows::Nodes(node_type), table)
     }
 
-    /// Adds a table with a row for each edge id of one type.
+    /// Adds a table with a row for each edge id of one of the batches' edge types.
     pub fn edge_features(self, edge_type: usize, table: &Tensor) -> Result<Self> {
         self.with_table(Rows::Edges(edge_type), table)
     }
 
     fn with_table(mut self, rows: Rows, table: &Tensor) -> Result<Self> {
-        self.recipe.tables.push(Table::given(&self.recipe.graph, rows, table)?);
+        self.recipe.tables.push(Table::given(&self.recipe, rows, table)?);
         Ok(self)
     }
 

@@ -276,9 +276,9 @@ mod tests {
     fn queue(options: BatchOptions, tables: &[&Tensor]) -> Queue {
         let ids = Tensor::from_slice(&[0_i64, 1, 2]);
         let graph = Arc::new(Graph::from_edges(&ids, &ids, GraphOptions::new()).unwrap());
-        let mut recipe = Recipe::new(Arc::clone(&graph), vec![vec![1]], &options).unwrap();
+        let mut recipe = Recipe::new(graph, vec![vec![1]], &options).unwrap();
         recipe.tables =
-            tables.iter().map(|it| Table::given(&graph, Rows::Nodes(0), it).unwrap()).collect();
+            tables.iter().map(|it| Table::given(&recipe, Rows::Nodes(0), it).unwrap()).collect();
         Queue::new(recipe, &options, 1000, Arc::default()).unwrap()
     }
 

@@ -69,7 +69,8 @@ impl Graph {
             self.ensure_pairs("the target edges", *edge_type, src, dst)?;
         }
         let total = targets.iter().map(|targets| targets.src.numel()).sum();
-        let sampling = SampleOptions { replace: false, labor: false, ..sampling.seed(0) };
+        let sampling =
+            SampleOptions { replace: false, labor: false, induced: false, ..sampling.seed(0) };
         let trial = Trial { graph: self, targets, total, fanouts, options: sampling };
 
         let given = options.batch_size.min(total);
@@ -134,7 +135,7 @@ impl Trial<'_> {
         let alone = self.offsets(&links.seeds, &links.options)?;
         let together = self.offsets(&links.seeds, &all_hidden)?;
 
-        let mut losses = Vec::new();
+        let (followed, mut losses) = (graph.followed(self.options.direction), Vec::new());
         for (targets, index) in counted.iter().zip(&links.edge_label_index) {
             let (edges, index) = (&graph.relations[targets.edge_type], host_copy(index)?);
             let (sources, destinations) = index.split_at(index.len() / 2);
@@ -142,8 +143,7 @@ impl Trial<'_> {
                 let sum = |indptr: &[i64]| -> i64 {
                     seeds.iter().map(|seed| indptr[seed.index() + 1] - indptr[seed.index()]).sum()
                 };
-                for at in
-                    (0..alone.len()).filter(|&at| graph.relations[at].destination == node_type)
+                for at in (0..alone.len()).filter(|&at| graph.ends_of(followed[at]).1 == node_type)
                 {
                     let of = sum(&alone[at]);
                     losses.push(Loss { lost: of - sum(&together[at]), of });

@@ -1,14 +1,19 @@
 //! Neighbour sampling through `cpu/hops.rs`.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use super::request::Request;
 use super::results::{Neighbors, TypedBlocks, TypedSubgraph};
 use crate::cpu::excluded::{ExcludedEdges, Pairs, Searched, SortedPairs};
 use crate::cpu::hops::{Frontier, HopNodes, Hops, InEdges, Sampling, SourceTimes};
+use crate::cpu::hub_sources::HubSources;
+use crate::cpu::induced::Members;
 use crate::graph::indexes::view::View;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::id::{self, Ids};
+use crate::runtime::memory::Buffer;
 use crate::runtime::random;
 use crate::runtime::tensor::{Array, TensorId};
 
@@ -19,7 +24,7 @@ impl Request<'_> {
     ) -> Result<Vec<Neighbors>> {
         self.on_cpu::<O, I, _>(|sampling, seeds| {
             let sample = |(at, &fanout): (usize, &usize)| {
-                let node_type = self.graph.relations[at].destination;
+                let node_type = self.relations[at].destination;
                 let first: usize = seeds[..node_type].iter().map(|seeds| seeds.len()).sum();
                 let seed_index = sampling
                     .options
@@ -43,14 +48,46 @@ impl Request<'_> {
         &self,
         fanouts: &[Vec<usize>],
     ) -> Result<TypedBlocks> {
-        TypedBlocks::of(self.hops::<O, I>(fanouts, Frontier::All)?, &self.graph.ends())
+        TypedBlocks::of(self.hops::<O, I>(fanouts, Frontier::All)?, &self.ends())
     }
 
     pub(crate) fn subgraph<O: TensorId, I: TensorId>(
         &self,
         fanouts: &[Vec<usize>],
     ) -> Result<TypedSubgraph> {
-        TypedSubgraph::of(self.hops::<O, I>(fanouts, Frontier::New)?)
+        if !self.options.induced {
+            return TypedSubgraph::of(self.hops::<O, I>(fanouts, Frontier::New)?);
+        }
+        let induced = self.on_cpu::<O, I, _>(|sampling, seeds| {
+            let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
+            let mut hops = sampling.hops(seeds, fanouts, Frontier::New)?;
+            hops.edges.clear();
+            let hubs = |at| self.hub_sources(at);
+            let edges = sampling.induce(&hops.members(), self.num_seeds()?, &hubs)?;
+            TypedSubgraph::nodes_of(&mut hops)?.with_induced(edges)
+        });
+        induced.map_err(Error::index_as_invalid)
+    }
+
+    /// The subgraph that the valid `nodes` of each type induce.
+    pub(crate) fn among<O: TensorId, I: TensorId>(
+        &self,
+        sampling: &Sampling<'_, O, I>,
+        nodes: Vec<Buffer<I>>,
+    ) -> Result<TypedSubgraph> {
+        let members = nodes.iter().map(|nodes| Members {
+            nodes,
+            seed_index: None,
+            hop_ends: vec![nodes.len()],
+        });
+        let edges = sampling.induce(&members.collect::<Vec<_>>(), 0, &|at| self.hub_sources(at))?;
+        let num_visited = vec![nodes.iter().map(|nodes| nodes.len()).collect()];
+        let mut hops = Hops::<O, I> { nodes, seed_index: None, num_visited, edges: Vec::new() };
+        TypedSubgraph::nodes_of(&mut hops)?.with_induced(edges)
+    }
+
+    pub(crate) fn hub_sources(&self, relation: usize) -> Result<Option<Arc<HubSources>>> {
+        self.relation(relation).view(None)?.hub_sources()
     }
 
     fn hops<O: TensorId, I: TensorId>(
@@ -71,12 +108,12 @@ impl Request<'_> {
         run: impl FnOnce(&Sampling<'_, O, I>, Vec<Ids<'_>>) -> Result<T>,
     ) -> Result<T> {
         let (graph, options) = (self.graph, self.options);
-        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector("seeds", ids)));
+        let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector(self.name, ids)));
         let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
         let mut seeds = Vec::with_capacity(arrays.len());
         for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
             let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
-            let checked = ids.ensure_below("seeds", nodes.count, "nodes");
+            let checked = ids.ensure_below(self.name, nodes.count, "nodes");
             checked.map_err(|error| graph.about_nodes(at, error))?;
             seeds.push(ids);
         }
@@ -84,7 +121,7 @@ impl Request<'_> {
         self.ensure_times()?;
 
         let view = |at| self.relation(at).view(options.weight.as_deref());
-        let views: Vec<_> = (0..graph.relations.len()).map(view).collect::<Result<_>>()?;
+        let views: Vec<_> = (0..self.relations.len()).map(view).collect::<Result<_>>()?;
         let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
         let (mut periods, mut late_sources) = (Vec::new(), Vec::new());
         for (at, timed) in self.timed.iter().enumerate() {
@@ -136,7 +173,10 @@ impl Request<'_> {
             for &at in edge_types {
                 let (InEdges { indptr, indices, .. }, hubs) =
                     (&relations[at], views[at].hub_sources()?);
-                let edges = Searched { indptr, indices, hubs: hubs.as_deref() };
+                let flags = self.relation(at).is_outgoing.as_ref();
+                let flags = flags.map(|flags| Array::vector("flags", flags)).transpose()?;
+                let is_outgoing = flags.as_ref().map(Array::bytes);
+                let edges = Searched { indptr, indices, is_outgoing, hubs: hubs.as_deref() };
                 let excluded = ExcludedEdges::new(edges, &pairs, num_seeds)?;
                 relations[at].holes = Some(excluded).filter(|excluded| !excluded.is_empty());
             }
@@ -144,16 +184,18 @@ impl Request<'_> {
         Ok(())
     }
 
-    fn sorted_pairs(&self, lists: &[usize]) -> Result<SortedPairs> {
+    fn sorted_pairs(&self, lists: &[(usize, bool)]) -> Result<SortedPairs> {
         let mut arrays = Vec::new();
-        for pairs in lists.iter().map(|&list| &self.options.excluded[list]) {
+        for &(list, is_outgoing) in lists {
+            let pairs = &self.options.excluded[list];
+            let (far, near) = pairs.ends(is_outgoing);
             let seeds = pairs.seed_index.as_ref().map(|seeds| Array::vector("seeds", seeds));
-            let ends = (Array::vector("src", &pairs.src)?, Array::vector("dst", &pairs.dst)?);
+            let ends = (Array::vector("src", far)?, Array::vector("dst", near)?);
             arrays.push((ends, seeds.transpose()?));
         }
-        let lists = arrays.iter().map(|((src, dst), seeds)| {
+        let lists = arrays.iter().zip(lists).map(|(((src, dst), seeds), &(_, is_outgoing))| {
             let seed_index = seeds.as_ref().map(Array::ids).transpose()?;
-            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seed_index })
+            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seed_index, is_outgoing })
         });
         SortedPairs::new(&lists.collect::<Result<Vec<_>>>()?)
     }

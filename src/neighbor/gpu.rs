@@ -12,7 +12,7 @@ use crate::cuda::{self, Gpu, on_host};
 use crate::graph::relation::Relation;
 use crate::primitives::ids;
 use crate::primitives::select::select_valid;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::random;
 use crate::runtime::tensor::ArgumentInfo;
 
@@ -26,12 +26,21 @@ struct PairNumbers {
 }
 
 impl PairNumbers {
-    fn new(gpu: &Gpu, edges: &Relation, lists: &[&Excluded], num_seeds: usize) -> Result<Self> {
+    fn new(
+        gpu: &Gpu,
+        edges: &Relation,
+        lists: &[(&Excluded, bool)],
+        num_seeds: usize,
+    ) -> Result<Self> {
         let checked = |ids, count| cuda::select::copy_ids(gpu, ids, count, Kind::Int64);
         let (mut shared, mut own, mut seed_index) = (Vec::new(), Vec::new(), Vec::new());
-        for Excluded { src, dst, seed_index: seeds, .. } in
-            lists.iter().filter(|it| it.src.numel() > 0)
-        {
+        for (pairs, is_outgoing) in lists.iter().filter(|it| it.0.src.numel() > 0) {
+            ensure!(
+                edges.is_outgoing.is_none(),
+                "on a GPU, direction 'both' cannot hide edges within one node type: sample on the \
+                 CPU, or build the graph with its edges both ways"
+            );
+            let ((src, dst), seeds) = (pairs.ends(*is_outgoing), &pairs.seed_index);
             edges.num_pairs("exclude any on a GPU")?;
             let numbers = checked(dst, edges.num_destinations)?
                 .f_mul_scalar(edges.num_sources as i64)?
@@ -81,9 +90,10 @@ impl Request<'_> {
         let sample = |gpu: &Gpu| {
             self.checks.iter().try_for_each(|check| gpu.flag_if(&check.0))?;
             let (lists, num_seeds) = (self.excluded_lists(), self.num_seeds()?);
-            let excluded = (0..graph.relations.len()).map(|at| {
+            let excluded = (0..self.relations.len()).map(|at| {
                 let lists = lists.get(at).into_iter().flatten();
-                let lists: Vec<_> = lists.map(|&list| &options.excluded[list]).collect();
+                let lists: Vec<_> =
+                    lists.map(|&(list, way)| (&options.excluded[list], way)).collect();
                 PairNumbers::new(gpu, self.relation(at), &lists, num_seeds)
             });
             let excluded: Vec<_> = excluded.collect::<Result<_>>()?;
@@ -142,8 +152,7 @@ impl Request<'_> {
     pub(crate) fn blocks_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedBlocks> {
         let Hops { nodes, seed_index, num_visited, edges } =
             self.hops_on_gpu(fanouts, Frontier::All)?;
-        let blocks =
-            layers(&self.graph.ends(), edges, &num_visited, |taken| Ok(taken.into_tensors()))?;
+        let blocks = layers(&self.ends(), edges, &num_visited, |taken| Ok(taken.into_tensors()))?;
         Ok(TypedBlocks { nodes, blocks, seed_index })
     }
 
@@ -151,7 +160,7 @@ impl Request<'_> {
         let Hops { nodes, seed_index, num_visited, edges } =
             self.hops_on_gpu(fanouts, Frontier::New)?;
         let mut batch = TypedSubgraph::around(nodes, seed_index, &num_visited);
-        for relation in 0..self.graph.relations.len() {
+        for relation in 0..self.relations.len() {
             let hops = || edges.iter().map(|hop| &hop[relation]);
             let ends = hops().map(|hop| &hop.indices).chain(hops().flat_map(|hop| &hop.rows));
             let ids = Tensor::f_cat(&hops().map(|hop| &hop.ids).collect::<Vec<_>>(), 0)?;

@@ -12,6 +12,7 @@ use tch::Tensor;
 
 use crate::graph::{Graph, with_widths};
 use crate::neighbor::options::SampleOptions;
+use crate::neighbor::request::Request;
 use crate::neighbor::results::{Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
 use crate::runtime::error::{Error, Result, ensure};
 
@@ -74,16 +75,7 @@ impl Graph {
         options: &SampleOptions,
     ) -> Result<Subgraph> {
         self.ensure_plain(BY_TYPE)?;
-        let mut batch =
-            self.typed_sample_subgraph(&[Some(seeds)], &one_per_hop(fanouts), options)?;
-        Ok(Subgraph {
-            nodes: batch.nodes.swap_remove(0),
-            edge_index: batch.edge_index.swap_remove(0),
-            edge_ids: batch.edge_ids.swap_remove(0),
-            num_sampled_nodes: batch.num_sampled_nodes.swap_remove(0),
-            num_sampled_edges: batch.num_sampled_edges.swap_remove(0),
-            seed_index: batch.seed_index.and_then(|mut all| all.pop()),
-        })
+        Ok(self.typed_sample_subgraph(&[Some(seeds)], &one_per_hop(fanouts), options)?.into_plain())
     }
 }
 
@@ -118,7 +110,8 @@ impl Graph {
         fanouts: &[Vec<i64>],
         options: &SampleOptions,
     ) -> Result<TypedBlocks> {
-        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        ensure!(!options.induced, "induced is for subgraphs: blocks have only the edges drawn");
+        let (fanouts, request) = self.hop_request(seeds, fanouts, options)?;
         if request.is_for_gpu() {
             return request.blocks_on_gpu(&fanouts);
         }
@@ -132,7 +125,10 @@ impl Graph {
         fanouts: &[Vec<i64>],
         options: &SampleOptions,
     ) -> Result<TypedSubgraph> {
-        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        if options.induced {
+            self.ensure_on_cpu("induced sampling", seeds.iter().flatten().copied())?;
+        }
+        let (fanouts, request) = self.hop_request(seeds, fanouts, options)?;
         if request.is_for_gpu() {
             return request.subgraph_on_gpu(&fanouts);
         }
@@ -145,11 +141,24 @@ impl Graph {
         fanouts: &[i64],
         options: &SampleOptions,
     ) -> Result<Vec<Neighbors>> {
+        ensure!(!options.induced, "induced is for subgraphs: one hop has only the edges drawn");
         let (fanouts, request) = (self.fanouts(fanouts)?, self.request(seeds, options)?);
+        let fanouts = request.fanouts(fanouts);
         if request.is_for_gpu() {
             return request.neighbors_on_gpu(&fanouts);
         }
         with_widths!(self, request.neighbors(&fanouts))
+    }
+
+    /// The request, and each hop's fanout for each of its relations.
+    fn hop_request<'a>(
+        &'a self,
+        seeds: &'a [Option<&'a Tensor>],
+        fanouts: &[Vec<i64>],
+        options: &'a SampleOptions,
+    ) -> Result<(Vec<Vec<usize>>, Request<'a>)> {
+        let (fanouts, request) = (self.hop_fanouts(fanouts)?, self.request(seeds, options)?);
+        Ok((fanouts.into_iter().map(|hop| request.fanouts(hop)).collect(), request))
     }
 
     pub(crate) fn hop_fanouts(&self, fanouts: &[Vec<i64>]) -> Result<Vec<Vec<usize>>> {

@@ -3,6 +3,7 @@
 use tch::Tensor;
 
 use crate::cpu::hops::HopOptions;
+use crate::graph::direction::Direction;
 use crate::graph::indexes::time_keys::Window;
 use crate::primitives::draw::DrawOptions;
 use crate::runtime::error::{Error, Result, ensure};
@@ -16,6 +17,8 @@ pub struct SampleOptions {
     pub(crate) weight: Option<String>,
     pub(crate) seed: Option<u64>,
     pub(crate) disjoint: bool,
+    pub(crate) direction: Direction,
+    pub(crate) induced: bool,
     pub(crate) time: Option<TimeOptions>,
     pub(crate) excluded: Vec<Excluded>,
 }
@@ -29,6 +32,13 @@ pub(crate) struct Excluded {
     pub(crate) dst: Shared,
     /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Shared>,
+}
+
+impl Excluded {
+    /// The far ends of the edges and the ends that are sampled for.
+    pub(crate) fn ends(&self, is_outgoing: bool) -> (&Tensor, &Tensor) {
+        if is_outgoing { (&self.dst, &self.src) } else { (&self.src, &self.dst) }
+    }
 }
 
 impl SampleOptions {
@@ -60,6 +70,19 @@ impl SampleOptions {
     /// Whether each seed gets a subgraph of its own, with its own copies of the nodes.
     pub fn disjoint(self, disjoint: bool) -> Self {
         Self { disjoint, ..self }
+    }
+
+    /// Which edges of a node are drawn from. They are reported as pointing towards it, under the types
+    /// that [`Graph::sampled_edge_types`](crate::Graph::sampled_edge_types) lists. Fanouts, weights,
+    /// times and exclusions go by the graph's own edges and types.
+    pub fn direction(self, direction: Direction) -> Self {
+        Self { direction, ..self }
+    }
+
+    /// Whether a subgraph has every edge among its nodes that could have been drawn, and not only
+    /// those that were. It runs on the CPU.
+    pub fn induced(self, induced: bool) -> Self {
+        Self { induced, ..self }
     }
 
     /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint, unless
@@ -111,10 +134,24 @@ impl TryFrom<&SampleOptions> for DrawOptions {
 
     /// Fails if an option would be lost.
     fn try_from(options: &SampleOptions) -> Result<Self> {
-        let SampleOptions { replace, labor, weight, seed, disjoint, time, excluded } = options;
+        let SampleOptions {
+            replace,
+            labor,
+            weight,
+            seed,
+            disjoint,
+            direction,
+            induced,
+            time,
+            excluded,
+        } = options;
         ensure!(
             !disjoint && time.is_none() && excluded.is_empty(),
             "the options disjoint, time and exclude are for a Graph, not a fused graph"
+        );
+        ensure!(
+            *direction == Direction::In && !induced,
+            "the options direction and induced are for a Graph, not a fused graph"
         );
         Ok(Self { replace: *replace, labor: *labor, weight: weight.clone(), seed: *seed })
     }

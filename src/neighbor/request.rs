@@ -1,11 +1,14 @@
 //! The arguments of one sampling call, checked, with the indexes that they call for.
 
+use std::borrow::Cow;
+
 use tch::Tensor;
 
 use super::options::{Excluded, SampleOptions};
 use super::seed_times::Timed;
 use crate::cuda;
 use crate::graph::Graph;
+use crate::graph::direction::{Direction, Followed};
 use crate::graph::indexes::time_keys::{DeferredCheck, settle};
 use crate::graph::relation::Relation;
 use crate::primitives::draw::parse_fanouts;
@@ -16,7 +19,12 @@ use crate::runtime::tensor::{self, ArgumentInfo};
 pub(crate) struct Request<'a> {
     pub(crate) graph: &'a Graph,
     pub(crate) seeds: &'a [Option<&'a Tensor>],
+    /// What errors call the seeds.
+    pub(crate) name: &'a str,
     pub(crate) options: &'a SampleOptions,
+    /// The edge types of the result, and for each the edges that lead to a node's neighbours.
+    pub(crate) followed: Vec<Followed>,
+    pub(crate) relations: Cow<'a, [Relation]>,
     /// What the seeds see of each relation. It is empty if the call has no time.
     pub(crate) timed: Vec<Option<Timed>>,
     /// Checks of the seeds' times whose results have not been read yet.
@@ -29,11 +37,23 @@ impl Graph {
         seeds: &'a [Option<&'a Tensor>],
         options: &'a SampleOptions,
     ) -> Result<Request<'a>> {
-        let (given, types) = (seeds.len(), self.nodes.len());
-        ensure!(given == types, "seeds has {given} entries, but there are {types} node types");
+        self.ensure_entry_per_node_type(seeds.len())?;
         self.ensure_edge_attribute(options.weight.as_deref())?;
+        let followed = self.followed(options.direction);
+        let relation = |&Followed { edge_type, direction }: &Followed| {
+            let edges = &self.relations[edge_type];
+            Ok(match direction {
+                Direction::In => edges.clone(),
+                _ => Relation::clone(&*edges.turned(direction, options.weight.as_deref())?),
+            })
+        };
+        let relations = match options.direction {
+            Direction::In => Cow::Borrowed(&self.relations[..]),
+            _ => Cow::Owned(followed.iter().map(relation).collect::<Result<_>>()?),
+        };
+        let (name, timed, checks) = ("seeds", Vec::new(), Vec::new());
         let mut request =
-            Request { graph: self, seeds, options, timed: Vec::new(), checks: Vec::new() };
+            Request { graph: self, seeds, name, options, followed, relations, timed, checks };
         // If the excluded pairs are on a GPU, only their shapes are checked here. A kernel checks
         // their values, so that the host need not wait.
         let is_well_shaped = |Excluded { edge_types, src, dst, seed_index }: &Excluded| {
@@ -62,7 +82,20 @@ impl Request<'_> {
     /// The edges to sample from, sorted by time if they have one.
     pub(crate) fn relation(&self, at: usize) -> &Relation {
         let sorted = self.timed(at).and_then(|timed| timed.sorted.as_deref());
-        sorted.unwrap_or(&self.graph.relations[at])
+        sorted.unwrap_or(&self.relations[at])
+    }
+
+    /// The node types at the two ends of each of the result's edge types.
+    pub(crate) fn ends(&self) -> Vec<(usize, usize)> {
+        self.relations.iter().map(|edges| (edges.source, edges.destination)).collect()
+    }
+
+    /// From a checked fanout for each of the graph's edge types, one for each of the result's.
+    pub(crate) fn fanouts(&self, mut fanouts: Vec<usize>) -> Vec<usize> {
+        for followed in &self.followed[fanouts.len()..] {
+            fanouts.push(fanouts[followed.edge_type]);
+        }
+        fanouts
     }
 
     pub(crate) fn timed(&self, relation: usize) -> Option<&Timed> {
@@ -87,16 +120,25 @@ impl Request<'_> {
         weighted.try_for_each(|edges| edges.ensure_weights(name))
     }
 
-    /// For each relation, which of the options' lists of excluded pairs apply to it. It is empty if
-    /// there are no such lists.
-    pub(crate) fn excluded_lists(&self) -> Vec<Vec<usize>> {
-        let excluded = &self.options.excluded;
-        let count = if excluded.is_empty() { 0 } else { self.graph.relations.len() };
-        let mut lists = vec![Vec::new(); count];
-        for (list, pairs) in excluded.iter().enumerate() {
+    /// For each relation, which of the options' lists of excluded pairs apply to it, each with whether
+    /// it applies to out-edges. It is empty if there are no such lists.
+    pub(crate) fn excluded_lists(&self) -> Vec<Vec<(usize, bool)>> {
+        if self.options.excluded.is_empty() {
+            return Vec::new();
+        }
+        let mut lists = vec![Vec::new(); self.graph.relations.len()];
+        for (list, pairs) in self.options.excluded.iter().enumerate() {
             pairs.edge_types.iter().for_each(|&at| lists[at].push(list));
         }
-        lists
+        let of_relation = |&Followed { edge_type, direction }: &Followed| {
+            let ways: &[bool] = match direction {
+                Direction::In => &[false],
+                Direction::Out => &[true],
+                Direction::Both => &[false, true],
+            };
+            ways.iter().flat_map(|&way| lists[edge_type].iter().map(move |&it| (it, way))).collect()
+        };
+        self.followed.iter().map(of_relation).collect()
     }
 
     pub(crate) fn ensure_excluded(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 use tch::Tensor;
 
 use crate::cpu::hops::Hops;
+use crate::cpu::induced::Induced;
 use crate::cpu::rows::Taken;
 use crate::runtime::error::Result;
 use crate::runtime::memory::Buffer;
@@ -145,9 +146,7 @@ impl TypedBlocks {
 
 impl TypedSubgraph {
     pub(crate) fn of<O: TensorId, I: TensorId>(mut hops: Hops<O, I>) -> Result<Self> {
-        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
-        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
-        let mut batch = Self::around(nodes, seed_index, &hops.num_visited);
+        let mut batch = Self::nodes_of(&mut hops)?;
         for relation in 0..hops.edges[0].len() {
             let (ends, ids) = hops.take_edge_list(relation)?;
             batch.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
@@ -156,6 +155,37 @@ impl TypedSubgraph {
             batch.num_sampled_edges.push(counts.collect());
         }
         Ok(batch)
+    }
+
+    /// Takes the nodes out of `hops`. The result has no edges yet.
+    pub(crate) fn nodes_of<O: TensorId, I: TensorId>(hops: &mut Hops<O, I>) -> Result<Self> {
+        let nodes = tensors(std::mem::take(&mut hops.nodes))?;
+        let seed_index = hops.seed_index.take().map(tensors).transpose()?;
+        Ok(Self::around(nodes, seed_index, &hops.num_visited))
+    }
+
+    pub(crate) fn with_induced<O: TensorId, I: TensorId>(
+        mut self,
+        edges: Vec<Induced<O, I>>,
+    ) -> Result<Self> {
+        for Induced { ends, ids, count_by_hop } in edges {
+            self.edge_index.push(ends.into_shaped(I::KIND, &[2, ids.len() as i64])?);
+            self.edge_ids.push(ids.into_tensor()?);
+            self.num_sampled_edges.push(count_by_hop.iter().map(|&count| count as i64).collect());
+        }
+        Ok(self)
+    }
+
+    /// For a graph with one type of nodes and one of edges.
+    pub(crate) fn into_plain(mut self) -> Subgraph {
+        Subgraph {
+            nodes: self.nodes.swap_remove(0),
+            edge_index: self.edge_index.swap_remove(0),
+            edge_ids: self.edge_ids.swap_remove(0),
+            num_sampled_nodes: self.num_sampled_nodes.swap_remove(0),
+            num_sampled_edges: self.num_sampled_edges.swap_remove(0),
+            seed_index: self.seed_index.and_then(|mut all| all.pop()),
+        }
     }
 
     /// With no edges yet. `num_visited` counts each type's nodes at the start and after each hop.

@@ -9,6 +9,7 @@ use super::request::Request;
 use crate::cuda;
 use crate::graph::attribute::flattened;
 use crate::graph::dates;
+use crate::graph::direction::Followed;
 use crate::graph::indexes::node_times::NodeTimes;
 use crate::graph::indexes::time_keys::{self, DeferredCheck, Window};
 use crate::graph::indexes::timeline::Timeline;
@@ -75,12 +76,14 @@ impl Request<'_> {
             Ok::<_, Error>(bounds)
         };
         let mut node_times = vec![None; graph.nodes.len()];
-        let timed = |edges: &Relation| {
+        let timed = |(&followed, edges): (&Followed, &Relation)| {
             let sources = match &mut node_times[edges.source] {
                 Some(sources) => sources,
                 unread => unread.insert(graph.nodes[edges.source].times(name)?),
             };
-            let Some((timeline, late)) = graph.timeline(edges, name, sources.as_ref())? else {
+            let Some((timeline, late)) =
+                graph.timeline((followed, edges), name, sources.as_ref())?
+            else {
                 return Ok(None);
             };
             let window = time.window.filter(|window| window.real().is_finite());
@@ -95,7 +98,7 @@ impl Request<'_> {
                 timeline,
             }))
         };
-        let timed = graph.relations.iter().map(timed).collect::<Result<_>>()?;
+        let timed = self.followed.iter().zip(&*self.relations).map(timed).collect::<Result<_>>()?;
         Ok((timed, checks))
     }
 

@@ -2,6 +2,7 @@
 
 use super::Route;
 use crate::cpu::walk::node2vec::Node2Vec;
+use crate::cpu::walk::restart::Restarting;
 use crate::cpu::walk::{Edges, Metapath, Termination, Walker};
 use crate::graph::Graph;
 use crate::graph::relation::Relation;
@@ -40,6 +41,7 @@ impl Graph {
         // PinSAGE's walks are so short that looking up the last node's id would cost more than the
         // order by degree saves.
         if is_uniform
+            && options.restart_prob == 0.0
             && !matches!(termination, Termination::Every(..))
             && cycle.iter().all(|&edge_type| edge_type == cycle[0])
             && let Some(edges) = first.edges_by_degree::<W>()?
@@ -61,13 +63,22 @@ impl Graph {
             Edges { rows: edges.rows(), slots: slots.as_ref().map(|slots| &slots[..]) }
         };
         if (p, q) == (1.0, 1.0) {
-            let cycle = memory::collect(cycle.iter().map(step))?;
-            return run(&Metapath { cycle, length, termination });
+            let walks =
+                Metapath { cycle: memory::collect(cycle.iter().map(step))?, length, termination };
+            if options.restart_prob == 0.0 {
+                return run(&walks);
+            }
+            let chance = |&edge_type: &usize| match self.relations[edge_type].destination {
+                end if end == first.source => options.restart_prob,
+                _ => 0.0,
+            };
+            return run(&Restarting { walks, chances: memory::collect(cycle.iter().map(chance))? });
         }
         let (relation, edges) = (&self.relations[0], step(&0));
         let (weights, view) = (relation.out_weights(edges.rows, weight)?, relation.view(None)?);
         let (weights, in_edges) = (weights.as_deref(), (view.indptr.ids()?, view.indices.ids()?));
         let pairs = &*relation.pairs(edges.rows)?;
-        run(&Node2Vec { edges, in_edges, weights, pairs, length, termination, p, q })
+        let restart_prob = options.restart_prob;
+        run(&Node2Vec { edges, in_edges, weights, pairs, length, termination, restart_prob, p, q })
     }
 }

@@ -115,6 +115,17 @@ impl Graph {
         self.ensure_edge_attribute(options.weight.as_deref())?;
         let route = Route { cycle, length, termination: options.termination(length)?, options };
         ArgumentInfo::ids("starts", starts)?;
+        let chance = options.restart_prob;
+        ensure!((0.0..=1.0).contains(&chance), "restart_prob must be from 0 to 1, not {chance}");
+        if chance > 0.0 {
+            self.ensure_on_cpu("a walk with restart_prob", [starts])?;
+            let home = self.relations[cycle[0]].source;
+            ensure!(
+                cycle.iter().any(|&edge_type| self.relations[edge_type].destination == home),
+                "restart_prob needs a metapath that comes back to node type '{}'",
+                self.nodes[home].name
+            );
+        }
         with_widths!(self, self.traces(starts, &route))
     }
 

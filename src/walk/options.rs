@@ -9,6 +9,7 @@ pub struct WalkOptions {
     pub(crate) weight: Option<String>,
     pub(crate) termination_prob: Option<f64>,
     pub(crate) stepwise: Option<Vec<f64>>,
+    pub(crate) restart_prob: f64,
     pub(crate) p: f64,
     pub(crate) q: f64,
     pub(crate) seed: Option<u64>,
@@ -16,7 +17,15 @@ pub struct WalkOptions {
 
 impl Default for WalkOptions {
     fn default() -> Self {
-        Self { weight: None, termination_prob: None, stepwise: None, p: 1.0, q: 1.0, seed: None }
+        Self {
+            weight: None,
+            termination_prob: None,
+            stepwise: None,
+            restart_prob: 0.0,
+            p: 1.0,
+            q: 1.0,
+            seed: None,
+        }
     }
 }
 
@@ -39,6 +48,12 @@ impl WalkOptions {
     /// That chance for each step, in [0, 1].
     pub fn stepwise_termination_prob(self, chances: Vec<f64>) -> Self {
         Self { stepwise: Some(chances), ..self }
+    }
+
+    /// The chance, in [0, 1], that a step goes to the walk's start, with the edge id -1. Along a
+    /// metapath, only a step that ends on the start's node type can. It runs on the CPU.
+    pub fn restart_prob(self, chance: f64) -> Self {
+        Self { restart_prob: chance, ..self }
     }
 
     /// Biases the walk as node2vec does. Having come from `t`, a step back to `t` weighs `1 / p`,

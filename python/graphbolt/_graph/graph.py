@@ -18,6 +18,7 @@ from graphbolt._graph.attributes import (
 )
 from graphbolt._graph.names import Named, Names, count_names, with_names
 from graphbolt._graph.sampling import NeighborSampling
+from graphbolt._graph.subgraphs import Subgraphs
 from graphbolt._graph.summary import describe
 from graphbolt._graph.tables import build_from_tables
 from graphbolt._graph.types import Counted, EdgeName, EdgeType, Types
@@ -40,7 +41,7 @@ from graphbolt._native.arguments import (
 from graphbolt._native.sending import send_copies
 
 
-class Graph(Counted, Named, NeighborSampling, Walking):
+class Graph(Counted, Named, NeighborSampling, Subgraphs, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
     Build one with :meth:`from_tables`, :meth:`from_edges` or another ``from_`` method. Ids may be a

@@ -8,13 +8,15 @@ library gets the converted values in one dict.
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args, get_type_hints
 
 from graphbolt._graph.times import Window, as_window, seed_times
 from graphbolt._graph.types import Types
 from graphbolt._native.arguments import Values, as_float, as_name, as_seed, as_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Direction = Literal["in", "out", "both"]
 
 # The keyword under which a call lists those of its options that have been converted already.
 _PARSED = "_parsed"
@@ -38,6 +40,12 @@ def _termination(chance: Any, *_: Any) -> Any:
     return as_float(chance, "termination_prob")
 
 
+def _direction(direction: Any, *_: Any) -> str:
+    if not (isinstance(direction, str) and direction in get_args(Direction)):
+        raise ValueError(f"direction must be 'in', 'out' or 'both', not {direction!r}")
+    return direction
+
+
 _FLAG = Option(False, lambda value, *_: bool(value))
 _WEIGHT = Option(None, lambda value, *_: as_name(value, "weight"))
 _SEED = Option(None, lambda value, *_: as_seed(value))
@@ -57,6 +65,7 @@ class _Common(TypedDict, total=False):
     times: Annotated[Any, _TIMES]
     latest: Annotated[bool, _FLAG]
     window: Annotated[Window | None, _WINDOW]
+    direction: Annotated[Direction, Option("in", _direction)]
 
 
 class NeighborOptions(_Common, total=False):
@@ -70,6 +79,7 @@ class LoaderOptions(_Common, total=False):
     """What a batch of several hops takes."""
 
     disjoint: Annotated[bool, _FLAG]
+    induced: Annotated[bool, _FLAG]
 
 
 class HopOptions(NeighborOptions, LoaderOptions, total=False):
@@ -81,6 +91,7 @@ class WalkOptions(TypedDict, total=False):
     p: Annotated[float, Option(1.0, lambda value, *_: as_float(value, "p"))]
     q: Annotated[float, Option(1.0, lambda value, *_: as_float(value, "q"))]
     termination_prob: Annotated[float | Values | None, Option(None, _termination)]
+    restart_prob: Annotated[float, Option(0.0, lambda value, *_: as_float(value, "restart_prob"))]
     seed: Annotated[int | None, _SEED]
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from torch import Tensor
-
 from graphbolt._graph.options import HOP_OPTIONS, NEIGHBOR_OPTIONS, HopOptions, NeighborOptions
 from graphbolt._graph.results import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph.types import EdgeType, Fanout, Fanouts, Types
@@ -23,8 +21,8 @@ class NeighborSampling:
     _native: Any
     _types: Types
 
-    def _keyed(self, columns: tuple[list[Tensor], ...]) -> dict[EdgeType, Neighbors]:
-        return self._types.by_edge(map(Neighbors, *columns))
+    def _keyed(self, columns: Sequence[Any], options: Any = None) -> dict[EdgeType, Neighbors]:
+        return self._types.of_results(options).by_edge(map(Neighbors, *columns))
 
     @overload
     def in_subgraph(self, seeds: Ids) -> Neighbors: ...
@@ -70,6 +68,8 @@ class NeighborSampling:
             latest: Takes the latest edges instead of random ones.
             window: Hides what is more than this long before the seed's time: a number or a
                 duration.
+            direction: Draws from a node's in-edges, its out-edges or both. The result has them
+                all as pointing towards the node, with the graph's own edge ids.
 
         >>> g = Graph.from_edges([1, 2, 0], [0, 0, 2], edge_attributes={"w": [0.0, 1.0, 1.0]})
         >>> g.sample_neighbors([0], 1, weight="w").indices
@@ -79,7 +79,7 @@ class NeighborSampling:
         parsed = NEIGHBOR_OPTIONS.parse("sample_neighbors", types, options) if options else None
         if types.typed:
             listed, counts = types.seeds(seeds), types.fanout(fanout)
-            return self._keyed(self._native.sample_neighbors_with(listed, counts, parsed))
+            return self._keyed(self._native.sample_neighbors_with(listed, counts, parsed), parsed)
         ids, count = types.seeds_of(0, seeds), as_int(fanout, "fanout")
         return Neighbors(*_sample_neighbors(self._native.object, ids, count, parsed))
 
@@ -108,7 +108,7 @@ class NeighborSampling:
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_blocks", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_blocks(types, self._native_blocks(listed, counts, parsed))
+        return named_blocks(types.of_results(parsed), self._native_blocks(listed, counts, parsed))
 
     @overload
     def sample_subgraph(
@@ -126,7 +126,8 @@ class NeighborSampling:
 
         ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
         ``disjoint``, which gives each seed a subgraph of its own. A time for each seed
-        implies ``disjoint``.
+        implies ``disjoint``. With ``induced``, the batch has every edge among its nodes that could
+        have been drawn.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_subgraph([0], [5, 5])
         >>> batch.nodes, batch.edge_index.tolist()
@@ -135,7 +136,8 @@ class NeighborSampling:
         types = self._types
         parsed = HOP_OPTIONS.parse("sample_subgraph", types, options) if options else None
         listed, counts = types.seeds(seeds), types.fanouts(fanouts)
-        return named_subgraph(types, self._native_subgraph(listed, counts, parsed))
+        lists = self._native_subgraph(listed, counts, parsed)
+        return named_subgraph(types.of_results(parsed), lists)
 
     def _native_blocks(self, *arguments: Any) -> Any:
         return _sample_blocks(self._native.object, *arguments)

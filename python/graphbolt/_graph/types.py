@@ -1,5 +1,6 @@
 """Node and edge types: from the names that users give to the positions that Rust takes."""
 
+import copy
 import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -35,11 +36,27 @@ class Types:
         self.edges: list[EdgeType] = list(zip(*native.edge_types(), strict=True))
         self.node_counts: list[int] = native.node_counts()
         self.edge_counts: list[int] = native.edge_counts()
+        self.origins: Sequence[int] = range(len(self.edges))
+        """For each of ``edges``, the position of the graph's own type whose edges it has."""
+        self._of_results: dict[str, Types] = {}
         self._node_positions = {name: at for at, name in enumerate(self.nodes)}
         self._edge_matches: dict[EdgeName | None, list[int]] = {}
         for at, key in enumerate(self.edges):
             for name in (None, key, key[1]):
                 self._edge_matches.setdefault(name, []).append(at)
+
+    def of_results(self, options: Mapping[str, Any] | None) -> "Types":
+        """The types that name a result which was sampled with these parsed options."""
+        direction = options.get("direction", "in") if options and self.typed else "in"
+        # A part of a graph refuses any other direction, when it is sampled.
+        if direction == "in" or not self._native._has_method("sampled_edge_types"):
+            return self
+        if direction not in self._of_results:
+            types = copy.copy(self)
+            *names, types.origins = self._native.sampled_edge_types(direction)
+            types.edges, types._of_results = list(zip(*names, strict=True)), {}
+            self._of_results[direction] = types
+        return self._of_results[direction]
 
     def node(self, name: str) -> int:
         if not (isinstance(name, Hashable) and name in self._node_positions):
@@ -124,14 +141,14 @@ class Types:
         """The native option ``exclude``: each edge type's position, sources and destinations."""
         return tuple((at, *ends) for at, ends in self.pairs(edges, "exclude").items())
 
-    def seeds(self, seeds: Any) -> list[Tensor | None]:
+    def seeds(self, seeds: Any, name: str = "seeds") -> list[Tensor | None]:
         if isinstance(seeds, Checked):
-            return [seeds.get(name) for name in self.nodes]
+            return [seeds.get(key) for key in self.nodes]
         if not self.typed:
-            return [self.seeds_of(0, seeds)]
+            return [self.seeds_of(0, seeds, name)]
         listed: list[Tensor | None] = [None] * len(self.nodes)
-        for at, ids in self.nodes_in(seeds, "seeds").items():
-            listed[at] = self.seeds_of(at, ids, f"seeds[{self.nodes[at]!r}]")
+        for at, ids in self.nodes_in(seeds, name).items():
+            listed[at] = self.seeds_of(at, ids, f"{name}[{self.nodes[at]!r}]")
         return listed
 
     def fanout(self, fanout: Fanout) -> list[int]:

@@ -78,6 +78,8 @@ class Walking:
             p: node2vec's return parameter: a step back to the previous node weighs ``1 / p``.
             q: A step to a node with no edge to the previous node weighs ``1 / q``.
             termination_prob: The chance of ending before each step: one, or one for each step.
+            restart_prob: The chance that a step goes to the start, with the edge id -1. Along a
+                metapath, only a step that ends on the start's node type can.
             seed: Fixes the result. Otherwise ``torch.manual_seed`` does.
 
         >>> Graph.from_edges([0, 1], [1, 2]).random_walk([0], 3).nodes

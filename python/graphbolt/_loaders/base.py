@@ -22,6 +22,7 @@ from graphbolt._native.sending import send_copies
 class Loader:
     # Lightning reads this of any loader that has a `sampler`.
     batch_sampler = None
+    _sampling: dict[str, Any]
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class Loader:
         self._fanouts = [types.edges_out(hop) for hop in self._counts]
         self._of_nodes = Features(graph, features)
         self._of_edges = Features(graph, edge_features, of_edges=True)
+        self._of_edges.follow(types.of_results(self._sampling))
         if shared := self._of_nodes.names() & self._of_edges.names():
             raise ValueError(
                 f"features and edge_features both have {sorted(shared)}; give one of them as a "
@@ -111,7 +113,8 @@ class Loader:
         start, options, inputs = self._inputs(None)
         tables = [*self._of_nodes.tables(), *self._of_edges.tables()]
         making = self._making(options)._replace(tables=tables)
-        types, named = self._graph._types, named_blocks if self._blocks else named_subgraph
+        types = self._graph._types.of_results(options)
+        named = named_blocks if self._blocks else named_subgraph
 
         def finish(hops: Any, lists: Any, rows: Any) -> Batch:
             input_ids, *of_links = lists

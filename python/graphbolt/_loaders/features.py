@@ -139,6 +139,13 @@ class Features:
             chosen = {name: own[name] for name in _chosen(given, list(own), argument)}
             self._sources = tables_by_name(types, chosen, of_edges=False)
 
+    def follow(self, types: Types) -> None:
+        """Puts the features of edges under the types that the batches have."""
+        self._keys = self._keys and types.edges
+        for name, sources in self._sources.items():
+            origins = enumerate(types.origins)
+            self._sources[name] = {at: sources[own] for at, own in origins if own in sources}
+
     def names(self) -> set[str]:
         return {*self._sources, *self.remote}
 

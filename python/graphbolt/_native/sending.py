@@ -8,6 +8,7 @@ objects is being pickled, each storage is sent as a copy. Any other tensor is le
 import mmap
 import operator
 import threading
+from collections.abc import Callable
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -56,17 +57,24 @@ class _Copied:
         return operator.getitem, ((self._state, end), 0)
 
 
-def send_copies(cls: type) -> None:
+def send_copies(cls: type, when: Callable[[Any], bool] = lambda _: True) -> None:
     """Makes instances of ``cls`` and its subclasses send copies of the tensors that they hold."""
-    ForkingPickler.register(cls, _reduce)
-    subclass: type
-    for subclass in cls.__subclasses__():
-        send_copies(subclass)
+
+    def reduce(value: Any) -> Any:
+        return _reduce(value) if when(value) else value.__reduce_ex__(2)
+
+    def register_all(subclass: type) -> None:
+        ForkingPickler.register(subclass, reduce)
+        child: type
+        for child in subclass.__subclasses__():
+            register_all(child)
+
+    register_all(cls)
 
     # A pickler looks a reducer up by the exact class.
     def register(subclass: Any, /, **options: Any) -> None:
         super(cls, subclass).__init_subclass__(**options)  # type: ignore[arg-type]
-        ForkingPickler.register(subclass, _reduce)
+        ForkingPickler.register(subclass, reduce)
 
     cls.__init_subclass__ = classmethod(register)  # type: ignore[assignment, method-assign]
 

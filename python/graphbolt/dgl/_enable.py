@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+from graphbolt._native.children import reach_interpreters, reach_workers
 from graphbolt.dgl._importer import INHERITED, Finder, find_dgl
 from graphbolt.dgl._torchdata import import_datapipes
 
@@ -34,7 +35,8 @@ def enable() -> None:
             sys.meta_path.insert(0, Finder)
         # With no backend named, DGL prints a notice and writes a file into the home folder.
         os.environ["DGLBACKEND"] = "pytorch"
-        _reach_children()
+        reach_interpreters(INHERITED)
+        reach_workers(INHERITED, "dgl")
 
 
 def _check_process() -> None:
@@ -80,16 +82,3 @@ def _check_requirements() -> None:
         )
     if importlib.util.find_spec("torchdata.datapipes") is None:
         raise ImportError(f"DGL needs torchdata 0.9.0: later ones have no datapipes. {_INSTALL}")
-
-
-def _reach_children() -> None:
-    """Adds our folder to ``PYTHONPATH``, for new interpreters, and ``sys.path``, for workers."""
-    paths = os.environ.get("PYTHONPATH")
-    if not paths:
-        os.environ["PYTHONPATH"] = INHERITED
-    elif INHERITED not in paths.split(os.pathsep):
-        os.environ["PYTHONPATH"] = INHERITED + os.pathsep + paths
-    if INHERITED not in sys.path:
-        # Programs expect their own folder to come first, so insert just ahead of the real DGL.
-        holders = (at for at, path in enumerate(sys.path) if Path(path, "dgl").is_dir())
-        sys.path.insert(next(holders, 0), INHERITED)

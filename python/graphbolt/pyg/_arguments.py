@@ -83,7 +83,7 @@ def _own_edges(sampler: NeighborSampler, data: Any, name: Any) -> Tensor:
     if name is not None and name not in known:
         raise ValueError(f"edge_label_index has the edge type {name}, but the graph has {known}")
     if not isinstance(data, Data | HeteroData):
-        return torch.stack(graph.edges(name or EDGE))
+        return torch.stack(sampler.own_edges(name or EDGE))
     store = data if name is None else data[name]
     return plain(store["edge_index"]) if "edge_index" in store else torch.stack(edges_of(store))
 

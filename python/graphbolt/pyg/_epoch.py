@@ -20,7 +20,7 @@ from torch.utils import data as torch_data
 
 from graphbolt._loaders.engine import Making, NativeTable
 from graphbolt._native import ops
-from graphbolt.pyg._features import plain_tables
+from graphbolt.pyg._features import OWN_IDS, by_store, plain_tables
 from graphbolt.pyg._random import Stream, draw_key, here
 from graphbolt.pyg._sampler import NeighborSampler, Seeds
 from graphbolt.pyg._source import EDGE, NODE
@@ -52,10 +52,10 @@ class _Issue:
         return index, [draw_key(here(self.stream)) for _ in range(self.num_keys)]
 
 
-def ticket_loader(loader: Any, previous: Any) -> Any:
+def ticket_loader(loader: Any, stream: Stream | None, previous: Any) -> Any:
     """It has processes only if there is a ``worker_init_fn`` to run in them. ``previous`` is used
     again if it would be the same, so that persistent workers persist."""
-    issue = _Issue(loader._caller.stream, 1 + bool(getattr(loader, "neg_sampling", None)))
+    issue = _Issue(stream, 1 + bool(getattr(loader, "neg_sampling", None)))
     options = {"batch_sampler": loader.batch_sampler, "generator": loader.generator}
     options |= {"collate_fn": issue, "num_workers": 0}
     if loader.num_workers and loader.worker_init_fn is not None:
@@ -111,15 +111,15 @@ class _Tickets(deque[Ticket]):
 
 
 class Batches(Iterator[Any]):
-    """The loader's batches for the tickets from ``source``. Like PyG's, it has a length."""
+    """A ``Loading``'s batches for the tickets from ``source``. Like PyG's, it has a length."""
 
-    def __init__(self, loader: Any, sampler: NeighborSampler, source: Iterator[Ticket]) -> None:
-        self._loader, self._sampler = loader, sampler
-        self._tickets = _Tickets(source, _tickets_ahead(loader))
-        self._batches = _batches(loader, sampler, self._tickets)
+    def __init__(self, loading: Any, source: Iterator[Ticket]) -> None:
+        self._loading = loading
+        self._tickets = _Tickets(source, _tickets_ahead(loading.loader))
+        self._batches = _batches(loading, self._tickets)
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return len(self._loading.loader)
 
     def __next__(self) -> Any:
         try:
@@ -128,19 +128,21 @@ class Batches(Iterator[Any]):
             raise
         except BaseException:
             # The error has ended the generator. As in PyG, the next call goes on with the epoch.
-            self._batches = _batches(self._loader, self._sampler, self._tickets)
+            self._batches = _batches(self._loading, self._tickets)
             raise
 
 
-def _batches(loader: Any, sampler: NeighborSampler, tickets: _Tickets) -> Iterator[Any]:
-    def calling(keys: Iterable[int]) -> Any:
-        return replace(loader._caller, keys=iter(keys)).calling()
+def _batches(loading: Any, tickets: _Tickets) -> Iterator[Any]:
+    loader, sampler, caller = loading.loader, loading.sampler, loading.state.caller
 
-    graph, settings = sampler.current_graph(), loader._settings(sampler)
+    def calling(keys: Iterable[int]) -> Any:
+        return replace(caller, keys=iter(keys)).calling()
+
+    graph, settings = sampler.current_graph(), loading.settings()
     # With no workers, PyG reads the features as each batch is asked for, so any write shows. And
     # the step that runs before they are gathered may change what they are gathered for.
-    gathers_ahead = loader.num_workers and not loader.transform_sampler_output
-    tables = _tables(loader.data, sampler) if gathers_ahead else {}
+    data = loader.data if loader.num_workers else None
+    tables = {} if loader.transform_sampler_output else _tables(data, sampler)
     making = Making(graph.native, sampler.hop_counts(graph), None, False, [*tables.values()])
     # PyG gives each worker a core, also where torchrun has left torch with one thread.
     making = making._replace(
@@ -149,13 +151,13 @@ def _batches(loader: Any, sampler: NeighborSampler, tickets: _Tickets) -> Iterat
     # The most batches that can be in the making at once.
     count = len(loader) if _has_fixed_order(loader) else tickets.most + 1
 
-    with loader._engine.running(ops._pushed_batches, making, count) as native:
+    with loading.state.engine.running(ops._pushed_batches, making, count) as native:
         pushed: deque[Seeds] = deque()
-        while (is_going := tickets.top_up()) and settings == loader._settings(sampler):
+        while (is_going := tickets.top_up()) and settings == loading.settings():
             for ticket in [*islice(tickets, len(pushed), len(pushed) + native.vacancies())]:
                 try:
                     with calling(ticket[1]):
-                        seeds = loader._seeds(sampler, ticket[0])
+                        seeds = loading.seeds(ticket[0])
                         native.push(*sampler.arguments(graph, seeds.nodes, seeds.times))
                 except Exception:
                     break  # The loop below raises it again, when its batch is due.
@@ -169,17 +171,17 @@ def _batches(loader: Any, sampler: NeighborSampler, tickets: _Tickets) -> Iterat
                 key: (it.values, own[0])
                 for (key, it), own in zip(tables.items(), rows, strict=True)
             }
-            yield loader._to_batch(out, gathered)
+            yield loading.to_batch(out, gathered)
             del lists, rows, out, gathered
 
     # A setting has changed, or a batch cannot be made. The rest are made one at a time.
     while is_going:
         index, keys = tickets.popleft()
         # A changed setting can call for a key more than the ticket has.
-        with calling(chain(keys, iter(loader._caller.next_key, None))):
-            seeds = loader._seeds(sampler, index)
+        with calling(chain(keys, iter(caller.next_key, None))):
+            seeds = loading.seeds(index)
             out = seeds.finish(sampler._sample(seeds.nodes, seeds.times))
-        yield loader._to_batch(out, {})
+        yield loading.to_batch(out, {})
         is_going = tickets.top_up()
 
 
@@ -191,7 +193,12 @@ def _tables(data: Any, sampler: NeighborSampler) -> dict[Any, NativeTable]:
     sizes = {False: list(graph.counts.values()), True: graph.native.edge_counts()}
     # The other types of subgraph have more edges than are sampled.
     has_edges = sampler.subgraph_type.value == "directional" and not graph.backward
-    for (key, name), (values, of_edges) in plain_tables(data).items():
+    candidates = plain_tables(data)
+    # If the sampler has put the edges in another order, it is their own ids that are gathered.
+    for key, order in by_store(sampler.edge_permutation).items():
+        candidates = {at: it for at, it in candidates.items() if at[0] != key or not it[1]}
+        candidates[key, OWN_IDS] = order, True
+    for (key, name), (values, of_edges) in candidates.items():
         at = edge_types.get(key or EDGE) if of_edges else node_types.get(key or NODE)
         if at is not None and len(values) == sizes[of_edges][at] and (has_edges or not of_edges):
             tables[key, name] = NativeTable(of_edges, at, values)

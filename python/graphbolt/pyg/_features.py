@@ -25,6 +25,37 @@ MIN_BYTES = 1 << 18
 # By store and name: a tensor of the data, and its rows for a sample.
 Gathered = dict[tuple[Any, str], tuple[Any, Tensor]]
 
+# The name under which a sampler's permutation is gathered. No attribute can have it.
+OWN_IDS = ""
+
+
+def by_store(field: Any) -> dict[Any, Tensor]:
+    """The tensors in a field of a sample or of a sampler. A plain graph's has the key ``None``."""
+    listed = field if isinstance(field, dict) else {None: field}
+    return {key: it for key, it in listed.items() if it is not None}
+
+
+def with_own_edge_ids(out: Any, permutation: Any, gathered: Gathered) -> Any:
+    """The sample with its edges counted as in the data, and not as in the sampler."""
+    for key, order in by_store(permutation).items():
+        if (key, OWN_IDS) in gathered and gathered[key, OWN_IDS][0] is order:
+            out = _with_fields(out, key, {"edge": gathered[key, OWN_IDS][1]})
+        elif (ids := _of(out.edge, key)) is not None:
+            out = _with_fields(out, key, {"edge": rows_of(order, ids)})
+    return out
+
+
+def rows_of(table: Tensor, ids: Tensor) -> Tensor:
+    """``table[ids]``, by our gather if that can serve."""
+    return ops.index_select(table, ids) if _is_plain(table) and ids.is_cpu else table[ids]
+
+
+def _is_plain(table: Tensor) -> bool:
+    is_plain = type(table) is Tensor and table.is_cpu and not table.requires_grad
+    return (
+        is_plain and table.layout == torch.strided and table.is_contiguous() and table.numel() > 0
+    )
+
 
 def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any], gathered: Gathered) -> Any:
     """The batch for the sample ``out``, where ``build(data, out)`` is PyG's way to make one."""
@@ -67,7 +98,8 @@ def build_batch(data: Any, out: Any, build: Callable[[Any, Any], Any], gathered:
             batch_stores[key][name] = taken
     for key in sparse:
         store = batch_stores[key]
-        store["adj_t"] = _cut(stores[key]["adj_t"], store["edge_index"], _of(out.edge, key), store)
+        edges = store["edge_index"], _of(out.edge, key)
+        store["adj_t"] = cut_matrix(stores[key]["adj_t"], *edges, store.size())
         if "edge_index" not in stores[key]:
             del store["edge_index"]
     return batch
@@ -95,8 +127,7 @@ def plain_tables(data: Any) -> dict[tuple[Any, str], tuple[Tensor, bool]]:
     tables = {}
     for key, store in _stores(data).items() if isinstance(data, Data | HeteroData) else ():
         for name, value in row_tensors(data, store).items():
-            is_plain = type(value) is Tensor and value.is_cpu and not value.requires_grad
-            if not (is_plain and value.is_contiguous() and value.numel()):
+            if not _is_plain(value):
                 continue
             # PyG cuts a tensor with "index" in its name along its last dimension.
             if data.__cat_dim__(name, value, store) == 0 and (
@@ -159,7 +190,9 @@ def _in_matrix_order(out: Any, key: Any) -> Any:
     )
 
 
-def _cut(adj_t: Tensor, edge_index: Tensor, edge_ids: Tensor | None, store: Any) -> Tensor:
+def cut_matrix(
+    adj_t: Tensor, edge_index: Tensor, edge_ids: Tensor | None, size: tuple[int, int]
+) -> Tensor:
     """The batch's part of ``adj_t``, in its layout. Repeated edges add up."""
     values = values_of(adj_t)
     assert values is not None
@@ -167,7 +200,7 @@ def _cut(adj_t: Tensor, edge_index: Tensor, edge_ids: Tensor | None, store: Any)
         values = values.new_ones(edge_index.shape[1], *values.shape[1:])
     else:
         values = values[edge_ids.to(values.device)]
-    shape = (*store.size()[::-1], *values.shape[1:])
+    shape = (*size[::-1], *values.shape[1:])
     positions = edge_index.flip(0).to(values.device, torch.long)
     matrix = torch.sparse_coo_tensor(positions, values, shape, check_invariants=False).coalesce()
     return matrix if adj_t.layout == torch.sparse_coo else matrix.to_sparse(layout=adj_t.layout)

@@ -47,7 +47,7 @@ class SamplingGraph:
                 column, are_dates = as_times(values, name)
                 examples[are_dates] = name
             size = structure.counts[key] if field == "node_time" else len(structure.edges[key][0])
-            checked[field][key] = _as_column(column, name, size, field)
+            checked[field][key] = as_column(column, name, size, field)
         if len(examples) == 2:
             raise ValueError(
                 f"{examples[True]} holds dates, but {examples[False]} holds plain numbers, whose "
@@ -150,11 +150,13 @@ class SamplingGraph:
     def sample(self, seeds: list[Tensor | None], counts: list[list[int]], options: Any) -> Any:
         return self._native._native.sample_subgraph_with(seeds, counts, options)
 
-    def output(self, lists: Any, hops: int, is_induced: bool) -> Any:
-        """A native sample as a ``HeteroSamplerOutput``, whatever the kind of graph."""
+    def output(self, lists: Any, hops: int, is_induced: bool, width: torch.dtype | None) -> Any:
+        """A native sample as a ``HeteroSamplerOutput``, whatever the kind of graph. Its
+        positions have the dtype ``width``, or else the graph's."""
         graph = self._native
         sample = named_subgraph(graph._types, lists)
         nodes, ends = self._by_node(sample.nodes), self._by_edge(sample.edge_index)
+        width = width or next(iter(nodes.values())).dtype
         out = HeteroSamplerOutput(node=nodes, row={}, col={}, edge=self._by_edge(sample.edge_ids))
         if is_induced:
             induced = ops.induced_edges(graph.native, [nodes[key] for key in self.counts])
@@ -165,11 +167,11 @@ class SamplingGraph:
             new_edges = self._by_edge(sample.num_sampled_edges)
             out.num_sampled_nodes = {key: sizes[: hops + 1] for key, sizes in new_nodes.items()}
             out.num_sampled_edges = {key: sizes[:hops] for key, sizes in new_edges.items()}
-        # Positions are int64 on an int32 graph too, since torch's scatter takes nothing else.
         for key, edge_index in ends.items():
-            out.row[key], out.col[key] = self._turned(edge_index.long().unbind())
+            out.row[key], out.col[key] = self._turned(edge_index.to(width).unbind())
         if sample.seed_index is not None:
-            out.batch = {key: at.long() for key, at in self._by_node(sample.seed_index).items()}
+            seeds = self._by_node(sample.seed_index)
+            out.batch = {key: at.to(width) for key, at in seeds.items()}
         return out
 
     def _by_node(self, field: Any) -> dict[str, Any]:
@@ -206,7 +208,7 @@ def _build(
         raise type(error)(f"in the edge_index or adj_t of data: {error}") from None
 
 
-def _as_column(values: Any, name: str, size: int, field: str) -> Tensor:
+def as_column(values: Any, name: str, size: int, field: str) -> Tensor:
     column = flat(values, name)
     if len(column) != size:
         raise ValueError(

@@ -52,20 +52,20 @@ def seed_times(values: Any, name: str, count: int) -> Tensor | None:
     return times
 
 
-def as_num_neighbors(value: Any) -> Any:
+def as_num_neighbors(value: Any, name: str = "num_neighbors") -> Any:
     """A new ``NumNeighbors`` of lists. The user's may have cached the types of another graph."""
     values, default = (
         (value.values, value.default) if isinstance(value, NumNeighbors) else (value, None)
     )
-    default = None if default is None else _fanouts(default)
+    default = None if default is None else _fanouts(default, name)
     if isinstance(values, Mapping):
-        return NumNeighbors({key: _fanouts(hops) for key, hops in values.items()}, default)
-    return NumNeighbors(_fanouts(values), default)
+        return NumNeighbors({key: _fanouts(hops, name) for key, hops in values.items()}, default)
+    return NumNeighbors(_fanouts(values, name), default)
 
 
-def _fanouts(hops: Any) -> list[int]:
-    listed = as_list(hops.tolist() if hasattr(hops, "tolist") else hops, "num_neighbors")
-    counts = [as_int(count, "each of num_neighbors") for count in listed]
+def _fanouts(hops: Any, name: str) -> list[int]:
+    listed = as_list(hops.tolist() if hasattr(hops, "tolist") else hops, name)
+    counts = [as_int(count, f"each of {name}") for count in listed]
     if min(counts, default=0) < -1:
-        raise RuntimeError(f"num_neighbors holds {min(counts)}, but each must be -1 or more")
+        raise RuntimeError(f"{name} holds {min(counts)}, but each must be -1 or more")
     return counts

@@ -13,6 +13,27 @@ from graphbolt._graph.graph import Graph
 from graphbolt._io.pyg_stores import edges_of
 from graphbolt._native.arguments import as_float, as_int
 from graphbolt.pyg._random import Stream, draw_key, here, seeded
+from graphbolt.sparse import COO
+
+
+def staying_put(walks: Tensor) -> Tensor:
+    """A walk that ended early is padded with -1, where PyG repeats its last node."""
+    if not bool((walks[:, -1] < 0).any()):
+        return walks
+    ended = walks < 0
+    last = walks.gather(1, walks.size(1) - 1 - ended.sum(1, keepdim=True))
+    return torch.where(ended, last, walks)
+
+
+def windows(walks: Tensor, size: int) -> Tensor:
+    """The first ``size`` nodes of every walk, then the next run of every walk, and so on."""
+    runs: Tensor = walks.unfold(1, size, 1).transpose(0, 1)
+    return runs.contiguous().view(-1, size)
+
+
+def _from_rows(rowptr: Tensor, col: Tensor) -> Graph:
+    src = torch.ops.graphbolt.expand_indptr(rowptr, col.dtype, None, len(col))
+    return Graph.from_edges(src, col, num_nodes=len(rowptr) - 1)
 
 
 class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
@@ -61,11 +82,40 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         self.embedding = torch.nn.Embedding(self.num_nodes, self.embedding_dim, sparse=sparse)
         self.reset_parameters()
 
+    # `enable` puts these methods on PyG's class too, so they do not use `super()`.
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_native"}
+        state = torch.nn.Module.__getstate__(self)  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "_native"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"_native": state["_graph"].native})
+        native = {"_native": state["_graph"].native} if "_graph" in state else {}
+        torch.nn.Module.__setstate__(self, state | native)  # type: ignore[no-untyped-call]
+
+    # `enable` has PyG's instances enable the process that unpickles them. These need not.
+    __reduce_ex__ = object.__reduce_ex__
+
+    def __getattr__(self, name: str) -> Any:
+        """PyG's form of the graph, for a subclass; and ours, for a model that PyG has built."""
+        own: dict[str, Any] = self.__dict__
+        if name in ("rowptr", "col") and "_graph" in own:
+            edges = COO(*self._graph.edges(), shape=(self.num_nodes,) * 2)
+            matrix = edges.sort(sort_column=True).to_csr()
+            own |= {"rowptr": matrix.indptr.long(), "col": matrix.indices.long()}
+        elif name == "_native" and "col" in own:
+            own["_graph"] = _from_rows(self.rowptr, self.col)
+            own["_native"] = self._graph.native
+        elif name == "random_walk_fn":
+            return self._walk_on_rows
+        return own[name] if name in own else torch.nn.Module.__getattr__(self, name)
+
+    def _walk_on_rows(
+        self, rowptr: Tensor, col: Tensor, starts: Tensor, length: int, p: float = 1, q: float = 1
+    ) -> Tensor:
+        is_own = rowptr is self.rowptr and col is self.col
+        native = self._native if is_own else _from_rows(rowptr, col).native
+        walk = torch.ops.graphbolt.node2vec_random_walk
+        return staying_put(walk(native, starts, p, q, length, seed=draw_key(None))[0]).long()
 
     def loader(self, *, seed: int | None = None, **kwargs: Any) -> DataLoader[Any]:
         """A ``DataLoader`` of ``sample(batch)`` over all nodes. ``seed`` fixes every epoch."""
@@ -118,24 +168,14 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
         walks, _ = torch.ops.graphbolt.node2vec_random_walk(
             self._native, starts, self.p, self.q, self.walk_length, seed=key
         )
-        # A walk that ended early is padded with -1, where PyG repeats its last node.
-        if bool((walks[:, -1] < 0).any()):
-            ended = walks < 0
-            last = walks.gather(1, self.walk_length - ended.sum(1, keepdim=True))
-            walks = torch.where(ended, last, walks)
-        return self._windows(walks.to(batch.device, torch.long))
+        return windows(staying_put(walks).to(batch.device, torch.long), self.context_size)
 
     def _noise(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
         starts = self._starts(batch).repeat(self.walks_per_node * self.num_negative_samples)
         shape = [len(starts), self.walk_length + 1]
         walks = torch.randint(self.num_nodes, shape, generator=generator, device=batch.device)
         walks[:, 0] = starts
-        return self._windows(walks)
-
-    def _windows(self, walks: Tensor) -> Tensor:
-        """The first window of every walk, then the second of every walk, and so on."""
-        windows: Tensor = walks.unfold(1, self.context_size, 1).transpose(0, 1)
-        return windows.contiguous().view(-1, self.context_size)
+        return windows(walks, self.context_size)
 
 
 # Pickles name the class by its public path. Those of format 1 have this module's path instead.

@@ -19,6 +19,7 @@ from graphbolt.pyg._caller import current_caller
 from graphbolt.pyg._graph import SamplingGraph
 from graphbolt.pyg._inputs import as_num_neighbors, link_ends, node_ids, seed_times
 from graphbolt.pyg._links import link_seeds
+from graphbolt.pyg._methods import ours
 from graphbolt.pyg._negatives import Targets
 from graphbolt.pyg._source import EDGE, NODE, Attributes, Columns, Structure, as_data
 from graphbolt.pyg._times import check_units
@@ -47,7 +48,9 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     effect.
     """
 
-    perm = None
+    perm: Any = None
+    # Positions are int64 on an int32 graph too, since torch's scatter takes nothing else.
+    _width: torch.dtype | None = torch.long
 
     def __init__(
         self,
@@ -84,11 +87,29 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         if in_memory is not data:
             self.attributes.data = None  # It is our own copy, which nobody can change.
         backward = sample_direction == "backward"
-        self._graph = SamplingGraph(structure, self._found, self.attributes, backward)
+        structure = self._arranged(structure, data, is_sorted)
+        columns = self._in_order(self._found)
+        self._graph = SamplingGraph(structure, columns, self.attributes, backward)
         self.node_time = self.edge_time = self.edge_weight = None
-        self._set_columns(self._found)
+        self._set_columns(columns)
         self.num_neighbors = num_neighbors
         self._warm_up()
+
+    def _arranged(self, structure: Structure, data: Any, is_sorted: bool) -> Structure:
+        """The edges in the order that numbers them in a sample."""
+        return structure
+
+    def _in_order(self, columns: Columns) -> Columns:
+        """The data's times and weights in that order."""
+        return columns
+
+    def own_edges(self, edge_type: EdgeType) -> tuple[Tensor, Tensor]:
+        """``(src, dst)`` in the data's order."""
+        return self._graph.edges(edge_type)
+
+    def _changed(self, found: Columns) -> Columns:
+        """Those of the data's columns that have to be taken from it again."""
+        return {key: it for key, it in found.items() if it is not self._found.get(key)}
 
     # Settings
 
@@ -155,6 +176,14 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         return {name: key for key, name in self.to_rel_type.items()}
 
     @property
+    def to_restored_edge_type(self) -> dict[EdgeType, EdgeType]:
+        return dict(zip(self.edge_types, self._graph.edge_types, strict=True))
+
+    @property
+    def to_backward_edge_type(self) -> dict[EdgeType, EdgeType]:
+        return {own: key for key, own in self.to_restored_edge_type.items()}
+
+    @property
     def colptr(self) -> Tensor:
         return self._csc(0, typed=False)[None]
 
@@ -186,9 +215,9 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         A write to a NumPy array is only found by a ``thorough`` check, which reads every value.
         """
         found = self.attributes.find()
-        if assigned := {key: it for key, it in found.items() if it is not self._found.get(key)}:
+        if assigned := self._changed(found):
             self._ensure_same_edges()
-            self._set_columns(assigned)
+            self._set_columns(self._in_order(assigned))
             self._found = found
         columns, backward = self._columns(), self.sample_direction == "backward"
         if not self._graph.is_built_from(columns, backward, thorough):
@@ -199,7 +228,7 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     def _ensure_same_edges(self) -> None:
         now = Structure.of(self.attributes.data).edges
         for key in self._graph.edge_types:
-            ends = zip(now.get(key, ()), self._graph.edges(key))  # noqa: B905
+            ends = zip(now.get(key, ()), self.own_edges(key))  # noqa: B905
             if [torch.equal(new.long(), old.long()) for new, old in ends] != [True, True]:
                 raise ValueError(
                     "data has new times or weights and other edges than when its sampler was "
@@ -237,10 +266,12 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
 
     # Sampling
 
+    @ours
     def sample_from_nodes(self, inputs: Any) -> Any:
         seeds = self.node_seeds(inputs)
         return seeds.finish(self._sample(seeds.nodes, seeds.times))
 
+    @ours
     def sample_from_edges(self, inputs: Any, neg_sampling: Any = None) -> Any:
         seeds = self.edge_seeds(inputs, neg_sampling)
         return seeds.finish(self._sample(seeds.nodes, seeds.times))
@@ -280,7 +311,7 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
                 # The sample numbers each node by its seed, and PyG numbers it by its target edge.
                 targets = torch.cat([seeds.targets[it] for it in graph.counts if it in seeds.nodes])
                 batch = out.batch if self.is_hetero else {NODE: out.batch}
-                out.batch = self._bare({key: targets[at] for key, at in batch.items()})
+                out.batch = self._bare({key: targets[at].to(at.dtype) for key, at in batch.items()})
             return self._finish(out, seeds.metadata)
 
         return Seeds(self._bare(seeds.nodes), self._bare(by_type), finish)
@@ -313,6 +344,7 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         """The dict itself for a typed graph, and its one value for a plain graph."""
         return by_type if self.is_hetero else by_type[NODE]
 
+    @ours
     def _sample(self, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
         """PyG's step from seeds to a directional or induced sample, which subclasses override."""
         graph = self.current_graph()
@@ -340,14 +372,15 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
 
     def output(self, graph: SamplingGraph, lists: Any) -> Any:
         """What :meth:`_sample` returns for the result of that call."""
-        out = graph.output(lists, len(self._fanouts), self.subgraph_type == SubgraphType.induced)
+        is_induced = self.subgraph_type == SubgraphType.induced
+        out = graph.output(lists, len(self._fanouts), is_induced, self._width)
         if graph.typed:
             return out
         return pyg.SamplerOutput(
             node=out.node[NODE],
             row=out.row[EDGE],
             col=out.col[EDGE],
-            edge=out.edge[EDGE].long(),
+            edge=out.edge[EDGE].to(dtype=self._width),
             batch=out.batch and out.batch[NODE],
             num_sampled_nodes=out.num_sampled_nodes and out.num_sampled_nodes[NODE],
             num_sampled_edges=out.num_sampled_edges and out.num_sampled_edges[EDGE],

@@ -60,6 +60,15 @@ impl Sampler<'_> {
         Ok(count)
     }
 
+    /// Whether an edge in the narrowed span of the listed row `column` could be drawn.
+    #[inline]
+    pub(crate) fn is_eligible(&self, column: usize, edge: usize) -> Result<bool> {
+        let span = Span { start: edge, end: edge + 1 };
+        let is_shown = self.weights.is_none_or(|weights| weights.real(edge) != 0.0)
+            && self.excluded.is_none_or(|excluded| excluded.within(column, span).is_empty());
+        Ok(is_shown && self.is_in_time(column, edge)?)
+    }
+
     /// The end of the listed row's `span` that has `count` eligible edges, or all of it.
     pub(super) fn last_eligible(&self, column: usize, span: Span, count: usize) -> Span {
         if span.len() <= count || count == 0 {

@@ -8,6 +8,7 @@ pub(crate) mod alias;
 pub(crate) mod by_degree;
 pub(crate) mod node2vec;
 pub(crate) mod pinsage;
+pub(crate) mod restart;
 
 use super::csr::Span;
 use super::out_edges::OutEdgesView;

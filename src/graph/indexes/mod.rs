@@ -9,5 +9,6 @@ mod outgoing;
 pub(crate) mod partners;
 pub(crate) mod time_keys;
 pub(crate) mod timeline;
+pub(crate) mod turned;
 mod twins;
 pub(crate) mod view;

@@ -9,11 +9,13 @@ use super::cached::{Cached, CachedByName};
 use super::node_times::NodeTimes;
 use super::partners::ByEnd;
 use super::time_keys::{checked_keys, keys_among};
+use super::turned::ByDirection;
 use crate::cpu::period;
 use crate::cuda;
 use crate::cuda::out_edges::GpuOutEdges;
 use crate::graph::Graph;
 use crate::graph::attribute::Attribute;
+use crate::graph::direction::Followed;
 use crate::graph::relation::Relation;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
@@ -36,6 +38,8 @@ pub(crate) struct Timeline {
     out_edges_for_gpu: Cached,
     pub(super) partners: ByEnd,
     pub(super) histories: ByEnd,
+    /// The same times for the edges turned round, if they were taken from a mirror.
+    pub(super) turned: ByDirection,
 }
 
 /// The positions that stably sort each row by `keys`, or `None` if all rows are already sorted.
@@ -69,7 +73,7 @@ impl Timeline {
             None => (keys, None),
         };
         let keys = cuda::placed_like(keys, &edges.indptr)?.into();
-        let (weighted, has_late_sources, out_edges_for_gpu, partners, histories) =
+        let (weighted, has_late_sources, out_edges_for_gpu, partners, histories, turned) =
             Default::default();
         Ok(Self {
             kind,
@@ -80,6 +84,7 @@ impl Timeline {
             out_edges_for_gpu,
             partners,
             histories,
+            turned,
         })
     }
 
@@ -158,14 +163,14 @@ impl Relation {
 type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
 
 impl Graph {
-    /// The relation's edges by time. Edges with no time of their own take their source's.
+    /// The followed `edges` by time. Edges with no time of their own take that of their far end.
     pub(crate) fn timeline(
         &self,
-        edges: &Relation,
+        (Followed { edge_type, direction }, edges): (Followed, &Relation),
         name: &str,
         sources: Option<&Arc<NodeTimes>>,
     ) -> Result<Option<Times>> {
-        let own = edges.edge_timeline(&self.relations, name)?;
+        let own = self.relations[edge_type].timeline_towards(direction, &self.relations, name)?;
         let Some(sources) = sources else { return Ok(own.map(|own| (own, None))) };
         let label = format!("node attribute '{name}'");
         cuda::ensure_same_device(("the graph", &edges.indices), (&label, &sources.keys))?;

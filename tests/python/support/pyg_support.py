@@ -1,5 +1,7 @@
 """Graphs and checks for the tests of ``graphbolt.pyg``. Importing this skips them without PyG."""
 
+import sys
+
 import pytest
 import torch
 
@@ -75,3 +77,15 @@ def as_stores(data, layout):
         col = pyg.index.index2ptr(col, size[1]) if layout == "csc" else col
         graph.put_edge_index((row, col), edge_type=key, layout=layout, size=size)
     return features, graph
+
+
+@pytest.fixture
+def enabled(monkeypatch):
+    """PyG's own classes sample through graphbolt, for the length of one test."""
+    from graphbolt.pyg import enable
+    from graphbolt.pyg._patches.enable import restore
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    enable()
+    yield
+    restore()

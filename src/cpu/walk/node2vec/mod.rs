@@ -17,6 +17,7 @@ mod race;
 
 pub(crate) use race::RowWeights;
 
+use super::restart::Starts;
 use super::{Edges, Lane, Termination, Walker, keep};
 use crate::cpu::pairs::{Pairs, Query};
 use crate::runtime::error::Result;
@@ -35,6 +36,7 @@ pub(crate) struct Node2Vec<'a, W> {
     pub(crate) pairs: &'a Pairs,
     pub(crate) length: usize,
     pub(crate) termination: Termination<'a>,
+    pub(crate) restart_prob: f64,
     pub(crate) p: f64,
     pub(crate) q: f64,
 }
@@ -50,6 +52,7 @@ struct Factors {
 
 struct Walk {
     lane: Lane,
+    /// `usize::MAX` at the start, also after a restart.
     previous: usize,
     /// Failed trials in this step.
     failures: usize,
@@ -79,6 +82,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             is_drawn: false,
             is_taken: false,
         };
+        let starts = Starts::of(lanes);
         let mut walks: Vec<_> = lanes.drain(..).map(start).collect();
         let (mut queries, mut chosen, mut open) = (Vec::new(), Vec::new(), Vec::new());
 
@@ -87,10 +91,10 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
             pace.advance(walks.len())?;
             let mut failed = Ok(());
             keep(&mut walks, |walk| {
-                self.propose(walk, factors).unwrap_or_else(|error| {
-                    failed = Err(error);
-                    false
-                })
+                if walk.failures == 0 && !self.begin_step(walk, &starts, moved) {
+                    return false;
+                }
+                self.propose(walk, factors).map_err(|error| failed = Err(error)).is_ok()
             });
             failed?;
             if let Some(slots) = edges.slots {
@@ -133,21 +137,28 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
 }
 
 impl<W: Id> Node2Vec<'_, W> {
-    /// Picks the edge or slot of the next trial, and its height. Returns whether the walk goes on.
+    /// Makes any restarts that come before the next edge. Returns whether there is such an edge.
     #[inline(always)]
-    fn propose(&self, walk: &mut Walk, factors: Factors) -> Result<bool> {
+    fn begin_step(&self, walk: &mut Walk, starts: &Starts, moved: &mut dyn FnMut(&[Lane])) -> bool {
         let lane = &mut walk.lane;
-        if walk.failures == 0
-            && (lane.moves == self.length
-                || lane.ends(self.termination.before(lane.moves))
-                || !lane.find_row(&self.edges))
-        {
-            return Ok(false);
+        while lane.moves < self.length && !lane.ends(self.termination.before(lane.moves)) {
+            if !starts.try_restart(lane, self.restart_prob) {
+                return lane.find_row(&self.edges);
+            }
+            walk.previous = usize::MAX;
+            moved(&[*lane]);
         }
+        false
+    }
+
+    /// Picks the edge or slot of the next trial, and its height.
+    #[inline(always)]
+    fn propose(&self, walk: &mut Walk, factors: Factors) -> Result<()> {
+        let lane = &mut walk.lane;
         (walk.height, walk.is_drawn) = (CERTAIN, false);
-        if lane.moves == 0 {
+        if walk.previous == usize::MAX {
             lane.draw_slot(&self.edges);
-            return Ok(true);
+            return Ok(());
         }
         let degree = lane.row.len();
         if walk.failures == race::FEW_TRIALS + 1 {
@@ -155,7 +166,7 @@ impl<W: Id> Node2Vec<'_, W> {
         }
         if walk.failures > walk.patience {
             (lane.edge, walk.is_drawn) = (self.race(lane, walk.previous)?, true);
-            return Ok(true);
+            return Ok(());
         }
 
         let mut ceiling = 1.0;
@@ -173,11 +184,11 @@ impl<W: Id> Node2Vec<'_, W> {
                     true => (back.start + drawn, CERTAIN),
                     false => (lane.row.start, f64::INFINITY),
                 };
-                return Ok(true);
+                return Ok(());
             }
         }
         walk.height = lane.rng.unit() * ceiling;
         lane.draw_slot(&self.edges);
-        Ok(true)
+        Ok(())
     }
 }

@@ -55,6 +55,10 @@ impl RowWeights {
         })?;
         Ok(Self { values, log_totals })
     }
+
+    pub(crate) fn of(&self, row: Span) -> &[f64] {
+        &self.values[row.range()]
+    }
 }
 
 /// The edge that has arrived first so far, and the logarithm of its time.

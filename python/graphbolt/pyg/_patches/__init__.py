@@ -1,0 +1,1 @@
+"""What :func:`graphbolt.pyg.enable` puts on PyG's classes. Each module lists its ``PATCHES``."""
