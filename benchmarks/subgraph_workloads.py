@@ -58,7 +58,7 @@ class PygSamplers:
         return sampler(self.bare_data(), SAINT_ROOTS, SAINT_STEPS)
 
     def saint_walks(self, _: Any) -> int:
-        next(iter(self.saint_loader))
+        self.saint_loader.collate_fn([self.saint_loader[0]])
         return SAINT_ROOTS
 
     @cached_property

@@ -54,6 +54,10 @@ fn register_for_pyg(registry: &mut Registry) {
         },
     );
     registry.op(
+        "_sorted_subgraph($Graph graph, Tensor nodes) -> (Tensor, Tensor, Tensor)",
+        |graph: Arc<Graph>, nodes: Tensor| graph.sorted_subgraph(&nodes),
+    );
+    registry.op(
         "_count_in_subgraphs($Graph graph, Tensor[] nodes) -> (Tensor, Tensor)",
         |graph: Arc<Graph>, lists: Vec<Tensor>| graph.count_in_subgraphs(&lists),
     );

@@ -15,13 +15,13 @@ use super::hub_sources::{HubSources, LOOKUP_COST};
 use super::id_table::{Slots, Table, Word, with_slots};
 use super::long_rows::LONG;
 use super::order::sort;
-use super::rows::{Plan, Row};
+use super::rows::{PAGES_AT_ONCE, Plan, Row};
 use super::sample::{ALL, Sampler};
 use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids};
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
-use crate::runtime::simd::{prefetch, prefetch_run, vectorized};
+use crate::runtime::simd::{prefetch, prefetch_far, prefetch_run, vectorized};
 
 /// A set's filter has this many bits for each member, unless one for each node is fewer.
 const BITS_PER_MEMBER: usize = 64;
@@ -30,7 +30,7 @@ const CHUNK: usize = 256;
 /// How many rows ahead a row is prefetched.
 const AHEAD: usize = 3;
 /// A row is filtered so many edges at a time.
-const PIECE: usize = 1024;
+const PIECE: usize = 512;
 
 /// Gives a relation's index of long rows. It is called only if the index is of use.
 pub(crate) type HubsOf<'a> = &'a dyn Fn(usize) -> Result<Option<Arc<HubSources>>>;
@@ -93,16 +93,18 @@ impl Set {
         Ok(Self { filter, positions })
     }
 
-    /// Lists the offsets of the `sources` that may be members, and returns how many those are.
+    /// Calls `found` with the offset of each of the `sources` that may be a member.
     #[inline(always)]
-    fn sift<I: Id>(&self, sources: &[I], offsets: &mut [u16; PIECE]) -> usize {
-        let (filter, mask, mut count) = (&self.filter[..], self.filter.len() - 1, 0);
-        for (offset, source) in sources.iter().enumerate() {
-            let node = source.index();
-            offsets[count % PIECE] = offset as u16;
-            count += (filter[(node / 64) & mask] >> (node % 64) & 1) as usize;
+    fn sift<I: Id>(&self, sources: &[I], mut found: impl FnMut(usize)) {
+        let Some(last) = self.filter.len().checked_sub(1) else { return };
+        let bit = |node: usize| self.filter[(node / 64) & last] >> (node % 64) & 1;
+        for (block, sources) in sources.chunks(64).enumerate() {
+            let mut mask = sources.iter().rev().fold(0, |mask, it| 2 * mask + bit(it.index()));
+            while mask != 0 {
+                found(64 * block + mask.trailing_zeros() as usize);
+                mask &= mask - 1;
+            }
         }
-        count
     }
 }
 
@@ -134,8 +136,13 @@ impl<O: Id, I: Id> Search<'_, O, I> {
         (set, count, member): (&Set, usize, &dyn Fn(usize) -> usize),
         listed: &[usize],
     ) -> Result<Vec<Found>> {
-        let (mut found, mut offsets, mut pace) = (Vec::new(), [0; PIECE], Pace::default());
+        let (mut found, mut pace) = (Vec::new(), Pace::default());
         for (nth, &row) in listed.iter().enumerate() {
+            if nth % PAGES_AT_ONCE == 0 {
+                // The first read of a row waits for a page-table lookup. Several can run at once.
+                let next = listed[nth..].iter().take(PAGES_AT_ONCE + AHEAD);
+                next.for_each(|&row| prefetch_far(self.indices, self.rows[row].span.start));
+            }
             if let Some(&later) = listed.get(nth + AHEAD) {
                 let span = self.rows[later].span;
                 prefetch_run(self.indices, span.start, span.len(), 16);
@@ -164,13 +171,11 @@ impl<O: Id, I: Id> Search<'_, O, I> {
             for start in span.range().step_by(PIECE) {
                 let sources = &self.indices[start..span.end.min(start + PIECE)];
                 pace.advance(sources.len())?;
-                let count = vectorized(
+                memory::reserve(&mut found, sources.len())?;
+                vectorized(
                     #[inline(always)]
-                    || set.sift(sources, &mut offsets),
+                    || set.sift(sources, |at| found.push([start + at, sources[at].index(), row])),
                 );
-                memory::reserve(&mut found, count)?;
-                let offsets = offsets[..count].iter().map(|&offset| usize::from(offset));
-                found.extend(offsets.map(|at| [start + at, sources[at].index(), row]));
             }
         }
         with_slots!(&set.positions, |slots| self.keep_members(&slots[..], &mut found))?;
@@ -179,18 +184,19 @@ impl<O: Id, I: Id> Search<'_, O, I> {
 
     /// Replaces each edge's source with its position. Drops those that have none, or are hidden.
     fn keep_members<S: Slots + ?Sized>(&self, slots: &S, found: &mut Vec<Found>) -> Result<()> {
+        let Sampler { weights, time, excluded, .. } = self.sampler;
+        let hides_none = weights.is_none() && time.is_none() && excluded.is_none();
         let (mut kept, mut pace) = (0, Pace::default());
         for at in 0..found.len() {
             pace.advance(1)?;
             found.get(at + 16).inspect(|later| slots.prefetch(later[1] as u64));
             let [edge, source, row] = found[at];
             let label = if source < self.num_sources { slots.label(source as u64) } else { 0 };
-            if label > 0 && self.sampler.is_eligible(row, edge)? {
-                found[kept] = [edge, label as usize - 1, row];
-                kept += 1;
-            }
+            found[kept] = [edge, (label as usize).wrapping_sub(1), row];
+            kept += usize::from((label > 0) & (hides_none || self.sampler.is_eligible(row, edge)?));
         }
         found.truncate(kept);
+        found.shrink_to_fit();
         Ok(())
     }
 

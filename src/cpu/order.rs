@@ -97,6 +97,34 @@ pub(crate) fn stable_order(ids: Ids<'_>, count: usize) -> Result<Buffer<i64>> {
     Ok(order)
 }
 
+/// Each of `ids`, which lie in `0..count`, once and in ascending order.
+pub(crate) fn distinct(ids: Ids<'_>, count: usize) -> Result<Buffer<i64>> {
+    let mut values = crate::runtime::memory::collect(ids.convert::<i64>()?.iter().copied())?;
+    // Reading a word of a bitmap is several times as quick as sorting an id.
+    if count / 64 > 4 * values.len() {
+        sort(&mut values)?;
+        values.dedup();
+        return Buffer::copy_of(&values);
+    }
+    let mut bitmap = Buffer::<u64>::zeroed(count.div_ceil(64))?;
+    let words = &mut bitmap[..];
+    in_pieces(0..values.len(), |piece| {
+        values[piece].iter().for_each(|&id| words[id as usize / 64] |= 1 << (id % 64));
+        Ok(())
+    })?;
+    values.clear();
+    in_pieces(0..words.len(), |piece| {
+        for at in piece {
+            while words[at] != 0 {
+                values.push(64 * at as i64 + i64::from(words[at].trailing_zeros()));
+                words[at] &= words[at] - 1;
+            }
+        }
+        Ok(())
+    })?;
+    Buffer::copy_of(&values)
+}
+
 /// Puts `values` in uniformly random order, with stream 0 of `key`.
 pub(crate) fn shuffle<T>(key: Key, values: &mut [T]) -> Result<()> {
     let (mut rng, len) = (key.stream(0), values.len());

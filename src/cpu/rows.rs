@@ -23,7 +23,7 @@ const CHUNK: usize = 256;
 /// How many rows ahead a row's entries are prefetched.
 const ROWS_AHEAD: usize = 6;
 /// How many rows have their pages looked up together.
-const PAGES_AT_ONCE: usize = 128;
+pub(super) const PAGES_AT_ONCE: usize = 128;
 /// A task that takes more entries than this checks for an interrupt as it goes.
 const LONG_TASK: usize = 16 * PIECE;
 

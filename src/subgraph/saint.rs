@@ -5,9 +5,10 @@
 
 use tch::{Kind, Tensor};
 
+use crate::cpu::order;
 use crate::graph::Graph;
 use crate::primitives::ids::host_copy;
-use crate::runtime::error::{Result, ensure};
+use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::id::Id;
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel;
@@ -19,14 +20,29 @@ const NEVER: f64 = 0.1;
 const MOST: f64 = 1e4;
 
 impl Graph {
-    /// How many of the subgraphs on these lists of distinct nodes have each node, and each edge id.
+    /// The subgraph on some nodes that may repeat: those nodes, ascending; their edges, as two rows
+    /// with the destinations first; and the edges' ids. All are int64.
+    pub(crate) fn sorted_subgraph(&self, nodes: &Tensor) -> Result<(Tensor, Tensor, Tensor)> {
+        self.ensure_plain("GraphSAINT needs a plain one")?;
+        let nodes = Array::new("nodes", nodes)?;
+        let count = self.nodes[0].count;
+        nodes.ids()?.ensure_below("nodes", count, "nodes").map_err(Error::index_as_invalid)?;
+        let nodes = order::distinct(nodes.ids()?, count)?.into_tensor()?;
+        let sub = self.subgraph(&nodes)?;
+        let (mut ends, ids) = (host_copy(&sub.edge_index)?, host_copy(&sub.edge_ids)?);
+        let (sources, destinations) = ends.split_at_mut(ids.len());
+        sources.swap_with_slice(destinations);
+        Ok((nodes, ends.into_shaped(Kind::Int64, &[2, ids.len() as i64])?, ids.into_tensor()?))
+    }
+
+    /// How many of the subgraphs on these lists of nodes have each node, and each edge id.
     pub(crate) fn count_in_subgraphs(&self, lists: &[Tensor]) -> Result<(Tensor, Tensor)> {
         self.ensure_plain("GraphSAINT needs a plain one")?;
         let mut nodes = Buffer::<i64>::zeroed(self.nodes[0].count)?;
         let mut edges = Buffer::<i64>::zeroed(self.relations[0].num_edges)?;
         for list in lists {
-            let sub = self.subgraph(list)?;
-            for (counts, ids) in [(&mut nodes[..], sub.nodes), (&mut edges[..], sub.edge_ids)] {
+            let (members, _, edge_ids) = self.sorted_subgraph(list)?;
+            for (counts, ids) in [(&mut nodes[..], members), (&mut edges[..], edge_ids)] {
                 let ids = Array::vector("ids", &ids)?;
                 let ids = ids.ids()?;
                 ids.ensure_below("ids", counts.len(), "ids")?;

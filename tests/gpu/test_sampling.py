@@ -59,6 +59,30 @@ def test_lists_of_fanouts(method, fanouts, disjoint):
     assert_as_on_cpu(method, shuffled(), seeds(), fanouts, disjoint=disjoint)
 
 
+@both_places
+@pytest.mark.parametrize("direction", ["out", "both"])
+def test_directions(direction, pinned):
+    options = {"direction": direction, "pinned": pinned, "seed": 1}
+    assert_as_on_cpu(every_method, shuffled(), seeds(), [3, 2], **options)
+    assert_as_on_cpu(every_method, plain(), seeds(), [3, 2], time="born", **options)
+
+
+def test_what_has_no_kernels_runs_on_the_cpu_as_its_error_says():
+    graph, nodes = shuffled().to(GPU), seeds().to(GPU)
+    for call in [
+        Graph.subgraph,
+        lambda graph, nodes: graph.sample_subgraph(nodes, [2], induced=True),
+        lambda graph, nodes: graph.personalized_pagerank(nodes, 2),
+        lambda graph, nodes: graph.random_walk(nodes, 2, restart_prob=0.5),
+        lambda graph, nodes: graph.sample_blocks(
+            nodes, [2], direction="both", exclude=(nodes, nodes)
+        ),
+    ]:
+        with pytest.raises(RuntimeError, match="on the CPU"):
+            call(graph, nodes)
+        assert call(graph.to("cpu"), nodes.to("cpu"))
+
+
 @pytest.mark.parametrize("widths", list(itertools.product(WIDTHS, repeat=3)), ids=str)
 def test_mixed_widths(widths):
     graph, listed = plain(*widths[:2]), seeds(widths[2])

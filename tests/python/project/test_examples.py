@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +86,14 @@ def test_communities_of_unequal_sizes(nodes):
     src, dst = graph.edges()
     assert (graph.num_nodes, graph.num_edges) == (nodes, 20 * nodes)
     assert torch.equal(y[src], y[dst])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="PyG does not import on this torch")
+def test_an_unchanged_pyg_program_learns_with_each_sampler():
+    command = [sys.executable, "-m", "graphbolt.pyg", EXAMPLES / "pyg_samplers.py", "--epochs", "8"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    accuracies = [float(line.split(": ")[1]) for line in done.stdout.splitlines()]
+    assert len(accuracies) >= 10
+    assert min(accuracies) > 0.7, done.stdout

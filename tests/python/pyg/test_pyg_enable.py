@@ -232,8 +232,7 @@ def test_an_unknown_version_works_or_is_refused_at_once(monkeypatch):
         changes.setattr(NeighborSampler, "__init__", lambda self, data, heat=0: None)
         with pytest.raises(RuntimeError, match=r"PyG 3.1.0: .* new arguments \['heat'\]"):
             graphbolt.pyg.enable()
-    monkeypatch.delattr(pyg.loader.ShaDowKHopSampler, "__collate__")
-    monkeypatch.setattr(pyg.loader.GraphSAINTSampler, "__getitem__", lambda self, at: self.other)
+    monkeypatch.setattr(pyg.loader.GraphSAINTSampler, "__init__", lambda self, *_, **options: None)
     with pytest.raises(RuntimeError, match=r"cannot serve PyG 3\.1\.0"):
         graphbolt.pyg.enable()
     assert NeighborSampler.__init__ is construct

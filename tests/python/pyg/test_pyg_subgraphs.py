@@ -76,7 +76,9 @@ def test_hgt_draws_by_the_square_of_the_budget_and_keeps_what_is_left_for_the_ne
         pair = sorted(itertools.compress(first, picks))
         second = budgets({0, 1, *pair})
         for node, budget in second.items():
-            expected[*pair, node] += chance * budget**2 / sum(it**2 for it in second.values())
+            expected[pair[0], pair[1], node] += (
+                chance * budget**2 / sum(it**2 for it in second.values())
+            )
 
     sampler = pyg.sampler.HGTSampler(data, [2, 1])
     inputs = pyg.sampler.NodeSamplerInput(None, torch.tensor([0, 1]), input_type="a")
@@ -174,7 +176,7 @@ def test_shadow_on_a_sparse_matrix():
         next(iter(loaders.ShaDowKHopSampler(it, 1, 99, batch_size=5)))
         for it in (data, Data(x=data.x, adj_t=adj_t))
     )
-    assert second.adj_t.to_dense()[*first.edge_index.flip(0)].equal(first.edge_attr + 1.0)
+    assert second.adj_t.to_dense()[tuple(first.edge_index.flip(0))].equal(first.edge_attr + 1.0)
     assert second.adj_t._nnz() == first.num_edges
 
 

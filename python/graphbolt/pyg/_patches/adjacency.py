@@ -10,11 +10,26 @@ from torch_geometric import typing as pyg
 
 from graphbolt._graph.graph import Graph
 from graphbolt._io.pyg_stores import plain
+from graphbolt._native import direct, ops
 from graphbolt._native.arguments import as_int
 from graphbolt.pyg._features import rows_of
 from graphbolt.pyg._node2vec import staying_put
 from graphbolt.pyg._random import draw_key
 from graphbolt.sparse import COO
+
+# Checks of all the edges go so many at a time, so that they need little memory and can stop early.
+_STEP = 1 << 16
+
+_sorted_subgraph = direct(ops._sorted_subgraph)
+_walk = direct(ops.random_walk_with)
+
+
+def _is_sorted(row: Tensor, col: Tensor) -> bool:
+    for at in range(0, len(row), _STEP):
+        down, across = (ids[at : at + _STEP + 1].diff() for ids in (row, col))
+        if ((down < 0) | ((down == 0) & (across < 0))).any():
+            return False
+    return True
 
 
 class Adjacency:
@@ -24,16 +39,33 @@ class Adjacency:
     that of a subclass, runs as it is. Any other goes to torch-sparse, if that is installed.
     """
 
+    _ends: Tensor | tuple[Tensor, Tensor]
+
     def __init__(
         self, row: Tensor, col: Tensor, value: Tensor, sparse_sizes: tuple[int, int]
     ) -> None:
         row, col = (plain(ids).cpu().long() for ids in (row, col))
+        self._ends, self._size, self._value = (row, col), sparse_sizes[0], value
         try:
-            matrix = COO(row, col, shape=sparse_sizes).sort(sort_column=True)
+            matrix = COO(row, col, shape=sparse_sizes)
         except (RuntimeError, IndexError) as error:
             raise ValueError(f"in the edge_index or adj_t of data: {error}") from None
-        self._row, self._col, self._size = matrix.row, matrix.col, sparse_sizes[0]
-        self._value = value if matrix.data is None else rows_of(value, matrix.data)
+        if not _is_sorted(row, col):
+            matrix = matrix.sort(sort_column=True)
+            self._ends = matrix.row, matrix.col
+            self._value = value if matrix.data is None else rows_of(value, matrix.data)
+
+    @property
+    def _row(self) -> Tensor:
+        return self._ends[0]
+
+    @property
+    def _col(self) -> Tensor:
+        return self._ends[1]
+
+    @property
+    def edge_index(self) -> Tensor:
+        return self._ends if isinstance(self._ends, Tensor) else torch.stack(self._ends)
 
     def coo(self) -> tuple[Tensor, Tensor, Tensor]:
         return self._row, self._col, self._value
@@ -65,27 +97,44 @@ class Adjacency:
     @cached_property
     def by_row(self) -> Graph:
         """The graph whose node ``v`` has the entries of row ``v`` for in-edges."""
-        return Graph.from_csc(self._rowptr, self._col)
+        return Graph.from_csc(self._narrow(self._rowptr), self._narrow(self._col))
 
     @cached_property
     def _by_column(self) -> Graph:
-        return Graph.from_edges(self._row, self._col, num_nodes=self._size)
+        return Graph.from_edges(*map(self._narrow, self._ends), num_nodes=self._size)
+
+    def _narrow(self, ids: Tensor) -> Tensor:
+        """Most of a subgraph's time goes to reading rows, which are half as long in int32."""
+        return ids.int() if max(self._size, self.nnz()) < 2**31 else ids
 
     def random_walk(self, start: Tensor, walk_length: int) -> Tensor:
         length = as_int(walk_length, "walk_length")
         # Not the method, which would take a start of 0 or 1 for each node for a mask.
-        walks, _ = torch.ops.graphbolt.node2vec_random_walk(
-            self._by_column.native, start, 1.0, 1.0, length, seed=draw_key(None)
-        )
-        return staying_put(walks)
+        walks = _walk(self._by_column.native, start, length, None, {"seed": draw_key(None)})[0]
+        return staying_put(walks).long()
+
+    @cached_property
+    def _has_positions_for_values(self) -> bool:
+        pieces = enumerate(torch.split(self._value, _STEP))
+        return all(it.equal(torch.arange(len(it)) + at * _STEP) for at, it in pieces)
+
+    def values_at(self, positions: Tensor) -> Tensor:
+        """The samplers' values are edge ids, which need no lookup if the edges came sorted."""
+        is_same = self._has_positions_for_values
+        return positions.long() if is_same else rows_of(self._value, positions)
+
+    def among(self, nodes: Tensor) -> tuple[Tensor, "Adjacency"]:
+        """The distinct ``nodes``, ascending, and their rows and columns."""
+        part = object.__new__(Adjacency)
+        nodes, part._ends, positions = _sorted_subgraph(self.by_row.native, nodes)
+        part._value, part._size = self.values_at(positions), len(nodes)
+        return nodes, part
 
     def saint_subgraph(self, node_idx: Tensor) -> tuple["Adjacency", Tensor]:
-        """The rows and the columns ``node_idx``, and the positions of their entries."""
+        """The rows and the columns ``node_idx``, and the values of their entries."""
         _, (ends,), (positions,), *_ = self.by_row._native.subgraph([node_idx])
-        part = object.__new__(Adjacency)
-        part._col, part._row = ends
-        part._value, part._size = rows_of(self._value, positions), len(node_idx)
-        return part, positions
+        part = Adjacency(ends[1], ends[0], self.values_at(positions), (len(node_idx),) * 2)
+        return part, part._value
 
     @cached_property
     def _entries_by_degree(self) -> Graph:

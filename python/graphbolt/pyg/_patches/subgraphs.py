@@ -26,12 +26,11 @@ from graphbolt.sparse import COO
 
 def _attributes(data: Any, nodes: Tensor, edges: Tensor, skip: set[str]) -> Iterator[Any]:
     """Each attribute's name, and its rows for a subgraph; or all of it, if it has no such rows."""
-    sizes = data.num_nodes, data.num_edges
     for name, value in data:
         if name in skip:
             continue
         has_rows = isinstance(value, Tensor) and value.dim() > 0
-        level = level_of(name, value.size(0), *sizes) if has_rows else None
+        level = level_of(name, value.size(0), data.num_nodes, data.num_edges) if has_rows else None
         yield name, rows_of(value, edges if level == "edge" else nodes) if level else value
 
 
@@ -46,11 +45,17 @@ def _saint_iter(self: Any) -> Any:
     return super(pyg.GraphSAINTSampler, self).__iter__()
 
 
+def _saint_item(self: Any, idx: int) -> Any:
+    if not isinstance(self.adj, Adjacency):
+        return original(pyg.GraphSAINTSampler, "__getitem__")(self, idx)
+    return self.adj.among(self._sample_nodes(self._batch_size).long())
+
+
 def _saint_collate(self: Any, data_list: list[Any]) -> Any:
     ((nodes, part),) = data_list
-    row, col, edges = part.coo()
-    batch = type(self.data)()
-    batch.num_nodes, batch.edge_index = len(nodes), torch.stack([row, col])
+    (*ends, edges), batch = part.coo(), type(self.data)()
+    batch.num_nodes = len(nodes)
+    batch.edge_index = part.edge_index if isinstance(part, Adjacency) else torch.stack(ends)
     for name, value in _attributes(self.data, nodes, edges, {"edge_index", "num_nodes"}):
         batch[name] = value
     if self.sample_coverage > 0:
@@ -128,7 +133,7 @@ def _shadow_collate(self: Any, n_id: Any) -> Any:
     seeds, data = torch.as_tensor(n_id), self.data
     nodes, ptr, roots, edge_index, entries = _egos(self, seeds, draw_key(None))
     batch = Batch(batch=ops.expand_indptr(ptr, torch.long, None, len(nodes)), ptr=ptr)
-    batch.root_n_id, edges = roots, rows_of(self.adj_t.coo()[2], entries)
+    batch.root_n_id, edges = roots, self.adj_t.values_at(entries)
     if self.is_sparse_tensor:
         order = edge_index[1].argsort(stable=True)
         edges = edges[order]
@@ -179,6 +184,7 @@ PATCHES: dict[Any, dict[str, Any]] = {
     graph_saint: {"SparseTensor": Adjacency},
     pyg.GraphSAINTSampler: {
         "__iter__": _saint_iter,
+        "__getitem__": _saint_item,
         "_collate": _saint_collate,
         "_compute_norm": _saint_norms,
     },
