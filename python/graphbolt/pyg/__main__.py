@@ -3,6 +3,9 @@
 import os
 import runpy
 import sys
+import zipfile
+from pathlib import Path
+from types import ModuleType
 
 from graphbolt._native.children import reach_interpreters
 from graphbolt.pyg._patches.enable import INHERITED, enable
@@ -26,10 +29,16 @@ def main(arguments: list[str]) -> None:
     enable()
     reach_interpreters(INHERITED)
     sys.argv = [target, *rest]
-    if is_module:
-        runpy.run_module(target, run_name="__main__", alter_sys=True)
+    # The program's module stays `__main__` after its last line, for its threads and exit handlers.
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    if os.path.isfile(target) and not is_module and not zipfile.is_zipfile(target):
+        path = program.__file__ = os.path.abspath(target)
+        exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(program))
     else:
-        runpy.run_path(os.path.abspath(target), run_name="__main__")
+        if not is_module:
+            sys.path.insert(0, os.path.abspath(target))
+        # This is what the interpreter itself calls. The public functions put `__main__` back.
+        runpy._run_module_as_main(target if is_module else "__main__", is_module)  # type: ignore[attr-defined]
 
 
 if __name__ == "__main__":

@@ -109,6 +109,13 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
             return self._walk_on_rows
         return own[name] if name in own else torch.nn.Module.__getattr__(self, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """New rows replace our graph, which is built from them when it is next needed."""
+        if name in ("rowptr", "col") and "_graph" in self.__dict__:
+            getattr(self, name)
+            del self.__dict__["_graph"], self.__dict__["_native"]
+        torch.nn.Module.__setattr__(self, name, value)
+
     def _walk_on_rows(
         self, rowptr: Tensor, col: Tensor, starts: Tensor, length: int, p: float = 1, q: float = 1
     ) -> Tensor:
@@ -165,6 +172,12 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
 
     def _walks(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
         starts, key = self._starts(batch).cpu().repeat(self.walks_per_node), draw_key(generator)
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test.)
+            if "random_walk_fn" in self.__dict__:
+                options = self.walk_length, self.p, self.q
+                given = self.random_walk_fn(self.rowptr, self.col, starts, *options)
+                nodes = given if isinstance(given, Tensor) else given[0]
+                return windows(nodes.to(batch.device), self.context_size)
         walks, _ = torch.ops.graphbolt.node2vec_random_walk(
             self._native, starts, self.p, self.q, self.walk_length, seed=key
         )

@@ -1,5 +1,6 @@
 """PyG's ``NeighborSampler``, served by a :class:`graphbolt.Graph`."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping
@@ -51,6 +52,8 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     perm: Any = None
     # Positions are int64 on an int32 graph too, since torch's scatter takes nothing else.
     _width: torch.dtype | None = torch.long
+    # Whether times and weights that are assigned to the data later replace those that it had.
+    _follows_data = True
 
     def __init__(
         self,
@@ -84,8 +87,8 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         structure = Structure.of(in_memory)
         self.attributes = Attributes(in_memory, structure, time_attr, weight_attr)
         self._found = self.attributes.find()
-        if in_memory is not data:
-            self.attributes.data = None  # It is our own copy, which nobody can change.
+        if in_memory is not data or not self._follows_data:
+            self.attributes.data = None
         backward = sample_direction == "backward"
         structure = self._arranged(structure, data, is_sorted)
         columns = self._in_order(self._found)
@@ -106,10 +109,6 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     def own_edges(self, edge_type: EdgeType) -> tuple[Tensor, Tensor]:
         """``(src, dst)`` in the data's order."""
         return self._graph.edges(edge_type)
-
-    def _changed(self, found: Columns) -> Columns:
-        """Those of the data's columns that have to be taken from it again."""
-        return {key: it for key, it in found.items() if it is not self._found.get(key)}
 
     # Settings
 
@@ -137,11 +136,18 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
             raise ValueError("num_neighbors is a dict by edge type, but the graph has no types")
         else:
             lists = {EDGE: counts.values}
-        self._fanouts = [
+        self._listed = copy.deepcopy(counts.values)
+        self._by_hop = [
             {key: hops[hop] for key, hops in lists.items()}
             for hop in range(min(map(len, lists.values()), default=counts.num_hops))
         ]
         self._num_neighbors = counts
+
+    @property
+    def _fanouts(self) -> list[dict[EdgeType, int]]:
+        if self._num_neighbors.values != self._listed:  # They have been edited in place.
+            self.num_neighbors = self._num_neighbors
+        return self._by_hop
 
     def settings(self) -> list[Any]:
         """All that a sample depends on. A loader compares two such lists to find a change."""
@@ -215,9 +221,9 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
         A write to a NumPy array is only found by a ``thorough`` check, which reads every value.
         """
         found = self.attributes.find()
-        if assigned := self._changed(found):
+        if assigned := {key: it for key, it in found.items() if it is not self._found.get(key)}:
             self._ensure_same_edges()
-            self._set_columns(self._in_order(assigned))
+            self._set_columns(assigned)
             self._found = found
         columns, backward = self._columns(), self.sample_direction == "backward"
         if not self._graph.is_built_from(columns, backward, thorough):
@@ -228,7 +234,7 @@ class NeighborSampler(pyg.NeighborSampler):  # type: ignore[misc]
     def _ensure_same_edges(self) -> None:
         now = Structure.of(self.attributes.data).edges
         for key in self._graph.edge_types:
-            ends = zip(now.get(key, ()), self.own_edges(key))  # noqa: B905
+            ends = zip(now.get(key, ()), self._graph.edges(key))  # noqa: B905
             if [torch.equal(new.long(), old.long()) for new, old in ends] != [True, True]:
                 raise ValueError(
                     "data has new times or weights and other edges than when its sampler was "

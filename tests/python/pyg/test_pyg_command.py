@@ -13,6 +13,7 @@ import os, subprocess, sys
 import torch
 from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader, ShaDowKHopSampler
+import atexit, pickle
 from beside import RING
 
 class Both(torch.utils.data.IterableDataset):
@@ -32,6 +33,7 @@ if __name__ == "__main__":
     options = {"batch_size": None, "num_workers": 1, "multiprocessing_context": "spawn"}
     batches = list(torch.utils.data.DataLoader(both, **options))
     child.wait()
+    atexit.register(lambda: print(len(pickle.loads(pickle.dumps(Both())).loaders)))
     print(*sys.argv[1:], *batches)
     sys.exit(3)
 """
@@ -44,7 +46,9 @@ def test_an_unchanged_script_with_a_spawned_worker_and_a_new_interpreter(tmp_pat
     command = [sys.executable, "-m", "graphbolt.pyg", tmp_path / "train.py", "--help", "-m"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     batches = "[0, 1, 2] [0, 1] [0, 1]"
-    assert done.stdout.splitlines() == [f"child {batches}", f"--help -m {batches}"], done.stderr
+    assert done.stdout.splitlines() == [f"child {batches}", f"--help -m {batches}", "0"], (
+        done.stderr
+    )
     assert done.returncode == 3
 
 

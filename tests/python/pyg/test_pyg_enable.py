@@ -70,7 +70,10 @@ def test_both_loaders_give_the_batches_of_the_drop_in_classes(make, options):
 def test_a_sample_and_the_attributes_count_the_edges_as_pyg_does(direction):
     data = plain_data()
     data.edge_weight = torch.rand(300)
-    sampler = NeighborSampler(data, [4], weight_attr="edge_weight", sample_direction=direction)
+    if direction == "backward" and not hasattr(pyg.sampler, "BidirectionalNeighborSampler"):
+        pytest.skip("this PyG has no sample_direction")
+    options = {"sample_direction": direction} if direction == "backward" else {}
+    sampler = NeighborSampler(data, [4], weight_attr="edge_weight", **options)
     colptr, row, perm = sampler.colptr, sampler.row, sampler.edge_permutation
     col = torch.arange(60).repeat_interleave(colptr.diff())
     ends = [row, col] if direction == "forward" else [col, row]
@@ -81,7 +84,7 @@ def test_a_sample_and_the_attributes_count_the_edges_as_pyg_does(direction):
 
     sampler.edge_weight = (data.edge_attr % 2 == 0).float()[perm]
     assert (perm[sampler.sample_from_nodes(seeds(3, 4, 5)).edge] % 2 == 0).all()
-    data.edge_weight[data.edge_attr % 2 == 0] = 0
+    sampler.edge_weight.sub_(1).neg_()
     assert (perm[sampler.sample_from_nodes(seeds(3, 4, 5)).edge] % 2 == 1).all()
 
 
@@ -236,3 +239,29 @@ def test_an_unknown_version_works_or_is_refused_at_once(monkeypatch):
     with pytest.raises(RuntimeError, match=r"cannot serve PyG 3\.1\.0"):
         graphbolt.pyg.enable()
     assert NeighborSampler.__init__ is construct
+
+
+def test_times_and_weights_that_replace_the_datas_are_not_sampled_by_as_in_pyg():
+    data = Data(
+        edge_index=torch.tensor([[1, 2], [0, 0]]), time=torch.tensor([0, 1, 9]), num_nodes=3
+    )
+    options = {"input_nodes": torch.tensor([0]), "input_time": torch.tensor([5])}
+    loader = pyg.loader.NeighborLoader(data, [-1], time_attr="time", **options)
+    data.time = data.time / 9
+    assert next(iter(loader)).n_id.tolist() == [0, 1]
+    loader.node_sampler.num_neighbors.values[0] = 0
+    assert next(iter(loader)).n_id.tolist() == [0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_a_local_graph_store_is_served():
+    from torch_geometric.distributed import LocalFeatureStore, LocalGraphStore
+
+    features, graph = LocalFeatureStore(), LocalGraphStore()
+    features.put_tensor(torch.rand(3, 2), group_name=None, attr_name="x")
+    graph.put_edge_index(torch.tensor([[1], [0]]), edge_type=None, layout="coo", size=(3, 3))
+    graph.meta = {"is_hetero": False}
+    assert NeighborSampler((features, graph), [2]).sample_from_nodes(seeds(0)).node.tolist() == [
+        0,
+        1,
+    ]

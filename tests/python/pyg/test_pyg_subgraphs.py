@@ -211,3 +211,36 @@ def test_metapath2vec_walks_on_to_the_dummy_node():
     ((positives, _),) = model.loader()
     expected = {(2, 0, 3, 3): 1 / 2, (2, 1, 2, 0): 1 / 4, (2, 1, 2, 1): 1 / 4}
     assert_outcomes_fit(positives, expected)
+
+
+def test_small_clusters_are_whole_and_none_is_empty():
+    pytest.importorskip("pymetis")
+    cliques = [
+        (8 * at + u, 8 * at + v)
+        for at in range(300)
+        for u, v in itertools.permutations(range(8), 2)
+    ]
+    ring = [(8 * at, (8 * at + 9) % 2400) for at in range(300)]
+    data = Data(edge_index=torch.tensor(cliques + ring).t(), num_nodes=2400)
+    parts = list(loaders.ClusterLoader(loaders.ClusterData(data, 300, log=False)))
+    assert sum(it.num_edges for it in parts) > 0.9 * len(cliques)
+
+
+def test_the_norms_of_a_subclass_are_those_of_its_own_subgraphs():
+    class Fixed(loaders.GraphSAINTNodeSampler):
+        def __getitem__(self, _):
+            nodes = torch.arange(3)
+            return nodes, self.adj.saint_subgraph(nodes)[0]
+
+    sampler = Fixed(plain_data(), 2, sample_coverage=1, log=False)
+    assert sampler.node_norm[:3].tolist() == pytest.approx([1 / 60] * 3)
+    assert sampler.adj.sizes() == [60, 60]
+    assert sampler.adj.storage.colptr().diff().equal(sampler.adj.storage.colcount())
+
+
+def test_node2vec_walks_on_the_rows_and_with_the_function_that_it_is_given():
+    model = pyg.nn.Node2Vec(torch.tensor([[0, 1, 2], [1, 2, 0]]), 2, walk_length=2, context_size=2)
+    model.col = torch.tensor([2, 0, 1])
+    assert model.pos_sample(torch.tensor([0])).tolist() == [[0, 2]]
+    model.random_walk_fn = lambda rowptr, col, starts, *_: torch.stack([starts, starts], 1)
+    assert model.pos_sample(torch.tensor([0])).tolist() == [[0, 0]]

@@ -76,6 +76,14 @@ class Adjacency:
     def sparse_size(self, dim: int) -> int:
         return self._size
 
+    size = sparse_size
+
+    def sparse_sizes(self) -> tuple[int, int]:
+        return self._size, self._size
+
+    def sizes(self) -> list[int]:
+        return [self._size, self._size]
+
     def nnz(self) -> int:
         return len(self._col)
 
@@ -92,6 +100,9 @@ class Adjacency:
             rowptr=lambda: self._rowptr,
             rowcount=lambda: self._rowptr.diff(),
             colcount=lambda: self._col.bincount(minlength=self._size),
+            colptr=lambda: torch.searchsorted(
+                self._col.sort().values, torch.arange(self._size + 1)
+            ),
         )
 
     @cached_property

@@ -17,7 +17,6 @@ from graphbolt.pyg._features import rows_of
 from graphbolt.pyg._graph import as_column
 from graphbolt.pyg._sampler import NeighborSampler
 from graphbolt.pyg._source import EDGE, Columns, Structure
-from graphbolt.pyg._stamps import Seen
 from graphbolt.pyg._times import as_times, widened
 from graphbolt.sparse import COO
 
@@ -30,13 +29,13 @@ def order_by(keys: Tensor, count: int) -> Tensor:
 
 class SortedSampler(NeighborSampler):
     _width = None
+    _follows_data = False
 
     def _arranged(self, structure: Structure, data: Any, is_sorted: bool) -> Structure:
         is_in_memory = isinstance(data, Data | HeteroData)
         if not is_in_memory and self.attributes.weight_attr is not None:
             raise NotImplementedError("weight_attr takes no (FeatureStore, GraphStore), as in PyG")
         self._orders: dict[EdgeType, Tensor] = {}
-        self._seen = {key: Seen(values) for key, values in self._found.items()}
         edges = dict(structure.edges)
         for key, ends in structure.edges.items():
             store = (
@@ -65,7 +64,6 @@ class SortedSampler(NeighborSampler):
         return order_by(dst, structure.counts[key[2]])
 
     def _in_order(self, columns: Columns) -> Columns:
-        self._seen |= {key: Seen(values) for key, values in columns.items()}
         return {
             (field, key): values if field == "node_time" else self._permuted(values, key)
             for (field, key), values in columns.items()
@@ -79,10 +77,6 @@ class SortedSampler(NeighborSampler):
         if isinstance(values, Tensor):
             return rows_of(values.detach().cpu(), order)
         return np.asarray(values)[order.numpy()]
-
-    def _changed(self, found: Columns) -> Columns:
-        """The sampler has copies of the columns, so a write to one is a change too."""
-        return {key: it for key, it in found.items() if Seen(it) != self._seen.get(key)}
 
     def own_edges(self, edge_type: EdgeType) -> tuple[Tensor, Tensor]:
         src, dst = super().own_edges(edge_type)

@@ -12,6 +12,7 @@ from typing import Any
 
 from torch import Tensor
 from torch_geometric import sampler as pyg
+from torch_geometric import typing
 from torch_geometric.data import Data, HeteroData
 
 from graphbolt._native import ops
@@ -88,7 +89,8 @@ def _is_left_to_pyg(data: Any) -> bool:
     if isinstance(data, Data | HeteroData):
         return any("adj" in it and not {"edge_index", "adj_t"} & {*it} for it in data.edge_stores)
     graph = data[1] if isinstance(data, tuple | list) and len(data) == 2 else None
-    return any(it.__name__ == "LocalGraphStore" for it in type(graph).__mro__)
+    is_local = any(it.__name__ == "LocalGraphStore" for it in type(graph).__mro__)
+    return is_local and bool(typing.WITH_PYG_LIB)
 
 
 @wraps(pyg.NeighborSampler.__init__)

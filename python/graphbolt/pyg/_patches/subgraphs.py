@@ -66,6 +66,9 @@ def _saint_collate(self: Any, data_list: list[Any]) -> Any:
 
 def _saint_norms(self: Any) -> tuple[Tensor, Tensor]:
     """Draws whole epochs until each node has been seen ``sample_coverage`` times on average."""
+    if type(self).__getitem__ is not _saint_item or not isinstance(self.adj, Adjacency):
+        norms: tuple[Tensor, Tensor] = original(pyg.GraphSAINTSampler, "_compute_norm")(self)
+        return norms
     graph, goal = self.adj.by_row.native, self.N * self.sample_coverage
     counts = [torch.zeros(size, dtype=torch.long) for size in (self.N, self.E)]
     lists: list[Tensor] = []
@@ -176,8 +179,18 @@ def _metis(self: Any, edge_index: Tensor, num_nodes: int) -> Tensor:
     both_ways = COO(torch.cat([src, dst]), torch.cat([dst, src]), shape=(num_nodes, num_nodes))
     simple = both_ways.coalesce()[0].to_csr()
     adjacency = pymetis.CSRAdjacency(simple.indptr.numpy(), simple.indices.numpy())
-    _, parts = pymetis.part_graph(self.num_parts, adjacency, recursive=bool(self.recursive))
-    return torch.as_tensor(parts, dtype=torch.long, device=edge_index.device)
+
+    def partition(recursive: bool) -> tuple[int, int, Tensor]:
+        cut, listed = pymetis.part_graph(self.num_parts, adjacency, recursive=recursive)
+        parts = torch.as_tensor(listed, dtype=torch.long, device=edge_index.device)
+        return self.num_parts - len(parts.unique()), cut, parts
+
+    # With small parts, this METIS's k-way method cuts up to twice the edges that bisection does,
+    # and leaves some parts empty.
+    tried = [partition(bool(self.recursive))]
+    if not self.recursive and (num_nodes < 100 * self.num_parts or tried[0][0]):
+        tried.append(partition(True))
+    return min(tried, key=lambda it: it[:2])[2]
 
 
 PATCHES: dict[Any, dict[str, Any]] = {
