@@ -35,6 +35,11 @@ def main() -> None:
         "alias table": lambda: graph.random_walk([0], 1, weight="w"),
         "weights by out-edge": lambda: graph.random_walk([0], 1, weight="w", q=2),
         "edges by time": lambda: graph.sample_neighbors([0], 1, time="w", times=[0.5]),
+        "edges sorted by time": lambda: graph.sample_neighbors(
+            [0], 1, time="w", times=[0.5], labor=True
+        ),
+        "out-edges as in-edges": lambda: graph.sample_neighbors([0], 1, direction="out"),
+        "edges both ways": lambda: graph.sample_neighbors([0], 1, direction="both"),
     }
     for name, call in calls.items():
         before, start = resident_bytes(), time.perf_counter()

@@ -27,6 +27,7 @@ import loader_workloads
 import numpy as np
 import shapes
 import sparse_workloads
+import stream_workloads
 import subgraph_workloads
 
 FANOUTS = [15, 10, 5]
@@ -52,6 +53,7 @@ WORKLOADS = {
     "coo_to_csr": (10_000_000, "edges", 3),
     **sparse_workloads.WORKLOADS,
     **subgraph_workloads.WORKLOADS,
+    **stream_workloads.WORKLOADS,
     **loader_workloads.WORKLOADS,
 }
 
@@ -109,6 +111,8 @@ class System:
         if workload in loader_workloads.WORKLOADS:
             return (workload,)
         size = int(os.environ.get("YARDSTICK_BATCH") or WORKLOADS[workload][0])
+        if workload in stream_workloads.WORKLOADS:
+            return self.events_batch(size)
         if workload == "compact":
             return self.endpoints(10 * size), self.distinct_nodes(size)
         if workload == "isin":
@@ -140,6 +144,7 @@ class Graphbolt(
     sparse_workloads.GraphboltSparse,
     loader_workloads.GraphboltLoaders,
     subgraph_workloads.GraphboltSubgraphs,
+    stream_workloads.GraphboltStreams,
 ):
     def __init__(self, folder: Path, dtype: str) -> None:
         import graphbolt
@@ -269,7 +274,12 @@ class Dgl(GraphboltOps, loader_workloads.DglLoaders, subgraph_workloads.DglSubgr
         return len(rows)
 
 
-class Pyg(System, loader_workloads.PygLoaders, subgraph_workloads.PygSubgraphs):
+class Pyg(
+    System,
+    loader_workloads.PygLoaders,
+    subgraph_workloads.PygSubgraphs,
+    stream_workloads.PygStreams,
+):
     """pyg-lib, with torch-cluster and plain torch where a PyG user would use them."""
 
     def __init__(self, folder: Path, dtype: str) -> None:
@@ -300,7 +310,12 @@ class Pyg(System, loader_workloads.PygLoaders, subgraph_workloads.PygSubgraphs):
         return nodes[:, 1:].numel()
 
 
-class Scipy(System, sparse_workloads.ScipySparse, subgraph_workloads.ScipySubgraphs):
+class Scipy(
+    System,
+    sparse_workloads.ScipySparse,
+    subgraph_workloads.ScipySubgraphs,
+    stream_workloads.NumpyStreams,
+):
     def __init__(self, folder: Path, dtype: str) -> None:
         import scipy.sparse
 

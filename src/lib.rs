@@ -30,9 +30,11 @@ mod loader;
 
 mod link;
 mod subgraph;
+mod temporal;
+
+mod walk;
 
 mod neighbor;
-mod walk;
 
 mod graph;
 
@@ -53,6 +55,7 @@ pub use fused::{FusedCscSamplingGraph, FusedFields, FusedSampledSubgraph, Timest
 pub use graph::borrowed::CscTensors;
 pub use graph::build::{GraphOptions, TypedEdges, TypedNodes};
 pub use graph::direction::Direction;
+pub use graph::growth::{Addition, GrowingGraph};
 pub use graph::name_index::NameIndex;
 pub use graph::names::NodeNames;
 pub use graph::{EdgeType, Graph};
@@ -65,7 +68,7 @@ pub use loader::batch::{Batch, Hops};
 pub use loader::epoch::Epoch;
 pub use loader::options::BatchOptions;
 pub use loader::{Batches, Loader};
-pub use neighbor::options::{SampleOptions, TimeOptions};
+pub use neighbor::options::{HopTime, SampleOptions, TimeOptions};
 pub use neighbor::results::{Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph};
 pub use primitives::compact::unique_and_compact;
 pub use primitives::draw::DrawOptions;
@@ -76,6 +79,8 @@ pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::random::set_seed;
 pub use storage::state::{Attributes, State, TypeIds};
 pub use subgraph::pagerank::PageRankOptions;
+pub use temporal::context::{Context, ContextOptions};
+pub use temporal::history::History;
 pub use walk::options::WalkOptions;
 pub use walk::pack::{PackedTraces, pack_traces};
 pub use walk::pinsage::{PinSageOptions, select_pinsage_neighbors};

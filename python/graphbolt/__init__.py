@@ -9,6 +9,7 @@ from graphbolt._graph.reading import read_edges
 from graphbolt._graph.results import Block, Blocks, Neighbors, Subgraph, TypedBlocks, TypedSubgraph
 from graphbolt._graph.saving import load
 from graphbolt._graph.split import EdgeSplit, split_edges
+from graphbolt._graph.streams import Context, History
 from graphbolt._graph.walks import Walks
 from graphbolt._io.tables.specs import EdgeTable, NodeTable
 from graphbolt._loaders import Batch, LinkLoader, Negatives, NodeLoader
@@ -19,9 +20,11 @@ __all__ = [
     "Batch",
     "Block",
     "Blocks",
+    "Context",
     "EdgeSplit",
     "EdgeTable",
     "Graph",
+    "History",
     "LinkLoader",
     "Negatives",
     "Neighbors",

@@ -10,6 +10,7 @@ use super::registry::Registry;
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::graph::build::{GraphOptions, TypedEdges, TypedNodes};
+use crate::graph::growth::GrowingGraph;
 use crate::graph::{EdgeType, Graph};
 use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::torch;
@@ -97,13 +98,17 @@ fn from_typed_edges(
 }
 
 fn properties(registry: &mut Registry) {
-    registry.method(CLASS, "is_typed() -> bool", |graph: Arc<Graph>| Ok(graph.is_typed()));
-    registry.method(CLASS, "num_nodes() -> int", |graph: Arc<Graph>| Ok(graph.num_nodes()));
-    registry.method(CLASS, "num_edges() -> int", |graph: Arc<Graph>| Ok(graph.num_edges()));
-    registry.method(CLASS, "node_counts() -> int[]", |graph: Arc<Graph>| Ok(graph.node_counts()));
-    registry.method(CLASS, "edge_counts() -> int[]", |graph: Arc<Graph>| Ok(graph.edge_counts()));
-    registry.method(CLASS, "node_types() -> str[]", |graph: Arc<Graph>| Ok(graph.node_types()));
-    registry.method(CLASS, "edge_types() -> ((str[], str[], str[]))", |graph: Arc<Graph>| {
+    registry.method(CLASS, "is_typed() -> bool", |Outline(graph)| Ok(graph.is_typed()));
+    registry.method(CLASS, "num_nodes() -> int", |graph: GrowingGraph| {
+        Ok(graph.node_counts().iter().sum::<i64>())
+    });
+    registry.method(CLASS, "num_edges() -> int", |graph: GrowingGraph| {
+        Ok(graph.edge_counts().iter().sum::<i64>())
+    });
+    registry.method(CLASS, "node_counts() -> int[]", |graph: GrowingGraph| Ok(graph.node_counts()));
+    registry.method(CLASS, "edge_counts() -> int[]", |graph: GrowingGraph| Ok(graph.edge_counts()));
+    registry.method(CLASS, "node_types() -> str[]", |Outline(graph)| Ok(graph.node_types()));
+    registry.method(CLASS, "edge_types() -> ((str[], str[], str[]))", |Outline(graph)| {
         Ok(graph.edge_types().into_iter().collect::<(Vec<_>, Vec<_>, Vec<_>)>())
     });
     registry.method(
@@ -114,7 +119,7 @@ fn properties(registry: &mut Registry) {
     registry.method(
         CLASS,
         "node_attributes(int node_type=0) -> Dict(str, Tensor)",
-        |graph: Arc<Graph>, at| graph.node_attributes(at),
+        |graph: GrowingGraph, at| graph.node_attributes(at),
     );
     registry.method(
         CLASS,
@@ -139,9 +144,8 @@ fn properties(registry: &mut Registry) {
 }
 
 fn storage(registry: &mut Registry) {
-    registry.method(CLASS, "device() -> str", |graph: Arc<Graph>| {
-        Ok(torch::device_name(graph.indices()))
-    });
+    registry
+        .method(CLASS, "device() -> str", |Outline(graph)| Ok(torch::device_name(graph.indices())));
     registry.method(CLASS, "is_pinned() -> bool", |graph: Arc<Graph>| graph.is_pinned());
     registry.method(
         CLASS,
@@ -151,8 +155,13 @@ fn storage(registry: &mut Registry) {
     registry.method(CLASS, "pin_memory() -> $Graph", |graph: Arc<Graph>| graph.pin_memory());
     registry.method(
         CLASS,
+        "node_attribute_names(int node_type=0) -> str[]",
+        |Outline(graph), at| graph.node_attribute_names(at),
+    );
+    registry.method(
+        CLASS,
         "edge_attribute_names(int edge_type=0) -> str[]",
-        |graph: Arc<Graph>, at| graph.edge_attribute_names(at),
+        |Outline(graph), at| graph.edge_attribute_names(at),
     );
 }
 
@@ -167,13 +176,13 @@ fn dates(registry: &mut Registry) {
         "with_edge_dates(str name, int edge_type=0) -> $Graph",
         |graph: Arc<Graph>, name: String, at| Graph::clone(&graph).with_edge_dates(at, &name),
     );
-    registry.method(CLASS, "holds_dates(str name) -> bool", |graph: Arc<Graph>, name: String| {
+    registry.method(CLASS, "holds_dates(str name) -> bool", |Outline(graph), name: String| {
         graph.holds_dates(&name)
     });
     registry.method(
         CLASS,
         "check_times(str name, Tensor times) -> NoneType",
-        |graph: Arc<Graph>, name: String, times: Tensor| graph.check_times(&name, &times),
+        |Outline(graph), name: String, times: Tensor| graph.check_times(&name, &times),
     );
 }
 
@@ -190,17 +199,39 @@ fn roles(registry: &mut Registry) {
     );
 }
 
-impl FromValue for Arc<Graph> {
+impl FromValue for GrowingGraph {
     fn from_value(value: &Value) -> Result<Self> {
         match &ffi::to_object(value)?.graph {
-            Held::Graph(graph) => Ok(Arc::clone(graph)),
+            Held::Graph(graph) => Ok(graph.clone()),
             _ => Err(error!("expected a Graph")),
         }
     }
 }
 
+/// A graph that has grown is compacted first.
+impl FromValue for Arc<Graph> {
+    fn from_value(value: &Value) -> Result<Self> {
+        GrowingGraph::from_value(value)?.graph()
+    }
+}
+
+/// For a closure that reads only what does not change as a graph grows, and so need not compact it.
+pub(super) struct Outline(pub(super) Arc<Graph>);
+
+impl FromValue for Outline {
+    fn from_value(value: &Value) -> Result<Self> {
+        Ok(Self(GrowingGraph::from_value(value)?.outline()))
+    }
+}
+
+impl IntoValue for GrowingGraph {
+    fn push(self, out: Pin<&mut Stack>) {
+        ffi::push_object(out, CLASS, Object::boxed(Held::Graph(self)));
+    }
+}
+
 impl IntoValue for Graph {
     fn push(self, out: Pin<&mut Stack>) {
-        ffi::push_object(out, CLASS, Object::boxed(Held::Graph(Arc::new(self))));
+        GrowingGraph::from(self).push(out);
     }
 }

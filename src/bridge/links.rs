@@ -55,14 +55,29 @@ pub(super) fn register(registry: &mut Registry) {
         ),
         check_batches,
     );
+    const SPLIT: &str = "float val, float test, int edge_type=0, int[]? reverse_types=None";
+    const PARTS: &str = "(($Graph, Tensor, Tensor, Tensor))";
+    let split = |graph: Arc<Graph>, options| {
+        graph.split_edges(&options).map(|split| (split.graph, split.train, split.val, split.test))
+    };
     registry.method(
         Class::Graph,
-        "split_edges(float val, float test, int edge_type=0, int[]? reverse_types=None, \
-         int? seed=None) -> (($Graph, Tensor, Tensor, Tensor))",
-        |graph: Arc<Graph>, val, test, edge_type, reverse_types, seed| {
-            let options = SplitOptions { shares: [val, test], edge_type, reverse_types, seed };
-            let split = graph.split_edges(&options)?;
-            Ok((split.graph, split.train, split.val, split.test))
+        &format!("split_edges({SPLIT}, int? seed=None) -> {PARTS}"),
+        move |graph, val, test, edge_type, reverse_types, seed| {
+            split(
+                graph,
+                SplitOptions { shares: [val, test], edge_type, reverse_types, seed, time: None },
+            )
+        },
+    );
+    registry.method(
+        Class::Graph,
+        &format!("split_edges_by_time(str time, {SPLIT}) -> {PARTS}"),
+        move |graph, time, val, test, edge_type, reverse_types| {
+            split(
+                graph,
+                SplitOptions { shares: [val, test], edge_type, reverse_types, seed: None, time },
+            )
         },
     );
 }

@@ -24,6 +24,7 @@ mod sample;
 mod saving;
 mod sparse;
 mod subgraph;
+mod temporal;
 mod traced;
 mod value;
 mod walk;
@@ -39,6 +40,7 @@ use tch::Tensor;
 use crate::distributed::Part;
 use crate::fused::FusedCscSamplingGraph;
 use crate::graph::Graph;
+use crate::graph::growth::GrowingGraph;
 use crate::runtime::error::{ErrorKind, Result, error};
 use crate::runtime::tensor::Shared;
 use crate::runtime::{memory, parallel, torch};
@@ -64,7 +66,7 @@ impl Object {
 enum Held {
     /// A call works on a snapshot, and a setter swaps in a changed one, so neither takes a lock.
     Fused(Arc<ArcSwap<FusedCscSamplingGraph>>),
-    Graph(Arc<Graph>),
+    Graph(GrowingGraph),
     Part(Arc<Part>),
     Batches(Arc<batches::Running>),
     NameIndex(names::SharedIndex),
@@ -83,6 +85,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     saving::register(&mut registry);
     sample::register(&mut registry);
     subgraph::register(&mut registry);
+    temporal::register(&mut registry);
     links::register(&mut registry);
     loader::register(&mut registry);
     batches::register(&mut registry);
@@ -117,7 +120,7 @@ fn get_state(object: &Object, out: Pin<&mut Stack>) -> Outcome {
     guard(|| {
         let state = match &object.graph {
             Held::Fused(graph) => graph.load().state()?,
-            Held::Graph(graph) => graph.state()?,
+            Held::Graph(graph) => graph.graph()?.state()?,
             Held::Part(part) => part.state(),
             Held::Batches(_) => return Err(error!("a running epoch cannot be pickled")),
             Held::NameIndex(_) => return Err(error!("an index of names cannot be pickled")),

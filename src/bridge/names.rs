@@ -8,11 +8,13 @@ use std::sync::{Arc, PoisonError, RwLock};
 use tch::{Kind, Tensor};
 
 use super::ffi::{self, Class, Stack, Value};
+use super::graph::Outline;
 use super::registry::{Arguments, FromArguments, Registry};
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::distributed::Part;
 use crate::graph::Graph;
+use crate::graph::growth::GrowingGraph;
 use crate::graph::name_index::NameIndex;
 use crate::graph::names::NodeNames;
 use crate::runtime::error::{Result, error};
@@ -34,29 +36,24 @@ pub(super) fn register(registry: &mut Registry) {
             Graph::clone(&graph).with_node_names(at, NodeNames::Bytes { bytes, offsets })
         },
     );
-    reading(registry, Class::Graph, Graph::node_names, |graph| Ok(graph.kinds()?.1));
-    reading(registry, Class::GraphPart, Part::node_names, Part::id_kind);
+    reading(registry);
     index(registry);
 }
 
 /// What a whole graph and a part both have.
-fn reading<T: 'static>(
-    registry: &mut Registry,
-    class: Class,
-    names: fn(&T, usize) -> Result<Option<NodeNames>>,
-    id_kind: fn(&T) -> Result<Kind>,
-) where
-    Arc<T>: FromValue,
-{
-    registry.method(class, "node_names(int node_type=0) -> Tensor[]", move |of: Arc<T>, at| {
-        Ok(names(&of, at)?.map(tensors).unwrap_or_default())
-    });
-    registry.method(class, "has_binary_names(int node_type=0) -> bool", move |of: Arc<T>, at| {
-        Ok(matches!(names(&of, at)?, Some(NodeNames::Bytes { .. })))
-    });
-    registry.method(class, "has_wide_ids() -> bool", move |of: Arc<T>| {
-        Ok(id_kind(&of)? == Kind::Int64)
-    });
+fn reading(registry: &mut Registry) {
+    const LISTED: &str = "node_names(int node_type=0) -> Tensor[]";
+    const ARE_BINARY: &str = "has_binary_names(int node_type=0) -> bool";
+    const ARE_WIDE: &str = "has_wide_ids() -> bool";
+    let listed = |names: Option<NodeNames>| names.map(tensors).unwrap_or_default();
+    let are_binary = |names| matches!(names, Some(NodeNames::Bytes { .. }));
+    let (graph, part) = (Class::Graph, Class::GraphPart);
+    registry.method(graph, LISTED, move |of: GrowingGraph, at| of.node_names(at).map(listed));
+    registry.method(graph, ARE_BINARY, move |Outline(of), at| of.node_names(at).map(are_binary));
+    registry.method(graph, ARE_WIDE, |Outline(of)| Ok(of.is_wide()?.1));
+    registry.method(part, LISTED, move |of: Arc<Part>, at| of.node_names(at).map(listed));
+    registry.method(part, ARE_BINARY, move |of: Arc<Part>, at| of.node_names(at).map(are_binary));
+    registry.method(part, ARE_WIDE, |of: Arc<Part>| Ok(of.id_kind()? == Kind::Int64));
 }
 
 fn index(registry: &mut Registry) {

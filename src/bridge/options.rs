@@ -8,10 +8,10 @@ use tch::Tensor;
 use super::ffi::{self, Value};
 use super::registry::Arguments;
 use super::value::FromValue;
+use crate::cpu::time::Window;
 use crate::cuda;
 use crate::graph::direction::Direction;
-use crate::graph::indexes::time_keys::Window;
-use crate::neighbor::options::{SampleOptions, TimeOptions};
+use crate::neighbor::options::{HopTime, SampleOptions, TimeOptions};
 use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::memory;
 use crate::runtime::tensor::{Array, matrix_shape};
@@ -71,6 +71,7 @@ pub(super) struct SampleParser {
     times: Option<Vec<Option<Tensor>>>,
     latest: bool,
     window: Option<Window>,
+    hop_time: HopTime,
 }
 
 impl Parser for SampleParser {
@@ -92,22 +93,27 @@ impl Parser for SampleParser {
             "times" => self.times = read(value)?,
             "latest" => self.latest = read(value)?,
             "window" => self.window = read(value)?,
+            "hop_time" => self.hop_time = read(value)?,
             _ => return Err(error!("sampling has no such option")),
         }
         Ok(())
     }
 
     fn finish(self) -> Result<SampleOptions> {
-        let Self { options, time, times, latest, window } = self;
+        let Self { options, time, times, latest, window, hop_time } = self;
         let Some(attribute) = time else {
             ensure!(
                 times.is_none() && !latest && window.is_none(),
                 "times, latest and window need time, the name of the attribute that holds the times"
             );
+            ensure!(
+                hop_time == HopTime::Seed,
+                "hop_time needs time, the name of the attribute that holds the times"
+            );
             return Ok(options);
         };
         let times: Vec<_> = times.iter().flatten().map(Option::as_ref).collect();
-        let time = TimeOptions { latest, window, ..TimeOptions::new(attribute) };
+        let time = TimeOptions { latest, window, hop_time, ..TimeOptions::new(attribute) };
         Ok(options.time(time.typed_times(&times)))
     }
 }
@@ -126,6 +132,16 @@ fn excluding(options: SampleOptions, lists: Vec<(usize, Tensor, Tensor)>) -> Res
 impl FromValue for Direction {
     fn from_value(value: &Value) -> Result<Self> {
         read::<String>(value)?.parse()
+    }
+}
+
+impl FromValue for HopTime {
+    fn from_value(value: &Value) -> Result<Self> {
+        match read::<String>(value)?.as_str() {
+            "seed" => Ok(Self::Seed),
+            "edge" => Ok(Self::Edge),
+            other => Err(error!("it must be 'seed' or 'edge', not '{other}'")),
+        }
     }
 }
 
@@ -157,6 +173,8 @@ impl Parser for WalkOptions {
             "termination_prob" | "stepwise_termination_prob" => {
                 self.stepwise = Some(stepwise_chances(read(value)?)?);
             }
+            "time" => self.time = read(value)?,
+            "times" => self.times = Some(read::<Tensor>(value)?.into()),
             "restart_prob" => self.restart_prob = read(value)?,
             "seed" => self.seed = read(value)?,
             _ => return Err(error!("walks have no such option")),

@@ -8,9 +8,12 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::ffi::Class;
+use super::graph::Outline;
 use super::options::OPTIONS;
 use super::registry::Registry;
 use crate::graph::Graph;
+use crate::graph::growth::GrowingGraph;
+use crate::neighbor::BY_TYPE;
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::{Block, Neighbors, TypedBlocks, TypedSubgraph};
 use crate::runtime::error::Result;
@@ -59,7 +62,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.method(
         CLASS,
         "sampled_edge_types(str direction) -> ((str[], str[], str[], int[]))",
-        |graph: Arc<Graph>, direction| -> Result<(Names, Names, Names, Counts)> {
+        |Outline(graph), direction| -> Result<(Names, Names, Names, Counts)> {
             let types = graph.sampled_edge_types(direction).into_iter();
             Ok(types.map(|((src, name, dst), own)| (src, name, dst, own as i64)).collect())
         },
@@ -87,39 +90,40 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 pub(super) fn plain_neighbors(
-    graph: Arc<Graph>,
+    graph: GrowingGraph,
     seeds: Tensor,
     fanout: i64,
     options: SampleOptions,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    graph.sample_neighbors(&seeds, fanout, &options).map(fields)
+    graph.outline().ensure_plain(BY_TYPE)?;
+    Ok(fields(graph.sample_neighbors(&[Some(&seeds)], &[fanout], &options)?.swap_remove(0)))
 }
 
 pub(super) fn neighbors(
-    graph: Arc<Graph>,
+    graph: GrowingGraph,
     seeds: Seeds,
     fanouts: Vec<i64>,
     options: SampleOptions,
 ) -> Result<FlatNeighbors> {
-    graph.typed_sample_neighbors(&borrow(&seeds), &fanouts, &options).map(lists)
+    graph.sample_neighbors(&borrow(&seeds), &fanouts, &options).map(lists)
 }
 
 pub(super) fn blocks(
-    graph: Arc<Graph>,
+    graph: GrowingGraph,
     seeds: Seeds,
     fanouts: Fanouts,
     options: SampleOptions,
 ) -> Result<FlatBlocks> {
-    graph.typed_sample_blocks(&borrow(&seeds), &fanouts, &options).map(flat_blocks)
+    graph.sample_blocks(&borrow(&seeds), &fanouts, &options).map(flat_blocks)
 }
 
 pub(super) fn subgraph(
-    graph: Arc<Graph>,
+    graph: GrowingGraph,
     seeds: Seeds,
     fanouts: Fanouts,
     options: SampleOptions,
 ) -> Result<FlatSubgraph> {
-    graph.typed_sample_subgraph(&borrow(&seeds), &fanouts, &options).map(flat_subgraph)
+    graph.sample_subgraph(&borrow(&seeds), &fanouts, &options).map(flat_subgraph)
 }
 
 pub(super) fn flat_blocks(batch: TypedBlocks) -> FlatBlocks {

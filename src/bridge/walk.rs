@@ -7,6 +7,7 @@ use tch::Tensor;
 use super::options::OPTIONS;
 use super::registry::Registry;
 use crate::graph::Graph;
+use crate::graph::growth::GrowingGraph;
 use crate::link::non_edges::NegativeOptions;
 use crate::runtime::error::{Result, error};
 use crate::walk::options::WalkOptions;
@@ -20,7 +21,7 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// A metapath sets the length. The results are `nodes`, `edge_ids` and `node_types`.
 pub(super) fn walk(
-    graph: Arc<Graph>,
+    graph: GrowingGraph,
     starts: Tensor,
     length: Option<i64>,
     metapath: Option<Vec<usize>>,

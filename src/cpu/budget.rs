@@ -79,7 +79,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             for (at, edges) in self.relations.iter().enumerate() {
                 let Budgets { chosen, spent, .. } = &types[edges.destination];
                 let nodes = I::ids(&chosen[*spent..]);
-                let rows = HopNodes { nodes, seed_index: Ids::I64(&[]), places: None };
+                let rows = HopNodes::new(nodes, Ids::I64(&[]));
                 let mut taken = self.sample(self.key, (hop, at), rows, MOST_EDGES, None)?;
                 let Budgets { met, budgets, .. } = &mut types[edges.source];
                 met.relabel_quickly(&mut taken.indices)?;

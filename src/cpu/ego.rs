@@ -63,7 +63,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         let mut drawn = vec![(seeds.convert::<I>()?, id::range::<i64>(seeds.len() + 1)?)];
         for (hop, &fanout) in fanouts.iter().enumerate() {
             let (nodes, starts) = &drawn[hop];
-            let rows = HopNodes { nodes: I::ids(nodes), seed_index: Ids::I64(&[]), places: None };
+            let rows = HopNodes::new(I::ids(nodes), Ids::I64(&[]));
             let taken = self.with_sampler(self.key, (hop, 0), rows, fanout, |sampler| {
                 let picker = ShortRowsWhole(sampler);
                 let plan = Plan::new(self.offsets(0), ("seeds", rows.nodes), &picker)?;

@@ -3,12 +3,16 @@
 //! Node ids count within their type, and each type has its own list of the nodes met so far.
 
 use std::mem::take;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::column::Column;
+use super::column::{Column, Strided};
 use super::csr;
 use super::excluded::{ExcludedEdges, RowExclusions};
 use super::period::{self, Period};
+use super::recent::Recent;
 use super::rows::{Plan, Taken};
+use super::runs::{Bounds, Rows, Run, ShownTimes};
 use super::sample::{ALL, HubWeights, Sampler, TimeFilter};
 use super::visited::Visited;
 use crate::runtime::error::Result;
@@ -28,7 +32,13 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) edge_ids: Option<&'a [O]>,
     pub(crate) weights: Option<(Column<'a>, Option<&'a HubWeights>)>,
     /// The `times` and `bounds` of a [`Period`].
-    pub(crate) times: Option<(&'a [i64], &'a [[i64; 2]])>,
+    pub(crate) times: Option<(&'a [i64], &'a [Bounds])>,
+    /// If `times` are in another order than the other arrays: the position that each belongs to.
+    pub(crate) order: Option<Ids<'a>>,
+    /// If `times` only put the edges in order: the true ones, which are those of their sources.
+    pub(crate) shown_times: Option<&'a [i64]>,
+    /// In a grown graph, the edges that were added to these arrays.
+    pub(crate) recent: Option<&'a [Arc<Recent>]>,
     pub(crate) holes: Option<ExcludedEdges>,
 }
 
@@ -37,8 +47,7 @@ pub(crate) struct InEdges<'a, O, I> {
 #[derive(Clone, Copy)]
 pub(crate) struct SourceTimes<'a> {
     /// For each source, a number that orders as its time does.
-    pub(crate) times: Column<'a>,
-    pub(crate) num_sources: usize,
+    pub(crate) times: &'a [i64],
     /// For each seed, or for all: the first such number that it does not see.
     pub(crate) ends: &'a [i64],
 }
@@ -73,6 +82,14 @@ pub(crate) struct HopNodes<'a> {
     /// Each node's position in the hop's whole list, if these are only some of them, as when a rank
     /// samples for another.
     pub(crate) places: Option<Ids<'a>>,
+    /// What each node may see, unless that goes by its seed.
+    pub(crate) bounds: Option<&'a [Bounds]>,
+}
+
+impl<'a> HopNodes<'a> {
+    pub(crate) fn new(nodes: Ids<'a>, seed_index: Ids<'a>) -> Self {
+        Self { nodes, seed_index, places: None, bounds: None }
+    }
 }
 
 /// Which nodes a hop samples for.
@@ -82,6 +99,19 @@ pub(crate) enum Frontier {
     All,
     /// Those that the last hop added, as PyG's subgraphs have it.
     New,
+}
+
+impl Frontier {
+    /// Which of one type's nodes those are. `num_visited` is as in [`Hops`].
+    pub(super) fn range(
+        self,
+        num_visited: &[Vec<usize>],
+        hop: usize,
+        node_type: usize,
+    ) -> Range<usize> {
+        let start = if self == Self::New && hop > 0 { num_visited[hop - 1][node_type] } else { 0 };
+        start..num_visited[hop][node_type]
+    }
 }
 
 pub(crate) struct Hops<O, I> {
@@ -112,21 +142,40 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         (O::ids(edges.indptr), edges.indices.len())
     }
 
+    /// The places that hold a relation's edges, in order of id.
+    pub(crate) fn runs(&self, relation: usize) -> Vec<Run<'_>> {
+        let edges = &self.relations[relation];
+        let stored = Run {
+            rows: Rows::Offsets(O::ids(edges.indptr)),
+            times: edges.times.map(|(times, _)| times),
+            order: edges.order,
+            sources: I::ids(edges.indices),
+            ids: edges.edge_ids.map(O::ids),
+            shown_times: edges.shown_times.map(ShownTimes::BySource),
+            late_sources: self.source_times.get(relation).copied().flatten().map(|it| it.times),
+            relation,
+        };
+        let recent = edges.recent.into_iter().flatten().map(|recent| recent.run(relation));
+        [stored].into_iter().chain(recent).collect()
+    }
+
     /// Lends `run` the sampler of one relation in one hop. `key` is the key of the whole call.
     pub(crate) fn with_sampler<T>(
         &self,
         key: Key,
         (hop, relation): (usize, usize),
-        HopNodes { nodes: seeds, seed_index, places }: HopNodes<'_>,
+        HopNodes { nodes: seeds, seed_index, places, bounds: own }: HopNodes<'_>,
         fanout: usize,
         run: impl FnOnce(&Sampler<'_>) -> Result<T>,
     ) -> Result<T> {
         let edges = &self.relations[relation];
         let types = (self.relations.len(), self.num_nodes.len());
         let sources = self.source_times.get(relation).copied().flatten();
-        let ends = sources
-            .map(|it| id::tabulate(seeds.len(), |row| period::of_row(it.ends, seed_index, row)))
-            .transpose()?;
+        let end = |ends, row: usize| {
+            own.map_or_else(|| period::of_row(ends, Some(seed_index), row), |own| own[row][1])
+        };
+        let ends =
+            sources.map(|it| id::tabulate(seeds.len(), |row| end(it.ends, row))).transpose()?;
         let sampler = Sampler {
             fanouts: &[fanout],
             replace: self.options.replace,
@@ -138,13 +187,16 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             hubs: edges.weights.and_then(|(_, hubs)| hubs),
             time: sources.zip(ends.as_deref()).map(|(sources, columns)| TimeFilter {
                 columns,
-                nodes: Some((sources.times, sources.num_sources)),
+                nodes: Some((
+                    Column::I64(Strided { data: sources.times, stride: 1 }),
+                    sources.times.len(),
+                )),
                 edges: None,
             }),
             period: edges.times.map(|(times, bounds)| Period {
                 times,
-                bounds,
-                seed_index,
+                bounds: own.unwrap_or(bounds),
+                seed_index: own.is_none().then_some(seed_index),
                 latest: if self.options.latest { fanout } else { ALL },
             }),
             excluded: edges.holes.as_ref().map(|edges| RowExclusions { edges, seed_index }),
@@ -164,6 +216,13 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         visited: Option<(&mut Visited<I>, usize)>,
     ) -> Result<Taken<O, I>> {
         let edges = &self.relations[relation];
+        if edges.order.is_some() || edges.recent.is_some() {
+            let (mut taken, _) = self.events(key, (hop, relation), rows, (fanout, false))?;
+            if let Some((visited, _)) = visited {
+                visited.relabel(&mut taken, rows.seed_index)?;
+            }
+            return Ok(taken);
+        }
         self.with_sampler(key, (hop, relation), rows, fanout, |sampler| {
             let mut plan = Plan::new(self.offsets(relation), ("seeds", rows.nodes), sampler)?;
             match visited {
@@ -223,19 +282,11 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         let (mut num_visited, mut edges) = (vec![counts(&nodes)], Vec::new());
         for hop in 0..count {
             parallel::check_interrupt()?;
-            let range = |node_type: usize| match (frontier, hop) {
-                (Frontier::New, 1..) => {
-                    num_visited[hop - 1][node_type]..num_visited[hop][node_type]
-                }
-                _ => 0..num_visited[hop][node_type],
-            };
+            let range = |node_type| frontier.range(&num_visited, hop, node_type);
             let copies = nodes.iter().enumerate().map(|(at, known)| known.copy(range(at)));
             let copies: Vec<_> = copies.collect::<Result<_>>()?;
-            let rows = copies.iter().map(|(nodes, seed_index)| HopNodes {
-                nodes: I::ids(nodes),
-                seed_index: I::ids(seed_index),
-                places: None,
-            });
+            let rows =
+                copies.iter().map(|(nodes, seeds)| HopNodes::new(I::ids(nodes), I::ids(seeds)));
             let sampled = sample(hop, &rows.collect::<Vec<_>>(), &mut nodes)?;
             memory::push(&mut num_visited, counts(&nodes))?;
             memory::push(&mut edges, sampled)?;

@@ -257,7 +257,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             let edges = &self.relations[at];
             let (sources, destinations) = (&members[edges.source], &members[edges.destination]);
             let seed_index = destinations.seed_index.map_or(Ids::I64(&[]), I::ids);
-            let listed = HopNodes { nodes: I::ids(destinations.nodes), seed_index, places: None };
+            let listed = HopNodes::new(I::ids(destinations.nodes), seed_index);
             let parts = self.with_sampler(self.key, (0, at), listed, ALL, |sampler| {
                 let rows = Plan::locate(self.offsets(at), ("nodes", listed.nodes), sampler)?;
                 let lookups_for = |row: usize| match &lookups[edges.source] {

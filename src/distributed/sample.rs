@@ -222,7 +222,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
     ) -> Result<Taken<O, I>> {
         let edges = &self.sampling.relations[relation];
         let (rows, places) = (&asked[edges.destination].0[..], Some(asked[edges.destination].1));
-        let listed = HopNodes { nodes: Ids::I64(rows), seed_index: Ids::I64(&[]), places };
+        let listed = HopNodes { places, ..HopNodes::new(Ids::I64(rows), Ids::I64(&[])) };
         let mut taken = self.sampling.sample(
             key,
             (self.hop, relation),

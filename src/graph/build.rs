@@ -235,7 +235,7 @@ impl NodeSet {
 impl TypedEdges {
     /// Checks the shapes. Returns the greatest id at each end (-1 if there is none), and whether
     /// int64 is needed.
-    fn survey(&self) -> Result<([i64; 2], bool)> {
+    pub(super) fn survey(&self) -> Result<([i64; 2], bool)> {
         let ends =
             [ArgumentInfo::vector("src", &self.src)?, ArgumentInfo::vector("dst", &self.dst)?];
         cuda::ensure_same_device(("src", &self.src), ("dst", &self.dst))?;
@@ -249,7 +249,7 @@ impl TypedEdges {
         Ok(([greatest("src", &self.src)?, greatest("dst", &self.dst)?], wide))
     }
 
-    fn into_csc<O: TensorId, I: TensorId>(
+    pub(super) fn into_csc<O: TensorId, I: TensorId>(
         self,
         (num_sources, num_destinations): (usize, usize),
         undirected: bool,

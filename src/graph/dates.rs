@@ -3,9 +3,12 @@
 
 use tch::{Kind, Tensor};
 
-use super::indexes::time_keys::{DeferredCheck, Window, kind_of_times, settle};
+use super::indexes::time_keys::{DeferredCheck, kind_of_times, settle};
 use super::{Graph, typed};
+use crate::cpu::time::Window;
+use crate::cuda;
 use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::tensor::Array;
 use crate::storage::state::no_such_attribute;
 
 /// The start of the year 10000. In milliseconds, every date since January 1978 is beyond it.
@@ -13,11 +16,11 @@ const MOST_SECONDS: f64 = 253_402_300_800.0;
 /// From here on a number stands for "for ever", as the greatest int64 and infinity do.
 const FOR_EVER: f64 = i64::MAX as f64;
 
-fn node_key(node_type: usize, name: &str) -> String {
+pub(super) fn node_key(node_type: usize, name: &str) -> String {
     format!("node_attributes.{node_type}/{name}")
 }
 
-fn edge_key(edge_type: usize, name: &str) -> String {
+pub(super) fn edge_key(edge_type: usize, name: &str) -> String {
     format!("edge_attributes.{edge_type}/{name}")
 }
 
@@ -70,21 +73,37 @@ impl Graph {
 
     /// Fails if the attribute `name` holds dates, and some of `times` cannot be seconds.
     pub fn check_times(&self, name: &str, times: &Tensor) -> Result<()> {
-        if self.holds_dates(name)? { settle(&any_finer(name, times)?) } else { Ok(()) }
+        if !self.holds_dates(name)? {
+            return Ok(());
+        }
+        any_finer(name, times)?.as_ref().map_or(Ok(()), settle)
     }
 }
 
 /// Finds times that are plainly not in seconds. Taken as seconds, they would show the whole future.
-pub(crate) fn any_finer(name: &str, times: &Tensor) -> Result<DeferredCheck> {
+/// Only on a GPU is the answer deferred.
+pub(crate) fn any_finer(name: &str, times: &Tensor) -> Result<Option<DeferredCheck>> {
     kind_of_times("times", times)?;
-    let times = times.f_detach()?.f_to_kind(Kind::Double)?;
-    let is_finer = times.f_abs()?.f_gt(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
-    let error = error!(
-        "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is beyond \
+    let error = || {
+        error!(
+            "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is beyond \
          the year 9999, as milliseconds, nanoseconds and NaT are; pass the dates themselves, or \
          seconds"
-    );
-    Ok((is_finer.f_logical_and(&times.f_isfinite()?)?.f_any()?, error))
+        )
+    };
+    if !cuda::is_cuda(times) {
+        let array = Array::strided("times", times)?;
+        let column = array.column()?;
+        let is_finer = |time: f64| time.abs() > MOST_SECONDS && time < FOR_EVER && time.is_finite();
+        return if (0..array.len()).any(|at| is_finer(column.real(at))) {
+            Err(error())
+        } else {
+            Ok(None)
+        };
+    }
+    let times = times.f_detach()?.f_to_kind(Kind::Double)?;
+    let is_finer = times.f_abs()?.f_gt(MOST_SECONDS)?.f_logical_and(&times.f_lt(FOR_EVER)?)?;
+    Ok(Some((is_finer.f_logical_and(&times.f_isfinite()?)?.f_any()?, error())))
 }
 
 /// The same for a window.

@@ -3,14 +3,14 @@
 //! Results always have edges that point towards the seeds. So an out-edge is reported turned round,
 //! and if it joins two node types, it needs an edge type that runs the other way.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
 use super::{EdgeType, Graph};
 use crate::runtime::error::{Error, Result, error};
 
 /// Which edges of a node are followed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// Those that end at it.
     #[default]
@@ -82,15 +82,23 @@ impl Graph {
     /// graph's type whose edges it has.
     ///
     /// The out-edges of `(a, name, b)` are under `(b, "rev_" + name, a)`, unless `a` is `b`. If the
-    /// result has that name already, they get another `rev_`.
+    /// graph has other edges under that name, they get another `rev_`.
     pub fn sampled_edge_types(&self, direction: Direction) -> Vec<(EdgeType, usize)> {
         let (names, mut taken) = (self.edge_types(), HashSet::new());
+        let positions: HashMap<_, _> = names.iter().zip(0..).collect();
         let name = |Followed { edge_type, direction }| {
             let mut name = names[edge_type].clone();
             if direction == Direction::Out && name.0 != name.2 {
                 name = (name.2, format!("rev_{}", name.1), name.0);
             }
-            while !taken.insert(name.clone()) {
+            // A type of the graph's that has this name has other edges, unless it is known as the reverse.
+            let is_other = |name: &EdgeType| {
+                let is_own = |at: usize| {
+                    at == edge_type || self.relations[at].role.reverse_of == Some(edge_type)
+                };
+                positions.get(name).is_some_and(|&at| !is_own(at))
+            };
+            while is_other(&name) || !taken.insert(name.clone()) {
                 name.1.insert_str(0, "rev_");
             }
             (name, edge_type)

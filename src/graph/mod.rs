@@ -9,6 +9,7 @@ pub(crate) mod dates;
 pub(crate) mod device;
 pub(crate) mod direction;
 pub(crate) mod fuse;
+pub(crate) mod growth;
 pub(crate) mod indexes;
 pub(crate) mod name_index;
 pub(crate) mod names;
@@ -123,6 +124,11 @@ impl Graph {
     pub fn node_attributes(&self, node_type: usize) -> Result<Attributes> {
         self.ensure_intact()?;
         Ok(state::handles(&typed(&self.nodes, node_type, "node")?.attributes))
+    }
+
+    /// The names of one type's node attributes.
+    pub fn node_attribute_names(&self, node_type: usize) -> Result<Vec<String>> {
+        Ok(typed(&self.nodes, node_type, "node")?.attributes.keys().cloned().collect())
     }
 
     /// The names of one type's edge attributes.

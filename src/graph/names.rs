@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::{Graph, typed};
 use crate::cpu::csr;
 use crate::runtime::error::{Result, ensure};
-use crate::runtime::tensor::Array;
+use crate::runtime::tensor::{Array, vector_len};
 use crate::storage::state::{Attributes, take};
 
 /// A name for each node of one type.
@@ -54,7 +54,16 @@ impl NodeNames {
         })
     }
 
-    fn check(&self, count: usize) -> Result<()> {
+    pub(super) fn count(&self) -> Result<usize> {
+        match self {
+            Self::Integers(names) => vector_len("node_names", names),
+            Self::Text { offsets, .. } | Self::Bytes { offsets, .. } => {
+                Ok(vector_len("offsets", offsets)?.saturating_sub(1))
+            }
+        }
+    }
+
+    pub(super) fn check(&self, count: usize) -> Result<()> {
         let (bytes, offsets) = match self {
             Self::Text { bytes, offsets } | Self::Bytes { bytes, offsets } => (bytes, offsets),
             Self::Integers(names) => {

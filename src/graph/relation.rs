@@ -103,7 +103,7 @@ impl Relation {
     pub(crate) fn reordered(&self, order: &Tensor) -> Result<Self> {
         let edge_ids = match &self.edge_ids {
             Some(ids) => index_select(ids, order)?,
-            None => order.shallow_clone(),
+            None => ids::converted(order, self.indptr.f_kind()?)?,
         };
         let indices = index_select(&self.indices, order)?;
         let place = |ids| cuda::placed_like(ids, &self.indptr);

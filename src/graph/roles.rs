@@ -15,6 +15,11 @@ pub(crate) struct Role {
 }
 
 impl Role {
+    /// Whether these edges lead from linked rows to the rows that link to them.
+    pub(crate) fn sees_ties(self) -> bool {
+        self.is_link && self.reverse_of.is_some()
+    }
+
     /// As entries of a relation's section in a graph's state.
     pub(crate) fn tensors(self) -> Result<Attributes> {
         let entries = [("reverse_of", self.reverse_of), ("is_link", self.is_link.then_some(1))];

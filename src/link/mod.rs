@@ -8,6 +8,7 @@ pub(crate) mod negatives;
 pub(crate) mod non_edges;
 mod placed;
 pub(crate) mod split;
+mod split_by_time;
 
 use tch::{Kind, Tensor};
 

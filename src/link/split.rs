@@ -3,15 +3,21 @@
 use indexmap::IndexMap;
 use tch::Tensor;
 
+use super::split_by_time::undated;
 use crate::cpu::relabel::Relabeler;
 use crate::graph::build::{TypedEdges, TypedNodes};
 use crate::graph::relation::Relation;
 use crate::graph::{EdgeType, Graph};
 use crate::primitives::select::index_select;
-use crate::runtime::error::{Result, ensure};
-use crate::runtime::memory::Buffer;
+use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::memory::{self, Buffer};
 use crate::runtime::tensor::Array;
 use crate::runtime::{id, random};
+
+/// The parts of a split, in order of time.
+const TRAIN: u8 = 0;
+const VAL: u8 = 1;
+const TEST: u8 = 2;
 
 /// How [`Graph::split_edges`] splits.
 #[derive(Clone, Debug)]
@@ -20,12 +26,13 @@ pub struct SplitOptions {
     pub(crate) edge_type: usize,
     pub(crate) reverse_types: Option<Vec<usize>>,
     pub(crate) seed: Option<u64>,
+    pub(crate) time: Option<String>,
 }
 
 impl SplitOptions {
     /// Holds out these shares of the linked pairs of edge type 0.
     pub fn new(val: f64, test: f64) -> Self {
-        Self { shares: [val, test], edge_type: 0, reverse_types: None, seed: None }
+        Self { shares: [val, test], edge_type: 0, reverse_types: None, seed: None, time: None }
     }
 
     /// The type whose edges are split.
@@ -38,6 +45,12 @@ impl SplitOptions {
     /// [knows the reverse](Graph::with_reverse_edge_type).
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
+    }
+
+    /// Holds out the latest edges by this attribute, and not random pairs. The shares then count edges,
+    /// and no time falls on both sides of a cut. Every other type that has times is cut there too.
+    pub fn time(self, attribute: impl Into<String>) -> Self {
+        Self { time: Some(attribute.into()), ..self }
     }
 
     /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
@@ -63,8 +76,8 @@ pub struct EdgeSplit {
 }
 
 impl Graph {
-    /// Splits one type's edges at random. All the edges between two nodes, in either direction,
-    /// fall on the same side.
+    /// Splits one type's edges. Unless that is by time, all the edges between two nodes, in either
+    /// direction, fall on the same side.
     ///
     /// ```
     /// use graphbolt::{Graph, GraphOptions, SplitOptions};
@@ -100,36 +113,76 @@ impl Graph {
         let mut groups = pair_numbers(&ends[edge_type].0, &ends[edge_type].1)?;
         let mut pairs = Relabeler::new(Buffer::default(), (0, num_pairs as i64));
         pairs.relabel(&mut groups)?;
-        let mut ranks = id::range::<i64>(pairs.unique().len())?;
-        crate::cpu::order::shuffle(random::next_key(options.seed), &mut ranks)?;
-        let [val, held] =
-            [val, val + test].map(|share| (share * ranks.len() as f64).round() as i64);
-        // A pair that does not occur in the split type is never held out.
-        let ranks = &ranks[..];
-        let select = |groups: &[i64], wanted: std::ops::Range<i64>| {
-            let rank = |group: i64| ranks.get(group as usize).copied().unwrap_or(held);
-            let ids = (0..).zip(groups).filter(|&(_, &group)| wanted.contains(&rank(group)));
-            let mut listed = Buffer::<i64>::new(ids.clone().count())?;
-            listed.iter_mut().zip(ids).for_each(|(out, (id, _))| *out = id);
-            Ok::<_, crate::runtime::error::Error>(listed.into_tensor()?.f_to_kind(self.kinds()?.0)?)
+        let times = |at: usize| match &options.time {
+            Some(name) => self.edge_times(at, name, &ends[at]),
+            None => Ok(None),
         };
+        // The part of each edge of the split type, and whether each pair has an edge to train on.
+        let (mut is_kept, mut cuts) = (memory::filled(pairs.unique().len(), false)?, None);
+        let parts = match &options.time {
+            Some(name) => {
+                self.ensure_time_attribute(name)?;
+                let times = times(edge_type)?.ok_or_else(|| undated(name, &edges.name))?;
+                let keys = cuts.insert(times.cuts(options.shares)?).keys;
+                let part =
+                    |key: &i64| keys.iter().flatten().filter(|&cut| key >= cut).count() as u8;
+                memory::collect(times.keys.iter().map(part))?
+            }
+            None => {
+                let mut ranks = id::range::<i64>(is_kept.len())?;
+                crate::cpu::order::shuffle(random::next_key(options.seed), &mut ranks)?;
+                let [val, held] =
+                    [val, val + test].map(|share| (share * ranks.len() as f64).round() as i64);
+                let ranks = &ranks[..];
+                let part = |&group: &i64| match ranks[group as usize] {
+                    rank if rank < val => VAL,
+                    rank if rank < held => TEST,
+                    _ => TRAIN,
+                };
+                memory::collect(groups.iter().map(part))?
+            }
+        };
+        groups
+            .iter()
+            .zip(&parts)
+            .for_each(|(&group, &part)| is_kept[group as usize] |= part == TRAIN);
 
-        let train = select(&groups, held..i64::MAX)?;
+        let sides_of = |parts: &[u8]| {
+            Ok::<_, Error>([self.ids_in(parts, TRAIN..=TRAIN)?, self.ids_in(parts, VAL..=TEST)?])
+        };
         let mut sides: Vec<_> = ends.iter().map(|_| None).collect();
-        let others = same.into_iter().map(|at| (at, (&ends[at].0, &ends[at].1)));
-        let others = others.chain(reverses.into_iter().map(|at| (at, (&ends[at].1, &ends[at].0))));
-        for (other, (src, dst)) in others.filter(|other| other.0 != edge_type) {
-            let groups = pairs.numbers(&pair_numbers(src, dst)?)?;
-            sides[other] = Some([select(&groups, held..i64::MAX)?, select(&groups, 0..held)?]);
+        for (other, (src, dst)) in ends.iter().enumerate().filter(|it| it.0 != edge_type) {
+            let parts = if let Some((times, cuts)) = times(other)?.zip(cuts.as_ref()) {
+                let cut = times.first_held_out(cuts)?;
+                memory::collect(
+                    times
+                        .keys
+                        .iter()
+                        .map(|&key| if cut.is_some_and(|cut| key >= cut) { VAL } else { TRAIN }),
+                )?
+            } else if same.contains(&other) || reverses.contains(&other) {
+                let (src, dst) = if reverses.contains(&other) { (dst, src) } else { (src, dst) };
+                // A pair that does not occur in the split type is never held out.
+                let part = |&group: &i64| {
+                    if is_kept.get(group as usize) == Some(&false) { VAL } else { TRAIN }
+                };
+                memory::collect(pairs.numbers(&pair_numbers(src, dst)?)?.iter().map(part))?
+            } else {
+                continue;
+            };
+            sides[other] = Some(sides_of(&parts)?);
         }
-        sides[edge_type] = Some([train.shallow_clone(), select(&groups, 0..held)?]);
-        let graph = self.holding_out(ends, &sides)?;
-        Ok(EdgeSplit {
-            graph,
-            train,
-            val: select(&groups, 0..val)?,
-            test: select(&groups, val..held)?,
-        })
+        let train = sides[edge_type].insert(sides_of(&parts)?)[0].shallow_clone();
+        let (val, test) = (self.ids_in(&parts, VAL..=VAL)?, self.ids_in(&parts, TEST..=TEST)?);
+        Ok(EdgeSplit { graph: self.holding_out(ends, &sides)?, train, val, test })
+    }
+
+    /// The ids of the edges whose part is among those `wanted`.
+    fn ids_in(&self, parts: &[u8], wanted: std::ops::RangeInclusive<u8>) -> Result<Tensor> {
+        let ids = (0..).zip(parts).filter(|(_, part)| wanted.contains(part));
+        let mut listed = Buffer::<i64>::new(ids.clone().count())?;
+        listed.iter_mut().zip(ids).for_each(|(out, (id, _))| *out = id);
+        Ok(listed.into_tensor()?.f_to_kind(self.kinds()?.0)?)
     }
 
     /// The graph with some edges held out. `ends` has every type's `(src, dst)`. For each type that

@@ -3,19 +3,56 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use tch::Tensor;
 
 use super::request::Request;
 use super::results::{Neighbors, TypedBlocks, TypedSubgraph};
+use super::seed_times::Timed;
 use crate::cpu::excluded::{ExcludedEdges, Pairs, Searched, SortedPairs};
 use crate::cpu::hops::{Frontier, HopNodes, Hops, InEdges, Sampling, SourceTimes};
 use crate::cpu::hub_sources::HubSources;
 use crate::cpu::induced::Members;
+use crate::graph::indexes::node_times::NodeTimes;
 use crate::graph::indexes::view::View;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::id::{self, Ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::random;
 use crate::runtime::tensor::{Array, TensorId};
+
+/// A [`Timed`] as arrays.
+struct TimeArrays<'a> {
+    keys: Array<'a>,
+    bounds: Array<'a>,
+    order: Option<Array<'a>>,
+    shown: Option<Array<'a>>,
+    late_sources: Option<[Array<'a>; 2]>,
+}
+
+impl<'a> TimeArrays<'a> {
+    fn of(Timed { timeline, sorted, bounds, late_sources }: &'a Timed) -> Result<Self> {
+        let array = |values: &'a Tensor| Array::new("time", values);
+        let late = |(nodes, ends): &'a (Arc<NodeTimes>, Tensor)| {
+            Ok::<_, Error>([array(&nodes.keys)?, array(ends)?])
+        };
+        Ok(Self {
+            keys: array(&timeline.keys)?,
+            bounds: Array::new("times", bounds)?,
+            order: timeline.order.as_deref().filter(|_| sorted.is_none()).map(array).transpose()?,
+            shown: timeline.shown.as_ref().map(|nodes| array(&nodes.keys)).transpose()?,
+            late_sources: late_sources.as_ref().map(late).transpose()?,
+        })
+    }
+
+    /// Gives `edges` their times, and returns those of their sources.
+    fn lend<'b, O, I>(&'b self, edges: &mut InEdges<'b, O, I>) -> Result<Option<SourceTimes<'b>>> {
+        edges.times = Some((self.keys.ids_as()?, self.bounds.ids_as()?.as_chunks().0));
+        edges.order = self.order.as_ref().map(Array::ids).transpose()?;
+        edges.shown_times = self.shown.as_ref().map(Array::ids_as).transpose()?;
+        let Some([times, ends]) = &self.late_sources else { return Ok(None) };
+        Ok(Some(SourceTimes { times: times.ids_as()?, ends: ends.ids_as()? }))
+    }
+}
 
 impl Request<'_> {
     pub(crate) fn neighbors<O: TensorId, I: TensorId>(
@@ -31,11 +68,7 @@ impl Request<'_> {
                     .disjoint
                     .then(|| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
                 let seed_index = seed_index.transpose()?.unwrap_or_default();
-                let rows = HopNodes {
-                    nodes: seeds[node_type],
-                    seed_index: Ids::I64(&seed_index),
-                    places: None,
-                };
+                let rows = HopNodes::new(seeds[node_type], Ids::I64(&seed_index));
                 let (indptr, indices, edge_ids) =
                     sampling.sample(sampling.key, (0, at), rows, fanout, None)?.into_tensors()?;
                 Ok(Neighbors { indptr, indices, edge_ids })
@@ -97,7 +130,11 @@ impl Request<'_> {
     ) -> Result<Hops<O, I>> {
         let hops = self.on_cpu(|sampling, seeds| {
             let seeds = seeds.into_iter().map(Ids::convert).collect::<Result<_>>()?;
-            sampling.hops(seeds, fanouts, frontier)
+            if !self.options.goes_by_edge_time() {
+                return sampling.hops(seeds, fanouts, frontier);
+            }
+            let seeds = (seeds, sampling.seed_bounds());
+            sampling.hops_by_edge_time(seeds, fanouts, (frontier, self.lookback()?))
         });
         hops.map_err(Error::index_as_invalid)
     }
@@ -111,9 +148,10 @@ impl Request<'_> {
         let arrays = self.seeds.iter().map(|ids| ids.map(|ids| Array::vector(self.name, ids)));
         let arrays: Vec<_> = arrays.map(Option::transpose).collect::<Result<_>>()?;
         let mut seeds = Vec::with_capacity(arrays.len());
-        for (at, (array, nodes)) in arrays.iter().zip(&graph.nodes).enumerate() {
+        let num_nodes = Vec::from_iter((0..arrays.len()).map(|at| self.snapshot().node_count(at)));
+        for (at, (array, &count)) in arrays.iter().zip(&num_nodes).enumerate() {
             let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
-            let checked = ids.ensure_below(self.name, nodes.count, "nodes");
+            let checked = ids.ensure_below(self.name, count, "nodes");
             checked.map_err(|error| graph.about_nodes(at, error))?;
             seeds.push(ids);
         }
@@ -123,23 +161,15 @@ impl Request<'_> {
         let view = |at| self.relation(at).view(options.weight.as_deref());
         let views: Vec<_> = (0..self.relations.len()).map(view).collect::<Result<_>>()?;
         let mut relations: Vec<_> = views.iter().map(View::in_edges).collect::<Result<_>>()?;
-        let (mut periods, mut late_sources) = (Vec::new(), Vec::new());
-        for (at, timed) in self.timed.iter().enumerate() {
-            let Some(timed) = timed else { continue };
-            let (keys, bounds) = (&timed.timeline.keys, &timed.bounds);
-            periods.push((at, Array::new("time", keys)?, Array::new("times", bounds)?));
-            if let Some((sources, ends)) = &timed.late_sources {
-                let keys = Array::new("time", &sources.keys)?;
-                late_sources.push((at, keys, Array::new("times", ends)?));
-            }
-        }
-        for (at, keys, bounds) in &periods {
-            relations[*at].times = Some((keys.ids_as()?, bounds.ids_as()?.as_chunks().0));
-        }
-        let mut source_times = vec![None; self.timed.len()];
-        for (at, keys, ends) in &late_sources {
-            let (times, num_sources, ends) = (keys.column()?, keys.len(), ends.ids_as()?);
-            source_times[*at] = Some(SourceTimes { times, num_sources, ends });
+        let timed = self.timed.iter().map(|timed| timed.as_ref().map(TimeArrays::of).transpose());
+        let timed: Vec<_> = timed.collect::<Result<_>>()?;
+        let lend = |(arrays, edges)| {
+            Option::as_ref(arrays).map_or(Ok(None), |it| TimeArrays::lend(it, edges))
+        };
+        let source_times = timed.iter().zip(&mut relations).map(lend).collect::<Result<_>>()?;
+        for (edges, recent) in relations.iter_mut().zip(self.added.iter().flat_map(|it| &it.recent))
+        {
+            edges.recent = Some(recent);
         }
         if !options.excluded.is_empty() {
             self.exclude(&views, &mut relations)?;
@@ -147,7 +177,7 @@ impl Request<'_> {
         let sampling = Sampling {
             relations,
             source_times,
-            num_nodes: graph.nodes.iter().map(|nodes| nodes.count).collect(),
+            num_nodes,
             options: options.for_kernels(),
             key: random::next_key(options.seed),
         };

@@ -3,8 +3,8 @@
 use tch::Tensor;
 
 use crate::cpu::hops::HopOptions;
+use crate::cpu::time::Window;
 use crate::graph::direction::Direction;
-use crate::graph::indexes::time_keys::Window;
 use crate::primitives::draw::DrawOptions;
 use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::tensor::Shared;
@@ -114,8 +114,20 @@ impl SampleOptions {
 
     pub(crate) fn is_disjoint(&self) -> bool {
         self.disjoint
-            || self.time.as_ref().is_some_and(|time| time.cutoff.is_none())
+            || self
+                .time
+                .as_ref()
+                .is_some_and(|time| time.cutoff.is_none() || time.hop_time == HopTime::Edge)
             || self.excluded.iter().any(|pairs| pairs.seed_index.is_some())
+    }
+
+    pub(crate) fn goes_by_edge_time(&self) -> bool {
+        self.time.as_ref().is_some_and(|time| time.hop_time == HopTime::Edge)
+    }
+
+    /// Whether a call only counts each row's edges, and reads none but those that it takes.
+    pub(crate) fn draws_by_rank(&self) -> bool {
+        self.weight.is_none() && !self.labor && !self.induced && self.excluded.is_empty()
     }
 
     /// What the CPU's and the GPU's kernels need to know, once the attributes have been looked up.
@@ -180,6 +192,18 @@ pub struct TimeOptions {
     pub(crate) cutoff: Option<Shared>,
     pub(crate) latest: bool,
     pub(crate) window: Option<Window>,
+    pub(crate) hop_time: HopTime,
+}
+
+/// The time that a later hop goes by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HopTime {
+    /// That of the seed.
+    #[default]
+    Seed,
+    /// That of the edge which led to the node. A batch then has a copy of a node for each edge that
+    /// reaches it, and is disjoint. It runs on the CPU.
+    Edge,
 }
 
 impl TimeOptions {
@@ -188,7 +212,8 @@ impl TimeOptions {
     /// its own `attribute`, unless times are given.
     pub fn new(attribute: impl Into<String>) -> Self {
         let attribute = attribute.into();
-        Self { attribute, seed_times: Vec::new(), cutoff: None, latest: false, window: None }
+        let (seed_times, cutoff, window, hop_time) = Default::default();
+        Self { attribute, seed_times, cutoff, latest: false, window, hop_time }
     }
 
     /// A time for each seed of a plain graph; or, on any graph, a 0-D cut-off for all seeds.
@@ -213,6 +238,11 @@ impl TimeOptions {
     /// Whether a hop takes the latest edges instead of random ones. A higher id breaks a tie.
     pub fn latest(self, latest: bool) -> Self {
         Self { latest, ..self }
+    }
+
+    /// Whose time the hops after the first go by.
+    pub fn hop_time(self, hop_time: HopTime) -> Self {
+        Self { hop_time, ..self }
     }
 
     /// Hides what is more than `window` before the seed's time.

@@ -9,6 +9,7 @@ use super::seed_times::Timed;
 use crate::cuda;
 use crate::graph::Graph;
 use crate::graph::direction::{Direction, Followed};
+use crate::graph::growth::{Added, Snapshot};
 use crate::graph::indexes::time_keys::{DeferredCheck, settle};
 use crate::graph::relation::Relation;
 use crate::primitives::draw::parse_fanouts;
@@ -18,6 +19,8 @@ use crate::runtime::tensor::{self, ArgumentInfo};
 
 pub(crate) struct Request<'a> {
     pub(crate) graph: &'a Graph,
+    /// What has been added to `graph`, if it is the older part of a grown one.
+    pub(crate) added: Option<&'a Added>,
     pub(crate) seeds: &'a [Option<&'a Tensor>],
     /// What errors call the seeds.
     pub(crate) name: &'a str,
@@ -37,23 +40,37 @@ impl Graph {
         seeds: &'a [Option<&'a Tensor>],
         options: &'a SampleOptions,
     ) -> Result<Request<'a>> {
+        self.request_with(None, seeds, options)
+    }
+
+    fn request_with<'a>(
+        &'a self,
+        added: Option<&'a Added>,
+        seeds: &'a [Option<&'a Tensor>],
+        options: &'a SampleOptions,
+    ) -> Result<Request<'a>> {
         self.ensure_entry_per_node_type(seeds.len())?;
         self.ensure_edge_attribute(options.weight.as_deref())?;
         let followed = self.followed(options.direction);
         let relation = |&Followed { edge_type, direction }: &Followed| {
-            let edges = &self.relations[edge_type];
-            Ok(match direction {
-                Direction::In => edges.clone(),
-                _ => Relation::clone(&*edges.turned(direction, options.weight.as_deref())?),
-            })
+            self.relations[edge_type].towards(direction, options.weight.as_deref())
         };
         let relations = match options.direction {
             Direction::In => Cow::Borrowed(&self.relations[..]),
             _ => Cow::Owned(followed.iter().map(relation).collect::<Result<_>>()?),
         };
         let (name, timed, checks) = ("seeds", Vec::new(), Vec::new());
-        let mut request =
-            Request { graph: self, seeds, name, options, followed, relations, timed, checks };
+        let mut request = Request {
+            graph: self,
+            added,
+            seeds,
+            name,
+            options,
+            followed,
+            relations,
+            timed,
+            checks,
+        };
         // If the excluded pairs are on a GPU, only their shapes are checked here. A kernel checks
         // their values, so that the host need not wait.
         let is_well_shaped = |Excluded { edge_types, src, dst, seed_index }: &Excluded| {
@@ -78,8 +95,25 @@ impl Graph {
     }
 }
 
+impl<'a> Snapshot<'a> {
+    pub(crate) fn request(
+        self,
+        seeds: &'a [Option<&'a Tensor>],
+        options: &'a SampleOptions,
+    ) -> Result<Request<'a>> {
+        if self.added.is_some() {
+            self.graph.ensure_on_cpu("sampling a grown graph", seeds.iter().flatten().copied())?;
+        }
+        self.graph.request_with(self.added, seeds, options)
+    }
+}
+
 impl Request<'_> {
-    /// The edges to sample from, sorted by time if they have one.
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot { graph: self.graph, added: self.added }
+    }
+
+    /// The edges to sample from: their copy that is sorted by time, if the call needs one.
     pub(crate) fn relation(&self, at: usize) -> &Relation {
         let sorted = self.timed(at).and_then(|timed| timed.sorted.as_deref());
         sorted.unwrap_or(&self.relations[at])

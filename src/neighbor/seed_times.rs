@@ -6,16 +6,17 @@ use tch::{Kind, Tensor};
 
 use super::options::{TimeOptions, is_scalar};
 use super::request::Request;
+use crate::cpu::time::{Lookback, Window};
 use crate::cuda;
 use crate::graph::attribute::flattened;
 use crate::graph::dates;
 use crate::graph::direction::Followed;
 use crate::graph::indexes::node_times::NodeTimes;
-use crate::graph::indexes::time_keys::{self, DeferredCheck, Window};
+use crate::graph::indexes::time_keys::{self, DeferredCheck};
 use crate::graph::indexes::timeline::Timeline;
 use crate::graph::relation::Relation;
 use crate::primitives::ids;
-use crate::primitives::select::{index_select, select_valid};
+use crate::primitives::select::select_valid;
 use crate::runtime::error::{Error, Result, ensure, error};
 use crate::runtime::tensor::{self, ArgumentInfo};
 use crate::runtime::torch;
@@ -23,6 +24,7 @@ use crate::runtime::torch;
 /// A relation that has times.
 pub(crate) struct Timed {
     pub(crate) timeline: Arc<Timeline>,
+    /// Absent if the edges are in order as they are, or if the timeline's order serves the call.
     pub(crate) sorted: Option<Arc<Relation>>,
     /// See [`time_keys::bounds`]. It has a row for each seed, node type after node type, or one row
     /// for a cut-off.
@@ -54,7 +56,7 @@ impl Request<'_> {
         if holds_dates {
             time.window.map_or(Ok(()), |window| dates::ensure_seconds(name, window))?;
             for (times, _) in times.iter().filter(|(_, is_given)| *is_given) {
-                checks.push(dates::any_finer(name, times)?);
+                checks.extend(dates::any_finer(name, times)?);
             }
         }
 
@@ -70,13 +72,16 @@ impl Request<'_> {
                 each if each.is_empty() => {
                     torch::empty_beside(like, 0, Kind::Int64)?.f_view([0, 2])?
                 }
+                mut each if each.len() == 1 => each.swap_remove(0),
                 each => Tensor::f_cat(&each, 0)?,
             };
             known.push((key, bounds.shallow_clone()));
             Ok::<_, Error>(bounds)
         };
         let mut node_times = vec![None; graph.nodes.len()];
-        let timed = |(&followed, edges): (&Followed, &Relation)| {
+        let (excluded, options) = (self.excluded_lists(), self.options);
+        let reads_all_rows = options.labor || options.induced || self.is_for_gpu();
+        let timed = |(at, (&followed, edges)): (usize, (&Followed, &Relation))| {
             let sources = match &mut node_times[edges.source] {
                 Some(sources) => sources,
                 unread => unread.insert(graph.nodes[edges.source].times(name)?),
@@ -87,6 +92,10 @@ impl Request<'_> {
                 return Ok(None);
             };
             let window = time.window.filter(|window| window.real().is_finite());
+            let reads_rows = reads_all_rows
+                || late.is_some()
+                || weight.is_some_and(|name| edges.attributes.contains_key(name))
+                || excluded.get(at).is_some_and(|lists| !lists.is_empty());
             let late_sources = late.map(|sources| {
                 let ends = bounds(sources.kind, None, &timeline.keys)?.f_select(1, 1)?;
                 Ok::<_, Error>((sources, ends))
@@ -94,12 +103,40 @@ impl Request<'_> {
             Ok(Some(Timed {
                 late_sources: late_sources.transpose()?,
                 bounds: bounds(timeline.kind, window, &timeline.keys)?,
-                sorted: timeline.sorted(edges, weight)?,
+                sorted: if reads_rows { timeline.sorted(edges, weight)? } else { None },
                 timeline,
             }))
         };
-        let timed = self.followed.iter().zip(&*self.relations).map(timed).collect::<Result<_>>()?;
+        let timed = self
+            .followed
+            .iter()
+            .zip(&*self.relations)
+            .enumerate()
+            .map(timed)
+            .collect::<Result<_>>()?;
         Ok((timed, checks))
+    }
+
+    /// What a node sees from the time of the edge that led to it. That needs all the times to compare
+    /// as they are; and then all relations have the same bounds too.
+    pub(crate) fn lookback(&self) -> Result<Lookback> {
+        let timed = self.timed.iter().flatten();
+        let late = timed.clone().filter_map(|timed| Some(timed.late_sources.as_ref()?.0.kind));
+        let mut kinds = timed.map(|timed| timed.timeline.kind).chain(late);
+        let (mut kind, time) = (kinds.next().unwrap_or(Kind::Int64), self.options.time.as_ref());
+        for other in kinds {
+            let name = |kind| torch::dtype_name(tensor::code_of_kind(kind));
+            ensure!(
+                time_keys::are_alike(kind, other),
+                "the times are {} for one type and {} for another, but a later hop compares them; \
+                 give them one dtype, and round dates to whole seconds",
+                name(kind)?,
+                name(other)?
+            );
+            kind = if other == kind { kind } else { Kind::Int64 };
+        }
+        let window = time.and_then(|time| time.window).filter(|window| window.real().is_finite());
+        Ok(Lookback { kind, window })
     }
 
     /// The cut-off, or the times of each type that has seeds. With each, whether the caller gave it.
@@ -143,10 +180,11 @@ impl Request<'_> {
                 ArgumentInfo::ids("seeds", seeds)?;
                 select_valid(&times, &seeds.f_clamp(0, nodes.count as i64 - 1)?, true)?
             }
-            (None, Some(times)) => {
-                let checked = ids::ensure_below("seeds", seeds, nodes.count, "nodes");
-                checked.map_err(Error::index_as_invalid)?;
-                index_select(&times, seeds)?
+            (None, Some(_)) => {
+                let count = self.snapshot().node_count(node_type);
+                ids::ensure_below("seeds", seeds, count, "nodes")
+                    .map_err(Error::index_as_invalid)?;
+                self.snapshot().node_times(node_type, &time.attribute, seeds)?
             }
             (None, None) => {
                 return Err(error!(

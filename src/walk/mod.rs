@@ -6,11 +6,13 @@ pub(crate) mod options;
 pub(crate) mod pack;
 pub(crate) mod pinsage;
 pub(crate) mod results;
+mod temporal;
 
 use tch::Tensor;
 
 use crate::cpu::walk::{self, Termination};
 use crate::cuda::{self, Gpu};
+use crate::graph::growth::{GrowingGraph, Snapshot};
 use crate::graph::{Graph, with_widths};
 use crate::runtime::error::{Error, Result, ensure};
 use crate::runtime::id::Id;
@@ -21,6 +23,7 @@ use crate::walk::options::WalkOptions;
 use crate::walk::results::Walks;
 
 /// What a walker is made from: step `i` follows the edge type `cycle[i % cycle.len()]`.
+#[derive(Clone, Copy)]
 pub(super) struct Route<'a> {
     pub(super) cycle: &'a [usize],
     pub(super) length: usize,
@@ -47,9 +50,7 @@ impl Graph {
         length: i64,
         options: &WalkOptions,
     ) -> Result<Walks> {
-        self.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
-        ensure!(length >= 0, "the length of a walk must be 0 or more, not {length}");
-        self.walks(starts, &[0], length as usize, options)
+        self.snapshot().random_walk(starts, length, options)
     }
 
     /// A walk from each of `starts` whose step `i` follows an edge of type `metapath[i]`.
@@ -59,11 +60,7 @@ impl Graph {
         metapath: &[usize],
         options: &WalkOptions,
     ) -> Result<Walks> {
-        self.ensure_connected(metapath)?;
-        if (options.p, options.q) != (1.0, 1.0) {
-            return self.random_walk(starts, metapath.len() as i64, options);
-        }
-        self.walks(starts, metapath, metapath.len(), options)
+        self.snapshot().metapath_walk(starts, metapath, options)
     }
 
     pub(super) fn ensure_connected(&self, metapath: &[usize]) -> Result<()> {
@@ -97,67 +94,126 @@ impl Graph {
         array.ids()?.ensure_below(name, count, "nodes").map_err(Error::index_as_invalid)?;
         array.ids()?.convert()
     }
+}
+
+impl GrowingGraph {
+    /// See [`Graph::random_walk`]. Only a walk by time needs no [`Self::graph`].
+    pub fn random_walk(
+        &self,
+        starts: &Tensor,
+        length: i64,
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        self.walk(options, |graph| graph.random_walk(starts, length, options))
+    }
+
+    /// See [`Graph::metapath_walk`].
+    pub fn metapath_walk(
+        &self,
+        starts: &Tensor,
+        metapath: &[usize],
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        self.walk(options, |graph| graph.metapath_walk(starts, metapath, options))
+    }
+
+    fn walk(
+        &self,
+        options: &WalkOptions,
+        call: impl FnOnce(Snapshot<'_>) -> Result<Walks>,
+    ) -> Result<Walks> {
+        match options.for_steps() {
+            Some(steps) => self.sample(&steps, call),
+            None => call(self.graph()?.snapshot()),
+        }
+    }
+}
+
+impl Snapshot<'_> {
+    fn random_walk(self, starts: &Tensor, length: i64, options: &WalkOptions) -> Result<Walks> {
+        self.graph.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
+        ensure!(length >= 0, "the length of a walk must be 0 or more, not {length}");
+        self.walks(starts, &[0], length as usize, options)
+    }
+
+    fn metapath_walk(
+        self,
+        starts: &Tensor,
+        metapath: &[usize],
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        self.graph.ensure_connected(metapath)?;
+        if (options.p, options.q) != (1.0, 1.0) {
+            return self.random_walk(starts, metapath.len() as i64, options);
+        }
+        self.walks(starts, metapath, metapath.len(), options)
+    }
 
     fn walks(
-        &self,
+        self,
         starts: &Tensor,
         cycle: &[usize],
         length: usize,
         options: &WalkOptions,
     ) -> Result<Walks> {
-        let WalkOptions { p, q, .. } = *options;
+        let (graph, p, q) = (self.graph, options.p, options.q);
+        ensure!(
+            options.times.is_none() || options.time.is_some(),
+            "times needs time, the name of the attribute that holds the times"
+        );
         for (name, value) in [("p", p), ("q", q)] {
             ensure!(
                 value > 0.0 && value.is_finite(),
                 "{name} must be positive and finite, not {value}"
             );
         }
-        self.ensure_edge_attribute(options.weight.as_deref())?;
+        graph.ensure_edge_attribute(options.weight.as_deref())?;
         let route = Route { cycle, length, termination: options.termination(length)?, options };
         ArgumentInfo::ids("starts", starts)?;
         let chance = options.restart_prob;
         ensure!((0.0..=1.0).contains(&chance), "restart_prob must be from 0 to 1, not {chance}");
         if chance > 0.0 {
-            self.ensure_on_cpu("a walk with restart_prob", [starts])?;
-            let home = self.relations[cycle[0]].source;
+            graph.ensure_on_cpu("a walk with restart_prob", [starts])?;
+            let home = graph.relations[cycle[0]].source;
             ensure!(
-                cycle.iter().any(|&edge_type| self.relations[edge_type].destination == home),
+                cycle.iter().any(|&edge_type| graph.relations[edge_type].destination == home),
                 "restart_prob needs a metapath that comes back to node type '{}'",
-                self.nodes[home].name
+                graph.nodes[home].name
             );
         }
-        with_widths!(self, self.traces(starts, &route))
+        with_widths!(graph, self.traces(starts, &route))
     }
 
-    fn traces<O: TensorId, I: TensorId>(
-        &self,
-        starts: &Tensor,
-        route: &Route<'_>,
-    ) -> Result<Walks> {
-        let Route { cycle, length, options, .. } = *route;
+    fn traces<O: TensorId, I: TensorId>(self, starts: &Tensor, route: &Route<'_>) -> Result<Walks> {
+        let (graph, Route { cycle, length, options, .. }) = (self.graph, *route);
         let mut types = Buffer::<I>::new(length.saturating_add(1))?;
-        let ends = cycle.iter().cycle().map(|&edge_type| self.relations[edge_type].destination);
-        let mut ends = std::iter::once(self.relations[cycle[0]].source).chain(ends);
+        let ends = cycle.iter().cycle().map(|&edge_type| graph.relations[edge_type].destination);
+        let mut ends = std::iter::once(graph.relations[cycle[0]].source).chain(ends);
         parallel::in_pieces(0..types.len(), |piece| {
             types[piece].iter_mut().zip(&mut ends).for_each(|(out, end)| *out = I::of(end));
             Ok(())
         })?;
         let node_types = types.into_tensor()?;
 
-        if self.is_for_gpu([starts]) {
+        if options.time.is_none() && graph.is_for_gpu([starts]) {
             let walk = |gpu: &Gpu, walker: &cuda::walk::Walker<'_>| {
                 walker.traces(gpu, starts, (O::KIND, I::KIND))
             };
             let (nodes, edge_ids) =
-                self.with_gpu_walker(("starts", starts), route, options.seed, walk)?;
+                graph.with_gpu_walker(("starts", starts), route, options.seed, walk)?;
             let node_types = torch::moved_beside(&node_types, &nodes, true)?;
             return Ok(Walks { nodes, edge_ids, node_types });
         }
-        let starts = self.starts::<I>("starts", starts, cycle[0])?;
-        let (nodes, edge_ids) = self.with_walker(route, |walker| {
-            walk::traces::<O, I>(walker, &starts, random::next_key(options.seed))
-        })?;
-        let (rows, columns) = (starts.len() as i64, length as i64);
+        let (nodes, edge_ids) = match options.for_steps() {
+            Some(steps) => temporal::traces::<O, I>(self, starts, route, &steps)?,
+            None => {
+                let starts = graph.starts::<I>("starts", starts, cycle[0])?;
+                graph.with_walker(route, |walker| {
+                    walk::traces(walker, &starts, random::next_key(options.seed))
+                })?
+            }
+        };
+        let (rows, columns) = (starts.numel() as i64, length as i64);
         Ok(Walks {
             nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
             edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,

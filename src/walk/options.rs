@@ -1,7 +1,10 @@
 //! How a walk chooses its steps, and when it ends.
 
+use tch::Tensor;
+
 use crate::cpu::walk::Termination;
 use crate::runtime::error::{Result, ensure};
+use crate::runtime::tensor::Shared;
 
 /// How walks choose their steps. The default is uniformly, to the full length or a dead end.
 #[derive(Clone, Debug)]
@@ -13,6 +16,8 @@ pub struct WalkOptions {
     pub(crate) p: f64,
     pub(crate) q: f64,
     pub(crate) seed: Option<u64>,
+    pub(crate) time: Option<String>,
+    pub(crate) times: Option<Shared>,
 }
 
 impl Default for WalkOptions {
@@ -25,6 +30,8 @@ impl Default for WalkOptions {
             p: 1.0,
             q: 1.0,
             seed: None,
+            time: None,
+            times: None,
         }
     }
 }
@@ -60,6 +67,17 @@ impl WalkOptions {
     /// one to a node with an edge to `t` weighs 1, and any other `1 / q`.
     pub fn node2vec(self, p: f64, q: f64) -> Self {
         Self { p, q, ..self }
+    }
+
+    /// Takes only edges that are strictly later than the one before, by this attribute. The first must
+    /// be later than the start's own attribute, if it has one. It runs on the CPU.
+    pub fn time(self, attribute: impl Into<String>) -> Self {
+        Self { time: Some(attribute.into()), ..self }
+    }
+
+    /// The time that each walk's first edge must be later than, or a 0-D one for all.
+    pub fn times(self, times: &Tensor) -> Self {
+        Self { times: Some(Shared::of(times)), ..self }
     }
 
     /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.

@@ -16,8 +16,10 @@ from graphbolt._graph.attributes import (
     as_node_attributes,
     with_dates,
 )
+from graphbolt._graph.growing import with_more
 from graphbolt._graph.names import Named, Names, count_names, with_names
 from graphbolt._graph.sampling import NeighborSampling
+from graphbolt._graph.streams import Streams
 from graphbolt._graph.subgraphs import Subgraphs
 from graphbolt._graph.summary import describe
 from graphbolt._graph.tables import build_from_tables
@@ -41,7 +43,7 @@ from graphbolt._native.arguments import (
 from graphbolt._native.sending import send_copies
 
 
-class Graph(Counted, Named, NeighborSampling, Subgraphs, Walking):
+class Graph(Counted, Named, NeighborSampling, Streams, Subgraphs, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
     Build one with :meth:`from_tables`, :meth:`from_edges` or another ``from_`` method. Ids may be a
@@ -67,7 +69,7 @@ class Graph(Counted, Named, NeighborSampling, Subgraphs, Walking):
 
     def __repr__(self) -> str:
         types, native = self._types, self._native
-        on_nodes = (native.node_attributes(at) for at in range(len(types.nodes)))
+        on_nodes = (native.node_attribute_names(at) for at in range(len(types.nodes)))
         on_edges = (native.edge_attribute_names(at) for at in range(len(types.edges)))
         values: dict[str, Any] = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
         if types.typed:
@@ -275,6 +277,38 @@ class Graph(Counted, Named, NeighborSampling, Subgraphs, Walking):
         if isinstance(arrays, Edges):
             return cls.from_edges(**vars(arrays))
         return cls.from_typed_edges(**vars(arrays))
+
+    def add_edges(
+        self,
+        src: Ids,
+        dst: Ids,
+        edge_type: EdgeName | None = None,
+        edge_attributes: Attributes | None = None,
+        num_nodes: int | Mapping[str, int] | None = None,
+        node_attributes: Attributes | None = None,
+        node_names: Names | Mapping[str, Names] | None = None,
+    ) -> "Graph":
+        """A new graph that also has these edges, under the next ids. This one stays as it is.
+
+        It costs about as much as the new edges do, and samples as a graph built at once would. The
+        arguments are copied. On a typed graph, those about nodes are dicts by node type.
+
+        Args:
+            edge_type: Name it if there are several. A reverse type that the graph knows grows too.
+            edge_attributes: A row for each new edge, in every attribute that the edges have.
+            num_nodes: The number with the new ones. By default, what the other arguments call for.
+            node_attributes: A row for each new node, in every attribute that the nodes have.
+            node_names: A name for each new node, if the nodes have names.
+
+        >>> Graph.from_edges([0], [1]).add_edges([1], [2]).edges()
+        (tensor([0, 1]), tensor([1, 2]))
+        """
+        nodes: dict[str, Any] = {"num_nodes": num_nodes, "node_attributes": node_attributes}
+        nodes |= {"node_names": node_names}
+        native, names = with_more(self, (src, dst), edge_type, edge_attributes, nodes)
+        grown = Graph(native)
+        self._hand_on_indexes(grown, names)
+        return grown
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file for :func:`load`, with the attributes, types and names.

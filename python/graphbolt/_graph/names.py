@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from graphbolt._graph.attributes import ReadOnlyDict
 from graphbolt._graph.types import Types
-from graphbolt._native.arguments import Ids
+from graphbolt._native.arguments import Ids, as_int
 
 Names: TypeAlias = Sequence[str] | Sequence[bytes] | Ids
 
@@ -71,49 +72,101 @@ class Named:
     def _name_indexes(self) -> dict[int, Any]:
         return {}
 
-    def _name_index(self, node_type: int, nodes: str) -> Any:
+    def _called(self, node_type: int) -> str:
+        return f"{self._types.nodes[node_type]!r} nodes" if self._types.typed else "nodes"
+
+    def _name_index(self, node_type: int) -> Any:
+        """It may have the names of later versions too, under ids that this graph lacks."""
         from graphbolt._io.keys import Keys
 
         if node_type not in self._name_indexes:
             if (names := self._names_of(node_type)) is None:
-                raise ValueError(f"the {nodes} have no names; build the graph with node_names=")
-            ids = (keys := Keys()).add(names)
-            if len(keys) < len(names):
-                name = names[int((ids != range(len(ids))).argmax())].as_py()
-                raise ValueError(f"two {nodes} are named {name!r}, so names do not identify them")
-            self._name_indexes[node_type] = keys
+                raise ValueError(
+                    f"the {self._called(node_type)} have no names; build the graph with node_names="
+                )
+            self._name_indexes[node_type] = self._indexed(node_type, names, Keys())
         return self._name_indexes[node_type]
 
-    def node_ids(self, names: Names | str | bytes | int, node_type: str | None = None) -> Tensor:
+    def _indexed(self, node_type: int, names: Any, keys: Any) -> Any:
+        ids = keys.add(names)
+        if len(keys) < len(names):
+            name = names[int((ids != range(len(ids))).argmax())].as_py()
+            raise ValueError(
+                f"two {self._called(node_type)} are named {name!r}, so names do not identify them"
+            )
+        return keys
+
+    def _find(self, node_type: int, names: Any) -> Any:
+        """The id of each of an Arrow array of names, or -1."""
+        from graphbolt._io.keys import NOUNS
+
+        keys, count = self._name_index(node_type), self._types.node_counts[node_type]
+        if len(names) == 0 or count == 0:
+            return np.full(len(names), -1)
+        if names.type != keys.type:
+            raise TypeError(
+                f"the {self._called(node_type)} are named by {NOUNS[keys.type]}, but names holds "
+                f"{NOUNS[names.type]}, such as {names[0].as_py()!r}"
+            )
+        ids = keys.find(names)
+        return np.where(ids < count, ids, -1)
+
+    def _new_names(self, node_type: int, given: Names) -> Any:
+        """An Arrow array of names that differ from each other, and from those of the graph."""
+        from graphbolt._io.keys import Keys
+        from graphbolt._io.names import as_names
+
+        names = as_names(given, "node_names")
+        self._indexed(node_type, names, Keys())
+        if (
+            self._types.node_counts[node_type]
+            and (known := self._find(node_type, names) >= 0).any()
+        ):
+            raise ValueError(
+                f"one of the {self._called(node_type)} is named "
+                f"{names[int(known.argmax())].as_py()!r} already; give only the names of new nodes, "
+                "which node_ids(names, unknown=-1) finds"
+            )
+        return names
+
+    def _hand_on_indexes(self, grown: "Named", names: dict[int, Any]) -> None:
+        """Shares each index with the next version, unless another has added its own names to it."""
+        for at, keys in list(self._name_indexes.items()):
+            count = self._types.node_counts[at]
+            if count and (at not in names or keys.extend(count, names[at])):
+                grown._name_indexes[at] = keys
+
+    def node_ids(
+        self,
+        names: Names | str | bytes | int,
+        node_type: str | None = None,
+        *,
+        unknown: int | None = None,
+    ) -> Tensor:
         """The id of each named node: the inverse of :attr:`node_names`.
 
         ``names`` is a list, an array or a table's column; one bare name gives a 0-d tensor. Name
-        the node type if there are several. An unknown name is an error.
+        the node type if there are several. An unknown name is an error, or else gets the id
+        ``unknown``.
         """
-        from graphbolt._io.keys import NOUNS
         from graphbolt._io.names import as_names
 
         if isinstance(names, str | bytes | numbers.Integral) or getattr(names, "ndim", 1) == 0:
             alone: Any = [names]
-            return self.node_ids(alone, node_type)[0]
+            return self.node_ids(alone, node_type, unknown=unknown)[0]
         types = self._types
         if node_type is None and len(types.nodes) > 1:
             raise ValueError(f"name one of the node types {types.nodes}")
         at = 0 if node_type is None else types.node(node_type)
-        nodes = f"{types.nodes[at]!r} nodes" if types.typed else "nodes"
-        keys, asked = self._name_index(at, nodes), as_names(names, "names")
-        dtype = torch.int64 if self._native.has_wide_ids() else torch.int32
-        if len(asked) == 0:
-            return torch.empty(0, dtype=dtype, device=types.device)
-        if asked.type != keys.type:
-            raise TypeError(
-                f"the {nodes} are named by {NOUNS[keys.type]}, but names holds "
-                f"{NOUNS[asked.type]}, such as {asked[0].as_py()!r}"
-            )
-        ids = keys.find(asked)
-        if (is_unknown := ids < 0).any():
+        asked = as_names(names, "names")
+        ids = self._find(at, asked)
+        if unknown is not None:
+            ids[ids < 0] = as_int(unknown, "unknown")
+        elif (is_unknown := ids < 0).any():
             raise ValueError(
-                f"none of the {nodes} is named {asked[int(is_unknown.argmax())].as_py()!r} "
+                f"none of the {self._called(at)} is named "
+                f"{asked[int(is_unknown.argmax())].as_py()!r} "
                 f"({is_unknown.sum():,} of the {len(ids):,} names are unknown)"
             )
+        dtype = torch.int64 if self._native.has_wide_ids() else torch.int32
         return torch.from_numpy(ids).to(types.device, dtype)

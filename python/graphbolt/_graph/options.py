@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args, get_type_hints
 
-from graphbolt._graph.times import Window, as_window, seed_times
+from graphbolt._graph.times import Window, as_times, as_window, seed_times
 from graphbolt._graph.types import Types
 from graphbolt._native.arguments import Values, as_float, as_name, as_seed, as_tensor
 
@@ -40,10 +40,23 @@ def _termination(chance: Any, *_: Any) -> Any:
     return as_float(chance, "termination_prob")
 
 
-def _direction(direction: Any, *_: Any) -> str:
+def as_direction(direction: Any, *_: Any) -> str:
     if not (isinstance(direction, str) and direction in get_args(Direction)):
         raise ValueError(f"direction must be 'in', 'out' or 'both', not {direction!r}")
     return direction
+
+
+def _hop_time(value: Any, *_: Any) -> str:
+    if not (isinstance(value, str) and value in ("seed", "edge")):
+        raise ValueError(f"hop_time must be 'seed' or 'edge', not {value!r}")
+    return value
+
+
+def _walk_times(times: Any, types: Types, given: Mapping[str, Any]) -> Any:
+    """Those of the one node type that the walks start from."""
+    if isinstance(times, Mapping) and len(times) == 1:
+        (times,) = times.values()
+    return as_times(types, _time(given), times, "times")
 
 
 _FLAG = Option(False, lambda value, *_: bool(value))
@@ -65,7 +78,7 @@ class _Common(TypedDict, total=False):
     times: Annotated[Any, _TIMES]
     latest: Annotated[bool, _FLAG]
     window: Annotated[Window | None, _WINDOW]
-    direction: Annotated[Direction, Option("in", _direction)]
+    direction: Annotated[Direction, Option("in", as_direction)]
 
 
 class NeighborOptions(_Common, total=False):
@@ -80,6 +93,7 @@ class LoaderOptions(_Common, total=False):
 
     disjoint: Annotated[bool, _FLAG]
     induced: Annotated[bool, _FLAG]
+    hop_time: Annotated[Literal["seed", "edge"], Option("seed", _hop_time)]
 
 
 class HopOptions(NeighborOptions, LoaderOptions, total=False):
@@ -92,6 +106,8 @@ class WalkOptions(TypedDict, total=False):
     q: Annotated[float, Option(1.0, lambda value, *_: as_float(value, "q"))]
     termination_prob: Annotated[float | Values | None, Option(None, _termination)]
     restart_prob: Annotated[float, Option(0.0, lambda value, *_: as_float(value, "restart_prob"))]
+    time: Annotated[str | None, _TIME]
+    times: Annotated[Any, Option(None, _walk_times)]
     seed: Annotated[int | None, _SEED]
 
 

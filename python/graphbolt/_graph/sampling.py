@@ -99,7 +99,8 @@ class NeighborSampling:
 
         ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
         ``disjoint``, which gives each seed a subgraph of its own. A time for each seed
-        implies ``disjoint``.
+        implies ``disjoint``. With ``hop_time="edge"``, a node's time is that of the edge which led
+        to it, and the batch has a copy of the node for each such edge.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_blocks([0], [5, 5])
         >>> batch.nodes, [(block.num_src, block.num_dst) for block in batch.blocks]
@@ -127,7 +128,7 @@ class NeighborSampling:
         ``fanouts[0]`` is the hop next to the seeds. The options are :meth:`sample_neighbors`'s, and
         ``disjoint``, which gives each seed a subgraph of its own. A time for each seed
         implies ``disjoint``. With ``induced``, the batch has every edge among its nodes that could
-        have been drawn.
+        have been drawn. ``hop_time`` is as in :meth:`sample_blocks`.
 
         >>> batch = Graph.from_edges([1, 2, 3], [0, 1, 2]).sample_subgraph([0], [5, 5])
         >>> batch.nodes, batch.edge_index.tolist()

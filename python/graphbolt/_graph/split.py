@@ -9,7 +9,7 @@ from torch import Tensor
 from graphbolt._graph.graph import Graph, as_graph
 from graphbolt._graph.summary import Summarized
 from graphbolt._graph.types import EdgeName
-from graphbolt._native.arguments import as_float, as_seed
+from graphbolt._native.arguments import as_float, as_name, as_seed
 from graphbolt._native.sending import send_copies
 
 
@@ -38,16 +38,20 @@ def split_edges(
     *,
     edge_type: EdgeName | None = None,
     reverse_edge_types: Sequence[EdgeName] | None = None,
+    time: str | None = None,
     seed: int | None = None,
 ) -> EdgeSplit:
-    """Holds out random shares of the linked pairs of nodes.
+    """Holds out random shares of the linked pairs of nodes, or the latest edges.
 
-    All the edges between two nodes, in either direction, fall on the same side.
+    In a random split, all the edges between two nodes, in either direction, fall on the same side.
 
     Args:
         edge_type: The type to split, if there are several.
         reverse_edge_types: The only other types that lose the held-out pairs. By default, all
             between the same two node types do.
+        time: The attribute to split by. The test edges are then the latest, with the validation
+            edges before them, and no time is on both sides of a cut. Every type that has times
+            loses its edges from the first cut on.
 
     >>> ring = Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], undirected=True)
     >>> split = split_edges(ring, val=0, test=0.25)
@@ -57,7 +61,10 @@ def split_edges(
     types = as_graph(graph)._types
     at, shares = types.edge(edge_type), (as_float(val, "val"), as_float(test, "test"))
     reverses = types.reverses(reverse_edge_types)
-    native, *ids = graph.native.split_edges(*shares, at, reverses, as_seed(seed))
+    if as_name(time, "time", "an edge or node attribute") is None:
+        native, *ids = graph.native.split_edges(*shares, at, reverses, as_seed(seed))
+    else:
+        native, *ids = graph.native.split_edges_by_time(time, *shares, at, reverses)
     src, dst = graph.edges(types.edges[at])
     pairs = [(src[part], dst[part]) for part in ids]
     parts = [{types.edges[at]: ends} if types.typed else ends for ends in pairs]

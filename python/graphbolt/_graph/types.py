@@ -75,11 +75,14 @@ class Types:
     def reverses(self, names: Sequence[EdgeName] | None) -> list[int] | None:
         if names is None:
             return None
-        if isinstance(names, str) or names in self.edges:
-            raise TypeError(f"reverse_edge_types must be a list, such as [{names!r}]")
         # DGL takes a dict from each type to its reverse, and its keys alone would hide too little.
         listed = [*names, *names.values()] if isinstance(names, Mapping) else names
-        return list(dict.fromkeys(map(self.edge, listed)))
+        return self.listed_edges(listed, "reverse_edge_types")
+
+    def listed_edges(self, names: Sequence[EdgeName], name: str) -> list[int]:
+        if isinstance(names, str) or names in self.edges:
+            raise TypeError(f"{name} must be a list, such as [{names!r}]")
+        return list(dict.fromkeys(map(self.edge, names)))
 
     def by_node(self, values: Iterable[T]) -> dict[str, T]:
         return dict(zip(self.nodes, values, strict=True))

@@ -1,5 +1,6 @@
 """Numbers the keys in Arrow arrays, in Rust."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class Keys:
     def __init__(self) -> None:
         self._native = Methods(ops.name_index(*to_tensors(pa.array([], INTEGERS))))
         self.type = INTEGERS
+        self._extending = threading.Lock()
 
     def __len__(self) -> int:
         return int(self._native.size())
@@ -62,6 +64,17 @@ class Keys:
         """Each key's id. A new key takes the next one."""
         self.type = key_type(keys.type)
         return np.asarray(self._native.add(*to_tensors(keys)).numpy())
+
+    def extend(self, count: int, keys: pa.Array) -> bool:
+        """Adds the keys if there are just ``count``, and no other thread is at it. Says if it did."""
+        if not self._extending.acquire(blocking=False):
+            return False
+        try:
+            if is_last := len(self) == count:
+                self.add(keys)
+            return is_last
+        finally:
+            self._extending.release()
 
     def find(self, keys: pa.Array) -> npt.NDArray[Any]:
         """Each key's id, or -1."""

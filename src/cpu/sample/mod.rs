@@ -11,6 +11,7 @@ mod weighted;
 mod wheel;
 
 pub(crate) use hubs::HubWeights;
+pub(super) use uniform::Bits;
 pub(crate) use weighted::ensure_weights;
 
 use super::column::Column;
@@ -88,6 +89,21 @@ impl Group {
     #[inline(always)]
     fn rng(&self) -> Rng {
         self.key.stream(self.stream)
+    }
+}
+
+/// Fills `out` with the draws that a [`Sampler`] with this stream makes from `span`.
+#[inline(always)]
+pub(super) fn draw_uniformly(
+    span: Span,
+    rng: Rng,
+    replace: bool,
+    scratch: &mut Scratch,
+    out: &mut [usize],
+) -> Result<()> {
+    match replace {
+        true => uniform::repeated(span, rng, out, |_| ()),
+        false => uniform::distinct(span, rng, &mut scratch.taken, out, |_| ()),
     }
 }
 

@@ -18,11 +18,11 @@ const FEW: usize = 16;
 
 /// A set of offsets into a row. It is empty between uses.
 #[derive(Default)]
-pub(super) struct Bits(Vec<u64>);
+pub(crate) struct Bits(Vec<u64>);
 
 impl Bits {
     #[inline(always)]
-    pub(super) fn fit(&mut self, len: usize) -> Result<()> {
+    pub(crate) fn fit(&mut self, len: usize) -> Result<()> {
         if self.0.len() * 64 < len {
             memory::resize(&mut self.0, len.div_ceil(64), 0)?;
         }
@@ -30,18 +30,18 @@ impl Bits {
     }
 
     #[inline(always)]
-    pub(super) fn contains(&self, offset: usize) -> bool {
+    pub(crate) fn contains(&self, offset: usize) -> bool {
         self.0[offset / 64] >> (offset % 64) & 1 == 1
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, offset: usize) {
+    pub(crate) fn insert(&mut self, offset: usize) {
         self.0[offset / 64] |= 1 << (offset % 64);
     }
 
     /// Empties the set, whose members are `edges` counted from `start`.
     #[inline(always)]
-    pub(super) fn clear(&mut self, start: usize, edges: &[usize]) {
+    pub(crate) fn clear(&mut self, start: usize, edges: &[usize]) {
         edges.iter().for_each(|edge| self.0[(edge - start) / 64] = 0);
     }
 }

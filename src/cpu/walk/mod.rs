@@ -9,6 +9,7 @@ pub(crate) mod by_degree;
 pub(crate) mod node2vec;
 pub(crate) mod pinsage;
 pub(crate) mod restart;
+pub(crate) mod temporal;
 
 use super::csr::Span;
 use super::out_edges::OutEdgesView;

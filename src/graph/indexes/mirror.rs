@@ -31,7 +31,7 @@ impl Relation {
             |it: &&Self| (it.destination, it.source) == (self.source, self.destination);
         let is_dated = |it: &&Self| it.attributes.contains_key(name);
         let opposite = || siblings.iter().filter(is_opposite);
-        if self.num_edges == 0 || self.role.is_link {
+        if self.num_edges == 0 || !self.may_mirror(siblings, name) {
             return Ok(None);
         }
         // A type that fits and is named so decides, and then the others need not be looked at.
@@ -45,9 +45,6 @@ impl Relation {
             }
         }
         let dated: Vec<_> = opposite().filter(is_dated).collect();
-        if dated.is_empty() {
-            return Ok(None);
-        }
         // Each level is dropped by a write to one more edge type.
         let outermost = self.indexes.mirror_timelines.of(name);
         let mut cached = outermost.get(&self.structure(), || Ok(Cached::default()))?;
@@ -57,6 +54,14 @@ impl Relation {
         }
         let timeline = cached.get(&[], || self.date_by(&dated, name).map(|it| it.map(Arc::new)))?;
         Ok(Option::clone(&timeline))
+    }
+
+    /// Whether it takes a look at the pairs to tell that these edges mirror no dated ones.
+    pub(crate) fn may_mirror(&self, siblings: &[Relation], name: &str) -> bool {
+        let is_opposite =
+            |it: &Self| (it.destination, it.source) == (self.source, self.destination);
+        !self.role.is_link
+            && siblings.iter().any(|it| is_opposite(it) && it.attributes.contains_key(name))
     }
 
     fn is_named_after(&self, other: &Self) -> bool {

@@ -6,12 +6,13 @@ use tch::{Kind, Tensor};
 
 use super::cached::Cached;
 use super::time_keys::checked_keys;
-use crate::cpu::period::order_by_time;
+use crate::cpu::period::sort_by_time;
 use crate::cuda;
 use crate::graph::NodeSet;
 use crate::graph::attribute::flattened;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
+use crate::runtime::id::Ids;
 use crate::runtime::tensor::{ArgumentInfo, Array, Shared};
 
 #[derive(Debug)]
@@ -71,8 +72,8 @@ impl NodeTimes {
                 Some(self.keys.f_argsort_stable(true, 0, false)?)
             } else {
                 let keys = Array::vector("time", &self.keys)?;
-                let order = order_by_time(&[0, keys.len() as i64], keys.ids_as()?)?;
-                order.map(|order| order.into_tensor()).transpose()?
+                let order = sort_by_time::<i64>(Ids::I64(&[0, keys.len() as i64]), keys.ids_as()?)?;
+                order.map(|(order, _)| order.into_tensor()).transpose()?
             };
             let place = |tensor: Tensor| cuda::placed_like(tensor, &self.keys).map(Shared::from);
             let keys = match &order {

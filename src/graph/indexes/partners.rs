@@ -24,12 +24,13 @@ impl Relation {
 
     /// The partners of the nodes at the end `of`, with no times.
     pub(crate) fn partners(&self, of: End) -> Result<Arc<Partners>> {
-        of.of(self.indexes.partners.each_ref()).get(&self.structure(), || self.list(of, None))
+        of.of(self.indexes.partners.each_ref())
+            .get(&self.structure(), || self.list(of, &self.indices, None))
     }
 
-    fn list(&self, of: End, keys: Option<&Tensor>) -> Result<Partners> {
+    fn list(&self, of: End, sources: &Tensor, keys: Option<&Tensor>) -> Result<Partners> {
         self.ensure_valid()?;
-        let (indptr, indices) = (on_host(&self.indptr)?, on_host(&self.indices)?);
+        let (indptr, indices) = (on_host(&self.indptr)?, on_host(sources)?);
         let (indptr, indices) =
             (Array::vector("indptr", &indptr)?, Array::vector("indices", &indices)?);
         let keys = keys.map(on_host).transpose()?;
@@ -43,7 +44,7 @@ impl Relation {
 impl Timeline {
     /// [`Relation::partners`] of `edges`, with these times.
     pub(crate) fn partners(&self, edges: &Relation, of: End) -> Result<Arc<Partners>> {
-        let build = || self.relation(edges).list(of, Some(&self.keys));
+        let build = || edges.list(of, &self.sources(edges)?, Some(&self.keys));
         of.of(self.partners.each_ref()).get(&[], build)
     }
 

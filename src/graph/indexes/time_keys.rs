@@ -6,33 +6,13 @@
 
 use tch::{Kind, Tensor};
 
+use crate::cpu::column::ordered_bits;
+use crate::cpu::time::{Lookback, Window};
 use crate::runtime::error::{Error, Result, error};
-use crate::runtime::tensor::{self, is_floating};
-use crate::runtime::torch;
-
-/// A length of time. Integers are kept as such, since a float cannot hold years of nanoseconds
-/// exactly.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Window {
-    Whole(u64),
-    Real(f64),
-}
-
-impl Window {
-    pub(crate) fn real(self) -> f64 {
-        match self {
-            Self::Whole(length) => length as f64,
-            Self::Real(length) => length,
-        }
-    }
-
-    pub(crate) fn whole(self) -> u64 {
-        match self {
-            Self::Whole(length) => length,
-            Self::Real(length) => length as u64,
-        }
-    }
-}
+use crate::runtime::memory::Buffer;
+use crate::runtime::{id, parallel};
+use crate::runtime::tensor::{self, Array, is_floating};
+use crate::runtime::torch::{self, Layout};
 
 /// The dtype of a vector of times.
 pub(crate) fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {
@@ -52,15 +32,19 @@ pub(crate) fn settle((is_bad, error): &DeferredCheck) -> Result<()> {
 }
 
 fn any_nan(name: &str, times: &Tensor) -> Result<DeferredCheck> {
-    let error = error!("{name} holds NaN, which is neither before nor after any time");
-    Ok((times.f_isnan()?.f_any()?, error))
+    Ok((times.f_isnan()?.f_any()?, holds_nan(name)))
+}
+
+fn holds_nan(name: &str) -> Error {
+    error!("{name} holds NaN, which is neither before nor after any time")
 }
 
 /// The dtype and the keys of a graph's times.
 pub(crate) fn checked_keys(name: &str, times: &Tensor) -> Result<(Kind, Tensor)> {
     let kind = kind_of_times(name, times)?;
-    if is_floating(kind) {
-        settle(&any_nan(name, times)?)?;
+    // The greatest value is NaN if any is, and finding it takes no memory.
+    if is_floating(kind) && times.numel() > 0 {
+        settle(&any_nan(name, &times.f_detach()?.f_max()?)?)?;
     }
     Ok((kind, keys_of(times)?))
 }
@@ -70,12 +54,15 @@ fn keys_of(times: &Tensor) -> Result<Tensor> {
         return Ok(crate::primitives::ids::converted(times, Kind::Int64)?.f_contiguous()?);
     }
     // Adding 0 turns -0 into 0.
-    crate::primitives::ids::elementwise([&times.f_detach()?], |[times]| {
-        let bits = times.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
-        let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
-        let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
-        Ok(bits.f_bitwise_xor_tensor(&flip)?)
-    })
+    if let Layout { on_cpu: true, rank: 1, .. } = torch::layout_of(times)? {
+        let array = Array::strided("times", times)?;
+        let column = array.column()?;
+        return id::tabulate(array.len(), |at| ordered_bits(column.real(at) + 0.0))?.into_tensor();
+    }
+    let bits = times.f_detach()?.f_to_kind(Kind::Double)?.f_add_scalar(0.0)?;
+    let bits = bits.f_contiguous()?.f_view_dtype(Kind::Int64)?;
+    let flip = bits.f_bitwise_right_shift_tensor_scalar(63)?.f_bitwise_and(i64::MAX)?;
+    Ok(bits.f_bitwise_xor_tensor(&flip)?)
 }
 
 /// The binary digits of a floating dtype.
@@ -132,6 +119,30 @@ pub(crate) fn known_by(kind: Kind, times: &Tensor) -> Result<Tensor> {
     }
 }
 
+/// Whether the keys of times of these two dtypes compare as they are.
+pub(crate) fn are_alike(one: Kind, other: Kind) -> bool {
+    one == other || !(is_floating(one) || is_floating(other))
+}
+
+/// [`bounds`] for times that need no conversion. Torch's ops would take longer than a small call does.
+fn bounds_on_cpu(times: &Tensor, lookback: Lookback) -> Result<Tensor> {
+    let array = Array::strided("times", times)?;
+    let (times, mut bounds) = (array.column()?, Buffer::<i64>::new(2 * array.len())?);
+    let pairs = bounds.as_chunks_mut().0;
+    parallel::in_pieces(0..array.len(), |piece| {
+        for at in piece {
+            let key = match is_floating(lookback.kind) {
+                true if times.real(at).is_nan() => return Err(holds_nan("times")),
+                true => ordered_bits(times.real(at) + 0.0),
+                false => times.floor(at),
+            };
+            pairs[at] = lookback.before(key);
+        }
+        Ok(())
+    })?;
+    bounds.into_shaped(Kind::Int64, &[array.len() as i64, 2])
+}
+
 /// For each of `times`, the range `[start, end)` of keys that it may see. The edges' times have the
 /// dtype `of_edges`. The result is not valid until the `checks` have been settled.
 pub(crate) fn bounds(
@@ -140,8 +151,12 @@ pub(crate) fn bounds(
     window: Option<Window>,
     checks: &mut Vec<DeferredCheck>,
 ) -> Result<Tensor> {
-    let (kind, mut times) = (kind_of_times("times", times)?, times.f_detach()?);
+    let kind = kind_of_times("times", times)?;
     let has_floats = is_floating(kind);
+    if are_alike(kind, of_edges) && torch::layout_of(times)?.on_cpu {
+        return bounds_on_cpu(times, Lookback { kind, window });
+    }
+    let mut times = times.f_detach()?;
     if has_floats {
         checks.push(any_nan("times", &times)?);
     }

@@ -1,5 +1,8 @@
 //! A relation's edges, sorted by time within each row, so that those which a seed may see are one
 //! contiguous range.
+//!
+//! It keeps a key and a position for each edge. Only what has to read whole rows in that order, such as
+//! LABOR or a GPU, gets a sorted copy of the edges too.
 
 use std::sync::Arc;
 
@@ -17,20 +20,23 @@ use crate::graph::Graph;
 use crate::graph::attribute::Attribute;
 use crate::graph::direction::Followed;
 use crate::graph::relation::Relation;
+use crate::primitives::ids;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
-use crate::runtime::id::with_ids;
-use crate::runtime::tensor::{ArgumentInfo, Array, Shared};
+use crate::runtime::tensor::{ArgumentInfo, Array, Shared, TensorId};
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
     /// The dtype of the times.
     pub(crate) kind: Kind,
-    /// The key of each edge of the sorted relation.
+    /// The edges' keys, ascending within each row.
     pub(crate) keys: Shared,
-    /// Each sorted edge's original position, and the sorted relation. `None` if it was already
-    /// sorted.
-    sorted: Option<(Shared, Arc<Relation>)>,
+    /// The position that each key belongs to, in int32 where that holds it. `None` if the rows were
+    /// already sorted.
+    pub(crate) order: Option<Shared>,
+    /// The times of the sources, if the keys were made from those but differ from them.
+    pub(crate) shown: Option<Arc<NodeTimes>>,
+    sorted: Cached,
     /// The sorted relation with each attribute that has been used as weights.
     weighted: CachedByName,
     /// Whether some edge is earlier than its source.
@@ -42,42 +48,40 @@ pub(crate) struct Timeline {
     pub(super) turned: ByDirection,
 }
 
-/// The positions that stably sort each row by `keys`, or `None` if all rows are already sorted.
-fn order_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<Tensor>> {
-    if !cuda::is_cuda(keys) {
-        let (indptr, keys) =
-            (Array::vector("indptr", &edges.indptr)?, Array::vector("time", keys)?);
-        let indptr = indptr.ids()?;
-        return with_ids!(|indptr| {
-            period::order_by_time(indptr, keys.ids_as()?)?
-                .map(|order| order.into_tensor())
-                .transpose()
-        });
+/// The positions that stably sort each row by `keys`, and the keys in that order; or `None` if all rows
+/// are already sorted.
+fn sort_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
+    fn on_cpu<P: TensorId>(indptr: &Tensor, keys: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
+        let (indptr, keys) = (Array::vector("indptr", indptr)?, Array::vector("time", keys)?);
+        let sorted = period::sort_by_time::<P>(indptr.ids()?, keys.ids_as()?)?;
+        sorted.map(|(order, keys)| Ok((order.into_tensor()?, keys.into_tensor()?))).transpose()
+    }
+
+    match (cuda::is_cuda(keys), edges.num_edges <= i32::MAX as usize) {
+        (false, true) => return on_cpu::<i32>(&edges.indptr, keys),
+        (false, false) => return on_cpu::<i64>(&edges.indptr, keys),
+        (true, _) => {}
     }
     let by_time = keys.f_argsort_stable(true, 0, false)?;
     let by_row =
         index_select(&edges.destinations()?, &by_time)?.f_argsort_stable(true, 0, false)?;
     let order = index_select(&by_time, &by_row)?.f_to_kind(edges.indptr.f_kind()?)?;
-    Ok((!index_select(keys, &order)?.f_equal(keys)?).then_some(order))
+    let sorted = index_select(keys, &order)?;
+    Ok((!sorted.f_equal(keys)?).then_some((order, sorted)))
 }
 
 impl Timeline {
     /// `keys` has a key for each position of `edges`, made from times of dtype `kind`.
     pub(crate) fn new(edges: &Relation, kind: Kind, keys: Tensor) -> Result<Self> {
-        let order = order_by_time(edges, &keys)?;
-        let (keys, sorted) = match order {
-            Some(order) => {
-                let (keys, sorted) = (index_select(&keys, &order)?, edges.reordered(&order)?);
-                (keys, Some((order.into(), Arc::new(sorted))))
-            }
-            None => (keys, None),
-        };
-        let keys = cuda::placed_like(keys, &edges.indptr)?.into();
-        let (weighted, has_late_sources, out_edges_for_gpu, partners, histories, turned) =
+        let (order, sorted) = sort_by_time(edges, &keys)?.unzip();
+        let keys = cuda::placed_like(sorted.unwrap_or(keys), &edges.indptr)?.into();
+        let (sorted, weighted, has_late_sources, out_edges_for_gpu, partners, histories, turned) =
             Default::default();
         Ok(Self {
             kind,
             keys,
+            order: order.map(Shared::from),
+            shown: None,
             sorted,
             weighted,
             has_late_sources,
@@ -88,24 +92,38 @@ impl Timeline {
         })
     }
 
-    /// The sorted form of `edges`. It has no attributes, unless `edges` was already sorted.
-    pub(crate) fn relation<'a>(&'a self, edges: &'a Relation) -> &'a Relation {
-        self.sorted.as_ref().map_or(edges, |(_, sorted)| sorted)
+    /// `values`, which has one for each position of the edges, in the order of the keys.
+    fn arranged(&self, values: &Tensor) -> Result<Tensor> {
+        self.order.as_ref().map_or(Ok(values.shallow_clone()), |order| index_select(values, order))
+    }
+
+    /// The sources of `edges`, in the order of the keys.
+    pub(super) fn sources(&self, edges: &Relation) -> Result<Tensor> {
+        self.arranged(&edges.indices)
+    }
+
+    /// The key of each of `edges`, by id.
+    pub(crate) fn keys_by_id(&self, edges: &Relation) -> Result<Tensor> {
+        let ids = match (&edges.edge_ids, &self.order) {
+            (Some(ids), _) => self.arranged(ids)?,
+            (None, Some(order)) => order.shallow_clone(),
+            (None, None) => return Ok(self.keys.shallow_clone()),
+        };
+        index_select(&self.keys, &ids::invert("edge_ids", &ids)?)
     }
 
     /// The out-edges of `edges`, each with its key in place of its id.
     pub(crate) fn out_edges_for_gpu(&self, edges: &Relation) -> Result<Arc<GpuOutEdges>> {
-        let Relation { indptr, indices, num_sources, .. } = self.relation(edges);
-        let build =
-            || GpuOutEdges::new((indptr, indices, Some(&self.keys)), *num_sources, Kind::Int64);
-        self.out_edges_for_gpu.get(&[], build)
+        self.out_edges_for_gpu.get(&[], || {
+            let in_edges = (&*edges.indptr, &self.sources(edges)?, Some(&*self.keys));
+            GpuOutEdges::new(in_edges, edges.num_sources, Kind::Int64)
+        })
     }
 
     fn has_late_sources(&self, edges: &Relation, sources: &Arc<NodeTimes>) -> Result<bool> {
         let find = || {
             let keys = keys_among(self.kind, &sources.values)?;
-            let is_late =
-                index_select(&keys, &self.relation(edges).indices)?.f_gt_tensor(&self.keys)?;
+            let is_late = index_select(&keys, &self.sources(edges)?)?.f_gt_tensor(&self.keys)?;
             // The cache identifies the sources' keys by address. Holding them keeps it from being
             // reused.
             Ok((is_late.f_any()?.f_int64_value(&[])? != 0, Arc::clone(sources)))
@@ -120,16 +138,17 @@ impl Timeline {
         edges: &Relation,
         weight: Option<&str>,
     ) -> Result<Option<Arc<Relation>>> {
-        let Some((order, sorted)) = &self.sorted else { return Ok(None) };
+        let Some(order) = &self.order else { return Ok(None) };
+        let sorted = self.sorted.get(&[], || edges.reordered(order))?;
         let Some((name, weights)) = weight.and_then(|name| edges.attributes.get_key_value(name))
         else {
-            return Ok(Some(Arc::clone(sorted)));
+            return Ok(Some(sorted));
         };
         let with_weights = || {
-            let values = index_select(&weights.values.f_detach()?, order)?;
-            let values = cuda::placed_like(values, &edges.indptr)?;
+            let values =
+                cuda::placed_like(self.arranged(&weights.values.f_detach()?)?, &edges.indptr)?;
             let attributes = [(name.clone(), Attribute::new(values, Arc::default())?)].into();
-            Ok(Relation { attributes, ..Relation::clone(sorted) })
+            Ok(Relation { attributes, ..Relation::clone(&sorted) })
         };
         self.weighted.of(name).get_weighted(&[], &weights.values, with_weights).map(Some)
     }
@@ -158,6 +177,13 @@ impl Relation {
     }
 }
 
+/// A row sees a row that it links to even if both have the same time, as an order's line and the order
+/// do. So each of the `keys` of the `linked` times counts as just earlier if it equals the row's `own`.
+pub(crate) fn earlier_if_tied(keys: &Tensor, linked: &Tensor, own: &Tensor) -> Result<Tensor> {
+    let is_tied = linked.f_eq_tensor(own)?.f_logical_and(&keys.f_gt(i64::MIN)?)?;
+    Ok(keys.f_sub(&is_tied.f_to_kind(Kind::Int64)?)?)
+}
+
 /// A relation's timeline. The sources' times come with it if some source is later than its edge,
 /// since they then hide edges that the timeline alone would show.
 type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
@@ -178,24 +204,21 @@ impl Graph {
             let late = own.has_late_sources(edges, sources)?.then(|| Arc::clone(sources));
             return Ok(Some((own, late)));
         }
-        let leads_to_linking_rows = edges.role.is_link && edges.role.reverse_of.is_some();
-        let rows = leads_to_linking_rows.then(|| self.nodes[edges.destination].times(name));
+        let rows = edges.role.sees_ties().then(|| self.nodes[edges.destination].times(name));
         let rows = rows.transpose()?.flatten();
         let build = || {
             edges.ensure_valid()?;
             let mut keys = index_select(&sources.keys, &edges.indices)?;
             if let Some(rows) = &rows {
-                // A row sees a row that it links to even if both have the same time, as an order's
-                // line and the order do. So that one counts as just earlier.
                 let own = index_select(&rows.values, &edges.destinations()?)?;
-                let is_tied = index_select(&sources.values, &edges.indices)?.f_eq_tensor(&own)?;
-                let is_tied = is_tied.f_logical_and(&keys.f_gt(i64::MIN)?)?;
-                keys = keys.f_sub(&is_tied.f_to_kind(Kind::Int64)?)?;
+                keys =
+                    earlier_if_tied(&keys, &index_select(&sources.values, &edges.indices)?, &own)?;
             }
             // The cache identifies the nodes' keys by address. Holding them keeps it from being
             // reused.
             let held = (Arc::clone(sources), rows.clone());
-            Ok((Arc::new(Timeline::new(edges, sources.kind, keys)?), held))
+            let shown = rows.as_ref().map(|_| Arc::clone(sources));
+            Ok((Arc::new(Timeline { shown, ..Timeline::new(edges, sources.kind, keys)? }), held))
         };
         let mut known_by = edges.structure();
         known_by.extend([sources].into_iter().chain(&rows).map(|times| &*times.keys));

@@ -32,6 +32,14 @@ impl ByDirection {
 }
 
 impl Relation {
+    /// These edges as they are followed in `direction`. See [`Self::turned`].
+    pub(crate) fn towards(&self, direction: Direction, weight: Option<&str>) -> Result<Self> {
+        Ok(match direction {
+            Direction::In => self.clone(),
+            _ => Self::clone(&*self.turned(direction, weight)?),
+        })
+    }
+
     /// These edges as they are followed in `direction`, which is not `In`. The result's only
     /// attribute is `weight`, if there is one of that name.
     pub(crate) fn turned(&self, direction: Direction, weight: Option<&str>) -> Result<Arc<Self>> {
@@ -114,7 +122,8 @@ impl Relation {
             return cached.get_weighted(&self.structure(), values, build).map(Some);
         }
         let Some(own) = self.mirror_timeline(siblings, name)? else { return Ok(None) };
-        let build = || build(own.relation(self), own.kind, &own.keys);
+        let build =
+            || build(own.sorted(self, None)?.as_deref().unwrap_or(self), own.kind, &own.keys);
         own.turned.of(direction).get(&[], build).map(Some)
     }
 }

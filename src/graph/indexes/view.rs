@@ -102,6 +102,9 @@ impl View<'_> {
                 None => None,
             },
             times: None,
+            order: None,
+            shown_times: None,
+            recent: None,
             holes: None,
         })
     }

@@ -5,11 +5,12 @@
 
 use tch::{Kind, Tensor};
 
-use crate::cpu::period::order_by_time;
+use crate::cpu::period::sort_by_time;
 use crate::graph::indexes::time_keys::{checked_keys, known_by};
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
 use crate::runtime::error::{Result, ensure};
+use crate::runtime::id::Ids;
 use crate::runtime::tensor::{Array, is_floating};
 
 /// Prepares all the time attributes of a graph for [`inclusive_bounds`].
@@ -45,7 +46,9 @@ pub fn inclusive_times(columns: &[&Tensor]) -> Result<(Vec<Tensor>, Tensor)> {
     let mut scale = ids::joined(&wide)?;
     let keys = known_by(kind, &scale)?;
     let keys = Array::vector("times", &keys)?;
-    if let Some(order) = order_by_time(&[0, keys.len() as i64], keys.ids_as()?)? {
+    if let Some((order, _)) =
+        sort_by_time::<i64>(Ids::I64(&[0, keys.len() as i64]), keys.ids_as()?)?
+    {
         scale = index_select(&scale, &order.into_tensor()?)?;
     }
     let ranks = wide.iter().map(|times| search(&scale, times, "left"));

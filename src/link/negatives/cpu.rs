@@ -32,7 +32,8 @@ pub(in crate::link) struct LinkedArrays<'a>(View<'a>, Option<Arc<HubSources>>, K
 impl RuledOut<'_> {
     pub(in crate::link) fn arrays(&self) -> Result<LinkedArrays<'_>> {
         let dated = self.dated.as_ref();
-        let sorted = dated.map_or(self.edges, |(timeline, _)| timeline.relation(self.edges));
+        let sorted = dated.map_or(Ok(None), |(timeline, _)| timeline.sorted(self.edges, None))?;
+        let sorted = self.sorted.get_or_init(|| sorted).as_deref().unwrap_or(self.edges);
         let keys = dated.map(|(timeline, by)| (&*timeline.keys, by));
         let view = sorted.view(None)?;
         let hubs = view.hub_sources()?;

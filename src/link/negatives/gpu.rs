@@ -9,7 +9,7 @@ impl Draw<'_> {
     pub(crate) fn on_gpu(&self, gpu: &Gpu) -> Result<Tensor> {
         let mut lists = [None, None, None];
         for (out, list) in lists.iter_mut().zip(&self.ruled_out) {
-            let Some(RuledOut { edges, dated }) = list else { continue };
+            let Some(RuledOut { edges, dated, .. }) = list else { continue };
             *out = Some(match dated {
                 Some((timeline, by)) => (timeline.out_edges_for_gpu(edges)?, Some(by)),
                 None => (edges.out_edges_for_gpu()?, None),

@@ -8,7 +8,7 @@ mod host;
 pub(crate) mod options;
 mod weights;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tch::{Kind, Tensor};
 
@@ -68,6 +68,8 @@ pub(super) struct RuledOut<'a> {
     pub(super) edges: &'a Relation,
     /// If they are dated: their times, and the last key that each target knows of.
     dated: Option<(Arc<Timeline>, Tensor)>,
+    /// On the CPU, their copy that is sorted by time, once it is needed.
+    sorted: OnceLock<Option<Arc<Relation>>>,
 }
 
 impl<'a> RuledOut<'a> {
@@ -84,7 +86,7 @@ impl<'a> RuledOut<'a> {
             let known_by = known_by(timeline.kind, times)?;
             dated = Some((timeline, known_by));
         }
-        Ok(Self { edges, dated })
+        Ok(Self { edges, dated, sorted: Default::default() })
     }
 }
 

@@ -111,6 +111,15 @@ impl<T: Pod> Buffer<T> {
         Ok(())
     }
 
+    pub(crate) fn append(&mut self, more: &[T]) -> Result<()> {
+        let before = self.len;
+        self.resize(before + more.len())?;
+        parallel::in_pieces(0..more.len(), |piece| {
+            self[before..][piece.clone()].copy_from_slice(&more[piece]);
+            Ok(())
+        })
+    }
+
     /// The same bytes, as another type of the same size.
     pub(crate) fn cast<U: Pod>(self) -> Buffer<U> {
         const { assert!(size_of::<T>() == size_of::<U>()) };

@@ -14,8 +14,9 @@ RUST = """
 bridge
 distributed
 loader
-link subgraph
-neighbor walk
+link subgraph temporal
+walk
+neighbor
 graph
 fused sparse array
 primitives storage
@@ -108,7 +109,7 @@ def test_no_python_files_import_each_other_in_a_circle():
     ("code", "wrong"),
     [
         ("use crate::cpu::rows; // crate::bridge", []),
-        ("crate::neighbor::run()", ["neighbor"]),
+        ("crate::link::run()", ["link"]),
         ("use crate::{cpu::{a, b},\n loader};", ["loader"]),
         ("use crate::Graph;", ["Graph"]),
     ],

@@ -195,13 +195,14 @@ def assert_same(actual, expected):
 def everything(graph):
     """All that a `Graph` holds, for `assert_same`."""
     names = graph.node_names
+    by_type = names.values() if isinstance(names, dict) else [names]
     return [
         graph.node_types,
         graph.edge_types,
         [graph.edges(key) for key in graph.edge_types],
         graph.node_attributes,
         graph.edge_attributes,
-        names.tolist() if isinstance(names, np.ndarray) else names,
+        [None if it is None else it.tolist() for it in by_type],
     ]
 
 

@@ -1,0 +1,179 @@
+//! Each node's events before its time, in rows of one length.
+
+use super::hops::Sampling;
+use super::period::{LANES, of_row};
+use super::runs::{Asked, Bounds, Draw, Drawn, NOTHING, Piece, Run, Space, prefetch_reordered};
+use super::time::Lookback;
+use crate::runtime::error::{Result, error};
+use crate::runtime::id::Id;
+use crate::runtime::memory::{self, Buffer};
+use crate::runtime::parallel::{self, carve};
+
+/// One hop. Each group of a parent's events is padded at the front with -1, and its times with 0.
+pub(crate) struct Events<O, I> {
+    pub(crate) nodes: Buffer<I>,
+    pub(crate) edge_ids: Buffer<O>,
+    /// As keys.
+    pub(crate) times: Buffer<i64>,
+    /// These two are empty unless types were asked for.
+    pub(crate) node_types: Buffer<I>,
+    pub(crate) edge_types: Buffer<I>,
+}
+
+/// One task's part of [`Events`].
+struct Groups<'a, O, I> {
+    nodes: &'a mut [I],
+    edge_ids: &'a mut [O],
+    times: &'a mut [i64],
+    types: [&'a mut [I]; 2],
+}
+
+pub(crate) struct Histories<'a, O, I> {
+    pub(crate) sampling: &'a Sampling<'a, O, I>,
+    pub(crate) lookback: Lookback,
+    /// If types are wanted: for each relation, the edge type to report.
+    pub(crate) edge_types: Option<&'a [usize]>,
+}
+
+impl<O: Id, I: Id> Histories<'_, O, I> {
+    /// `seeds` are valid, and have their node types. `bounds` has a pair for each, or one for all.
+    pub(crate) fn hops(
+        &self,
+        seeds: &[(usize, usize)],
+        bounds: &[Bounds],
+        fanouts: &[usize],
+    ) -> Result<Vec<Events<O, I>>> {
+        let too_many = || error!(Memory, "the histories would have 2^63 events or more");
+        let (mut len, mut total) = (seeds.len(), 0_usize);
+        for &fanout in fanouts {
+            len = len.checked_mul(fanout).ok_or_else(too_many)?;
+            total = total.saturating_add(len);
+        }
+        memory::ensure_available(total.saturating_mul(size_of::<O>() + size_of::<I>() + 8))?;
+
+        // An edge with no time is no event.
+        let mut runs = vec![Vec::new(); self.sampling.num_nodes.len()];
+        for (at, edges) in
+            self.sampling.relations.iter().enumerate().filter(|it| it.1.times.is_some())
+        {
+            runs[edges.destination].extend(self.sampling.runs(at));
+        }
+        // Ties go by type before id. Ids of two types would change places when a later edge is removed.
+        if let Some(edge_types) = self.edge_types {
+            runs.iter_mut().for_each(|runs| runs.sort_by_key(|run| edge_types[run.relation]));
+        }
+        let mut hops: Vec<Events<O, I>> = Vec::new();
+        for (hop, &fanout) in fanouts.iter().enumerate() {
+            let events = match hops.last() {
+                None => self.hop((hop, fanout), &runs, seeds.len(), &|row| {
+                    (seeds[row].0, seeds[row].1, of_row(bounds, None, row))
+                }),
+                Some(Events { nodes, times, node_types, .. }) => {
+                    let (nodes, times, types) = (&nodes[..], &times[..], &node_types[..]);
+                    self.hop((hop, fanout), &runs, nodes.len(), &|row| match nodes[row].wide() {
+                        ..0 => (0, 0, NOTHING),
+                        node => {
+                            let node_type = types.get(row).map_or(0, |it| it.index());
+                            (node_type, node as usize, self.lookback.before(times[row]))
+                        }
+                    })
+                }
+            };
+            memory::push(&mut hops, events?)?;
+        }
+        Ok(hops)
+    }
+
+    /// `parent` gives the type, the id and the bounds of each of `count` nodes.
+    fn hop(
+        &self,
+        (hop, fanout): (usize, usize),
+        runs: &[Vec<Run<'_>>],
+        count: usize,
+        parent: &(dyn Fn(usize) -> (usize, usize, Bounds) + Sync),
+    ) -> Result<Events<O, I>> {
+        let (len, typed) = (count * fanout, usize::from(self.edge_types.is_some()));
+        let mut events = Events {
+            nodes: Buffer::new(len)?,
+            edge_ids: Buffer::new(len)?,
+            times: Buffer::new(len)?,
+            node_types: Buffer::new(len * typed)?,
+            edge_types: Buffer::new(len * typed)?,
+        };
+        let mut left = Groups {
+            nodes: &mut events.nodes[..],
+            edge_ids: &mut events.edge_ids[..],
+            times: &mut events.times[..],
+            types: [&mut events.node_types[..], &mut events.edge_types[..]],
+        };
+        let tasks = (0..if fanout > 0 { count } else { 0 }).step_by(LANES).map(|first| {
+            let len = LANES.min(count - first) * fanout;
+            let groups = Groups {
+                nodes: carve(&mut left.nodes, len),
+                edge_ids: carve(&mut left.edge_ids, len),
+                times: carve(&mut left.times, len),
+                types: left.types.each_mut().map(|left| carve(left, len * typed)),
+            };
+            (first..count.min(first + LANES), groups)
+        });
+        let (options, key) = (self.sampling.options, self.sampling.key.child(hop as u64));
+        type Scratch = (Space, Drawn, Vec<(usize, Asked)>);
+        parallel::for_each_with(tasks, |(space, drawn, listed): &mut Scratch, (rows, mut out)| {
+            listed.clear();
+            listed.extend(rows.clone().map(|stream| {
+                let (node_type, node, bounds) = parent(stream);
+                (node_type, Asked { node, bounds, stream })
+            }));
+            listed.sort_by_key(|(node_type, _)| *node_type);
+            for alike in listed.chunk_by(|a, b| a.0 == b.0) {
+                let (latest, replace, runs) = (options.latest, options.replace, &runs[alike[0].0]);
+                let draw = Draw { runs, fanout, latest, replace, sorts: true, key };
+                drawn.pieces.clear();
+                drawn.counts.clear();
+                draw.rows(0..alike.len(), &|nth| alike[nth].1, space, drawn)?;
+                prefetch_reordered(runs, &drawn.pieces);
+                let mut pieces = drawn.pieces.iter();
+                for ((_, asked), &count) in alike.iter().zip(&drawn.counts) {
+                    let start = (asked.stream - rows.start) * fanout;
+                    self.write(runs, &mut pieces, start..start + fanout, count, &mut out);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(events)
+    }
+
+    /// Fills one group with the next `count` edges of `pieces`.
+    #[inline(always)]
+    fn write(
+        &self,
+        runs: &[Run<'_>],
+        pieces: &mut std::slice::Iter<'_, Piece>,
+        group: std::ops::Range<usize>,
+        count: usize,
+        out: &mut Groups<'_, O, I>,
+    ) {
+        let mut filled = group.start..group.end - count;
+        out.nodes[filled.clone()].fill(I::of(usize::MAX));
+        out.edge_ids[filled.clone()].fill(O::of(usize::MAX));
+        out.times[filled.clone()].fill(0);
+        let mut types = [usize::MAX; 2];
+        loop {
+            if self.edge_types.is_some() {
+                let columns = out.types.iter_mut().zip(types);
+                columns.for_each(|(column, value)| column[filled.clone()].fill(I::of(value)));
+            }
+            if filled.end == group.end {
+                return;
+            }
+            let Piece { run, span } = *pieces.next().expect("the pieces add up to the counts");
+            let run = &runs[run];
+            filled = filled.end..filled.end + span.len();
+            run.read(span, &mut out.nodes[filled.clone()], &mut out.edge_ids[filled.clone()]);
+            run.read_times(span, &mut out.times[filled.clone()]);
+            if let Some(edge_types) = self.edge_types {
+                types = [self.sampling.relations[run.relation].source, edge_types[run.relation]];
+            }
+        }
+    }
+}
