@@ -3,13 +3,15 @@
 use super::hops::{Frontier, HopNodes, Hops, Sampling, hop_key};
 use super::period::of_row;
 use super::rows::{Plan, Taken};
-use super::runs::{Asked, Bounds, Draw, Drawn, Piece, Run, prefetch_reordered};
+use super::run_draws::{Asked, Draw, Drawn};
+use super::runs::{Bounds, Piece, Run};
 use super::{csr, time};
 use crate::runtime::error::Result;
-use crate::runtime::id::{self, Id};
+use crate::runtime::id::{self, Id, Ids, with_ids};
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, carve, in_pieces};
 use crate::runtime::rng::Key;
+use crate::runtime::simd::prefetch_far;
 
 /// Rows per task.
 const CHUNK: usize = 128;
@@ -165,7 +167,7 @@ impl<I: Id> Copies<I> {
     }
 }
 
-/// The edges that were drawn for `num_rows` rows, in tasks of [`CHUNK`].
+/// The edges that were drawn from one relation's `runs` for `num_rows` rows, in tasks of [`CHUNK`].
 fn read<O: Id, I: Id>(
     runs: &[Run<'_>],
     drawn: &[Drawn],
@@ -186,23 +188,69 @@ fn read<O: Id, I: Id>(
         let times = carve(&mut left.2, total * usize::from(has_times));
         (drawn, before - total, ends, carve(&mut left.0, total), carve(&mut left.1, total), times)
     });
-    parallel::for_each(tasks, |(drawn, mut end, ends, mut sources, mut ids, mut times)| {
-        for (out, count) in ends.iter_mut().zip(&drawn.counts) {
-            end += count;
-            *out = O::of(end);
-        }
-        in_pieces(0..drawn.pieces.len(), |some| {
-            let pieces = &drawn.pieces[some];
-            pieces.iter().for_each(|piece| runs[piece.run].prefetch(piece.span));
-            prefetch_reordered(runs, pieces);
-            for &Piece { run, span } in pieces {
-                runs[run].read(span, carve(&mut sources, span.len()), carve(&mut ids, span.len()));
-                if has_times {
+    let arrays: Vec<(&[I], Option<&[O]>)> =
+        runs.iter().map(|run| (as_own(run.sources), run.ids.map(as_own))).collect();
+    parallel::for_each_with(
+        tasks,
+        |listed: &mut Vec<(usize, usize)>, (drawn, mut end, ends, sources, ids, mut times)| {
+            for (out, count) in ends.iter_mut().zip(&drawn.counts) {
+                end += count;
+                *out = O::of(end);
+            }
+            // Most pieces are single edges, so they are listed first. The loops after that do not branch.
+            listed.clear();
+            memory::reserve(listed, sources.len())?;
+            for &Piece { run, span } in &drawn.pieces {
+                listed.push((run, span.start));
+                listed.extend(span.range().skip(1).map(|position| (run, position)));
+            }
+            if has_times {
+                for &Piece { run, span } in &drawn.pieces {
                     runs[run].read_times(span, carve(&mut times, span.len()));
                 }
             }
-            Ok(())
-        })
-    })?;
+            in_pieces(0..listed.len(), |some| {
+                let listed = &mut listed[some.clone()];
+                if let Some(order) = runs[0].order {
+                    with_ids!(|order| gather(
+                        listed,
+                        |(run, at)| prefetch_far(order, if run == 0 { at } else { 0 }),
+                        |_, (run, at)| {
+                            if *run == 0 {
+                                *at = order[*at].index();
+                            }
+                        }
+                    ));
+                }
+                let (sources, ids) = (&mut sources[some.clone()], &mut ids[some]);
+                let load = |(run, at): (usize, usize)| {
+                    prefetch_far(arrays[run].0, at);
+                    arrays[run].1.inspect(|ids| prefetch_far(ids, at));
+                };
+                gather(listed, load, |nth, &mut (run, at)| {
+                    sources[nth] = arrays[run].0[at];
+                    ids[nth] = arrays[run].1.map_or(O::of(at), |ids| ids[at]);
+                });
+                Ok(())
+            })
+        },
+    )?;
     Ok((Taken { indptr, indices, ids }, has_times.then_some(times)))
+}
+
+/// Ids that are known to have the width `T`.
+fn as_own<T: Id>(ids: Ids<'_>) -> &[T] {
+    with_ids!(|ids| bytemuck::cast_slice(ids))
+}
+
+/// Calls `read` with each place and its number, some time after `load`.
+#[inline(always)]
+fn gather<T: Copy>(places: &mut [T], load: impl Fn(T), mut read: impl FnMut(usize, &mut T)) {
+    const AHEAD: usize = 48;
+
+    places.iter().take(AHEAD).for_each(|&place| load(place));
+    for nth in 0..places.len() {
+        places.get(nth + AHEAD).inspect(|&&place| load(place));
+        read(nth, &mut places[nth]);
+    }
 }

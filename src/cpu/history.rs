@@ -1,13 +1,17 @@
 //! Each node's events before its time, in rows of one length.
 
+use std::ops::Range;
+
 use super::hops::Sampling;
 use super::period::{LANES, of_row};
-use super::runs::{Asked, Bounds, Draw, Drawn, NOTHING, Piece, Run, Space, prefetch_reordered};
+use super::run_draws::{Asked, Draw, Drawn, Space};
+use super::runs::{Bounds, NOTHING, Run, for_each_loaded};
 use super::time::Lookback;
 use crate::runtime::error::{Result, error};
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, carve};
+use crate::runtime::simd::vectorized;
 
 /// One hop. Each group of a parent's events is padded at the front with -1, and its times with 0.
 pub(crate) struct Events<O, I> {
@@ -124,56 +128,73 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
                 let (node_type, node, bounds) = parent(stream);
                 (node_type, Asked { node, bounds, stream })
             }));
-            listed.sort_by_key(|(node_type, _)| *node_type);
+            listed.retain(|(_, asked)| asked.bounds != NOTHING);
+            if runs.len() > 1 {
+                listed.sort_by_key(|(node_type, _)| *node_type);
+            }
+            out.pad()?;
             for alike in listed.chunk_by(|a, b| a.0 == b.0) {
                 let (latest, replace, runs) = (options.latest, options.replace, &runs[alike[0].0]);
                 let draw = Draw { runs, fanout, latest, replace, sorts: true, key };
                 drawn.pieces.clear();
                 drawn.counts.clear();
                 draw.rows(0..alike.len(), &|nth| alike[nth].1, space, drawn)?;
-                prefetch_reordered(runs, &drawn.pieces);
-                let mut pieces = drawn.pieces.iter();
-                for ((_, asked), &count) in alike.iter().zip(&drawn.counts) {
-                    let start = (asked.stream - rows.start) * fanout;
-                    self.write(runs, &mut pieces, start..start + fanout, count, &mut out);
-                }
+                let groups = alike.iter().zip(&drawn.counts).map(|((_, asked), count)| {
+                    let end = (asked.stream - rows.start + 1) * fanout;
+                    end - count..end
+                });
+                vectorized(
+                    #[inline(always)]
+                    || self.write(runs, drawn, groups, &mut out),
+                );
             }
             Ok(())
         })?;
         Ok(events)
     }
 
-    /// Fills one group with the next `count` edges of `pieces`.
+    /// Puts the edges that were drawn into the places of their `groups`.
     #[inline(always)]
     fn write(
         &self,
         runs: &[Run<'_>],
-        pieces: &mut std::slice::Iter<'_, Piece>,
-        group: std::ops::Range<usize>,
-        count: usize,
+        drawn: &Drawn,
+        groups: impl Iterator<Item = Range<usize>>,
         out: &mut Groups<'_, O, I>,
     ) {
-        let mut filled = group.start..group.end - count;
-        out.nodes[filled.clone()].fill(I::of(usize::MAX));
-        out.edge_ids[filled.clone()].fill(O::of(usize::MAX));
-        out.times[filled.clone()].fill(0);
-        let mut types = [usize::MAX; 2];
-        loop {
-            if self.edge_types.is_some() {
-                let columns = out.types.iter_mut().zip(types);
-                columns.for_each(|(column, value)| column[filled.clone()].fill(I::of(value)));
-            }
-            if filled.end == group.end {
-                return;
-            }
-            let Piece { run, span } = *pieces.next().expect("the pieces add up to the counts");
-            let run = &runs[run];
-            filled = filled.end..filled.end + span.len();
-            run.read(span, &mut out.nodes[filled.clone()], &mut out.edge_ids[filled.clone()]);
-            run.read_times(span, &mut out.times[filled.clone()]);
-            if let Some(edge_types) = self.edge_types {
-                types = [self.sampling.relations[run.relation].source, edge_types[run.relation]];
-            }
+        let (mut groups, mut left) = (groups.filter(|places| !places.is_empty()), 0..0);
+        for_each_loaded(
+            runs,
+            &drawn.pieces,
+            #[inline(always)]
+            |run, span| {
+                if left.is_empty() {
+                    left = groups.next().expect("the pieces add up to the counts");
+                }
+                let places = left.start..left.start + span.len();
+                left.start = places.end;
+                run.read(span, &mut out.nodes[places.clone()], &mut out.edge_ids[places.clone()]);
+                run.read_times(span, &mut out.times[places.clone()]);
+                if let Some(edge_types) = self.edge_types {
+                    let types =
+                        [self.sampling.relations[run.relation].source, edge_types[run.relation]];
+                    out.types
+                        .iter_mut()
+                        .zip(types)
+                        .for_each(|(out, it)| out[places.clone()].fill(I::of(it)));
+                }
+            },
+        );
+    }
+}
+
+impl<O: Id, I: Id> Groups<'_, O, I> {
+    fn pad(&mut self) -> Result<()> {
+        let [node_types, edge_types] = &mut self.types;
+        for ids in [&mut self.nodes, node_types, edge_types] {
+            parallel::fill_in_pieces(ids, I::of(usize::MAX))?;
         }
+        parallel::fill_in_pieces(self.edge_ids, O::of(usize::MAX))?;
+        parallel::fill_in_pieces(self.times, 0)
     }
 }

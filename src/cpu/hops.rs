@@ -33,6 +33,8 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) weights: Option<(Column<'a>, Option<&'a HubWeights>)>,
     /// The `times` and `bounds` of a [`Period`].
     pub(crate) times: Option<(&'a [i64], &'a [Bounds])>,
+    /// No key is less than the first of these, or greater than the second.
+    pub(crate) extent: [i64; 2],
     /// If `times` are in another order than the other arrays: the position that each belongs to.
     pub(crate) order: Option<Ids<'a>>,
     /// If `times` only put the edges in order: the true ones, which are those of their sources.
@@ -148,6 +150,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         let stored = Run {
             rows: Rows::Offsets(O::ids(edges.indptr)),
             times: edges.times.map(|(times, _)| times),
+            extent: edges.extent,
             order: edges.order,
             sources: I::ids(edges.indices),
             ids: edges.edge_ids.map(O::ids),

@@ -40,7 +40,9 @@ impl Period<'_> {
         excluded: Option<RowExclusions<'_>>,
     ) {
         for (first, rows) in (first..).step_by(LANES).zip(rows.chunks_mut(LANES)) {
-            narrow(self.times, rows, |lane| of_row(self.bounds, self.seed_index, first + lane));
+            narrow((self.times, i64::MAX), rows, |lane| {
+                of_row(self.bounds, self.seed_index, first + lane)
+            });
             for (column, row) in (first..).zip(rows).filter(|it| it.1.span.len() > self.latest) {
                 let excluded =
                     excluded.map_or(&[][..], |excluded| excluded.within(column, row.span));
@@ -50,9 +52,9 @@ impl Period<'_> {
     }
 }
 
-/// Narrows each of up to [`LANES`] rows to the `times` within its bounds.
+/// Narrows each of up to [`LANES`] rows to the `times` within its bounds. None is after `latest`.
 #[inline(always)]
-pub(crate) fn narrow(times: &[i64], rows: &mut [Row], bounds: impl Fn(usize) -> Bounds) {
+pub(crate) fn narrow(times: (&[i64], i64), rows: &mut [Row], bounds: impl Fn(usize) -> Bounds) {
     for side in [1, 0] {
         let mut wanted = [0; LANES];
         let wanted = &mut wanted[..rows.len()];
@@ -67,12 +69,14 @@ pub(crate) fn narrow(times: &[i64], rows: &mut [Row], bounds: impl Fn(usize) -> 
 }
 
 /// For each row, the first of its positions whose time is not below its bound.
-fn search(times: &[i64], rows: &[Row], bounds: &[i64]) -> [usize; LANES] {
+fn search((times, latest): (&[i64], i64), rows: &[Row], bounds: &[i64]) -> [usize; LANES] {
     let (mut found, mut open, mut count) = ([0; LANES], [(0, 0, 0); LANES], 0);
     for (lane, (row, &bound)) in rows.iter().zip(bounds).enumerate() {
-        (found[lane], open[count]) = (row.span.start, (lane, row.span.len(), bound));
-        prefetch(times, row.span.start + row.span.len() / 2);
-        count += usize::from(row.span.len() > 0);
+        let start = select_unpredictable(bound > latest, row.span.end, row.span.start);
+        let len = row.span.end - start;
+        (found[lane], open[count]) = (start, (lane, len, bound));
+        prefetch(times, select_unpredictable(len > 0, start + len / 2, 0));
+        count += usize::from(len > 0);
     }
     while count > 0 {
         for turn in 0..std::mem::take(&mut count) {

@@ -5,20 +5,11 @@
 //! made. A draw picks ranks in the merged row, just as it would pick offsets in a stored one, and only
 //! the edges of those ranks are found.
 
-use std::ops::Range;
-
 use super::csr::Span;
-use super::order::sort;
-use super::period::{self, LANES};
-use super::recent::Recent;
-use super::rows::Row;
-use super::sample::{ALL, Scratch, draw_uniformly};
+use super::recent::Directory;
 use crate::runtime::error::Result;
 use crate::runtime::id::{self, Id, Ids, with_ids};
-use crate::runtime::memory;
-use crate::runtime::parallel::{Pace, in_pieces};
-use crate::runtime::rng::Key;
-use crate::runtime::simd::{prefetch, prefetch_run};
+use crate::runtime::simd::{prefetch, prefetch_far};
 
 /// The first key of a time that a row sees, and the first that it does not.
 pub(crate) type Bounds = [i64; 2];
@@ -29,7 +20,7 @@ pub(crate) const NOTHING: Bounds = [i64::MIN; 2];
 pub(crate) enum Rows<'a> {
     /// A matrix's offsets. Nodes that came after it have empty rows.
     Offsets(Ids<'a>),
-    Recent(&'a Recent),
+    Recent(Directory<'a>),
 }
 
 /// Where to find the times that a result shows, if they are not those that sort the run.
@@ -44,6 +35,8 @@ pub(crate) struct Run<'a> {
     pub(crate) rows: Rows<'a>,
     /// For each position, the key of its time. Without them, a row is in order of id.
     pub(crate) times: Option<&'a [i64]>,
+    /// No key is less than the first of these, or greater than the second.
+    pub(crate) extent: [i64; 2],
     /// For each position, its place in `sources` and `ids`, unless that is the same.
     pub(crate) order: Option<Ids<'a>>,
     pub(crate) sources: Ids<'a>,
@@ -70,6 +63,19 @@ impl Piece {
 }
 
 impl Run<'_> {
+    #[inline(always)]
+    pub(super) fn may_show(&self, [start, end]: Bounds) -> bool {
+        (start < end) & (self.extent[0] < end) & (start <= self.extent[1])
+    }
+
+    #[inline(always)]
+    pub(super) fn may_have(&self, node: usize) -> bool {
+        match self.rows {
+            Rows::Offsets(_) => true,
+            Rows::Recent(recent) => recent.may_have(node),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch_row(&self, node: usize) {
         match self.rows {
@@ -104,7 +110,7 @@ impl Run<'_> {
     }
 
     #[inline(always)]
-    fn time(&self, position: usize) -> i64 {
+    pub(super) fn time(&self, position: usize) -> i64 {
         self.times.map_or(0, |times| times[position])
     }
 
@@ -125,6 +131,11 @@ impl Run<'_> {
     }
 
     #[inline(always)]
+    pub(crate) fn prefetch_times(&self, span: Span) {
+        self.times.inspect(|times| prefetch_ids(Ids::I64(times), span));
+    }
+
+    #[inline(always)]
     fn prefetch_places(&self, span: Span) {
         prefetch_ids(self.sources, span);
         self.ids.inspect(|&ids| prefetch_ids(ids, span));
@@ -133,7 +144,11 @@ impl Run<'_> {
     /// Writes the sources and the ids of the edges of `span`.
     #[inline(always)]
     pub(crate) fn read<O: Id, I: Id>(&self, span: Span, sources: &mut [I], ids: &mut [O]) {
-        if self.order.is_some() || span.len() == 1 {
+        if let ([source], [id]) = (&mut *sources, &mut *ids) {
+            (*source, *id) = (I::of(self.source(span.start)), O::of(self.id(span.start)));
+            return;
+        }
+        if self.order.is_some() {
             for (position, (source, id)) in span.range().zip(sources.iter_mut().zip(ids)) {
                 (*source, *id) = (I::of(self.source(position)), O::of(self.id(position)));
             }
@@ -155,7 +170,7 @@ impl Run<'_> {
                 span.range().zip(out).for_each(|(position, out)| *out = key(position));
             }
             (Some(ShownTimes::ByPosition(times)), _) | (None, Some(times)) => {
-                out.copy_from_slice(&times[span.range()]);
+                copy_ids(Ids::I64(times), span, out);
             }
             (None, None) => {}
         }
@@ -164,9 +179,13 @@ impl Run<'_> {
 
 #[inline(always)]
 fn prefetch_ids(ids: Ids<'_>, span: Span) {
+    fn lines<T>(ids: &[T], span: Span) {
+        span.range().step_by(64 / size_of::<T>()).take(8).for_each(|at| prefetch_far(ids, at));
+        prefetch_far(ids, span.end.wrapping_sub(1));
+    }
     match span.len() {
-        1 => with_ids!(|ids| prefetch(ids, span.start)),
-        len => with_ids!(|ids| prefetch_run(ids, span.start, len, 8)),
+        1 => with_ids!(|ids| prefetch_far(ids, span.start)),
+        _ => with_ids!(|ids| lines(ids, span)),
     }
 }
 
@@ -178,7 +197,34 @@ fn copy_ids<T: Id>(ids: Ids<'_>, span: Span, out: &mut [T]) {
         .for_each(|(out, id)| *out = T::of(id.index())));
 }
 
+/// Calls `read` with each piece, while those after it are loading.
+#[inline(always)]
+pub(crate) fn for_each_loaded(
+    runs: &[Run<'_>],
+    pieces: &[Piece],
+    mut read: impl FnMut(&Run<'_>, Span),
+) {
+    /// How many pieces lie between two stages: loading an order, loading the edges, and reading them.
+    const AHEAD: usize = 12;
+
+    let has_order = runs.iter().any(|run| run.order.is_some());
+    let lead = AHEAD << usize::from(has_order);
+    for at in 0..pieces.len() + lead {
+        if let Some(&Piece { run, span }) = pieces.get(at) {
+            runs[run].prefetch(span);
+            runs[run].prefetch_times(span);
+        }
+        if let Some(piece) = pieces.get(at.wrapping_sub(AHEAD)).filter(|_| has_order) {
+            prefetch_reordered(runs, &[*piece]);
+        }
+        if let Some(&Piece { run, span }) = pieces.get(at.wrapping_sub(lead)) {
+            read(&runs[run], span);
+        }
+    }
+}
+
 /// Starts loading the edges of `pieces` in those runs that have an `order`, which has loaded by now.
+#[inline(always)]
 pub(crate) fn prefetch_reordered(runs: &[Run<'_>], pieces: &[Piece]) {
     for Piece { run, span } in pieces.iter().filter(|piece| runs[piece.run].order.is_some()) {
         for place in span.range().take(64).map(|position| runs[*run].place(position)) {
@@ -190,10 +236,10 @@ pub(crate) fn prefetch_reordered(runs: &[Run<'_>], pieces: &[Piece]) {
 /// One row: the parts of it that are not empty, in the order of their runs.
 #[derive(Default)]
 pub(crate) struct Merged {
-    parts: Vec<Piece>,
+    pub(super) parts: Vec<Piece>,
     pub(crate) len: usize,
     /// Whether each part ends before the next begins, so that merging them is joining them.
-    is_in_order: bool,
+    pub(super) is_in_order: bool,
     left: Vec<Piece>,
 }
 
@@ -264,165 +310,5 @@ impl Merged {
             }
         }
         (left[0].run, left[0].span.start + rank)
-    }
-}
-
-/// Uniform draws from merged rows, or their latest edges.
-pub(crate) struct Draw<'a> {
-    pub(crate) runs: &'a [Run<'a>],
-    pub(crate) fanout: usize,
-    pub(crate) latest: bool,
-    pub(crate) replace: bool,
-    /// Whether a row's edges come in order of time, and not in that of the draws.
-    pub(crate) sorts: bool,
-    pub(crate) key: Key,
-}
-
-/// A row to draw from.
-#[derive(Clone, Copy)]
-pub(crate) struct Asked {
-    pub(crate) node: usize,
-    pub(crate) bounds: Bounds,
-    /// Its stream of random numbers.
-    pub(crate) stream: usize,
-}
-
-/// What was drawn for some rows.
-#[derive(Clone, Default)]
-pub(crate) struct Drawn {
-    pub(crate) pieces: Vec<Piece>,
-    /// For each row, its number of edges.
-    pub(crate) counts: Vec<usize>,
-}
-
-/// A thread's working space.
-#[derive(Default)]
-pub(crate) struct Space {
-    /// For each run, [`LANES`] rows.
-    rows: Vec<Row>,
-    merged: Merged,
-    /// A whole row: each edge's time, run and position.
-    listed: Vec<(i64, usize, usize)>,
-    ranks: Vec<usize>,
-    scratch: Scratch,
-}
-
-impl Draw<'_> {
-    /// Appends the draws of the rows that `asked` gives for the numbers `rows`.
-    pub(crate) fn rows(
-        &self,
-        rows: Range<usize>,
-        asked: &dyn Fn(usize) -> Asked,
-        space: &mut Space,
-        out: &mut Drawn,
-    ) -> Result<()> {
-        let (runs, mut pace) = (self.runs, Pace::default());
-        let empty = Row { span: Span { start: 0, end: 0 }, count: 0 };
-        memory::resize(&mut space.rows, runs.len() * LANES, empty)?;
-        memory::reserve(&mut out.counts, rows.len())?;
-        let has_late_sources = runs.iter().any(|run| run.late_sources.is_some());
-        let mut lanes = [Asked { node: 0, bounds: NOTHING, stream: 0 }; LANES];
-        for first in rows.clone().step_by(LANES) {
-            let lanes = &mut lanes[..LANES.min(rows.end - first)];
-            lanes.iter_mut().zip(first..).for_each(|(lane, row)| *lane = asked(row));
-            runs.iter().for_each(|run| lanes.iter().for_each(|lane| run.prefetch_row(lane.node)));
-            for (run, spans) in runs.iter().zip(space.rows.chunks_mut(LANES)) {
-                for (row, lane) in spans.iter_mut().zip(&*lanes) {
-                    row.span =
-                        if lane.bounds == NOTHING { empty.span } else { run.row(lane.node)? };
-                }
-                if let Some(times) = run.times {
-                    period::narrow(times, &mut spans[..lanes.len()], |lane| lanes[lane].bounds);
-                }
-            }
-            let done = out.pieces.len();
-            for (lane, &asked) in lanes.iter().enumerate() {
-                space.merged.clear();
-                for run in 0..runs.len() {
-                    let mut span = space.rows[run * LANES + lane].span;
-                    if self.latest && !has_late_sources {
-                        span.start = span.end - span.len().min(self.fanout);
-                    }
-                    space.merged.push(runs, run, span);
-                }
-                let count = self.row(asked, has_late_sources, space, &mut out.pieces)?;
-                pace.advance(count + runs.len())?;
-                out.counts.push(count);
-            }
-            out.pieces[done..].iter().for_each(|piece| runs[piece.run].prefetch(piece.span));
-        }
-        Ok(())
-    }
-
-    /// Draws from `space.merged`, and returns the number of edges.
-    #[inline(always)]
-    fn row(
-        &self,
-        asked: Asked,
-        is_filtered: bool,
-        space: &mut Space,
-        out: &mut Vec<Piece>,
-    ) -> Result<usize> {
-        let Space { merged, listed, ranks, scratch, .. } = space;
-        if merged.len == 0 || self.fanout == 0 {
-            return Ok(0);
-        }
-        // Finding one rank costs about as much as sorting a few edges.
-        let is_short = || self.latest || merged.len <= self.fanout.saturating_mul(4);
-        let is_listed = is_filtered || (!merged.is_in_order && is_short());
-        if is_listed {
-            self.list(merged, asked.bounds[1], listed)?;
-        }
-        let end = if is_listed { listed.len() } else { merged.len };
-        let start = if self.latest { end - end.min(self.fanout) } else { 0 };
-        let of_list = |rank: usize| Piece::one(listed[rank].1, listed[rank].2);
-        if start == end || self.fanout == ALL || (!self.replace && end - start <= self.fanout) {
-            if is_listed {
-                return memory::extend(out, start..end, of_list).map(|()| end - start);
-            }
-            let mut skipped = start;
-            for &Piece { run, span } in &merged.parts {
-                let cut = skipped.min(span.len());
-                skipped -= cut;
-                if cut < span.len() {
-                    memory::push(
-                        out,
-                        Piece { run, span: Span { start: span.start + cut, ..span } },
-                    )?;
-                }
-            }
-            return Ok(end - start);
-        }
-
-        ranks.clear();
-        memory::resize(ranks, self.fanout, 0)?;
-        let rng = self.key.stream(asked.stream as u64);
-        draw_uniformly(Span { start, end }, rng, self.replace, scratch, ranks)?;
-        if self.sorts {
-            sort(ranks)?;
-        }
-        memory::extend(out, 0..ranks.len(), |nth| match is_listed {
-            true => of_list(ranks[nth]),
-            false => {
-                let (run, position) = merged.at(self.runs, ranks[nth]);
-                Piece::one(run, position)
-            }
-        })?;
-        Ok(self.fanout)
-    }
-
-    /// Lists the row's edges whose sources exist by `end`, in order.
-    fn list(&self, merged: &Merged, end: i64, out: &mut Vec<(i64, usize, usize)>) -> Result<()> {
-        out.clear();
-        memory::reserve(out, merged.len)?;
-        for &Piece { run: at, span } in &merged.parts {
-            let run = &self.runs[at];
-            in_pieces(span.range(), |piece| {
-                let seen = piece.filter(|&position| run.has_source_by(position, end));
-                out.extend(seen.map(|position| (run.time(position), at, position)));
-                Ok(())
-            })?;
-        }
-        sort(out)
     }
 }

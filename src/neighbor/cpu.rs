@@ -23,6 +23,7 @@ use crate::runtime::tensor::{Array, TensorId};
 /// A [`Timed`] as arrays.
 struct TimeArrays<'a> {
     keys: Array<'a>,
+    extent: [i64; 2],
     bounds: Array<'a>,
     order: Option<Array<'a>>,
     shown: Option<Array<'a>>,
@@ -37,6 +38,7 @@ impl<'a> TimeArrays<'a> {
         };
         Ok(Self {
             keys: array(&timeline.keys)?,
+            extent: timeline.extent,
             bounds: Array::new("times", bounds)?,
             order: timeline.order.as_deref().filter(|_| sorted.is_none()).map(array).transpose()?,
             shown: timeline.shown.as_ref().map(|nodes| array(&nodes.keys)).transpose()?,
@@ -47,6 +49,7 @@ impl<'a> TimeArrays<'a> {
     /// Gives `edges` their times, and returns those of their sources.
     fn lend<'b, O, I>(&'b self, edges: &mut InEdges<'b, O, I>) -> Result<Option<SourceTimes<'b>>> {
         edges.times = Some((self.keys.ids_as()?, self.bounds.ids_as()?.as_chunks().0));
+        edges.extent = self.extent;
         edges.order = self.order.as_ref().map(Array::ids).transpose()?;
         edges.shown_times = self.shown.as_ref().map(Array::ids_as).transpose()?;
         let Some([times, ends]) = &self.late_sources else { return Ok(None) };

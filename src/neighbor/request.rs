@@ -101,9 +101,11 @@ impl<'a> Snapshot<'a> {
         seeds: &'a [Option<&'a Tensor>],
         options: &'a SampleOptions,
     ) -> Result<Request<'a>> {
-        if self.added.is_some() {
-            self.graph.ensure_on_cpu("sampling a grown graph", seeds.iter().flatten().copied())?;
-        }
+        ensure!(
+            self.added.is_none() || !self.graph.is_for_gpu(seeds.iter().flatten().copied()),
+            "the seeds are on a GPU, which cannot read edges that were added; sample the graph \
+             that .to(device) or .pin_memory() returns"
+        );
         self.graph.request_with(self.added, seeds, options)
     }
 }

@@ -71,6 +71,11 @@ def test_what_has_no_kernels_runs_on_the_cpu_as_its_error_says():
     graph, nodes = shuffled().to(GPU), seeds().to(GPU)
     for call in [
         Graph.subgraph,
+        lambda graph, nodes: graph.sample_context(nodes, 3),
+        lambda graph, nodes: graph.sample_history(nodes, None, [2], "born"),
+        lambda graph, nodes: graph.sample_blocks(nodes, [2], time="born", hop_time="edge"),
+        lambda graph, nodes: graph.random_walk(nodes, 2, time="born"),
+        lambda graph, nodes: graph.add_edges(nodes[:0], nodes[:0]),
         lambda graph, nodes: graph.sample_subgraph(nodes, [2], induced=True),
         lambda graph, nodes: graph.personalized_pagerank(nodes, 2),
         lambda graph, nodes: graph.random_walk(nodes, 2, restart_prob=0.5),
@@ -271,3 +276,10 @@ def test_the_edge_index_of_a_block():
 @both_places
 def test_a_gpu_that_is_not_the_current_one(pinned):
     assert_as_on_cpu(every_method, shuffled(), seeds(), [3, 2], on=OTHER_GPU, pinned=pinned)
+
+
+def test_what_is_added_to_a_pinned_graph_is_not_overlooked():
+    grown, nodes = Graph.from_edges([1], [0]).pin_memory().add_edges([2], [0]), ids([0]).to(GPU)
+    with pytest.raises(RuntimeError, match="pin_memory"):
+        grown.sample_neighbors(nodes, 5)
+    assert grown.pin_memory().sample_neighbors(nodes, 5).indices.tolist() == [1, 2]

@@ -7,6 +7,7 @@
 mod adding;
 mod chunks;
 mod compact;
+mod rows;
 mod runs;
 
 use std::sync::Arc;

@@ -217,7 +217,7 @@ impl Following<'_> {
             )?;
         }
         let num_rows = edges.num_destinations + growth.nodes[edges.destination].len;
-        Recent::new(ids, (&entries, num_rows), kept).map(Some)
+        Recent::new(ids, (&entries, num_rows), kept, base.is_wide()?).map(Some)
     }
 }
 

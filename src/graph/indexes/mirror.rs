@@ -2,7 +2,7 @@
 //!
 //! Left undated, a mirror would show every future edge backwards. The pairs of nodes that the two
 //! types join decide whether a type is one, as the table under "Undated mirrors" in
-//! `docs/sampling.md` says. Where the pairs leave it in doubt, that is an error.
+//! `docs/time.md` says. Where the pairs leave it in doubt, that is an error.
 
 use std::sync::Arc;
 

@@ -10,9 +10,9 @@ use crate::cpu::column::ordered_bits;
 use crate::cpu::time::{Lookback, Window};
 use crate::runtime::error::{Error, Result, error};
 use crate::runtime::memory::Buffer;
-use crate::runtime::{id, parallel};
 use crate::runtime::tensor::{self, Array, is_floating};
 use crate::runtime::torch::{self, Layout};
+use crate::runtime::{id, parallel};
 
 /// The dtype of a vector of times.
 pub(crate) fn kind_of_times(name: &str, times: &Tensor) -> Result<Kind> {

@@ -31,6 +31,8 @@ pub(crate) struct Timeline {
     pub(crate) kind: Kind,
     /// The edges' keys, ascending within each row.
     pub(crate) keys: Shared,
+    /// The least key and the greatest, or wider limits.
+    pub(crate) extent: [i64; 2],
     /// The position that each key belongs to, in int32 where that holds it. `None` if the rows were
     /// already sorted.
     pub(crate) order: Option<Shared>,
@@ -74,12 +76,20 @@ impl Timeline {
     /// `keys` has a key for each position of `edges`, made from times of dtype `kind`.
     pub(crate) fn new(edges: &Relation, kind: Kind, keys: Tensor) -> Result<Self> {
         let (order, sorted) = sort_by_time(edges, &keys)?.unzip();
+        // A GPU is not waited for.
+        let extent = if cuda::is_cuda(&keys) {
+            Some((i64::MIN, i64::MAX))
+        } else {
+            ids::bounds("time", &keys)?
+        };
+        let extent = extent.map_or([i64::MIN; 2], Into::into);
         let keys = cuda::placed_like(sorted.unwrap_or(keys), &edges.indptr)?.into();
         let (sorted, weighted, has_late_sources, out_edges_for_gpu, partners, histories, turned) =
             Default::default();
         Ok(Self {
             kind,
             keys,
+            extent,
             order: order.map(Shared::from),
             shown: None,
             sorted,

@@ -102,6 +102,7 @@ impl View<'_> {
                 None => None,
             },
             times: None,
+            extent: [0; 2],
             order: None,
             shown_times: None,
             recent: None,

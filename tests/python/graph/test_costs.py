@@ -143,3 +143,19 @@ def test_two_attributes_keep_an_index_each(kind):
     for attributes in (*graph.node_attributes.values(), *graph.edge_attributes.values()):
         attributes.get("a", torch.ones(1)).data.zero_()
     assert sample("b").tolist() == sample("a").tolist() == [2, 1]
+
+
+def test_adding_edges_and_sampling_them_does_not_read_the_graph():
+    count = 20 * DEGREE
+    times = {"time": torch.arange(count, dtype=torch.int32)}
+    graph = gb.Graph.from_csc([0, count], zeros(count).int(), edge_attributes=times)
+    for time in range(count, count + 3000):
+        graph = graph.add_edges([0], [0], edge_attributes={"time": [time]})
+        assert graph.sample_history([0], time + 1, [1], direction="in")[0].edge_ids.item() == time
+    assert f"num_edges={count + 3000}" in repr(graph)
+
+
+def test_histories_and_contexts_do_not_read_the_hub():
+    seeds = zeros(100_000)
+    assert (hub().sample_history(seeds, DEGREE, [3], "t", latest=False)[0].nodes > 0).all()
+    assert (hub().sample_context(seeds, 4, time="t", times=DEGREE).nodes >= 0).all()

@@ -184,6 +184,16 @@ METAPATH = [FOLLOWS, BUYS, BOUGHT_BY]
 CASES |= {
     "plain/in_subgraph": lambda: graph("plain").in_subgraph(SEEDS),
     "typed/in_subgraph": lambda: graph("typed").in_subgraph({"item": SEEDS}),
+    "plain/history": lambda: graph("plain").sample_history(SEEDS, TIMES, [4, 2], "t", "in", False),
+    "typed/history": lambda: graph("typed").sample_history(
+        {"user": SEEDS}, 70, [5], "t", "both", False
+    ),
+    "plain/edge-time": lambda: sample("plain", "sample_subgraph", DATED | {"hop_time": "edge"}),
+    "typed/context": lambda: graph("typed").sample_context({"user": SEEDS}, 30, fanout=4),
+    "plain/induced": lambda: sample(
+        "plain", "sample_subgraph", {"induced": True, "direction": "both"}
+    ),
+    "plain/walk/by-time": lambda: graph("plain").random_walk(SEEDS, 6, time="t", restart_prob=0.1),
     "plain/small": lambda: graph("plain").sample_neighbors(SEEDS, 3),
     "plain/walk": lambda: graph("plain").random_walk(SEEDS, 6),
     "plain/walk/weighted": lambda: graph("plain").random_walk(SEEDS, 6, weight="w", seed=1),

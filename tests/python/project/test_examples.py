@@ -97,3 +97,24 @@ def test_an_unchanged_pyg_program_learns_with_each_sampler():
     accuracies = [float(line.split(": ")[1]) for line in done.stdout.splitlines()]
     assert len(accuracies) >= 10
     assert min(accuracies) > 0.7, done.stdout
+
+
+@pytest.mark.slow
+def test_a_temporal_graph_network_beats_remembering_pairs(dataset, tmp_path):
+    np.savez(tmp_path / "graph.npz", **dataset("collegemsg"))
+    _, *figures = figures_of("tgn", tmp_path / "graph.npz", "--epochs", 1)
+    assert len(figures) == 8
+    assert all(ours > bank for ours, bank in zip(figures[::2], figures[1::2], strict=True))
+
+
+def test_the_memory_of_a_temporal_graph_network_gives_no_message_away(tmp_path):
+    src, dst = np.random.default_rng(0).integers(2000, size=(2, 3000))
+    np.savez(tmp_path / "noise.npz", src=src, dst=dst, t=np.arange(len(src)) // 7)
+    _, *figures = figures_of("tgn", tmp_path / "noise.npz", "--epochs", 2)
+    assert figures[4] < 0.23  # By chance it is 0.17.
+
+
+def test_messages_are_scored_as_they_arrive():
+    output, figure = figures_of("event_stream")
+    assert "num_edges=20000" in output
+    assert figure > 0.7

@@ -19,6 +19,13 @@ CALLS = """
 gb.Graph.from_edges(many, zeros, undirected=True)
 gb.Graph.from_typed_edges({("a", "to", "b"): (many, few)}).fused
 gb.split_edges(flat)
+gb.split_edges(hub, time="t")
+hub.sample_history([0], 500, [size // 4, 2], "t", latest=False)
+hub.sample_context([0], size // 2)
+hub.sample_subgraph([0], [size // 4, 1], time="t", times=500, hop_time="edge")
+hub.random_walk(nodes, 3, time="t")
+flat.add_edges(nodes, nodes).sample_blocks(nodes, [2], direction="both")
+flat.add_edges(nodes, nodes).edges()
 hub.edges()
 hub.in_subgraph([0])
 hub.sample_neighbors([0], size // 2)

@@ -53,8 +53,13 @@ def batches(count):
             return
         raise AssertionError("a seed out of range was sampled")
 
+    def grown(seeds):
+        later = graph.add_edges(seeds, seeds, edge_attributes={"w": seeds.float(), "time": seeds})
+        later.sample_history(seeds, seeds, [3, 2])
+
     kinds = [
         lambda seeds: graph.sample_neighbors(seeds, 5),
+        grown,
         lambda seeds: graph.sample_blocks(seeds, [3, 3], weight="w"),
         lambda seeds: graph.sample_subgraph(seeds, [3, 3], labor=True),
         lambda seeds: graph.sample_subgraph(seeds, [3], time="time", times=seeds),
