@@ -38,7 +38,7 @@ def report(name: str, value: float, most: float) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, default=100_000_000)
-    parser.add_argument("--additions", type=int, default=13_000, help="enough for a compaction")
+    parser.add_argument("--additions", type=int, default=13_500, help="enough for a compaction")
     args = parser.parse_args()
     num_nodes, total = args.edges // 20, args.edges + args.additions * ADDED
     src, dst, times = map(torch.from_numpy, make_stream(num_nodes, total))

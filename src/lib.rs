@@ -60,6 +60,7 @@ pub use graph::name_index::NameIndex;
 pub use graph::names::NodeNames;
 pub use graph::{EdgeType, Graph};
 pub use link::fixed::{FixedLinks, FixedNegatives, inclusive_bounds, inclusive_times};
+pub use link::lookups::LookupOptions;
 pub use link::negatives::options::{Corrupt, Negatives};
 pub use link::non_edges::NegativeOptions;
 pub use link::split::{EdgeSplit, SplitOptions};

@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from graphbolt import _pickles, array, distributed, sparse
+from graphbolt import _pickles, _pytrees, array, distributed, sparse
 from graphbolt._graph.graph import Graph
 from graphbolt._graph.nodeflow import NodeFlow
 from graphbolt._graph.reading import read_edges
@@ -45,3 +45,5 @@ __all__ = [
 ]
 
 _pickles.name_classes(_sys.modules[__name__])
+_pytrees.register(Batch, Block, Blocks, Context, History, Neighbors, NodeFlow)
+_pytrees.register(Subgraph, TypedBlocks, TypedSubgraph, Walks)

@@ -21,10 +21,9 @@ def name_classes(package: ModuleType) -> None:
     for value in map(vars(package).get, package.__all__):
         if isinstance(value, type):
             value.__module__ = package.__name__
-    # Results are records of tensors, so a plain torch.load may read them, under any of their names.
-    torch.serialization.add_safe_globals([package.Context, package.History])
     for path, names in _STORED_PATHS.items():
         sys.modules[path] = package
+        # They are records of tensors, so a plain torch.load may read them under either name.
         for name in names.split():
             result = getattr(package, name)
             torch.serialization.add_safe_globals([result, (result, f"{path}.{name}")])

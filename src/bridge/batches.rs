@@ -55,6 +55,7 @@ fn scored(batch: Batch) -> (Hops, Vec<Vec<Tensor>>, Vec<Vec<Tensor>>) {
         batch.negative_mask,
         batch.negative_log_prob,
         batch.negative_is_src,
+        batch.edge_label_type,
     ];
     (batch.hops, lists, batch.features)
 }

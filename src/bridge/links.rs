@@ -1,14 +1,15 @@
-//! The schemas that the loaders add to sampling: shuffling, target edges and splits.
+//! The schemas that the loaders add to sampling: shuffling, target edges, splits and lookups.
 
 use std::sync::Arc;
 
 use tch::Tensor;
 
 use super::ffi::Class;
-use super::negatives::{NEGATIVES, Wanted};
+use super::negatives::{NEGATIVES, Wanted, named_relations};
 use super::options::OPTIONS;
 use super::registry::Registry;
 use crate::graph::Graph;
+use crate::link::lookups::LookupOptions;
 use crate::link::split::SplitOptions;
 use crate::link::{Links, Targets};
 use crate::loader::options::BatchOptions;
@@ -55,30 +56,79 @@ pub(super) fn register(registry: &mut Registry) {
         ),
         check_batches,
     );
-    const SPLIT: &str = "float val, float test, int edge_type=0, int[]? reverse_types=None";
-    const PARTS: &str = "(($Graph, Tensor, Tensor, Tensor))";
-    let split = |graph: Arc<Graph>, options| {
-        graph.split_edges(&options).map(|split| (split.graph, split.train, split.val, split.test))
-    };
+    splits(registry);
+    lookups(registry);
+}
+
+fn splits(registry: &mut Registry) {
     registry.method(
         Class::Graph,
-        &format!("split_edges({SPLIT}, int? seed=None) -> {PARTS}"),
-        move |graph, val, test, edge_type, reverse_types, seed| {
-            split(
-                graph,
-                SplitOptions { shares: [val, test], edge_type, reverse_types, seed, time: None },
+        "split_edges(float val, float test, int edge_type=0, int[]? reverse_types=None, \
+         int? seed=None) -> (($Graph, Tensor, Tensor, Tensor))",
+        |graph: Arc<Graph>, val, test, edge_type, reverse_types, seed| {
+            let options =
+                SplitOptions { edge_type, reverse_types, seed, ..SplitOptions::new(val, test) };
+            graph
+                .split_edges(&options)
+                .map(|split| (split.graph, split.train, split.val, split.test))
+        },
+    );
+    // For each edge type: the ids to train on, to validate on and to test on.
+    registry.method(
+        Class::Graph,
+        "split_edge_types(int[] edge_types, float val, float test, int[]? reverse_types=None, \
+         str? time=None, str? relation=None, Tensor? inverses=None, int? seed=None) -> (($Graph, Tensor[][]))",
+        |graph: Arc<Graph>, edge_types: Vec<usize>, val, test, reverse_types, time, relation: Option<String>, inverses: Option<Tensor>, seed| {
+            ensure!(relation.is_some() || inverses.is_none(), "inverses need relation, the attribute that holds the relations");
+            let relation = relation.map(|name| (name, inverses.map(Into::into)));
+            let options = SplitOptions { reverse_types, seed, time, relation, ..SplitOptions::new(val, test) };
+            let (graph, ids) = graph.split_edge_types(&edge_types, &options)?;
+            Ok((graph, Vec::from_iter(ids.into_iter().map(Vec::from))))
+        },
+    );
+}
+
+fn lookups(registry: &mut Registry) {
+    const EDGES: &str = "int edge_type=0, str? relation=None, Tensor? relations=None";
+    registry.op(
+        &format!("has_edges($Graph graph, Tensor src, Tensor dst, {EDGES}) -> Tensor"),
+        |graph: Arc<Graph>, src: Tensor, dst: Tensor, edge_type, relation, relations| {
+            let relations = named_relations(relation, relations)?;
+            graph.has_edges(
+                &src,
+                &dst,
+                &LookupOptions { edge_type, relations, ..LookupOptions::new() },
+            )
+        },
+    );
+    registry.op(
+        &format!(
+            "sample_negatives($Graph graph, Tensor src, int k, {EDGES}, \
+             (Tensor, Tensor, Tensor?)? avoid=None, bool replace=False, int? seed=None) -> Tensor"
+        ),
+        |graph: Arc<Graph>,
+         src: Tensor,
+         count,
+         edge_type,
+         relation,
+         relations,
+         avoid: Option<(Tensor, Tensor, Option<Tensor>)>,
+         replace,
+         seed| {
+            let relations = named_relations(relation, relations)?;
+            let avoided = avoid
+                .map(|(src, dst, of_pairs)| (src.into(), dst.into(), of_pairs.map(Into::into)));
+            graph.sample_negatives(
+                &src,
+                count,
+                &LookupOptions { edge_type, relations, avoided, replace, seed },
             )
         },
     );
     registry.method(
         Class::Graph,
-        &format!("split_edges_by_time(str time, {SPLIT}) -> {PARTS}"),
-        move |graph, time, val, test, edge_type, reverse_types| {
-            split(
-                graph,
-                SplitOptions { shares: [val, test], edge_type, reverse_types, seed: None, time },
-            )
-        },
+        "degrees(str direction=\"in\", int edge_type=0) -> Tensor",
+        |graph: Arc<Graph>, direction, at| graph.degrees(direction, at),
     );
 }
 
@@ -121,7 +171,8 @@ pub(super) fn links(
     flat_links(graph.links(&targets, negatives, &options)?)
 }
 
-/// [`FlatLinks`], and then the lists of the four fields that describe the negatives.
+/// [`FlatLinks`], and then the lists of the four fields that describe the negatives, and
+/// `edge_label_type` if there are relations.
 type ScoredLinks = (Tensors, Tensors, Tensors, Tensors, Vec<i64>, Tensors, Tensors, Vec<Tensors>);
 
 fn scored_links(
@@ -136,8 +187,10 @@ fn scored_links(
         &mut links;
     let fields =
         [negative_index, negative_mask, negative_log_prob, negative_is_src].map(std::mem::take);
+    let mut fields = Vec::from(fields);
+    fields.extend(Some(std::mem::take(&mut links.edge_label_type)).filter(|it| !it.is_empty()));
     let (seeds, index, labels, times, types, src, dst) = flat_links(links)?;
-    Ok((seeds, index, labels, times, types, src, dst, fields.into()))
+    Ok((seeds, index, labels, times, types, src, dst, fields))
 }
 
 fn flat_links(links: Links) -> Result<FlatLinks> {
@@ -150,6 +203,10 @@ fn flat_links(links: Links) -> Result<FlatLinks> {
     let times = times.collect();
     let (mut types, mut src, mut dst) = (Vec::new(), Vec::new(), Vec::new());
     for pairs in &links.options.excluded {
+        ensure!(
+            pairs.relations.is_none(),
+            "only a loader takes inverses; without them, whole pairs are hidden"
+        );
         let sources = match &pairs.seed_index {
             Some(seeds) => Tensor::f_stack(&[&*pairs.src, seeds], 0)?,
             None => pairs.src.shallow_clone(),

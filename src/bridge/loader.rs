@@ -1,9 +1,12 @@
 //! The schemas of an epoch's order, shards and keys.
 
+use tch::Tensor;
+
 use super::registry::{Arguments, FromArguments, Registry};
 use crate::loader::epoch::{Epoch, derive};
 use crate::loader::options::BatchOptions;
 use crate::runtime::error::Result;
+use crate::runtime::tensor::vector_len;
 use crate::runtime::torch;
 
 /// What a [`BatchOptions`] is read from.
@@ -35,6 +38,11 @@ pub(super) fn register(registry: &mut Registry) {
             Ok((key as i64, epoch.order.map(|it| it.shallow_clone())))
         },
     );
+    registry.op("epoch_draws(Tensor seed_weight, int key) -> Tensor?", |weights: Tensor, key| {
+        let (count, options) =
+            (vector_len("seed_weight", &weights)?, BatchOptions::new(1).seed_weight(&weights));
+        Ok(Epoch::with_key(&[count], key, &options)?.order.map(|it| it.shallow_clone()))
+    });
     registry.op(
         &format!(
             "epoch_batch(int[] counts, int key, Tensor? order, int position, {BATCHING}) \

@@ -7,7 +7,9 @@ use super::options::Parser;
 use super::value::FromValue;
 use crate::link::Targets;
 use crate::link::negatives::options::{Corrupt, Negatives};
+use crate::link::relations::Relations;
 use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::tensor::Shared;
 
 /// The argument of a schema that is read as a [`Wanted`].
 pub(super) const NEGATIVES: &str = "Dict(str, Any) negatives";
@@ -21,6 +23,10 @@ pub(super) struct Wanted {
     has_count: bool,
     /// For each list of targets.
     candidates: Option<Vec<Tensor>>,
+    /// The attribute of relations, those of the one list of targets, and each relation's inverse.
+    relation: Option<String>,
+    relations: Option<Tensor>,
+    inverses: Option<Tensor>,
 }
 
 impl Wanted {
@@ -28,7 +34,7 @@ impl Wanted {
         Ok(Self { drawn: Negatives::new(as_count(count)?), ..Self::default() })
     }
 
-    /// Gives the targets their candidates, if there are any.
+    /// Gives the targets their candidates and relations, if there are any.
     pub(super) fn apply<'a>(
         self,
         mut targets: Vec<Targets<'a>>,
@@ -39,8 +45,24 @@ impl Wanted {
             targets =
                 targets.into_iter().zip(&candidates).map(|(it, own)| it.candidates(own)).collect();
         }
+        let relations = named_relations(self.relation, self.relations)?;
+        for targets in &mut targets {
+            (targets.relations, targets.inverses) =
+                (relations.clone(), self.inverses.as_ref().map(Shared::of));
+        }
         Ok((targets, self.drawn))
     }
+}
+
+pub(super) fn named_relations(
+    attribute: Option<String>,
+    ids: Option<Tensor>,
+) -> Result<Option<Relations>> {
+    ensure!(
+        attribute.is_some() == ids.is_some(),
+        "give both relation, the name of an edge attribute, and relations, a value of it for each source"
+    );
+    Ok(attribute.zip(ids).map(|(attribute, ids)| Relations::new(attribute, &ids)))
 }
 
 fn as_count(count: i64) -> Result<usize> {
@@ -57,7 +79,7 @@ impl Parser for Wanted {
     type Options = Self;
 
     fn set(&mut self, name: &str, value: &Value) -> Result<()> {
-        self.is_drawn |= name != "candidates";
+        self.is_drawn |= !["candidates", "relation", "relations", "inverses"].contains(&name);
         let drawn = &mut self.drawn;
         match name {
             "k" => drawn.count = as_count(i64::from_value(value)?)?,
@@ -78,6 +100,9 @@ impl Parser for Wanted {
                 }
             }
             "candidates" => self.candidates = Some(listed(value)?),
+            "relation" => self.relation = FromValue::from_value(value)?,
+            "relations" => self.relations = FromValue::from_value(value)?,
+            "inverses" => self.inverses = FromValue::from_value(value)?,
             _ => return Err(error!("negatives have no such option")),
         }
         self.has_count |= name == "k";

@@ -87,6 +87,7 @@ impl Parser for SampleParser {
             "disjoint" => options.disjoint = read(value)?,
             "direction" => options.direction = read(value)?,
             "induced" => options.induced = read(value)?,
+            "edge_scale" => options.edge_scale = read(value)?,
             "exclude" => *options = excluding(std::mem::take(options), read(value)?)?,
             "time" => self.time = read(value)?,
             "times" if ffi::is_tensor(value) => self.times = Some(vec![read(value)?]),

@@ -1,7 +1,8 @@
 //! The schemas of neighbour sampling on a `torch.classes.graphbolt.Graph`.
 //!
 //! Results are tuples of tensors and flat lists. A typed result's lists go by type, or by layer and
-//! then by edge type. `positional.rs` has the schemas that list their options as arguments.
+//! then by edge type. With `edge_scale`, the list `edge_ids` goes on with as many tensors of scales.
+//! `positional.rs` has the schemas that list their options as arguments.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use crate::graph::growth::GrowingGraph;
 use crate::neighbor::BY_TYPE;
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::{Block, Neighbors, TypedBlocks, TypedSubgraph};
-use crate::runtime::error::Result;
+use crate::runtime::error::{Result, ensure};
 
 const CLASS: Class = Class::Graph;
 
@@ -96,6 +97,10 @@ pub(super) fn plain_neighbors(
     options: SampleOptions,
 ) -> Result<(Tensor, Tensor, Tensor)> {
     graph.outline().ensure_plain(BY_TYPE)?;
+    ensure!(
+        !options.edge_scale,
+        "this op has no result for edge_scale; call sample_neighbors_with"
+    );
     Ok(fields(graph.sample_neighbors(&[Some(&seeds)], &[fanout], &options)?.swap_remove(0)))
 }
 
@@ -126,9 +131,12 @@ pub(super) fn subgraph(
     graph.sample_subgraph(&borrow(&seeds), &fanouts, &options).map(flat_subgraph)
 }
 
-pub(super) fn flat_blocks(batch: TypedBlocks) -> FlatBlocks {
-    let (nodes, indptr, indices, edge_ids, num_src, num_dst) =
+pub(super) fn flat_blocks(mut batch: TypedBlocks) -> FlatBlocks {
+    let scales =
+        Vec::from_iter(batch.blocks.iter_mut().flatten().filter_map(|it| it.edge_scale.take()));
+    let (nodes, indptr, indices, mut edge_ids, num_src, num_dst) =
         columns(batch.nodes, batch.blocks.into_iter().flatten());
+    edge_ids.extend(scales);
     (nodes, indptr, indices, edge_ids, num_src, num_dst, batch.seed_index.unwrap_or_default())
 }
 
@@ -136,7 +144,7 @@ pub(super) fn flat_subgraph(batch: TypedSubgraph) -> FlatSubgraph {
     (
         batch.nodes,
         batch.edge_index,
-        batch.edge_ids,
+        batch.edge_ids.into_iter().chain(batch.edge_scale.into_iter().flatten()).collect(),
         batch.num_sampled_nodes,
         batch.num_sampled_edges,
         batch.seed_index.unwrap_or_default(),
@@ -158,8 +166,11 @@ pub(super) fn borrow(seeds: &Seeds) -> Vec<Option<&Tensor>> {
     seeds.iter().map(Option::as_ref).collect()
 }
 
-fn lists(all: Vec<Neighbors>) -> FlatNeighbors {
-    all.into_iter().map(fields).collect()
+fn lists(mut all: Vec<Neighbors>) -> FlatNeighbors {
+    let scales = Vec::from_iter(all.iter_mut().filter_map(|it| it.edge_scale.take()));
+    let mut lists: FlatNeighbors = all.into_iter().map(fields).collect();
+    lists.2.extend(scales);
+    lists
 }
 
 pub(super) fn fields(neighbors: Neighbors) -> (Tensor, Tensor, Tensor) {

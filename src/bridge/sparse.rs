@@ -182,6 +182,7 @@ fn from_blocks(
     let fields =
         indptr.into_iter().zip(indices).zip(edge_ids).zip(num_src.into_iter().zip(num_dst));
     let block = |(((indptr, indices), edge_ids), (num_src, num_dst))| Block {
+        edge_scale: None,
         indptr,
         indices,
         edge_ids,

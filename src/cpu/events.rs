@@ -114,6 +114,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
                     ..HopNodes::new(I::ids(&nodes[listed]), I::ids(seeds))
                 };
                 let (mut taken, times) = self.events(self.key, (hop, at), rows, (fanout, true))?;
+                self.add_scales(self.key, (hop, at), rows, fanout, &mut taken)?;
                 I::ids(&taken.indices).ensure_below(
                     "the sources",
                     self.num_nodes[relation.source],
@@ -235,7 +236,7 @@ fn read<O: Id, I: Id>(
             })
         },
     )?;
-    Ok((Taken { indptr, indices, ids }, has_times.then_some(times)))
+    Ok((Taken { indptr, indices, ids, scales: None }, has_times.then_some(times)))
 }
 
 /// Ids that are known to have the width `T`.

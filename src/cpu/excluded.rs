@@ -29,6 +29,8 @@ pub(crate) struct Pairs<'a> {
     pub(crate) destinations: Ids<'a>,
     /// The one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Ids<'a>>,
+    /// The one relation whose edges each pair names, unless it names all.
+    pub(crate) relations: Option<Ids<'a>>,
     /// Whether the edges start at the rows' nodes. It counts only in rows that have both kinds.
     pub(crate) is_outgoing: bool,
 }
@@ -39,6 +41,7 @@ struct Pair {
     source: usize,
     /// It is 0 for a pair that is hidden from all seeds.
     seed: usize,
+    relation: Option<i32>,
     is_outgoing: bool,
 }
 
@@ -53,12 +56,13 @@ pub(crate) struct SortedPairs {
 impl SortedPairs {
     pub(crate) fn new(lists: &[Pairs<'_>]) -> Result<Self> {
         let (mut shared, mut own) = (Vec::new(), Vec::new());
-        for &Pairs { sources, destinations, seed_index, is_outgoing } in lists {
+        for &Pairs { sources, destinations, seed_index, relations, is_outgoing } in lists {
             let pairs = if seed_index.is_some() { &mut own } else { &mut shared };
             memory::extend(pairs, 0..sources.len().min(destinations.len()), |at| Pair {
                 destination: destinations.get(at) as usize,
                 source: sources.get(at) as usize,
                 seed: seed_index.map_or(0, |seeds| seeds.get(at) as usize),
+                relation: relations.map(|relations| relations.get(at) as i32),
                 is_outgoing,
             })?;
         }
@@ -77,6 +81,8 @@ pub(crate) struct Searched<'a, O, I> {
     pub(crate) indices: &'a [I],
     /// Which entries are out-edges, if the rows have both kinds.
     pub(crate) is_outgoing: Option<&'a [u8]>,
+    /// The relation of the entry at a position, if any pair has one.
+    pub(crate) relation_of: &'a (dyn Fn(usize) -> i64 + Sync),
     /// Saves reading the long rows, and changes no result.
     pub(crate) hubs: Option<&'a HubSources>,
 }
@@ -135,9 +141,10 @@ impl<O: Id, I: Id> Searched<'_, O, I> {
         }
     }
 
-    /// Whether an entry between the pair's two nodes runs the same way as the pair.
+    /// Whether an entry between the pair's two nodes runs the same way as the pair, and has its relation.
     fn is_named(self, position: usize, pair: &Pair) -> bool {
         self.is_outgoing.is_none_or(|flags| (flags[position] != 0) == pair.is_outgoing)
+            && pair.relation.is_none_or(|relation| (self.relation_of)(position) == relation.wide())
     }
 
     /// The edges between the sorted pairs.
@@ -317,11 +324,18 @@ mod tests {
                 sources: Ids::I64(&src),
                 destinations: Ids::I64(&dst),
                 seed_index: None,
+                relations: None,
                 is_outgoing: false,
             };
             let hubs = HubSources::new(&indptr, &indices).unwrap();
             let hubs = Some(&hubs).filter(|_| seed % 8 == 0);
-            let edges = Searched { indptr: &indptr, indices: &indices, is_outgoing: None, hubs };
+            let edges = Searched {
+                indptr: &indptr,
+                indices: &indices,
+                is_outgoing: None,
+                relation_of: &|_| 0,
+                hubs,
+            };
             let excluded =
                 ExcludedEdges::new(edges, &SortedPairs::new(&[pairs]).unwrap(), 0).unwrap();
 

@@ -62,6 +62,7 @@ pub(crate) struct HopOptions {
     pub(crate) labor: bool,
     pub(crate) latest: bool,
     pub(crate) disjoint: bool,
+    pub(crate) edge_scale: bool,
 }
 
 /// What all the hops of one call share.
@@ -211,6 +212,53 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
     /// Samples one relation in one hop. If `visited` is given, it relabels the sources, and its
     /// number is the [`Plan::margin`] to leave before the result.
     pub(crate) fn sample(
+        &self,
+        key: Key,
+        (hop, relation): (usize, usize),
+        rows: HopNodes<'_>,
+        fanout: usize,
+        visited: Option<(&mut Visited<I>, usize)>,
+    ) -> Result<Taken<O, I>> {
+        let mut taken = self.draw(key, (hop, relation), rows, fanout, visited)?;
+        self.add_scales(key, (hop, relation), rows, fanout, &mut taken).map(|()| taken)
+    }
+
+    /// Gives what was `taken` for these arguments its scales, if they are asked for.
+    pub(super) fn add_scales(
+        &self,
+        key: Key,
+        (hop, relation): (usize, usize),
+        rows: HopNodes<'_>,
+        fanout: usize,
+        taken: &mut Taken<O, I>,
+    ) -> Result<()> {
+        const CHUNK: usize = 256;
+
+        if !self.options.edge_scale {
+            return Ok(());
+        }
+        let (mut scales, indptr) = (Buffer::new(taken.len())?, &taken.indptr[..]);
+        self.with_sampler(key, (hop, relation), rows, fanout, |sampler| {
+            let (rows, mut left) = (
+                Plan::locate(self.offsets(relation), ("seeds", rows.nodes), sampler)?,
+                &mut scales[..],
+            );
+            let len =
+                |first: usize, rows: usize| indptr[first + rows].index() - indptr[first].index();
+            let tasks = rows.chunks(CHUNK).enumerate().map(|(task, rows)| {
+                (task * CHUNK, rows, carve(&mut left, len(task * CHUNK, rows.len())))
+            });
+            parallel::for_each_with(tasks, |scratch, (first, rows, mut out)| {
+                (first..).zip(rows).try_for_each(|(column, row)| {
+                    sampler.scales(column, row.span, scratch, carve(&mut out, len(column, 1)))
+                })
+            })
+        })?;
+        taken.scales = Some(scales);
+        Ok(())
+    }
+
+    fn draw(
         &self,
         key: Key,
         (hop, relation): (usize, usize),

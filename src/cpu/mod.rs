@@ -19,6 +19,7 @@ pub(crate) mod isin;
 pub(crate) mod join;
 pub(crate) mod key_table;
 pub(crate) mod long_rows;
+pub(crate) mod lookups;
 pub(crate) mod negative;
 pub(crate) mod negative_slots;
 pub(crate) mod node_pool;

@@ -5,11 +5,13 @@
 //! which are in order of time, gives rows that ascend by partner and then by time. One binary search
 //! then tells whether, and since when, two nodes are linked.
 
+use std::hint::select_unpredictable;
+
 use super::csr::{self, Span};
 use super::group::{Grouped, group_by_row};
 use super::order::sort;
 use crate::runtime::error::{Result, ensure};
-use crate::runtime::id::{Id, Ids, with_ids};
+use crate::runtime::id::{self, Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace, carve};
 use crate::runtime::simd::{prefetch, prefetch_run};
@@ -42,6 +44,8 @@ pub(crate) struct Partners {
     nodes: Buffer<i32>,
     /// The key of each edge's time, if the edges are dated.
     times: Option<Buffer<i64>>,
+    /// Each edge's relation, if those count. A row then ascends by relation first.
+    relations: Option<Buffer<i32>>,
 }
 
 impl Partners {
@@ -54,17 +58,22 @@ impl Partners {
     ) -> Result<Self> {
         with_ids!(|indptr| csr::validate(indptr, sources.len()))?;
         let num_destinations = indptr.len() - 1;
-        ensure!(
-            num_sources.max(num_destinations) <= i32::MAX as usize,
-            "with 2^31 or more nodes of one type, negatives can only be given, or be uniform \
-             destinations for each target"
-        );
+        Self::ensure_fits(num_sources.max(num_destinations))?;
         let out = Self::transposed(indptr, sources, times, num_sources)?;
         if of == End::Source {
             return Ok(out);
         }
         let (indptr, destinations) = (Ids::I64(&out.indptr), Ids::I32(&out.nodes));
         Self::transposed(indptr, destinations, out.times.as_deref(), num_destinations)
+    }
+
+    pub(crate) fn ensure_fits(num_nodes: usize) -> Result<()> {
+        ensure!(
+            num_nodes <= i32::MAX as usize,
+            "with 2^31 or more nodes of one type, pairs cannot be looked up, and a loader's negatives \
+             can only be given, or be uniform destinations for each target"
+        );
+        Ok(())
     }
 
     fn transposed(
@@ -79,12 +88,45 @@ impl Partners {
             let edge = |at: usize| (rows[at], ());
             let Grouped { indptr, first, .. } =
                 with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
-            return Ok(Self { indptr, nodes: first, times: None });
+            return Ok(Self { indptr, nodes: first, times: None, relations: None });
         };
         let edge = |at: usize| (rows[at], times[at]);
         let Grouped { indptr, first, second } =
             with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
-        Ok(Self { indptr, nodes: first, times: Some(second) })
+        Ok(Self { indptr, nodes: first, times: Some(second), relations: None })
+    }
+
+    /// The index of some edges, from the node at each one's own end, of which there are `count`. `entry`
+    /// gives its relation and its partner, which fit in int32, and its key.
+    pub(crate) fn sorted(
+        (nodes, count): (&[i64], usize),
+        entry: impl Fn(usize) -> ([i64; 2], i64) + Sync,
+        (has_relations, has_times): (bool, bool),
+    ) -> Result<Self> {
+        let packed = |at| {
+            let ([relation, partner], key) = entry(at);
+            ([relation << 32 | partner, key], ())
+        };
+        let Grouped::<i64, _, _> { indptr, first: mut entries, .. } =
+            group_by_row(("src", nodes), (count, "nodes"), packed)?;
+        let (mut rest, offsets) = (&mut entries[..], &indptr[..]);
+        let tasks = (0..count).step_by(ROWS).map(|first| {
+            let ends = &offsets[first..=count.min(first + ROWS)];
+            (ends, carve(&mut rest, (ends[ends.len() - 1] - ends[0]).index()))
+        });
+        parallel::for_each(tasks, |(ends, mut rest)| {
+            ends.windows(2).try_for_each(|it| sort(carve(&mut rest, (it[1] - it[0]).index())))
+        })?;
+        let entries = &entries[..];
+        let half = |shift: u32| id::tabulate(entries.len(), |at| (entries[at][0] >> shift) as i32);
+        let times =
+            has_times.then(|| id::tabulate(entries.len(), |at| entries[at][1])).transpose()?;
+        Ok(Self {
+            indptr,
+            nodes: half(0)?,
+            times,
+            relations: has_relations.then(|| half(32)).transpose()?,
+        })
     }
 
     /// Starts to load the rows that come a few turns later, in a loop over `nodes` from its first.
@@ -93,15 +135,71 @@ impl Partners {
         nodes.get(6).inspect(|node| prefetch(&self.indptr, node.index()));
         if let Some(edges) = nodes.get(3).map(|node| span(&self.indptr, node.index())) {
             prefetch_run(&self.nodes, edges.start, edges.len(), 8);
+            self.relations.as_ref().inspect(|all| prefetch_run(all, edges.start, edges.len(), 8));
         }
     }
 
     /// The edges of `node`. It has none if it is past the last row.
     pub(crate) fn row(&self, node: usize) -> Row<'_> {
-        let edges = span(&self.indptr, node).range();
+        self.row_in(node, None)
+    }
+
+    /// Those of them that have the `relation`, if the index has relations.
+    #[inline]
+    pub(crate) fn row_in(&self, node: usize, relation: Option<i64>) -> Row<'_> {
+        let edges = self.span_in(node, relation).range();
         Row {
             partners: &self.nodes[edges.clone()],
             times: self.times.as_ref().map(|times| &times[edges]),
+        }
+    }
+
+    #[inline]
+    fn span_in(&self, node: usize, relation: Option<i64>) -> Span {
+        let row = span(&self.indptr, node);
+        let Some((all, relation)) = self.relations.as_ref().zip(relation) else { return row };
+        let [start, end] = [relation, relation + 1]
+            .map(|it| row.start + all[row.range()].partition_point(|own| own.wide() < it));
+        Span { start, end }
+    }
+
+    /// Sets each of up to `LANES` flags to whether a node, in its relation, has that partner. The
+    /// searches advance in turns, so that their cache misses overlap.
+    pub(crate) fn find_all<const LANES: usize>(
+        &self,
+        (nodes, relations): (&[i64], Option<&[i64]>),
+        partners: &[i64],
+        found: &mut [u8],
+    ) {
+        let (indptr, listed) = (&self.indptr[..], &self.nodes[..]);
+        let relations = self.relations.as_deref().zip(relations);
+        let key =
+            |at: usize| relations.map_or(0, |(all, _)| all[at].wide() << 32) | listed[at].wide();
+        let load = |at: usize| {
+            prefetch(listed, at);
+            relations.inspect(|(all, _)| prefetch(all, at));
+        };
+        nodes.iter().for_each(|node| prefetch(indptr, node.index()));
+        found.fill(0);
+        let (mut open, mut count) = ([(0, 0, 0, 0); LANES], 0);
+        for (lane, node) in nodes.iter().enumerate() {
+            let (row, relation) =
+                (span(indptr, node.index()), relations.map_or(0, |it| it.1[lane]));
+            open[count] = (lane, row.start, row.len(), relation << 32 | partners[lane]);
+            load(row.start + row.len() / 2);
+            count += usize::from(row.len() > 0);
+        }
+        while count > 0 {
+            for turn in 0..std::mem::take(&mut count) {
+                let (lane, start, len, wanted) = open[turn];
+                let middle = key(start + len / 2);
+                found[lane] |= u8::from(middle == wanted);
+                let start = select_unpredictable(middle < wanted, start + len / 2 + 1, start);
+                let len = (len - usize::from(middle < wanted)) / 2;
+                load(start + len / 2);
+                open[count] = (lane, start, len, wanted);
+                count += usize::from(len > 0);
+            }
         }
     }
 }

@@ -47,6 +47,8 @@ pub(crate) struct Replacement<'a> {
     /// For each target, the node that its negatives keep, and the one that they replace.
     pub(crate) kept: &'a [i64],
     pub(crate) replaced: &'a [i64],
+    /// Each target's relation, if only the edges of that one count.
+    pub(crate) relations: Option<&'a [i64]>,
     /// The graph's own edges come first.
     pub(crate) rules: Vec<Rule<'a>>,
     /// It holds only for the targets that are among its pairs.
@@ -73,20 +75,24 @@ pub(crate) struct Target<'a> {
 #[derive(Default)]
 pub(crate) struct LastGaps(Option<(Situation, Gaps)>);
 
-/// All that decides a target's gaps: the kept end, the replaced one unless a rule has it, how many
+/// All that decides a target's gaps: the kept end and the relation, the replaced end unless a rule has it, how many
 /// nodes exist, and the last key that it knows of in each rule that holds for it.
-type Situation = (usize, Option<usize>, usize, [Option<i64>; 3]);
+type Situation = ((usize, Option<i64>), Option<usize>, usize, [Option<i64>; 3]);
 
 impl Replacement<'_> {
     pub(crate) fn target(&self, position: usize) -> Target<'_> {
         let (kept, replaced) = (self.kept[position].index(), self.replaced[position].index());
-        let held_out =
-            self.held_out.filter(|it| it.partners.row(kept).first_time(replaced).is_some());
+        let relation = self.relations.map(|relations| relations[position]);
+        let held_out = self
+            .held_out
+            .filter(|it| it.partners.row_in(kept, relation).first_time(replaced).is_some());
         let mut rules = self.rules.iter().copied().chain(held_out);
         Target {
             from: self,
             position,
-            rules: std::array::from_fn(|_| rules.next().map(|it| (it, it.partners.row(kept)))),
+            rules: std::array::from_fn(|_| {
+                rules.next().map(|it| (it, it.partners.row_in(kept, relation)))
+            }),
             existing: self.pool.ranked.existing(position),
             partners: None,
         }
@@ -149,7 +155,13 @@ impl<'a> Target<'a> {
         let [kept, replaced] =
             [self.from.kept, self.from.replaced].map(|it| it[self.position].index());
         let keys = self.rules.map(|it| it.map(|(rule, _)| rule.known_by(self.position)));
-        (kept, Some(replaced).filter(|&node| !self.is_linked(node)), self.existing, keys)
+        let relation = self.from.relations.map(|relations| relations[self.position]);
+        (
+            (kept, relation),
+            Some(replaced).filter(|&node| !self.is_linked(node)),
+            self.existing,
+            keys,
+        )
     }
 
     fn gaps(&self) -> Result<Gaps> {

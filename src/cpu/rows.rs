@@ -122,6 +122,8 @@ pub(crate) struct Taken<O, I> {
     pub(crate) indptr: Buffer<O>,
     pub(crate) indices: Buffer<I>,
     pub(crate) ids: Buffer<O>,
+    /// Each entry's `edge_scale`, if that was asked for. It has no margin.
+    pub(crate) scales: Option<Buffer<f32>>,
 }
 
 impl<O: Id, I> Taken<O, I> {
@@ -234,6 +236,7 @@ impl<'a> Plan<'a> {
             indptr: Buffer::new(self.rows.len() + 1)?,
             indices: Buffer::new(len * width * if margin > 0 { 2 } else { 1 })?,
             ids: Buffer::new(len)?,
+            scales: None,
         };
         taken.indices.resize(len * width)?;
         taken.indptr[0] = O::of(0);

@@ -108,8 +108,8 @@ impl Call<'_> {
                 "a partitioned graph cannot be sampled with time or exclude"
             );
             ensure!(
-                options.direction == Direction::In && !options.induced,
-                "a partitioned graph cannot be sampled with direction or induced"
+                options.direction == Direction::In && !options.induced && !options.edge_scale,
+                "a partitioned graph cannot be sampled with direction or induced, nor with edge_scale"
             );
             let (fanouts, request) =
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);
@@ -199,7 +199,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         };
         let mut outbox = self.link.outbox(|part| sampled[part].iter().map(len).sum())?;
         for (mut writer, sampled) in outbox.writers().zip(&sampled) {
-            for Taken { indptr, indices, ids } in sampled {
+            for Taken { indptr, indices, ids, .. } in sampled {
                 if self.size == 4 {
                     i32::ensure_holds(ids.len(), "sampled edges from one part")?;
                 }
@@ -281,7 +281,7 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
                     with_ids!(|edge_ids| scatter(edge_ids, places, offsets, &mut ids));
                 }
                 let indptr = crate::runtime::id::tabulate(offsets.len(), |at| O::of(offsets[at]))?;
-                merged.push(Taken { indptr, indices, ids });
+                merged.push(Taken { indptr, indices, ids, scales: None });
             }
             Ok(merged)
         })

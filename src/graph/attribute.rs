@@ -10,6 +10,7 @@ use tch::Tensor;
 
 use super::Graph;
 use super::indexes::cached::Cached;
+use super::indexes::partners::ByEnd;
 use super::indexes::turned::ByDirection;
 use super::relation::Relation;
 use crate::primitives::select::select_beside;
@@ -28,7 +29,7 @@ pub(crate) struct Attribute {
     by_id: Arc<ArcSwapOption<ById>>,
 }
 
-/// What is derived from an attribute in use as weights or times.
+/// What is derived from an attribute in use as weights, times or relations.
 #[derive(Debug, Default)]
 pub(crate) struct WeightIndexes {
     pub(crate) hubs: Cached,
@@ -36,6 +37,7 @@ pub(crate) struct WeightIndexes {
     pub(crate) masses: Cached,
     pub(crate) slots: Cached,
     pub(crate) out_weights: Cached,
+    pub(crate) partners: ByEnd,
     pub(crate) timeline: Cached,
     pub(crate) turned: ByDirection,
     pub(crate) turned_timelines: ByDirection,

@@ -6,6 +6,7 @@ pub(crate) mod build;
 pub(crate) mod checks;
 pub(crate) mod csc;
 pub(crate) mod dates;
+mod degrees;
 pub(crate) mod device;
 pub(crate) mod direction;
 pub(crate) mod fuse;

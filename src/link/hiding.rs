@@ -5,12 +5,14 @@ use tch::Tensor;
 
 use super::Targets;
 use super::negatives::Listed;
+use super::relations::Inverses;
 use crate::cpu::negative_slots::Slots;
 use crate::cpu::partners::End;
 use crate::graph::Graph;
 use crate::neighbor::options::{Excluded, SampleOptions};
 use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure};
+use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::Shared;
 
 /// Searching one edge type for linked pairs costs at least as much as hiding this many pairs.
@@ -23,6 +25,8 @@ pub(super) struct Hidden<'a> {
     pub(super) dst: Tensor,
     /// The one seed that each pair is hidden from, unless it is hidden from all.
     pub(super) seeds: Option<Tensor>,
+    /// Each pair's relation, if only that and its inverse are hidden.
+    pub(super) relations: Option<Vec<i64>>,
 }
 
 impl Hidden<'_> {
@@ -38,6 +42,7 @@ impl Hidden<'_> {
             src: join(lists.iter().map(|list| &list.src).collect())?,
             dst: join(lists.iter().map(|list| &list.dst).collect())?,
             seeds: seeds.map(join).transpose()?,
+            relations: None,
         })
     }
 }
@@ -89,7 +94,7 @@ impl Graph {
     ) -> Result<SampleOptions> {
         let (src, dst) = (src.shallow_clone(), dst.shallow_clone());
         let seeds = seeds.map(Tensor::shallow_clone);
-        self.hide_lists(&[Hidden { targets, src, dst, seeds }], options)
+        self.hide_lists(&[Hidden { targets, src, dst, seeds, relations: None }], options)
     }
 
     /// Excludes every edge between the pairs, in their [`Self::hiding_types`].
@@ -103,6 +108,10 @@ impl Graph {
     ) -> Result<SampleOptions> {
         let mut alike = IndexMap::<_, Vec<_>>::new();
         for list in lists {
+            if list.relations.is_some() {
+                self.exclude_in([vec![0], vec![0]], list, &mut options)?;
+                continue;
+            }
             let edges = self.relation(list.targets.edge_type)?;
             let given = list.targets.reverse_types.as_deref();
             let known =
@@ -153,8 +162,12 @@ impl Graph {
         let mut found = Vec::new();
         for kept in End::BOTH {
             let columns = slots.columns(kept.other())?;
-            // An edge of the targets' own type that a seed could see has masked its negative.
-            let same = same.iter().filter(|&at| at != edge_type).map(|&at| (at, kept));
+            // An edge of the targets' own type that a seed could see has masked its negative, unless
+            // it has another relation.
+            let same = same
+                .iter()
+                .filter(|&at| at != edge_type || list.relations.is_some())
+                .map(|&at| (at, kept));
             for (at, end) in same.chain(reverses.iter().map(|&at| (at, kept.other()))) {
                 if !columns.is_empty() && !self.is_hidden_by_time(at, options)? {
                     let partners = self.relations[at].partners(end)?;
@@ -169,10 +182,24 @@ impl Graph {
     fn exclude_in(
         &self,
         [same, reverses]: [Vec<usize>; 2],
-        Hidden { src, dst, seeds, .. }: &Hidden<'_>,
+        Hidden { targets, src, dst, seeds, relations }: &Hidden<'_>,
         options: &mut SampleOptions,
     ) -> Result<()> {
-        for (types, src, dst) in [(reverses, dst, src), (same, src, dst)] {
+        let mut of_pairs = [None, None];
+        if let (Some(relations), Some(named), Some(inverses)) =
+            (relations, &targets.relations, &targets.inverses)
+        {
+            let (inverses, mut turned) = (Inverses::new(inverses)?, Buffer::new(relations.len())?);
+            for (out, &relation) in turned.iter_mut().zip(relations) {
+                *out = inverses.of(relation)?;
+            }
+            for (out, ids) in of_pairs.iter_mut().zip([turned, Buffer::copy_of(relations)?]) {
+                *out = Some((named.attribute.clone(), ids.into_tensor()?.into()));
+            }
+        }
+        for ((types, src, dst), relations) in
+            [(reverses, dst, src), (same, src, dst)].into_iter().zip(of_pairs)
+        {
             let mut edge_types = Vec::new();
             for at in types {
                 if !self.is_hidden_by_time(at, options)? {
@@ -182,7 +209,7 @@ impl Graph {
             if !edge_types.is_empty() {
                 let (src, dst) = (Shared::of(src), Shared::of(dst));
                 let seed_index = seeds.as_ref().map(Shared::of);
-                options.excluded.push(Excluded { edge_types, src, dst, seed_index });
+                options.excluded.push(Excluded { edge_types, src, dst, seed_index, relations });
             }
         }
         Ok(())

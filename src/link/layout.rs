@@ -144,7 +144,18 @@ impl Graph {
             let index = placed.edge_label_index()?;
             let some = to_hide.as_deref().map(|some| placed.pairs_with(some)).transpose()?;
             let (types, pairs) = (starts.map(|it| it.0), some.as_deref().unwrap_or(&index));
-            hidden.push(hidden_pairs(list, pairs, (&seeds, types), is_disjoint, beside)?);
+            let mut pairs = hidden_pairs(list, pairs, (&seeds, types), is_disjoint, beside)?;
+            if let Some(relations) = &list.relations {
+                links.edge_label_type.push(beside.ids::<i64>(&placed.spread(relations, None)?)?);
+                if list.targets.inverses.is_some() {
+                    pairs.relations = Some(
+                        placed
+                            .spread(relations, to_hide.as_deref())?
+                            .repeat(1 + usize::from(is_disjoint)),
+                    );
+                }
+            }
+            hidden.push(pairs);
 
             let (total, shape) = (index.len() / 2, [list.len(), slots.width]);
             let mut labels = Buffer::<f32>::zeroed(total)?;
@@ -196,5 +207,5 @@ fn hidden_pairs<'a, I: TensorId>(
         beside.tensor(id::tabulate(len, seed)?, I::KIND, &[len])
     };
     let seeds = is_disjoint.then(seed_index).transpose()?;
-    Ok(Hidden { targets: &list.targets, src: nodes(0)?, dst: nodes(1)?, seeds })
+    Ok(Hidden { targets: &list.targets, src: nodes(0)?, dst: nodes(1)?, seeds, relations: None })
 }

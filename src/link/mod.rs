@@ -4,17 +4,21 @@
 pub(crate) mod fixed;
 pub(crate) mod hiding;
 mod layout;
+pub(crate) mod lookups;
 pub(crate) mod negatives;
 pub(crate) mod non_edges;
 mod placed;
+pub(crate) mod relations;
 pub(crate) mod split;
 mod split_by_time;
+mod split_groups;
 
 use tch::{Kind, Tensor};
 
 use self::layout::{Scored, ensure_one_dtype};
 use self::negatives::Listed;
 use self::negatives::options::{Corrupt, Negatives};
+use self::relations::Relations;
 use crate::cuda;
 use crate::graph::Graph;
 use crate::neighbor::options::{SampleOptions, common_cutoff, is_scalar};
@@ -35,6 +39,8 @@ pub struct Targets<'a> {
     pub(crate) reverse_types: Option<Vec<usize>>,
     pub(crate) known: Option<&'a Graph>,
     pub(crate) candidates: Option<Shared>,
+    pub(crate) relations: Option<Relations>,
+    pub(crate) inverses: Option<Shared>,
 }
 
 impl<'a> Targets<'a> {
@@ -49,6 +55,8 @@ impl<'a> Targets<'a> {
             reverse_types: None,
             known: None,
             candidates: None,
+            relations: None,
+            inverses: None,
         }
     }
 
@@ -61,6 +69,19 @@ impl<'a> Targets<'a> {
     /// types between the same node types.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
+    }
+
+    /// Each target's relation, on a plain graph whose edges have theirs in the integer `attribute`. Only
+    /// an edge of the same relation then rules a negative out, and so does a known pair if those have
+    /// the attribute too.
+    pub fn relations(self, attribute: impl Into<String>, relations: &Tensor) -> Self {
+        Self { relations: Some(Relations::new(attribute.into(), relations)), ..self }
+    }
+
+    /// Each relation's inverse, or -1. Between the two nodes of a scored pair, only its own relation and
+    /// the inverse are then hidden. It runs on the CPU.
+    pub fn inverse_relations(self, inverses: &Tensor) -> Self {
+        Self { inverses: Some(Shared::of(inverses)), ..self }
     }
 
     /// A plain graph of more pairs that must not be negatives, such as the other batches' targets.
@@ -101,6 +122,8 @@ pub struct Links {
     pub negative_log_prob: Vec<Tensor>,
     /// Likewise: whether the node replaces the source. With [`Corrupt::Dst`] there are no such lists.
     pub negative_is_src: Vec<Tensor>,
+    /// For each list that has [`Targets::relations`]: that of each column of `edge_label_index`.
+    pub edge_label_type: Vec<Tensor>,
 }
 
 impl Graph {
@@ -145,7 +168,7 @@ impl Graph {
 
         let mut lists = Vec::new();
         for (at, targets) in checked.into_iter().enumerate() {
-            let list = Listed::new(targets, shared_time.as_ref())?;
+            let list = Listed::new(self, targets, shared_time.as_ref())?;
             let slots = self.fill_slots(&list, &negatives, time, key.child(at as u64))?;
             lists.push(Scored {
                 to_hide: self.shared_to_hide(&list, &slots, &options)?,

@@ -6,7 +6,7 @@ use crate::cpu::negative_slots::Slots;
 use crate::cpu::partners::End;
 use crate::runtime::error::Result;
 use crate::runtime::id;
-use crate::runtime::memory::Buffer;
+use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::Pace;
 use crate::runtime::tensor::TensorId;
 
@@ -100,6 +100,30 @@ impl<'a, I: TensorId> Placed<'a, I> {
             }
         }
         Ok(index)
+    }
+
+    /// For each pair, the value of its target. The pairs are those of [`Self::pairs_with`], or else of
+    /// [`Self::edge_label_index`].
+    pub(super) fn spread(
+        &self,
+        by_target: &[i64],
+        negatives: Option<&[(usize, usize)]>,
+    ) -> Result<Vec<i64>> {
+        let (Slots { width, mask, .. }, mut values) =
+            (self.slots, memory::collect(by_target.iter().copied())?);
+        match negatives {
+            Some(some) => memory::extend(&mut values, 0..some.len(), |at| by_target[some[at].0])?,
+            None => {
+                for (mask, &value) in mask.chunks((*width).max(1)).zip(by_target) {
+                    memory::extend(
+                        &mut values,
+                        0..mask.iter().filter(|&&it| it != 0).count(),
+                        |_| value,
+                    )?;
+                }
+            }
+        }
+        Ok(values)
     }
 
     /// The positions of the sources and of the destinations of the targets and of some negatives.

@@ -1,21 +1,24 @@
 //! Holding out edges for validation and testing.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use tch::Tensor;
 
-use super::split_by_time::undated;
-use crate::cpu::relabel::Relabeler;
+use super::relations::Inverses;
+use super::split_groups::PairGroups;
+use crate::graph::attribute::flattened;
 use crate::graph::build::{TypedEdges, TypedNodes};
+use crate::graph::indexes::partners::relation_ids;
 use crate::graph::relation::Relation;
 use crate::graph::{EdgeType, Graph};
 use crate::primitives::select::index_select;
-use crate::runtime::error::{Error, Result, ensure};
+use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory::{self, Buffer};
-use crate::runtime::tensor::Array;
+use crate::runtime::rng::Key;
+use crate::runtime::tensor::Shared;
 use crate::runtime::{id, random};
 
 /// The parts of a split, in order of time.
-const TRAIN: u8 = 0;
+pub(super) const TRAIN: u8 = 0;
 const VAL: u8 = 1;
 const TEST: u8 = 2;
 
@@ -27,12 +30,20 @@ pub struct SplitOptions {
     pub(crate) reverse_types: Option<Vec<usize>>,
     pub(crate) seed: Option<u64>,
     pub(crate) time: Option<String>,
+    pub(crate) relation: Option<(String, Option<Shared>)>,
 }
 
 impl SplitOptions {
     /// Holds out these shares of the linked pairs of edge type 0.
     pub fn new(val: f64, test: f64) -> Self {
-        Self { shares: [val, test], edge_type: 0, reverse_types: None, seed: None, time: None }
+        Self {
+            shares: [val, test],
+            edge_type: 0,
+            reverse_types: None,
+            seed: None,
+            time: None,
+            relation: None,
+        }
     }
 
     /// The type whose edges are split.
@@ -51,6 +62,13 @@ impl SplitOptions {
     /// and no time falls on both sides of a cut. Every other type that has times is cut there too.
     pub fn time(self, attribute: impl Into<String>) -> Self {
         Self { time: Some(attribute.into()), ..self }
+    }
+
+    /// On a plain graph whose edges have their relations in `attribute`: only a triple and its inverse
+    /// must fall on one side, and not all the edges between two nodes. `inverses` has each relation's,
+    /// or -1.
+    pub fn inverse_relations(self, attribute: impl Into<String>, inverses: &Tensor) -> Self {
+        Self { relation: Some((attribute.into(), Some(Shared::of(inverses)))), ..self }
     }
 
     /// Fixes the result, whatever [`set_seed`](crate::set_seed) and torch's generator say.
@@ -90,91 +108,126 @@ impl Graph {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn split_edges(&self, options: &SplitOptions) -> Result<EdgeSplit> {
-        let ([val, test], edge_type) = (options.shares, options.edge_type);
+        let (graph, mut ids) = self.split_edge_types(&[options.edge_type], options)?;
+        let [train, val, test] = ids.swap_remove(0);
+        Ok(EdgeSplit { graph, train, val, test })
+    }
+
+    /// Splits several types at once. Returns the graph, and for each type the ids that an [`EdgeSplit`]
+    /// has. Types between the same two node types agree on each pair, and all have the same cuts in time.
+    pub fn split_edge_types(
+        &self,
+        edge_types: &[usize],
+        options: &SplitOptions,
+    ) -> Result<(Self, Vec<[Tensor; 3]>)> {
+        let [val, test] = options.shares;
         ensure!(
             val >= 0.0 && test >= 0.0 && val + test <= 1.0,
             "val and test must be 0 or more and add up to at most 1, not {val} and {test}"
         );
-        let [same, reverses] = self.hiding_types(edge_type, options.reverse_types.as_deref())?;
-        let edges = &self.relations[edge_type];
-        let (num_pairs, width) = (edges.num_pairs("split")?, edges.num_destinations);
-        let is_square = edges.source == edges.destination;
-        let pair_numbers = |src: &Tensor, dst: &Tensor| {
-            let (src, dst) = (Array::vector("src", src)?, Array::vector("dst", dst)?);
-            let (src, dst) = (src.ids()?, dst.ids()?);
-            id::tabulate(src.len(), |at| match (src.get(at), dst.get(at)) {
-                (u, v) if is_square && u > v => v * width as i64 + u,
-                (u, v) => u * width as i64 + v,
-            })
-        };
-
+        ensure!(!edge_types.is_empty(), "there is no edge type to split");
+        let mut between = IndexMap::<_, IndexSet<_>>::new();
+        for &at in edge_types {
+            let Relation { source, destination, .. } = *self.relation(at)?;
+            between
+                .entry((source.min(destination), source.max(destination)))
+                .or_default()
+                .insert(at);
+        }
         let ends: Vec<_> =
             self.relations.iter().map(|edges| edges.edges()).collect::<Result<_>>()?;
-        let mut groups = pair_numbers(&ends[edge_type].0, &ends[edge_type].1)?;
-        let mut pairs = Relabeler::new(Buffer::default(), (0, num_pairs as i64));
-        pairs.relabel(&mut groups)?;
-        let times = |at: usize| match &options.time {
-            Some(name) => self.edge_times(at, name, &ends[at]),
-            None => Ok(None),
+        // For each type that loses edges, the part of each.
+        let mut parts = match &options.time {
+            Some(name) => self.parts_by_time((name, options.shares), edge_types, &ends)?,
+            None => vec![None; ends.len()],
         };
-        // The part of each edge of the split type, and whether each pair has an edge to train on.
-        let (mut is_kept, mut cuts) = (memory::filled(pairs.unique().len(), false)?, None);
-        let parts = match &options.time {
-            Some(name) => {
-                self.ensure_time_attribute(name)?;
-                let times = times(edge_type)?.ok_or_else(|| undated(name, &edges.name))?;
-                let keys = cuts.insert(times.cuts(options.shares)?).keys;
-                let part =
-                    |key: &i64| keys.iter().flatten().filter(|&cut| key >= cut).count() as u8;
-                memory::collect(times.keys.iter().map(part))?
-            }
-            None => {
-                let mut ranks = id::range::<i64>(is_kept.len())?;
-                crate::cpu::order::shuffle(random::next_key(options.seed), &mut ranks)?;
-                let [val, held] =
-                    [val, val + test].map(|share| (share * ranks.len() as f64).round() as i64);
-                let ranks = &ranks[..];
-                let part = |&group: &i64| match ranks[group as usize] {
-                    rank if rank < val => VAL,
-                    rank if rank < held => TEST,
-                    _ => TRAIN,
-                };
-                memory::collect(groups.iter().map(part))?
-            }
-        };
-        groups
-            .iter()
-            .zip(&parts)
-            .for_each(|(&group, &part)| is_kept[group as usize] |= part == TRAIN);
-
-        let sides_of = |parts: &[u8]| {
-            Ok::<_, Error>([self.ids_in(parts, TRAIN..=TRAIN)?, self.ids_in(parts, VAL..=TEST)?])
-        };
-        let mut sides: Vec<_> = ends.iter().map(|_| None).collect();
-        for (other, (src, dst)) in ends.iter().enumerate().filter(|it| it.0 != edge_type) {
-            let parts = if let Some((times, cuts)) = times(other)?.zip(cuts.as_ref()) {
-                let cut = times.first_held_out(cuts)?;
-                memory::collect(
-                    times
-                        .keys
-                        .iter()
-                        .map(|&key| if cut.is_some_and(|cut| key >= cut) { VAL } else { TRAIN }),
-                )?
-            } else if same.contains(&other) || reverses.contains(&other) {
-                let (src, dst) = if reverses.contains(&other) { (dst, src) } else { (src, dst) };
-                // A pair that does not occur in the split type is never held out.
-                let part = |&group: &i64| {
-                    if is_kept.get(group as usize) == Some(&false) { VAL } else { TRAIN }
-                };
-                memory::collect(pairs.numbers(&pair_numbers(src, dst)?)?.iter().map(part))?
-            } else {
-                continue;
-            };
-            sides[other] = Some(sides_of(&parts)?);
+        let key = random::next_key(if options.time.is_some() { Some(0) } else { options.seed });
+        for (nth, split) in (0..).zip(between.values()) {
+            let key = if nth == 0 { key } else { key.child(u64::MAX - nth) };
+            let others = self.losing_pairs(split, edge_types, options.reverse_types.as_deref())?;
+            self.split_pairs((split, &others), &ends, (options, key), &mut parts)?;
         }
-        let train = sides[edge_type].insert(sides_of(&parts)?)[0].shallow_clone();
-        let (val, test) = (self.ids_in(&parts, VAL..=VAL)?, self.ids_in(&parts, TEST..=TEST)?);
-        Ok(EdgeSplit { graph: self.holding_out(ends, &sides)?, train, val, test })
+
+        let sides = |parts: &Vec<u8>| {
+            Ok([self.ids_in(parts, TRAIN..=TRAIN)?, self.ids_in(parts, VAL..=TEST)?])
+        };
+        let sides: Vec<_> =
+            parts.iter().map(|it| it.as_ref().map(sides).transpose()).collect::<Result<_>>()?;
+        let ids = |&at: &usize| {
+            let of = |part| self.ids_in(parts[at].as_deref().unwrap_or_default(), part..=part);
+            Ok([of(TRAIN)?, of(VAL)?, of(TEST)?])
+        };
+        Ok((self.holding_out(ends, &sides)?, edge_types.iter().map(ids).collect::<Result<_>>()?))
+    }
+
+    /// The types that lose the held-out pairs of `split`, which are some of `all` that are split.
+    fn losing_pairs(
+        &self,
+        split: &IndexSet<usize>,
+        all: &[usize],
+        given: Option<&[usize]>,
+    ) -> Result<IndexSet<usize>> {
+        let (ends, mut types) = (self.ends(), IndexSet::new());
+        let is_opposite = |a: usize, b: usize| ends.get(b) == Some(&(ends[a].1, ends[a].0));
+        for &at in split {
+            // One that is the reverse of no type is left in, to be refused.
+            let is_own = |&other: &usize| {
+                is_opposite(at, other) || !all.iter().any(|&it| is_opposite(it, other))
+            };
+            let given = given.map(|given| Vec::from_iter(given.iter().copied().filter(is_own)));
+            types.extend(self.hiding_types(at, given.as_deref())?.into_iter().flatten());
+        }
+        Ok(types)
+    }
+
+    /// Gives `parts` to the types `split` between two node types, unless their times have, and then to
+    /// those `others` that have none.
+    fn split_pairs(
+        &self,
+        (split, others): (&IndexSet<usize>, &IndexSet<usize>),
+        ends: &[(Tensor, Tensor)],
+        (options, key): (&SplitOptions, Key),
+        parts: &mut [Option<Vec<u8>>],
+    ) -> Result<()> {
+        let mut pairs = PairGroups::new(self, ends, split[0])?;
+        let mut groups: Vec<_> = split.iter().map(|&at| pairs.add(at)).collect::<Result<_>>()?;
+        let mut count = pairs.len();
+        if let Some((name, inverses)) = &options.relation {
+            self.ensure_relation_attribute(name)?;
+            let relations = flattened(&self.relations[0].attributes_by_id()?[name])?;
+            let relations = relation_ids(&format!("edge attribute '{name}'"), &relations, 0)?;
+            if let Some(inverses) = inverses {
+                count = pairs.divide(&mut groups[0], &relations, &Inverses::new(inverses)?)?;
+            }
+        }
+        let mut ranks = id::range::<i64>(if options.time.is_some() { 0 } else { count })?;
+        crate::cpu::order::shuffle(key, &mut ranks)?;
+        let ([val, test], ranks) = (options.shares, &ranks[..]);
+        let [val, held] = [val, val + test].map(|share| (share * count as f64).round() as i64);
+        let drawn = |&group: &i64| match ranks[group as usize] {
+            rank if rank < val => VAL,
+            rank if rank < held => TEST,
+            _ => TRAIN,
+        };
+        let mut is_kept = memory::filled(count, false)?;
+        for (&at, groups) in split.iter().zip(&groups) {
+            let own =
+                parts[at].take().map_or_else(|| memory::collect(groups.iter().map(drawn)), Ok)?;
+            groups
+                .iter()
+                .zip(&own)
+                .for_each(|(&group, &part)| is_kept[group as usize] |= part == TRAIN);
+            parts[at] = Some(own);
+        }
+        // A pair that does not occur in a split type is never held out.
+        let part =
+            |&group: &i64| if is_kept.get(group as usize) == Some(&false) { VAL } else { TRAIN };
+        for &at in others {
+            if parts[at].is_none() {
+                parts[at] = Some(memory::collect(pairs.find(at)?.iter().map(part))?);
+            }
+        }
+        Ok(())
     }
 
     /// The ids of the edges whose part is among those `wanted`.

@@ -2,11 +2,12 @@
 
 use tch::{Kind, Tensor};
 
+use super::split::TRAIN;
 use crate::cpu::order::sort;
 use crate::cpu::time::real_of;
 use crate::cuda::on_host;
 use crate::graph::Graph;
-use crate::graph::indexes::time_keys::{bounds, keys_among};
+use crate::graph::indexes::time_keys::{are_alike, bounds, keys_among};
 use crate::primitives::ids::host_copy;
 use crate::primitives::select::index_select;
 use crate::runtime::error::{Result, ensure, error};
@@ -14,21 +15,58 @@ use crate::runtime::memory::{self, Buffer};
 use crate::runtime::tensor::is_floating;
 
 /// The keys of one type's edges, by id.
-pub(super) struct EdgeTimes {
+struct EdgeTimes {
     kind: Kind,
-    pub(super) keys: Buffer<i64>,
+    keys: Buffer<i64>,
 }
 
 /// Where a split cuts: the first time of the validation edges, and of the test edges. A cut that comes
 /// after every edge is `None`.
-pub(super) struct Cuts {
+struct Cuts {
     kind: Kind,
-    pub(super) keys: [Option<i64>; 2],
+    keys: [Option<i64>; 2],
 }
 
 impl Graph {
+    /// For each edge type that has times, the part of each edge. The cuts go by the types `split`.
+    pub(super) fn parts_by_time(
+        &self,
+        (name, shares): (&str, [f64; 2]),
+        split: &[usize],
+        ends: &[(Tensor, Tensor)],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        self.ensure_time_attribute(name)?;
+        let times = ends.iter().enumerate().map(|(at, ends)| self.edge_times(at, name, ends));
+        let (times, mut all) = (times.collect::<Result<Vec<_>>>()?, None);
+        for &at in split {
+            let EdgeTimes { kind, keys } = times[at].as_ref().ok_or_else(|| {
+                error!(
+                    "neither the '{}' edges nor their ends have the attribute '{name}'; leave out time \
+                     to split at random",
+                    self.relations[at].name
+                )
+            })?;
+            let all = all.get_or_insert(EdgeTimes { kind: *kind, keys: Buffer::default() });
+            ensure!(
+                are_alike(all.kind, *kind),
+                "the times of the types to split must have one dtype"
+            );
+            all.keys.append(keys)?;
+        }
+        let cuts = all.expect("some type is split").cuts(shares)?;
+        let parts = |(at, times): (usize, &Option<EdgeTimes>)| {
+            let Some(times) = times else { return Ok(None) };
+            let keys =
+                if split.contains(&at) { cuts.keys } else { [times.first_held_out(&cuts)?, None] };
+            let part =
+                |key: &i64| TRAIN + keys.iter().flatten().filter(|&cut| key >= cut).count() as u8;
+            memory::collect(times.keys.iter().map(part)).map(Some)
+        };
+        times.iter().enumerate().map(parts).collect()
+    }
+
     /// An edge with no time of its own, nor of a mirror, takes the later time of its two `ends`.
-    pub(super) fn edge_times(
+    fn edge_times(
         &self,
         edge_type: usize,
         name: &str,
@@ -59,8 +97,8 @@ impl Graph {
 impl EdgeTimes {
     /// The cuts between two times that come nearest to these shares. A part that is asked for gets at
     /// least the edges of one time.
-    pub(super) fn cuts(&self, [val, test]: [f64; 2]) -> Result<Cuts> {
-        let mut keys = Buffer::copy_of(&self.keys)?;
+    fn cuts(self, [val, test]: [f64; 2]) -> Result<Cuts> {
+        let mut keys = self.keys;
         sort(&mut keys)?;
         let (keys, mut starts) = (&keys[..], Vec::new());
         for at in (0..=keys.len()).filter(|&at| at == 0 || keys.get(at) != keys.get(at - 1)) {
@@ -91,7 +129,7 @@ impl EdgeTimes {
     }
 
     /// The first of these keys that is not earlier than the first of the `cuts`.
-    pub(super) fn first_held_out(&self, cuts: &Cuts) -> Result<Option<i64>> {
+    fn first_held_out(&self, cuts: &Cuts) -> Result<Option<i64>> {
         let Some(key) = cuts.keys[0] else { return Ok(None) };
         let time = match is_floating(cuts.kind) {
             true => Tensor::f_from_slice(&[real_of(key)])?,
@@ -99,10 +137,4 @@ impl EdgeTimes {
         };
         Ok(Some(bounds(self.kind, &time, None, &mut Vec::new())?.f_int64_value(&[0, 1])?))
     }
-}
-
-pub(super) fn undated(name: &str, edge_type: &str) -> crate::runtime::error::Error {
-    error!(
-        "neither the '{edge_type}' edges nor their ends have the attribute '{name}'; leave out time to split at random"
-    )
 }

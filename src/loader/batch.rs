@@ -44,6 +44,8 @@ pub struct Batch {
     pub negative_log_prob: Vec<Tensor>,
     /// For each list of targets, as [`Links::negative_is_src`](crate::Links::negative_is_src).
     pub negative_is_src: Vec<Tensor>,
+    /// As [`Links::edge_label_type`](crate::Links::edge_label_type).
+    pub edge_label_type: Vec<Tensor>,
     /// For each table in the order that they were added: its rows for the batch's nodes or edges.
     /// That is one tensor, except that blocks have the rows of their edges by layer.
     pub features: Vec<Vec<Tensor>>,
@@ -116,6 +118,7 @@ impl Recipe {
             negative_mask: links.negative_mask,
             negative_log_prob: links.negative_log_prob,
             negative_is_src: links.negative_is_src,
+            edge_label_type: links.edge_label_type,
             features,
         };
         let (positions, others) = batch.fields();
@@ -190,19 +193,20 @@ impl Batch {
         let mut others = Vec::from_iter(self.input_ids.iter_mut().chain(&mut self.edge_label));
         positions.extend(&mut self.negative_index);
         others.extend(self.negative_mask.iter_mut().chain(&mut self.negative_log_prob));
-        others.extend(&mut self.negative_is_src);
+        others.extend(self.negative_is_src.iter_mut().chain(&mut self.edge_label_type));
         match &mut self.hops {
             Hops::Subgraph(it) => {
                 positions
                     .extend(it.edge_index.iter_mut().chain(it.seed_index.iter_mut().flatten()));
                 others.extend(it.nodes.iter_mut().chain(&mut it.edge_ids));
+                others.extend(it.edge_scale.iter_mut().flatten());
             }
             Hops::Blocks(it) => {
                 positions.extend(it.seed_index.iter_mut().flatten());
                 others.extend(&mut it.nodes);
                 for block in it.blocks.iter_mut().flatten() {
                     positions.extend([&mut block.indptr, &mut block.indices]);
-                    others.push(&mut block.edge_ids);
+                    others.extend([&mut block.edge_ids].into_iter().chain(&mut block.edge_scale));
                 }
             }
         }

@@ -8,10 +8,14 @@ use std::ops::Range;
 use tch::Tensor;
 
 use super::options::BatchOptions;
+use crate::cpu::rows::Plan;
+use crate::cpu::sample::Sampler;
 use crate::primitives::permutation::random_permutation;
-use crate::runtime::error::{Result, ensure};
+use crate::runtime::error::{Result, ensure, error};
+use crate::runtime::id::Ids;
 use crate::runtime::memory::Buffer;
 use crate::runtime::random;
+use crate::runtime::rng::Key;
 use crate::runtime::tensor::{Array, Shared};
 use crate::runtime::{id, parallel};
 
@@ -20,6 +24,27 @@ pub(crate) fn derive(key: u64, number: u64) -> u64 {
     let mut hasher = blake2b_simd::Params::new().hash_length(8).to_state();
     let digest = hasher.update(&key.to_le_bytes()).update(&number.to_le_bytes()).finalize();
     bytemuck::pod_read_unaligned::<u64>(digest.as_bytes()).to_le()
+}
+
+/// `count` independent draws from as many inputs.
+fn drawn_by_weight(weights: &Tensor, count: usize, key: u64) -> Result<Tensor> {
+    let array = Array::strided("seed_weight", weights)?;
+    array.ensure_len(count, "seeds or targets")?;
+    let weights = array.column()?;
+    if let Some(at) = (0..count).find(|&at| !(0.0..f64::INFINITY).contains(&weights.real(at))) {
+        return Err(error!(
+            "seed_weight holds {}, but weights must be finite and not negative",
+            weights.real(at)
+        ));
+    }
+    // The inputs are the edges of one row.
+    let (fanouts, indptr) = ([count], [0, count as i64]);
+    let uniform = Sampler::uniform(Ids::I64(&[]), &fanouts, Key::new(key));
+    let sampler = Sampler { replace: true, weights: Some(weights), ..uniform };
+    let drawn = Plan::new((Ids::I64(&indptr), count), ("", Ids::I64(&[0])), &sampler)?
+        .fill::<i64, i64>(None, None)?;
+    ensure!(drawn.len() == count, "seed_weight is 0 for all, so there is nothing to draw");
+    drawn.ids.into_tensor()
 }
 
 /// Where batches start. A round is one batch for each rank, and batches count through the rounds.
@@ -110,7 +135,10 @@ impl Epoch {
 
     pub(crate) fn with_key(counts: &[usize], key: u64, options: &BatchOptions) -> Result<Self> {
         let epoch = Self::resume(counts, key, None, options)?;
-        let order = options.shuffle.then(|| random_permutation(epoch.cuts.total, Some(key)));
+        let order = match &options.seed_weight {
+            Some(weights) => Some(drawn_by_weight(weights, epoch.cuts.total, key)),
+            None => options.shuffle.then(|| random_permutation(epoch.cuts.total, Some(key))),
+        };
         Ok(Self { order: order.transpose()?.map(Shared::from), ..epoch })
     }
 

@@ -7,6 +7,7 @@ use tch::{Kind, Tensor};
 use super::batch::Recipe;
 use crate::graph::Graph;
 use crate::link::negatives::options::Negatives;
+use crate::link::relations::Relations;
 use crate::link::{Links, Targets};
 use crate::neighbor::options::{SampleOptions, is_scalar};
 use crate::primitives::ids;
@@ -81,6 +82,10 @@ impl Inputs {
                 let (nodes, _) = graph.checked_candidates(it, given)?;
                 nodes.into_shaped(Kind::Int64, &given.size()).map(Shared::from)
             });
+            let relations = it.relations.as_ref().map(|given| {
+                let ids = given.checked(graph, it.src.numel())?.into_tensor()?;
+                Ok::<_, Error>(Relations::new(given.attribute.clone(), &ids))
+            });
             let targets = Targets {
                 edge_type: it.edge_type,
                 src: copied(&it.src)?,
@@ -89,6 +94,8 @@ impl Inputs {
                 reverse_types: it.reverse_types.clone(),
                 known: None,
                 candidates: candidates.transpose()?,
+                relations: relations.transpose()?,
+                inverses: it.inverses.as_deref().map(copied).transpose()?,
             };
             Ok((targets, it.known.cloned().map(Arc::new)))
         };
@@ -136,9 +143,14 @@ impl Inputs {
             Self::Links(lists, negatives) => {
                 let mut targets = Vec::new();
                 for ((all, known), positions) in lists.iter().zip(&positions) {
-                    // Candidates are read on the host, so they are not moved.
+                    // Candidates and relations are read on the host, so they are not moved.
                     let candidates = all.candidates.as_ref().map(|it| take_rows(it, positions));
+                    let relations = all.relations.as_ref().map(|it| {
+                        take_rows(&it.ids, positions)
+                            .map(|ids| Relations::new(it.attribute.clone(), &ids))
+                    });
                     targets.push(Targets {
+                        relations: relations.transpose()?,
                         candidates: candidates.transpose()?.map(Shared::from),
                         src: take(&all.src, positions)?,
                         dst: take(&all.dst, positions)?,

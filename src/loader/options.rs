@@ -1,12 +1,16 @@
 //! The options of a loader.
 
+use tch::Tensor;
+
 use crate::neighbor::options::SampleOptions;
+use crate::runtime::tensor::Shared;
 
 /// How seeds or targets are split into batches, and how those are made.
 #[derive(Clone, Debug)]
 pub struct BatchOptions {
     pub(crate) batch_size: usize,
     pub(crate) shuffle: bool,
+    pub(crate) seed_weight: Option<Shared>,
     pub(crate) drop_last: bool,
     pub(crate) epoch: u64,
     pub(crate) shard: (usize, usize),
@@ -22,6 +26,7 @@ impl BatchOptions {
         Self {
             batch_size,
             shuffle: false,
+            seed_weight: None,
             drop_last: false,
             epoch: 0,
             shard: (0, 1),
@@ -35,6 +40,12 @@ impl BatchOptions {
     /// Whether the seeds come in random order.
     pub fn shuffle(self, shuffle: bool) -> Self {
         Self { shuffle, ..self }
+    }
+
+    /// A weight for each seed or target, counted through their lists. An epoch is then as many of them
+    /// as there are, drawn with replacement in proportion to it.
+    pub fn seed_weight(self, weights: &Tensor) -> Self {
+        Self { seed_weight: Some(Shared::of(weights)), ..self }
     }
 
     /// Whether a last batch that is not full is left out.

@@ -69,8 +69,13 @@ impl Graph {
             self.ensure_pairs("the target edges", *edge_type, src, dst)?;
         }
         let total = targets.iter().map(|targets| targets.src.numel()).sum();
-        let sampling =
-            SampleOptions { replace: false, labor: false, induced: false, ..sampling.seed(0) };
+        let sampling = SampleOptions {
+            replace: false,
+            labor: false,
+            induced: false,
+            edge_scale: false,
+            ..sampling.seed(0)
+        };
         let trial = Trial { graph: self, targets, total, fanouts, options: sampling };
 
         let given = options.batch_size.min(total);
@@ -165,8 +170,17 @@ impl Trial<'_> {
                     .map(Shared::from)
             };
             let (src, dst) = (take(&targets.src)?, take(&targets.dst)?);
-            let (times, known, candidates) = (None, None, None);
-            selected.push(Targets { src, dst, times, known, candidates, ..targets.clone() });
+            let (times, known, candidates, relations, inverses) = Default::default();
+            selected.push(Targets {
+                src,
+                dst,
+                times,
+                known,
+                candidates,
+                relations,
+                inverses,
+                ..targets.clone()
+            });
             first += count;
         }
         Ok(selected)

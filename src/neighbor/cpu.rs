@@ -12,6 +12,7 @@ use crate::cpu::excluded::{ExcludedEdges, Pairs, Searched, SortedPairs};
 use crate::cpu::hops::{Frontier, HopNodes, Hops, InEdges, Sampling, SourceTimes};
 use crate::cpu::hub_sources::HubSources;
 use crate::cpu::induced::Members;
+use crate::graph::attribute::flattened;
 use crate::graph::indexes::node_times::NodeTimes;
 use crate::graph::indexes::view::View;
 use crate::runtime::error::{Error, Result};
@@ -72,9 +73,7 @@ impl Request<'_> {
                     .then(|| id::tabulate(seeds[node_type].len(), |row| (first + row) as i64));
                 let seed_index = seed_index.transpose()?.unwrap_or_default();
                 let rows = HopNodes::new(seeds[node_type], Ids::I64(&seed_index));
-                let (indptr, indices, edge_ids) =
-                    sampling.sample(sampling.key, (0, at), rows, fanout, None)?.into_tensors()?;
-                Ok(Neighbors { indptr, indices, edge_ids })
+                Neighbors::of(sampling.sample(sampling.key, (0, at), rows, fanout, None)?)
             };
             fanouts.iter().enumerate().map(sample).collect()
         })
@@ -201,15 +200,39 @@ impl Request<'_> {
             alike.entry(lists).or_default().push(at);
         }
         let num_seeds = self.num_seeds()?;
+        let name =
+            self.options.excluded.iter().find_map(|pairs| Some(&pairs.relations.as_ref()?.0));
+        let stored = name.map(|name| self.graph.stored_edge_attribute(0, name)).transpose()?;
+        let values = stored.as_ref().map(|it| flattened(&it.0)).transpose()?;
+        let values =
+            values.as_ref().map(|values| Array::strided("relation", values)).transpose()?;
+        let places = stored
+            .iter()
+            .find_map(|it| Some(Array::vector("positions", it.1.as_ref()?)))
+            .transpose()?;
+        let places = places.as_ref().map(Array::ids).transpose()?;
+        let by_id = values.as_ref().map(Array::column).transpose()?.map(|values| (values, places));
         for (lists, edge_types) in alike.iter().filter(|(lists, _)| !lists.is_empty()) {
             let pairs = self.sorted_pairs(lists)?;
             for &at in edge_types {
-                let (InEdges { indptr, indices, .. }, hubs) =
+                let (InEdges { indptr, indices, edge_ids, .. }, hubs) =
                     (&relations[at], views[at].hub_sources()?);
                 let flags = self.relation(at).is_outgoing.as_ref();
                 let flags = flags.map(|flags| Array::vector("flags", flags)).transpose()?;
                 let is_outgoing = flags.as_ref().map(Array::bytes);
-                let edges = Searched { indptr, indices, is_outgoing, hubs: hubs.as_deref() };
+                let relation_of = |position: usize| {
+                    let id = edge_ids.map_or(position, |ids| ids[position].index());
+                    by_id.map_or(0, |(values, places)| {
+                        values.floor(places.map_or(id, |it| it.get(id) as usize))
+                    })
+                };
+                let edges = Searched {
+                    indptr,
+                    indices,
+                    is_outgoing,
+                    relation_of: &relation_of,
+                    hubs: hubs.as_deref(),
+                };
                 let excluded = ExcludedEdges::new(edges, &pairs, num_seeds)?;
                 relations[at].holes = Some(excluded).filter(|excluded| !excluded.is_empty());
             }
@@ -224,12 +247,21 @@ impl Request<'_> {
             let (far, near) = pairs.ends(is_outgoing);
             let seeds = pairs.seed_index.as_ref().map(|seeds| Array::vector("seeds", seeds));
             let ends = (Array::vector("src", far)?, Array::vector("dst", near)?);
-            arrays.push((ends, seeds.transpose()?));
+            let relations = pairs.relations.as_ref().map(|it| Array::vector("relations", &it.1));
+            arrays.push((ends, seeds.transpose()?, relations.transpose()?));
         }
-        let lists = arrays.iter().zip(lists).map(|(((src, dst), seeds), &(_, is_outgoing))| {
-            let seed_index = seeds.as_ref().map(Array::ids).transpose()?;
-            Ok(Pairs { sources: src.ids()?, destinations: dst.ids()?, seed_index, is_outgoing })
-        });
+        let lists =
+            arrays.iter().zip(lists).map(|(((src, dst), seeds, relations), &(_, is_outgoing))| {
+                let seed_index = seeds.as_ref().map(Array::ids).transpose()?;
+                let relations = relations.as_ref().map(Array::ids).transpose()?;
+                Ok(Pairs {
+                    sources: src.ids()?,
+                    destinations: dst.ids()?,
+                    seed_index,
+                    relations,
+                    is_outgoing,
+                })
+            });
         SortedPairs::new(&lists.collect::<Result<Vec<_>>>()?)
     }
 }

@@ -139,8 +139,6 @@ impl Request<'_> {
 
     pub(crate) fn neighbors_on_gpu(&self, fanouts: &[usize]) -> Result<Vec<Neighbors>> {
         let taken = self.on_gpu(|sampling| sampling.neighbors(self.seeds, fanouts))?;
-        let named =
-            |Taken { indptr, indices, ids, .. }| Neighbors { indptr, indices, edge_ids: ids };
         Ok(taken.into_iter().map(named).collect())
     }
 
@@ -152,7 +150,7 @@ impl Request<'_> {
     pub(crate) fn blocks_on_gpu(&self, fanouts: &[Vec<usize>]) -> Result<TypedBlocks> {
         let Hops { nodes, seed_index, num_visited, edges } =
             self.hops_on_gpu(fanouts, Frontier::All)?;
-        let blocks = layers(&self.ends(), edges, &num_visited, |taken| Ok(taken.into_tensors()))?;
+        let blocks = layers(&self.ends(), edges, &num_visited, |taken| Ok(named(taken)))?;
         Ok(TypedBlocks { nodes, blocks, seed_index })
     }
 
@@ -171,4 +169,8 @@ impl Request<'_> {
         }
         Ok(batch)
     }
+}
+
+fn named(Taken { indptr, indices, ids, .. }: Taken) -> Neighbors {
+    Neighbors { indptr, indices, edge_ids: ids, edge_scale: None }
 }

@@ -19,6 +19,7 @@ pub struct SampleOptions {
     pub(crate) disjoint: bool,
     pub(crate) direction: Direction,
     pub(crate) induced: bool,
+    pub(crate) edge_scale: bool,
     pub(crate) time: Option<TimeOptions>,
     pub(crate) excluded: Vec<Excluded>,
 }
@@ -32,6 +33,9 @@ pub(crate) struct Excluded {
     pub(crate) dst: Shared,
     /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Shared>,
+    /// An attribute of a plain graph, and for each pair the one value of it that an edge must have to
+    /// be hidden. They are valid, and on the host.
+    pub(crate) relations: Option<(String, Shared)>,
 }
 
 impl Excluded {
@@ -85,6 +89,13 @@ impl SampleOptions {
         Self { induced, ..self }
     }
 
+    /// Whether each edge comes with a factor. Over a node's sampled edges, the sum of the factor times
+    /// any value is an unbiased estimate of that value's sum over the edges that could have been drawn.
+    /// It changes no draw, and runs on the CPU.
+    pub fn edge_scale(self, edge_scale: bool) -> Self {
+        Self { edge_scale, ..self }
+    }
+
     /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint, unless
     /// one cut-off serves all seeds.
     pub fn time(self, time: TimeOptions) -> Self {
@@ -94,7 +105,13 @@ impl SampleOptions {
     /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
     pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
-        self.excluded.push(Excluded { edge_types: vec![edge_type], src, dst, seed_index: None });
+        self.excluded.push(Excluded {
+            edge_types: vec![edge_type],
+            src,
+            dst,
+            seed_index: None,
+            relations: None,
+        });
         self
     }
 
@@ -108,7 +125,13 @@ impl SampleOptions {
     ) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
         let seed_index = Some(Shared::of(seeds));
-        self.excluded.push(Excluded { edge_types: vec![edge_type], src, dst, seed_index });
+        self.excluded.push(Excluded {
+            edge_types: vec![edge_type],
+            src,
+            dst,
+            seed_index,
+            relations: None,
+        });
         self
     }
 
@@ -127,7 +150,11 @@ impl SampleOptions {
 
     /// Whether a call only counts each row's edges, and reads none but those that it takes.
     pub(crate) fn draws_by_rank(&self) -> bool {
-        self.weight.is_none() && !self.labor && !self.induced && self.excluded.is_empty()
+        self.weight.is_none()
+            && !self.labor
+            && !self.induced
+            && !self.edge_scale
+            && self.excluded.is_empty()
     }
 
     /// What the CPU's and the GPU's kernels need to know, once the attributes have been looked up.
@@ -137,6 +164,7 @@ impl SampleOptions {
             labor: self.labor,
             latest: self.time.as_ref().is_some_and(|time| time.latest),
             disjoint: self.is_disjoint(),
+            edge_scale: self.edge_scale,
         }
     }
 }
@@ -154,6 +182,7 @@ impl TryFrom<&SampleOptions> for DrawOptions {
             disjoint,
             direction,
             induced,
+            edge_scale,
             time,
             excluded,
         } = options;
@@ -162,8 +191,8 @@ impl TryFrom<&SampleOptions> for DrawOptions {
             "the options disjoint, time and exclude are for a Graph, not a fused graph"
         );
         ensure!(
-            *direction == Direction::In && !induced,
-            "the options direction and induced are for a Graph, not a fused graph"
+            *direction == Direction::In && !induced && !edge_scale,
+            "the options direction, induced and edge_scale are for a Graph, not a fused graph"
         );
         Ok(Self { replace: *replace, labor: *labor, weight: weight.clone(), seed: *seed })
     }

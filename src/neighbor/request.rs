@@ -51,6 +51,16 @@ impl Graph {
     ) -> Result<Request<'a>> {
         self.ensure_entry_per_node_type(seeds.len())?;
         self.ensure_edge_attribute(options.weight.as_deref())?;
+        if options.edge_scale {
+            ensure!(
+                !options.for_kernels().latest && !options.induced,
+                "edge_scale is for random draws: with latest or induced, no factor makes a sum unbiased"
+            );
+            self.ensure_on_cpu("sampling with edge_scale", seeds.iter().flatten().copied())?;
+        }
+        if options.excluded.iter().any(|pairs| pairs.relations.is_some()) {
+            self.ensure_on_cpu("hiding inverse relations", seeds.iter().flatten().copied())?;
+        }
         let followed = self.followed(options.direction);
         let relation = |&Followed { edge_type, direction }: &Followed| {
             self.relations[edge_type].towards(direction, options.weight.as_deref())
@@ -73,7 +83,7 @@ impl Graph {
         };
         // If the excluded pairs are on a GPU, only their shapes are checked here. A kernel checks
         // their values, so that the host need not wait.
-        let is_well_shaped = |Excluded { edge_types, src, dst, seed_index }: &Excluded| {
+        let is_well_shaped = |Excluded { edge_types, src, dst, seed_index, .. }: &Excluded| {
             let len = |ids| ArgumentInfo::ids("", ids).map(|ids| ids.len()).ok();
             let is_as_long = seed_index.iter().chain([dst]).all(|ids| len(ids) == len(src));
             edge_types[0] < self.relations.len() && len(src).is_some() && is_as_long
@@ -180,7 +190,7 @@ impl Request<'_> {
     pub(crate) fn ensure_excluded(&self) -> Result<()> {
         let mut num_seeds = None;
         self.options.excluded.iter().try_for_each(
-            |Excluded { edge_types, src, dst, seed_index }| {
+            |Excluded { edge_types, src, dst, seed_index, .. }| {
                 const NAME: &str = "the edges to exclude";
                 self.graph.ensure_pairs(NAME, edge_types[0], src, dst)?;
                 let check = |seeds: &Tensor| {

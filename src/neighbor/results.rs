@@ -1,6 +1,6 @@
 //! What neighbour sampling returns.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use crate::cpu::hops::Hops;
 use crate::cpu::induced::Induced;
@@ -19,6 +19,8 @@ pub struct Neighbors {
     pub indices: Tensor,
     /// Each edge's id.
     pub edge_ids: Tensor,
+    /// Each edge's [`edge_scale`](crate::SampleOptions::edge_scale), as float32, if that was asked for.
+    pub edge_scale: Option<Tensor>,
 }
 
 /// One layer's edges, from the first `num_src` nodes of a batch to its first `num_dst`.
@@ -35,6 +37,8 @@ pub struct Block {
     pub num_src: i64,
     /// How many nodes the layer computes.
     pub num_dst: i64,
+    /// As in [`Neighbors`].
+    pub edge_scale: Option<Tensor>,
 }
 
 /// A mini-batch in which each hop samples for every node met so far.
@@ -77,6 +81,8 @@ pub struct Subgraph {
     pub num_sampled_edges: Vec<i64>,
     /// In a disjoint batch, for each node, the position of the seed that it was sampled for.
     pub seed_index: Option<Tensor>,
+    /// As in [`Neighbors`].
+    pub edge_scale: Option<Tensor>,
 }
 
 /// A [`Subgraph`] of a typed graph. Each field has a value for each node type or edge type.
@@ -95,6 +101,21 @@ pub struct TypedSubgraph {
     pub num_sampled_edges: Vec<Vec<i64>>,
     /// See [`Subgraph::seed_index`]. The seeds are counted through the node types, in order.
     pub seed_index: Option<Vec<Tensor>>,
+    /// See [`Subgraph::edge_scale`].
+    pub edge_scale: Option<Vec<Tensor>>,
+}
+
+impl Neighbors {
+    pub(crate) fn of<O: TensorId, I: TensorId>(mut taken: Taken<O, I>) -> Result<Self> {
+        let edge_scale = taken.scales.take().map(floats).transpose()?;
+        let (indptr, indices, edge_ids) = taken.into_tensors()?;
+        Ok(Self { indptr, indices, edge_ids, edge_scale })
+    }
+}
+
+fn floats(values: Buffer<f32>) -> Result<Tensor> {
+    let shape = [values.len() as i64];
+    values.into_shaped(Kind::Float, &shape)
 }
 
 /// The blocks of each hop's `edges`, outermost first. `ends` has each relation's two node types,
@@ -103,14 +124,14 @@ pub(crate) fn layers<T>(
     ends: &[(usize, usize)],
     edges: Vec<Vec<T>>,
     num_visited: &[Vec<usize>],
-    into_tensors: impl Fn(T) -> Result<(Tensor, Tensor, Tensor)>,
+    into_tensors: impl Fn(T) -> Result<Neighbors>,
 ) -> Result<Vec<Vec<Block>>> {
     let layer = |(hop, edges): (usize, Vec<T>)| {
         let block = |(taken, &(source, destination)): (T, &(usize, usize))| {
-            let (indptr, indices, edge_ids) = into_tensors(taken)?;
+            let Neighbors { indptr, indices, edge_ids, edge_scale } = into_tensors(taken)?;
             let (num_src, num_dst) =
                 (num_visited[hop + 1][source] as i64, num_visited[hop][destination] as i64);
-            Ok(Block { indptr, indices, edge_ids, num_src, num_dst })
+            Ok(Block { indptr, indices, edge_ids, num_src, num_dst, edge_scale })
         };
         edges.into_iter().zip(ends).map(block).collect()
     };
@@ -135,7 +156,7 @@ impl TypedBlocks {
         hops: Hops<O, I>,
         ends: &[(usize, usize)],
     ) -> Result<Self> {
-        let blocks = layers(ends, hops.edges, &hops.num_visited, Taken::into_tensors)?;
+        let blocks = layers(ends, hops.edges, &hops.num_visited, Neighbors::of)?;
         Ok(Self {
             nodes: tensors(hops.nodes)?,
             blocks,
@@ -153,6 +174,14 @@ impl TypedSubgraph {
             batch.edge_ids.push(ids.into_tensor()?);
             let counts = hops.edges.iter().map(|hop| hop[relation].len() as i64);
             batch.num_sampled_edges.push(counts.collect());
+            if hops.edges[0][relation].scales.is_some() {
+                let mut scales = Buffer::default();
+                hops.edges
+                    .iter()
+                    .flat_map(|hop| &hop[relation].scales)
+                    .try_for_each(|it| scales.append(it))?;
+                batch.edge_scale.get_or_insert_default().push(floats(scales)?);
+            }
         }
         Ok(batch)
     }
@@ -184,6 +213,7 @@ impl TypedSubgraph {
             edge_ids: self.edge_ids.swap_remove(0),
             num_sampled_nodes: self.num_sampled_nodes.swap_remove(0),
             num_sampled_edges: self.num_sampled_edges.swap_remove(0),
+            edge_scale: self.edge_scale.and_then(|mut all| all.pop()),
             seed_index: self.seed_index.and_then(|mut all| all.pop()),
         }
     }

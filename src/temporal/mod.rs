@@ -18,6 +18,9 @@ fn with_types(seeds: &[Ids<'_>]) -> Result<Vec<(usize, usize)>> {
 }
 
 fn ensure_uniform(call: &str, options: &SampleOptions) -> Result<()> {
-    ensure!(options.draws_by_rank(), "{call} takes no weight, labor, induced or exclude");
+    ensure!(
+        options.draws_by_rank(),
+        "{call} takes no weight, labor, induced, edge_scale or exclude"
+    );
     Ok(())
 }

@@ -17,6 +17,7 @@ from graphbolt._graph.attributes import (
     with_dates,
 )
 from graphbolt._graph.growing import with_more
+from graphbolt._graph.lookups import Lookups
 from graphbolt._graph.names import Named, Names, count_names, with_names
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.streams import Streams
@@ -43,7 +44,7 @@ from graphbolt._native.arguments import (
 from graphbolt._native.sending import send_copies
 
 
-class Graph(Counted, Named, NeighborSampling, Streams, Subgraphs, Walking):
+class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walking):
     """A directed graph that is checked in full when it is built, and never changes.
 
     Build one with :meth:`from_tables`, :meth:`from_edges` or another ``from_`` method. Ids may be a

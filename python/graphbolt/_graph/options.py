@@ -79,6 +79,7 @@ class _Common(TypedDict, total=False):
     latest: Annotated[bool, _FLAG]
     window: Annotated[Window | None, _WINDOW]
     direction: Annotated[Direction, Option("in", as_direction)]
+    edge_scale: Annotated[bool, _FLAG]
 
 
 class NeighborOptions(_Common, total=False):

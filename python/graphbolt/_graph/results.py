@@ -1,6 +1,7 @@
 """What sampling returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,18 +12,29 @@ from graphbolt._graph.types import EdgeType
 from graphbolt._native import ops
 
 
+class _Scaled:
+    __slots__ = ()
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A stored result need not have ``edge_scale``."""
+        for name, value in ({"edge_scale": None} | state[1]).items():
+            setattr(self, name, value)
+
+
 @dataclass(eq=False, slots=True)
-class Neighbors:
+class Neighbors(_Scaled):
     """In-edges of some seeds. Those of seed ``i`` are at ``indptr[i]:indptr[i + 1]``."""
 
     indptr: Tensor
     indices: Tensor
     """Each edge's source."""
     edge_ids: Tensor
+    edge_scale: Tensor | None = field(default=None, repr=False)
+    """If it was asked for: each edge's factor in an unbiased estimate of a sum over its node's edges."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Block:
+class Block(_Scaled):
     """One layer's edges, from the first ``num_src`` nodes of a batch to its first ``num_dst``."""
 
     indptr: Tensor
@@ -31,6 +43,8 @@ class Block:
     edge_ids: Tensor
     num_src: int
     num_dst: int
+    edge_scale: Tensor | None = None
+    """As :attr:`Neighbors.edge_scale`."""
 
     def __repr__(self) -> str:
         return f"Block(num_src={self.num_src}, num_dst={self.num_dst}, edges={len(self.indices)})"
@@ -38,7 +52,11 @@ class Block:
     @property
     def edge_index(self) -> Tensor:
         """Two rows of positions, made on each read: the sources and the destinations."""
-        rows = ops.expand_indptr(self.indptr, self.indices.dtype, None, len(self.indices))
+        count = self.indices.shape[0]
+        if torch.compiler.is_compiling():  # Our op would be compiled again for each `count`.
+            rows = torch.repeat_interleave(self.indptr.diff(), output_size=count)
+            return torch.stack([self.indices, rows.to(self.indices.dtype)])
+        rows = ops.expand_indptr(self.indptr, self.indices.dtype, None, count)
         return torch.stack([self.indices, rows])
 
 
@@ -61,7 +79,7 @@ class Blocks(Summarized):
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Subgraph(Summarized):
+class Subgraph(Summarized, _Scaled):
     """A mini-batch in which each hop samples only for the nodes that are new."""
 
     nodes: Tensor
@@ -74,6 +92,8 @@ class Subgraph(Summarized):
     num_sampled_edges: list[int]
     seed_index: Tensor | None = None
     """In a disjoint batch, for each node, the position of the seed that it was sampled for."""
+    edge_scale: Tensor | None = None
+    """As :attr:`Neighbors.edge_scale`."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -86,7 +106,7 @@ class TypedBlocks(Summarized):
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class TypedSubgraph(Summarized):
+class TypedSubgraph(Summarized, _Scaled):
     """A :class:`Subgraph` of a typed graph."""
 
     nodes: dict[str, Tensor]
@@ -96,3 +116,4 @@ class TypedSubgraph(Summarized):
     num_sampled_edges: dict[EdgeType, list[int]]
     seed_index: dict[str, Tensor] | None = None
     """The seeds are counted through the node types, in the graph's order."""
+    edge_scale: dict[EdgeType, Tensor] | None = None

@@ -22,7 +22,7 @@ class NeighborSampling:
     _types: Types
 
     def _keyed(self, columns: Sequence[Any], options: Any = None) -> dict[EdgeType, Neighbors]:
-        return self._types.of_results(options).by_edge(map(Neighbors, *columns))
+        return self._types.of_results(options).by_edge(_neighbors(*columns))
 
     @overload
     def in_subgraph(self, seeds: Ids) -> Neighbors: ...
@@ -70,6 +70,8 @@ class NeighborSampling:
                 duration.
             direction: Draws from a node's in-edges, its out-edges or both. The result has them
                 all as pointing towards the node, with the graph's own edge ids.
+            edge_scale: Gives each edge a factor. Over a seed's sampled edges, the sum of that times
+                any value is an unbiased estimate of the value's sum over all its edges.
 
         >>> g = Graph.from_edges([1, 2, 0], [0, 0, 2], edge_attributes={"w": [0.0, 1.0, 1.0]})
         >>> g.sample_neighbors([0], 1, weight="w").indices
@@ -77,9 +79,11 @@ class NeighborSampling:
         """
         types = self._types
         parsed = NEIGHBOR_OPTIONS.parse("sample_neighbors", types, options) if options else None
-        if types.typed:
-            listed, counts = types.seeds(seeds), types.fanout(fanout)
-            return self._keyed(self._native.sample_neighbors_with(listed, counts, parsed), parsed)
+        if types.typed or (parsed and "edge_scale" in parsed):
+            lists = self._native.sample_neighbors_with(
+                types.seeds(seeds), types.fanout(fanout), parsed
+            )
+            return self._keyed(lists, parsed) if types.typed else _neighbors(*lists)[0]
         ids, count = types.seeds_of(0, seeds), as_int(fanout, "fanout")
         return Neighbors(*_sample_neighbors(self._native.object, ids, count, parsed))
 
@@ -147,10 +151,17 @@ class NeighborSampling:
         return _sample_subgraph(self._native.object, *arguments)
 
 
+def _neighbors(indptr: list[Any], indices: list[Any], ids: list[Any]) -> list[Neighbors]:
+    """Here and below, a list of edge ids may go on with as many scales."""
+    count = len(indptr)
+    return list(map(Neighbors, indptr, indices, ids[:count], ids[count:] or [None] * count))
+
+
 def named_blocks(types: Types, lists: Sequence[Any]) -> Blocks | TypedBlocks:
     """The native library's lists by type, as users get them."""
-    nodes, *columns, seed_index = lists
-    blocks = list(map(Block, *columns))
+    nodes, indptr, indices, ids, *sizes, seed_index = lists
+    scales = [ids[len(indptr) :]] if len(ids) > len(indptr) else []
+    blocks = list(map(Block, indptr, indices, ids, *sizes, *scales))
     if not types.typed:
         return Blocks(nodes[0], blocks, *seed_index)
     step = len(types.edges)
@@ -163,7 +174,9 @@ def named_blocks(types: Types, lists: Sequence[Any]) -> Blocks | TypedBlocks:
 def named_subgraph(types: Types, lists: Sequence[Any]) -> Subgraph | TypedSubgraph:
     nodes, ends, ids, new_nodes, new_edges, seed_index = lists
     if not types.typed:
-        return Subgraph(nodes[0], ends[0], ids[0], new_nodes[0], new_edges[0], *seed_index)
+        owners = seed_index[0] if seed_index else None
+        return Subgraph(nodes[0], ends[0], ids[0], new_nodes[0], new_edges[0], owners, *ids[1:])
+    ids, scales = ids[: len(ends)], ids[len(ends) :]
     return TypedSubgraph(
         types.by_node(nodes),
         types.by_edge(ends),
@@ -171,4 +184,5 @@ def named_subgraph(types: Types, lists: Sequence[Any]) -> Subgraph | TypedSubgra
         types.by_node(new_nodes),
         types.by_edge(new_edges),
         types.by_node(seed_index) if seed_index else None,
+        types.by_edge(scales) if scales else None,
     )

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
 from graphbolt._graph.graph import Graph, as_graph
+from graphbolt._graph.lookups import as_inverses
 from graphbolt._graph.summary import Summarized
 from graphbolt._graph.types import EdgeName
-from graphbolt._native.arguments import as_float, as_name, as_seed
+from graphbolt._native.arguments import Ids, as_float, as_name, as_seed, flattened
 from graphbolt._native.sending import send_copies
 
 
@@ -22,13 +21,14 @@ class EdgeSplit(Summarized):
 
     It remembers the held-out edges, so that none is drawn as a negative of another."""
     train: Any
-    """``(src, dst)``; on a typed graph, in a dict with the edge type as its key."""
+    """``(src, dst)``; on a typed graph, in a dict with the edge type as its key. With
+    ``relation``, it is ``(src, dst, relations)``."""
     val: Any
     test: Any
-    train_ids: Tensor
-    """The ids of those edges in the graph that was split."""
-    val_ids: Tensor
-    test_ids: Tensor
+    train_ids: Any
+    """The ids of those edges in the graph that was split; for a list of types, in a dict."""
+    val_ids: Any
+    test_ids: Any
 
 
 def split_edges(
@@ -36,8 +36,9 @@ def split_edges(
     val: float = 0.05,
     test: float = 0.1,
     *,
-    edge_type: EdgeName | None = None,
-    reverse_edge_types: Sequence[EdgeName] | None = None,
+    edge_type: EdgeName | list[EdgeName] | None = None,
+    relation: str | None = None,
+    reverse_edge_types: Sequence[EdgeName] | Ids | None = None,
     time: str | None = None,
     seed: int | None = None,
 ) -> EdgeSplit:
@@ -46,9 +47,11 @@ def split_edges(
     In a random split, all the edges between two nodes, in either direction, fall on the same side.
 
     Args:
-        edge_type: The type to split, if there are several.
+        edge_type: The type to split, if there are several; or a list of types.
+        relation: On a plain graph, the integer edge attribute that holds the relations.
         reverse_edge_types: The only other types that lose the held-out pairs. By default, all
-            between the same two node types do.
+            between the same two node types do. With ``relation``, it has each relation's inverse or
+            -1, and only a triple and its inverse must then fall on one side.
         time: The attribute to split by. The test edges are then the latest, with the validation
             edges before them, and no time is on both sides of a cut. Every type that has times
             loses its edges from the first cut on.
@@ -59,16 +62,33 @@ def split_edges(
     (6, 2)
     """
     types = as_graph(graph)._types
-    at, shares = types.edge(edge_type), (as_float(val, "val"), as_float(test, "test"))
-    reverses = types.reverses(reverse_edge_types)
-    if as_name(time, "time", "an edge or node attribute") is None:
-        native, *ids = graph.native.split_edges(*shares, at, reverses, as_seed(seed))
-    else:
-        native, *ids = graph.native.split_edges_by_time(time, *shares, at, reverses)
-    src, dst = graph.edges(types.edges[at])
-    pairs = [(src[part], dst[part]) for part in ids]
-    parts = [{types.edges[at]: ends} if types.typed else ends for ends in pairs]
-    return EdgeSplit(Graph(native), parts[0], parts[1], parts[2], ids[0], ids[1], ids[2])
+    is_list = isinstance(edge_type, list)
+    names: Any = edge_type if is_list else [edge_type]
+    listed = list(dict.fromkeys(map(types.edge, names)))
+    given: Any = reverse_edge_types
+    native, ids = graph.native.split_edge_types(
+        listed,
+        as_float(val, "val"),
+        as_float(test, "test"),
+        types.reverses(given) if relation is None else None,
+        as_name(time, "time", "an edge or node attribute"),
+        as_name(relation, "relation"),
+        None if relation is None else as_inverses(given),
+        as_seed(seed),
+    )
+    keys, parts = [types.edges[at] for at in listed], []
+    for at, key, own in zip(listed, keys, ids, strict=True):
+        columns = [*graph.edges(key)]
+        if relation is not None:
+            columns.append(flattened(graph.native.edge_attribute(relation, at)).long())
+        parts.append([tuple(it[part] for it in columns) for part in own])
+
+    def by_part(values: list[Any], is_keyed: bool) -> list[Any]:
+        each = zip(*values, strict=True)
+        return [dict(zip(keys, it, strict=True)) if is_keyed else it[0] for it in each]
+
+    edges = by_part(parts, types.typed)
+    return EdgeSplit(Graph(native), *edges, *by_part(ids, is_list and types.typed))
 
 
 send_copies(EdgeSplit)

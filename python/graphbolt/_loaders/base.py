@@ -146,9 +146,10 @@ class Loader:
             is_typed = self._graph._types.typed
             return dict(zip(self._input_types, values, strict=True)) if is_typed else values[0]
 
+        unasked = () if self._sampling.get("edge_scale") else ("edge_scale",)
         fields = {
             "batch_size": keyed([it.shape[0] for it in input_ids]),
-            **{name: getattr(hops, name) for name in hops.__slots__},
+            **{name: getattr(hops, name) for name in hops.__slots__ if name not in unasked},
             **{name: keyed(values) for name, values in scored.items()},
             "input_ids": keyed(input_ids),
         }

@@ -19,10 +19,11 @@ LINK_FIELDS = (
     "negative_mask",
     "negative_log_prob",
     "negative_is_src",
+    "edge_label_type",
 )
 _FIELDS = frozenset(
     {"nodes", "batch_size", "input_ids", "seed_index", "blocks", "edge_index", "edge_ids"}
-    | {"num_sampled_nodes", "num_sampled_edges", *LINK_FIELDS}
+    | {"num_sampled_nodes", "num_sampled_edges", "edge_scale", *LINK_FIELDS}
 )
 
 
@@ -41,7 +42,8 @@ def map_tensors(value: Any, function: Callable[[Any], Any]) -> Any:
         return [map_tensors(it, function) for it in value]
     if isinstance(value, Block):
         indptr, indices, ids = map(function, (value.indptr, value.indices, value.edge_ids))
-        return replace(value, indptr=indptr, indices=indices, edge_ids=ids)
+        scale = map_tensors(value.edge_scale, function)
+        return replace(value, indptr=indptr, indices=indices, edge_ids=ids, edge_scale=scale)
     return value
 
 
@@ -66,6 +68,7 @@ class Batch:
             it is drawn. It is 0 where there is none, and for negatives that were given.
         negative_is_src: Whether that node replaces the source. It is there only if
             :class:`Negatives` has ``corrupt="src"`` or ``"both"``.
+        edge_label_type: With ``relation``, that of each column of ``edge_label_index``.
     """
 
     # Lightning takes a batch's size from the first tensor among a dataclass's fields.

@@ -51,8 +51,11 @@ class Epochs:
         drop_last: bool,
         seed: int | None,
         ranks: Ranks,
+        weights: Tensor | None = None,
     ) -> None:
-        """``inputs`` has, for each type, the vectors that make up its inputs."""
+        """``inputs`` has, for each type, the vectors that make up its inputs. With ``weights``, which
+        count through the types, an epoch is drawn from them."""
+        self._weights, shuffle = weights, shuffle or weights is not None
         self._inputs, self.counts = inputs, [len(vectors[0]) for vectors in inputs]
         self.batch_size = as_int(batch_size, "batch_size")
         if self.batch_size <= 0:
@@ -79,6 +82,8 @@ class Epochs:
         for vectors in self._inputs:
             for ids in vectors:
                 digest.update(ids.long().numpy().data)
+        if self._weights is not None:
+            digest.update(self._weights.numpy().data)
         return f"{self.counts} with checksum {digest.hexdigest()}"
 
     def agree(self, prefetch: int | None) -> None:
@@ -139,7 +144,7 @@ class Epochs:
         terms = {
             "inputs": list(self.counts),
             "batch_size": self.batch_size,
-            "shuffle": self._shuffle,
+            "shuffle": self._shuffle if self._weights is None else "by seed_weight",
         }
         return terms | {"drop_last": self._drop_last, "world_size": self._ranks.share[1]}
 
@@ -213,7 +218,10 @@ class Epochs:
         key = (
             place.key if place.key is not None or self.seed is not None else self._draw(place.epoch)
         )
-        key, order = ops.epoch_start(self.counts, self._shuffle, self.seed, place.epoch, key)
+        permutes = self._shuffle and self._weights is None
+        key, order = ops.epoch_start(self.counts, permutes, self.seed, place.epoch, key)
+        if self._weights is not None:
+            order = ops.epoch_draws(self._weights, key)
         self._next_epoch = place.epoch + 1
         self._loops += 1
         epoch = Epoch(self.counts, key, order, place.position, self._batching)

@@ -9,7 +9,9 @@ from torch import Tensor
 from graphbolt._graph.graph import Graph
 from graphbolt._graph.options import LOADER_OPTIONS
 from graphbolt._graph.times import as_times
+from graphbolt._graph.types import Types
 from graphbolt._loaders.source import Source
+from graphbolt._native.arguments import as_tensor, flattened
 
 
 def sampling_options(loader: str, graph: Source, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,6 +30,32 @@ def checked_times(graph: Source, time: str | None, times: Any, name: str, length
     if time is not None and isinstance(graph, Graph):
         graph._native.check_times(time, checked)
     return checked if given.dim() else checked[0]
+
+
+def checked_weights(
+    types: Types, weights: Any, counts: Mapping[int, int], *, of_edges: bool = False
+) -> Tensor | None:
+    """``seed_weight`` as one vector. ``counts`` has the number of inputs of each type."""
+    if weights is None:
+        return None
+    given = (types.edges_in if of_edges else types.nodes_in)(weights, "seed_weight")
+    if given.keys() != counts.keys():
+        names = types.edges if of_edges else types.nodes
+        raise ValueError(f"seed_weight needs just the types {[names[at] for at in counts]}")
+    each = [
+        as_vector(flattened(as_tensor(given[at], "seed_weight")), "seed_weight", count)
+        for at, count in counts.items()
+    ]
+    if any(it.is_complex() for it in each):
+        raise TypeError("seed_weight must hold real numbers")
+    joined = torch.cat(
+        [torch.empty(0, dtype=torch.double, device="cpu"), *(it.double() for it in each)]
+    )
+    if (bad := joined[~(joined.isfinite() & (joined >= 0))]).numel():
+        raise ValueError(f"seed_weight holds {float(bad[0])}, but must be finite and not negative")
+    if len(joined) and not joined.any():
+        raise ValueError("seed_weight is 0 for all, so there is nothing to draw")
+    return joined
 
 
 def as_vector(values: Tensor, name: str, length: int | None = None) -> Tensor:

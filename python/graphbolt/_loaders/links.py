@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
@@ -14,12 +14,19 @@ from graphbolt._graph.types import EdgeName, Fanouts
 from graphbolt._loaders.base import Loader
 from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times, first_of, sampling_options
+from graphbolt._loaders.inputs import (
+    as_nodes,
+    checked_times,
+    checked_weights,
+    first_of,
+    sampling_options,
+)
 from graphbolt._loaders.negatives import Negatives, native_negatives
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
+from graphbolt._loaders.triples import Triples
 from graphbolt._native import ops
-from graphbolt._native.arguments import Values
+from graphbolt._native.arguments import Ids, Values, as_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,7 +59,13 @@ def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: st
     return torch.stack([src, dst])
 
 
-def _pairs(graph: Graph, edge_type: int, lists: list[Tensor], dated: dict[str, Tensor]) -> Graph:
+def _pairs(
+    graph: Graph,
+    edge_type: int,
+    lists: list[Tensor],
+    dated: dict[str, Tensor],
+    triples: Triples | None,
+) -> Graph:
     """The pairs as a graph for looking them up, on the device of ``graph`` and with no edge ids.
 
     ``dated`` may have the first list's times, under the attribute's name. The other lists were
@@ -65,6 +78,8 @@ def _pairs(graph: Graph, edge_type: int, lists: list[Tensor], dated: dict[str, T
     for name, times in dated.items():
         always = -torch.inf if times.is_floating_point() else torch.iinfo(times.dtype).min
         attributes[name] = torch.cat([times, times.new_full([len(src) - len(times)], always)])
+    if triples is not None:
+        return triples.known(src, dst, attributes)
     pairs = Graph.from_edges(src, dst, undirected=source == destination, edge_attributes=attributes)
     indptr, indices, _, by_position = pairs.csc(weight=next(iter(dated), None))
     pairs = Graph.from_csc(indptr, indices, edge_attributes=dict.fromkeys(dated, by_position))
@@ -88,8 +103,12 @@ class LinkLoader(Loader):
             :class:`Negatives` draws them in other ways. Or give them: a row of destinations for
             each target, with -1 for none; on a typed graph, in a dict by edge type.
         avoid: More pairs that are not drawn as negatives.
+        relation: On a plain graph, the integer edge attribute that holds the relations. ``edges`` and
+            ``avoid`` are then ``(src, dst, relations)``, and only a triple of the same relation
+            rules a negative out.
         reverse_edge_types: The only other types that lose the scored pairs. By default, all between
-            the same two node types do.
+            the same two node types do. With ``relation``, it has each relation's inverse or -1, and
+            only those two relations are hidden between a pair.
         times: A number or a date for each of ``edges``, or one cut-off for all.
 
     The other arguments are those of :class:`NodeLoader`.
@@ -111,9 +130,11 @@ class LinkLoader(Loader):
         *,
         negatives: int | Negatives | Values | Mapping[Any, Values] = 1,
         avoid: Any = None,
-        reverse_edge_types: Sequence[EdgeName] | None = None,
+        relation: str | None = None,
+        reverse_edge_types: Sequence[EdgeName] | Ids | None = None,
         batch_size: int = 1,
         shuffle: bool = False,
+        seed_weight: Any = None,
         drop_last: bool = False,
         shard: Shard = False,
         blocks: bool = False,
@@ -134,7 +155,15 @@ class LinkLoader(Loader):
             types = as_graph(graph)._types
             self._sampling = sampling_options("LinkLoader", graph, options)
             time, times = self._sampling.get("time"), options.get("times")
-            reverses, given = types.reverses(reverse_edge_types), types.pairs(edges, "edges")
+            self._triples, reverses = None, None
+            if as_name(relation, "relation") is None:
+                reverses = types.reverses(cast(Any, reverse_edge_types))
+            else:
+                self._triples = Triples(
+                    graph, cast(str, relation), edges, avoid, reverse_edge_types
+                )
+                edges, avoid = self._triples.edges, self._triples.avoid
+            given = types.pairs(edges, "edges")
             ends = {at: _checked(graph, at, given[at], "edges") for at in sorted(given)}
             counts = {at: pairs.shape[1] for at, pairs in ends.items()}
             self._negatives = native_negatives(graph, negatives, counts, time)
@@ -144,10 +173,11 @@ class LinkLoader(Loader):
                 )
             self._targets = self._listed(graph, ends, time, times, avoid, reverses)
             inputs = [[targets.src, targets.dst] for targets in self._targets]
+            weights = checked_weights(types, seed_weight, counts, of_edges=True)
             super().__init__(
                 graph,
                 fanouts,
-                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
+                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks, weights),
                 [types.edges[targets.edge_type] for targets in self._targets],
                 blocks=blocks,
                 features=features,
@@ -198,7 +228,7 @@ class LinkLoader(Loader):
             own = None if reverses is None else [it for it in reverses if is_opposite(at, it)]
             dated = {} if time is None or stamp is None else {time: stamp.expand(ends.shape[1])}
             is_drawn = self._negatives.get("k", 0) > 0
-            known = _pairs(graph, at, [ends, *more], dated) if is_drawn else None
+            known = _pairs(graph, at, [ends, *more], dated, self._triples) if is_drawn else None
             listed.append(_Targets(at, ends[0], ends[1], stamp, own, known))
         return listed
 
@@ -207,4 +237,6 @@ class LinkLoader(Loader):
         negatives = self._negatives
         if "candidates" in negatives:
             negatives = {"candidates": tuple(rows[:limit] for rows in negatives["candidates"])}
+        if self._triples is not None:
+            negatives = negatives | self._triples.options(limit)
         return ops._scored_batches, self._sampling, (targets, negatives)

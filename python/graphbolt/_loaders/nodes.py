@@ -15,7 +15,13 @@ from graphbolt._loaders.base import Loader
 from graphbolt._loaders.batch import Batch, map_tensors
 from graphbolt._loaders.epochs import Epoch, Epochs
 from graphbolt._loaders.features import Tables
-from graphbolt._loaders.inputs import as_nodes, checked_times, first_of, sampling_options
+from graphbolt._loaders.inputs import (
+    as_nodes,
+    checked_times,
+    checked_weights,
+    first_of,
+    sampling_options,
+)
 from graphbolt._loaders.partitioned import DEFAULT_PREFETCH, for_model, local_rows, prefetched
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective, Source
@@ -33,6 +39,8 @@ class NodeLoader(Loader):
         graph: A :class:`Graph`, or a :class:`graphbolt.distributed.PartitionedGraph`.
         seeds: Ids or a bool mask, or ``None`` for all nodes; on a typed graph, a dict by node type.
         fanouts: As for :meth:`Graph.sample_subgraph`, as are the options from ``replace`` on.
+        seed_weight: A number for each of ``seeds``. An epoch is then as many seeds as there are,
+            drawn with replacement in proportion to it.
         shard: Takes this rank's share of each epoch. Every rank passes the same seeds, and gets the
             same number of batches. ``(rank, world size)`` gives a share with no process group.
         blocks: Gives DGL's blocks instead of PyG's subgraphs.
@@ -62,6 +70,7 @@ class NodeLoader(Loader):
         *,
         batch_size: int = 1,
         shuffle: bool = False,
+        seed_weight: Any = None,
         drop_last: bool = False,
         shard: Shard = False,
         blocks: bool = False,
@@ -84,10 +93,13 @@ class NodeLoader(Loader):
             time, times = self._sampling.get("time"), options.get("times")
             self._times = None if times is None else self._checked_times(graph, time, times)
             inputs = [[ids] for ids in self._seeds.values()]
+            weights = checked_weights(
+                types, seed_weight, {at: len(it) for at, it in self._seeds.items()}
+            )
             super().__init__(
                 graph,
                 fanouts,
-                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks),
+                Epochs(inputs, batch_size, shuffle, drop_last, seed, ranks, weights),
                 [types.nodes[at] for at in self._seeds],
                 blocks=blocks,
                 features=features,

@@ -23,7 +23,7 @@ fn list_eligible(span: Span, weights: &[f64], out: &mut Vec<usize>) -> Result<()
 }
 
 /// Replaces `all` with the `excluded` edges, which ascend, and the `picks`, in ascending order.
-fn merge(excluded: &[usize], picks: &[usize], all: &mut Vec<usize>) -> Result<()> {
+pub(super) fn merge(excluded: &[usize], picks: &[usize], all: &mut Vec<usize>) -> Result<()> {
     all.clear();
     memory::extend(all, 0..excluded.len(), |at| excluded[at])?;
     memory::extend(all, 0..picks.len(), |at| picks[at])?;
@@ -84,7 +84,7 @@ impl Sampler<'_> {
     }
 
     #[inline]
-    fn hub(&self, group: Group) -> Option<Hub<'_>> {
+    pub(super) fn hub(&self, group: Group) -> Option<Hub<'_>> {
         self.hubs.filter(|_| self.time.is_none())?.get(group.span)
     }
 
@@ -164,7 +164,8 @@ impl Sampler<'_> {
         out: &mut Vec<usize>,
     ) -> Result<()> {
         let (Group { span, fanout, .. }, before) = (group, out.len());
-        let Scratch { taken, weights, sums, runs, edges: left_out, scores, .. } = scratch;
+        let Scratch { taken, weights, sums, runs, edges: left_out, scores, num_scored, .. } =
+            scratch;
         let mut has_weights = hub.is_none();
         let mut weights_without = |picks: &[usize], weights: &mut Vec<f64>| {
             if !std::mem::replace(&mut has_weights, true) {
@@ -202,11 +203,12 @@ impl Sampler<'_> {
             }
         }
         weights_without(&out[before..], weights)?;
+        *num_scored = missing;
         weighted::lowest_scores(span, weights, missing, |_| -rng.unit().ln(), scores, out)
     }
 
     /// Reads the group's weights, with 0 for each edge that is not eligible; counts those that are.
-    fn read_weights(&self, group: Group, weights: &mut Vec<f64>) -> Result<usize> {
+    pub(super) fn read_weights(&self, group: Group, weights: &mut Vec<f64>) -> Result<usize> {
         let Group { column, span, .. } = group;
         let mut eligible = match &self.weights {
             Some(values) => vectorized(

@@ -3,6 +3,8 @@
 //! The sums serve any long part of a row, such as the edges before some time. A sum cannot tell a
 //! tiny weight from 0, so the index also has a bit for each edge whose weight is positive.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use bytemuck::{Pod, Zeroable};
 
 use super::weighted;
@@ -31,6 +33,8 @@ pub(crate) struct HubWeights {
     positive: Buffer<Positive>,
     /// No weight is 0, so a row can be counted without being read.
     pub(crate) are_all_positive: bool,
+    /// The sums of some row are not in the weights' own unit.
+    pub(super) is_rescaled: bool,
 }
 
 /// A part of a long row, with the whole row's index.
@@ -52,12 +56,20 @@ impl HubWeights {
             let sums = carve(&mut sums_left, row.span.len());
             (row.span, sums, carve(&mut positive_left, row.blocks(BLOCK).len()))
         });
+        let is_rescaled = AtomicBool::new(false);
         parallel::for_each_with(tasks, |row, (span, sums, positive)| {
             weighted::read(weights, span, row, &|edge| edge as i64)?;
             mark_positive(row, positive)?;
-            weighted::accumulate(row, sums)
+            is_rescaled.fetch_or(weighted::accumulate(row, sums)?, Ordering::Relaxed);
+            Ok(())
         })?;
-        Ok(Self { rows, sums, positive, are_all_positive: false })
+        Ok(Self {
+            rows,
+            sums,
+            positive,
+            are_all_positive: false,
+            is_rescaled: is_rescaled.into_inner(),
+        })
     }
 
     /// The index for `span`, if that is long.

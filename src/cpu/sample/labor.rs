@@ -166,6 +166,17 @@ fn keep_lowest(
     Ok(())
 }
 
+/// The logarithms of a source's `count` uniform numbers, in ascending order.
+#[inline(always)]
+pub(super) fn log_numbers(key: Key, source: i64, count: usize) -> impl Iterator<Item = f64> {
+    // The logarithm of what lies above the latest number.
+    let (mut rng, mut log_above) = (key.stream(source as u64), 0.0_f64);
+    (1..=count).rev().map(move |left| {
+        log_above += rng.unit().ln() / left as f64;
+        (-log_above.exp_m1()).ln()
+    })
+}
+
 /// With replacement: appends an edge once for each of the `count` lowest tickets that it holds.
 ///
 /// `edges` gives each eligible edge with its source and the logarithm of its weight. An edge's
@@ -182,13 +193,9 @@ pub(super) fn lowest_tickets(
     let mut winners = BinaryHeap::from(std::mem::take(scores));
     let mut pace = Pace::default();
     for (edge, source, log_weight) in edges {
-        let mut rng = key.stream(source as u64);
-        // The logarithm of what lies above the latest ticket.
-        let mut log_above = 0.0_f64;
-        for left in (1..=count).rev() {
+        for number in log_numbers(key, source, count) {
             pace.advance(1)?;
-            log_above += rng.unit().ln() / left as f64;
-            let ticket = Score::new((-log_above.exp_m1()).ln() - log_weight, edge);
+            let ticket = Score::new(number - log_weight, edge);
             if winners.len() < count {
                 winners.push(ticket);
                 continue;

@@ -6,6 +6,7 @@ mod hubs;
 mod labor;
 #[cfg(target_arch = "x86_64")]
 mod labor_avx2;
+mod scale;
 mod uniform;
 mod weighted;
 mod wheel;
@@ -42,6 +43,8 @@ pub(crate) struct Scratch {
     #[cfg(target_arch = "x86_64")]
     candidates: labor_avx2::Candidates,
     scores: Vec<weighted::Score>,
+    /// How many of the last weighted draws came from `scores`, which starts with those.
+    num_scored: usize,
     pub(super) ranks: Vec<i128>,
 }
 

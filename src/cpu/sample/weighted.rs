@@ -84,8 +84,8 @@ pub(super) fn eligible(span: Span, weights: &[f64]) -> impl Iterator<Item = (usi
     span.range().zip(weights.iter().copied()).filter(|&(_, weight)| weight > 0.0)
 }
 
-/// Writes the running sums of valid weights, rescaled if their total is extreme.
-pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) -> Result<()> {
+/// Writes the running sums of valid weights, rescaled if their total is extreme. Says if it was.
+pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) -> Result<bool> {
     fn run(weights: &[f64], scaled: impl Fn(f64) -> f64, sums: &mut [f64]) -> Result<f64> {
         let mut total = 0.0;
         in_pieces(0..weights.len(), |piece| {
@@ -100,11 +100,12 @@ pub(super) fn accumulate(weights: &[f64], sums: &mut [f64]) -> Result<()> {
     }
 
     let total = run(weights, |weight| weight, sums)?;
-    if total > 0.0 && !ORDINARY.contains(&total) {
+    let is_extreme = total > 0.0 && !ORDINARY.contains(&total);
+    if is_extreme {
         let largest = weights.iter().copied().fold(0.0, f64::max);
         run(weights, |weight| weight / largest, sums)?;
     }
-    Ok(())
+    Ok(is_extreme)
 }
 
 /// Fills `out` with independent draws.

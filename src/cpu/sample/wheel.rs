@@ -37,7 +37,7 @@ pub(super) struct Wheel<'a> {
     sums: &'a [f64],
     base: f64,
     /// The weight of all the edges that can be drawn.
-    total: f64,
+    pub(super) total: f64,
     /// Empty if no edge is left out.
     runs: &'a [Run],
 }

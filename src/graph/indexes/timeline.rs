@@ -45,6 +45,7 @@ pub(crate) struct Timeline {
     has_late_sources: Cached,
     out_edges_for_gpu: Cached,
     pub(super) partners: ByEnd,
+    pub(super) partners_by_relation: ByEnd,
     pub(super) histories: ByEnd,
     /// The same times for the edges turned round, if they were taken from a mirror.
     pub(super) turned: ByDirection,
@@ -97,6 +98,7 @@ impl Timeline {
             has_late_sources,
             out_edges_for_gpu,
             partners,
+            partners_by_relation: Default::default(),
             histories,
             turned,
         })

@@ -96,20 +96,20 @@ impl RuleParts {
     /// If `edges` have no times but mirror one of `siblings`, they take its times.
     fn new(
         (edges, siblings): (&Relation, &[Relation]),
-        kept: End,
+        (kept, relation): (End, Option<&str>),
         time: TargetTimes<'_>,
         is_historical: bool,
     ) -> Result<Self> {
         let timeline = time.map(|(name, _)| edges.edge_timeline(siblings, name)).transpose()?;
         let Some((timeline, (_, times))) = timeline.flatten().zip(time) else {
-            let partners = edges.partners(kept)?;
+            let partners = edges.partners_in(relation, kept)?;
             return Ok(Self { partners, known_by: None, now: None, always: i64::MIN });
         };
         let kind = timeline.kind;
         // The sampler makes the checks of these times.
         let now = || host_copy(&bounds(kind, times, None, &mut Vec::new())?.f_select(1, 1)?);
         Ok(Self {
-            partners: timeline.partners(edges, kept)?,
+            partners: timeline.partners_in(edges, relation, kept)?,
             known_by: Some(host_copy(&known_by(kind, times)?)?),
             now: is_historical.then(now).transpose()?,
             always: least_key(kind)?,
@@ -169,6 +169,7 @@ impl Graph {
             *out = Some(Replacement {
                 kept: list.nodes(end.other()),
                 replaced: list.nodes(end),
+                relations: list.relations.as_deref(),
                 rules: parts.rules[..2].iter().flatten().map(RuleParts::slices).collect(),
                 held_out: parts.rules[2].as_ref().map(RuleParts::slices),
                 pool: pool.slices()?,
@@ -204,8 +205,11 @@ impl Graph {
             })?;
             history = Some(timeline.history(edges, kept)?);
         }
+        let relation = list.targets.relations.as_ref().map(|it| it.attribute.as_str());
         let [own, known, held_out] = self.ruling_out(&list.targets).map(|edges| {
-            edges.map(|edges| RuleParts::new(edges, kept, time, is_historical)).transpose()
+            edges
+                .map(|edges| RuleParts::new(edges, (kept, relation), time, is_historical))
+                .transpose()
         });
         let node_type = edges.node_type(end);
         let table = negatives.weights.get(&node_type).map(|table| &**table);

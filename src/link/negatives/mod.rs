@@ -23,7 +23,7 @@ use crate::graph::indexes::timeline::Timeline;
 use crate::graph::relation::Relation;
 use crate::graph::{Graph, NodeSet};
 use crate::primitives::ids::host_copy;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Result, ensure};
 use crate::runtime::id::{self, Id};
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::rng::Key;
@@ -41,17 +41,28 @@ pub(super) struct Listed<'a> {
     /// The time of each target, and then that of the negatives if they are shared.
     pub(super) times: Option<Tensor>,
     ends: [Buffer<i64>; 2],
+    pub(super) relations: Option<Buffer<i64>>,
 }
 
 impl<'a> Listed<'a> {
     /// `shared_time` has one element.
-    pub(super) fn new(targets: Targets<'a>, shared_time: Option<&Tensor>) -> Result<Self> {
+    pub(super) fn new(
+        graph: &Graph,
+        targets: Targets<'a>,
+        shared_time: Option<&Tensor>,
+    ) -> Result<Self> {
         let times = targets.times.as_deref().map(|times| match shared_time {
             Some(shared) => Tensor::f_cat(&[times, shared], 0),
             None => Ok(times.shallow_clone()),
         });
         let ends = [host_copy(&targets.src)?, host_copy(&targets.dst)?];
-        Ok(Self { times: times.transpose()?, targets, ends })
+        let relations =
+            targets.relations.as_ref().map(|it| it.checked(graph, ends[0].len())).transpose()?;
+        ensure!(
+            targets.inverses.is_none() || relations.is_some(),
+            "inverse relations need the targets' relations"
+        );
+        Ok(Self { times: times.transpose()?, targets, ends, relations })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -150,7 +161,8 @@ impl Graph {
         let Negatives { count, ref weights, historical, shared, corrupt } = *negatives;
         memory::ensure_available(list.len().saturating_mul(count).saturating_mul(SLOT_BYTES))?;
         let node_type = self.relations[list.targets.edge_type].destination;
-        let is_uniform = !weights.contains_key(&node_type) && historical == 0.0;
+        let is_uniform =
+            !weights.contains_key(&node_type) && historical == 0.0 && list.relations.is_none();
         if count > 0 && !(is_uniform && corrupt == Corrupt::Dst && !shared) {
             return self.draw_on_host(list, negatives, time.zip(host_times()?.as_ref()), key);
         }

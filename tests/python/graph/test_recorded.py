@@ -194,6 +194,8 @@ CASES |= {
         "plain", "sample_subgraph", {"induced": True, "direction": "both"}
     ),
     "plain/walk/by-time": lambda: graph("plain").random_walk(SEEDS, 6, time="t", restart_prob=0.1),
+    "plain/fixed-negatives": lambda: graph("plain").sample_negatives(SEEDS, 9, None, "t", TIMES),
+    "plain/seed-weight": lambda: epochs("plain", gb.NodeLoader, {"seed_weight": TIMES}),
     "plain/small": lambda: graph("plain").sample_neighbors(SEEDS, 3),
     "plain/walk": lambda: graph("plain").random_walk(SEEDS, 6),
     "plain/walk/weighted": lambda: graph("plain").random_walk(SEEDS, 6, weight="w", seed=1),
@@ -235,7 +237,8 @@ def plainly(value):
         # The cases of `drawn_negatives` hold these fields.
         return plainly({k: it for k, it in vars(value).items() if not k.startswith("negative_")})
     if dataclasses.is_dataclass(value):
-        return plainly({it.name: getattr(value, it.name) for it in dataclasses.fields(value)})
+        fields = {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
+        return plainly({k: it for k, it in fields.items() if k != "edge_scale" or it is not None})
     if isinstance(value, dict):
         return sorted([str(key), plainly(it)] for key, it in value.items())
     return [plainly(it) for it in value] if isinstance(value, list | tuple) else value

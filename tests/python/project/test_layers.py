@@ -27,7 +27,7 @@ runtime
 PYTHON = """
 __init__
 pyg dgl distributed
-_pickles
+_pickles _pytrees
 _loaders
 _graph sparse array
 _io
