@@ -69,7 +69,7 @@ lint: build
 # ARGS names workloads and options: make bench ARGS="blocks --dtype int32"
 bench: build
 	peers=$$(benchmarks/install-peers "$(abspath $(PEERS))") && eval "$$peers" && \
-		status=0 && for script in "yardstick.py $(ARGS)" $(if $(ARGS),,cores.py tables.py growing.py); do \
+		status=0 && for script in "yardstick.py $(ARGS)" $(if $(ARGS),,cores.py tables.py growing.py relations.py); do \
 			$(BIN)/python benchmarks/$$script || status=1; \
 		done && exit $$status
 

@@ -32,6 +32,7 @@ import subgraph_workloads
 
 FANOUTS = [15, 10, 5]
 WALK_LENGTH = 80
+NEGATIVES_EACH = 500
 
 # name: (seeds per call, unit of work, goal as a multiple of the fastest peer)
 WORKLOADS = {
@@ -50,6 +51,8 @@ WORKLOADS = {
     "node2vec": (5_000, "steps", 10),
     "pinsage": (5_000, "seeds", 10),
     "negatives": (500_000, "pairs", 10),
+    "has_edges": (1_000_000, "pairs", 5),
+    "fixed_negatives": (2_000, "pairs", 5),
     "coo_to_csr": (10_000_000, "edges", 3),
     **sparse_workloads.WORKLOADS,
     **subgraph_workloads.WORKLOADS,
@@ -117,7 +120,7 @@ class System:
             return self.endpoints(10 * size), self.distinct_nodes(size)
         if workload == "isin":
             return self.endpoints(size), self.endpoints(size // 10)
-        if workload == "coo_to_csr":
+        if workload in ("coo_to_csr", "has_edges"):
             return self.endpoints(size), self.endpoints(size)
         if workload == "negatives":
             return (size,)
@@ -195,6 +198,12 @@ class Graphbolt(
     def negatives(self, count):
         return len(self.graph.sample_global_negatives(count)[0])
 
+    def has_edges(self, src, dst):
+        return len(self.graph.has_edges(src, dst))
+
+    def fixed_negatives(self, src):
+        return self.graph.sample_negatives(src, NEGATIVES_EACH).numel()
+
     def coo_to_csr(self, row, col):
         self.gb.sparse.COO(row, col, shape=(self.num_nodes,) * 2).to_csr()
         return len(row)
@@ -264,6 +273,9 @@ class Dgl(GraphboltOps, loader_workloads.DglLoaders, subgraph_workloads.DglSubgr
         pairs = self.dgl.sampling.global_uniform_negative_sampling(self.graph, count)
         return len(pairs[0])
 
+    def has_edges(self, src, dst):
+        return len(self.graph.has_edges_between(src, dst))
+
     def coo_to_csr(self, row, col):
         self.dgl.graph((row, col), num_nodes=self.num_nodes).adj_tensors("csr")
         return len(row)
@@ -321,6 +333,17 @@ class Scipy(
 
         super().__init__(folder, dtype)
         self.sparse = scipy.sparse
+
+    def has_edges(self, src, dst):
+        return (self.matrix[src.numpy(), dst.numpy()] != 0).size
+
+    def fixed_negatives(self, src):
+        """Draws a tenth more than it needs, and marks the edges, self-loops and repeats."""
+        shape, sources = (len(src), NEGATIVES_EACH * 11 // 10), src.numpy()[:, None]
+        drawn = np.sort(self.rng.integers(self.num_nodes, size=shape))
+        found = self.matrix[np.repeat(sources, shape[1]), drawn.ravel()].reshape(shape) != 0
+        drawn[found | (drawn == sources) | (np.diff(drawn, prepend=-1) == 0)] = -1
+        return len(src) * NEGATIVES_EACH
 
 
 SYSTEMS = {"graphbolt": Graphbolt, "dgl": Dgl, "pyg": Pyg, "scipy": Scipy}

@@ -242,12 +242,12 @@ impl<O: Id, I: Id> Visit<'_, O, I> {
         for (at, run) in runs.iter().enumerate() {
             let mut span = run.row(node)?;
             if let Some(times) = run.times {
-                let before = |span: Span, bound| {
+                let before = |times: &[i64], span: Span, bound| {
                     span.start + times[span.range()].partition_point(|&it| it < bound)
                 };
-                span.end = before(span, bounds[1]);
+                span.end = before(run.end_times.unwrap_or(times), span, bounds[1]);
                 span.start =
-                    if bounds[0] > i64::MIN { before(span, bounds[0]) } else { span.start };
+                    if bounds[0] > i64::MIN { before(times, span, bounds[0]) } else { span.start };
             }
             cursor.row.push(runs, at, span);
         }

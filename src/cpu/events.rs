@@ -22,9 +22,13 @@ pub(crate) const ALWAYS: Bounds = [i64::MIN, i64::MAX];
 type Dated<O, I> = (Taken<O, I>, Option<Buffer<i64>>);
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// The bounds of the seeds in the first relation that has times.
+    /// The bounds of the seeds in the first relation that has dated edges.
     pub(crate) fn seed_bounds(&self) -> &[Bounds] {
-        self.relations.iter().find_map(|edges| edges.times).map_or(&[ALWAYS], |(_, bounds)| bounds)
+        let filled = self
+            .relations
+            .iter()
+            .filter(|it| !it.indices.is_empty() || it.recent.is_some_and(|it| !it.is_empty()));
+        filled.filter_map(|edges| edges.times).next().map_or(&[ALWAYS], |(_, bounds)| bounds)
     }
 
     /// As [`Self::sample`], without relabelling. If `wants_times` and the relation has times, it also

@@ -12,7 +12,7 @@ use super::excluded::{ExcludedEdges, RowExclusions};
 use super::period::{self, Period};
 use super::recent::Recent;
 use super::rows::{Plan, Taken};
-use super::runs::{Bounds, Rows, Run, ShownTimes};
+use super::runs::{Bounds, Rows, Run};
 use super::sample::{ALL, HubWeights, Sampler, TimeFilter};
 use super::visited::Visited;
 use crate::runtime::error::Result;
@@ -37,8 +37,8 @@ pub(crate) struct InEdges<'a, O, I> {
     pub(crate) extent: [i64; 2],
     /// If `times` are in another order than the other arrays: the position that each belongs to.
     pub(crate) order: Option<Ids<'a>>,
-    /// If `times` only put the edges in order: the true ones, which are those of their sources.
-    pub(crate) shown_times: Option<&'a [i64]>,
+    /// See [`Period::end_times`].
+    pub(crate) end_times: Option<&'a [i64]>,
     /// In a grown graph, the edges that were added to these arrays.
     pub(crate) recent: Option<&'a [Arc<Recent>]>,
     pub(crate) holes: Option<ExcludedEdges>,
@@ -155,7 +155,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             order: edges.order,
             sources: I::ids(edges.indices),
             ids: edges.edge_ids.map(O::ids),
-            shown_times: edges.shown_times.map(ShownTimes::BySource),
+            end_times: edges.end_times,
             late_sources: self.source_times.get(relation).copied().flatten().map(|it| it.times),
             relation,
         };
@@ -199,6 +199,7 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
             }),
             period: edges.times.map(|(times, bounds)| Period {
                 times,
+                end_times: edges.end_times,
                 bounds: own.unwrap_or(bounds),
                 seed_index: own.is_none().then_some(seed_index),
                 latest: if self.options.latest { fanout } else { ALL },

@@ -23,6 +23,9 @@ pub(crate) const LANES: usize = 64;
 pub(crate) struct Period<'a> {
     /// For each edge, a number that orders as its time does. They ascend within a row.
     pub(crate) times: &'a [i64],
+    /// If some edges count as just earlier when they are compared with the end of a period: the keys for
+    /// that. They ascend too.
+    pub(crate) end_times: Option<&'a [i64]>,
     /// For each seed, or one pair for all.
     pub(crate) bounds: &'a [Bounds],
     /// The seed of each listed row, unless each row has bounds of its own.
@@ -40,7 +43,7 @@ impl Period<'_> {
         excluded: Option<RowExclusions<'_>>,
     ) {
         for (first, rows) in (first..).step_by(LANES).zip(rows.chunks_mut(LANES)) {
-            narrow((self.times, i64::MAX), rows, |lane| {
+            narrow([self.times, self.end_times.unwrap_or(self.times)], i64::MAX, rows, |lane| {
                 of_row(self.bounds, self.seed_index, first + lane)
             });
             for (column, row) in (first..).zip(rows).filter(|it| it.1.span.len() > self.latest) {
@@ -52,15 +55,20 @@ impl Period<'_> {
     }
 }
 
-/// Narrows each of up to [`LANES`] rows to the `times` within its bounds. None is after `latest`.
+/// Narrows each of up to [`LANES`] rows to its bounds, each of which has its `times`. None is after `latest`.
 #[inline(always)]
-pub(crate) fn narrow(times: (&[i64], i64), rows: &mut [Row], bounds: impl Fn(usize) -> Bounds) {
+pub(crate) fn narrow(
+    times: [&[i64]; 2],
+    latest: i64,
+    rows: &mut [Row],
+    bounds: impl Fn(usize) -> Bounds,
+) {
     for side in [1, 0] {
         let mut wanted = [0; LANES];
         let wanted = &mut wanted[..rows.len()];
         wanted.iter_mut().enumerate().for_each(|(lane, out)| *out = bounds(lane)[side]);
         if side == 1 || wanted.iter().any(|&start| start > i64::MIN) {
-            let found = search(times, rows, wanted);
+            let found = search((times[side], latest), rows, wanted);
             for (Row { span, .. }, found) in rows.iter_mut().zip(found) {
                 *[&mut span.start, &mut span.end][side] = found;
             }

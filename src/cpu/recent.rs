@@ -8,14 +8,14 @@ use std::ops::Range;
 use super::csr::Span;
 use super::group::{Grouped, group_by_row};
 use super::order::sort;
-use super::runs::{Rows, Run, ShownTimes};
+use super::runs::{Rows, Run};
 use crate::runtime::error::Result;
 use crate::runtime::id::{self, Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace};
 use crate::runtime::simd::prefetch;
 
-/// One edge in one row: the row, the key of its time, its id, its source, and the key to show. Entries
+/// One edge in one row: the row, the key of its time, its id, its source, and its key for the end of a period. Entries
 /// sort as a run needs them to.
 pub(crate) type Entry = [i64; 5];
 
@@ -27,7 +27,7 @@ pub(crate) struct Recent {
     sources: Values,
     /// These two are empty where they are not needed.
     times: Buffer<i64>,
-    shown_times: Buffer<i64>,
+    end_times: Buffer<i64>,
     extent: [i64; 2],
     /// Where the entries of the nodes from `range << shift` on start.
     directory: Buffer<u32>,
@@ -73,11 +73,11 @@ fn merged<T: Id>(earlier: &[T], later: &[T], places: &[i64]) -> Result<Buffer<T>
 }
 
 impl Recent {
-    /// The rows of `entries` are below `num_rows`. It keeps the times, or the times to show, if asked.
+    /// The rows of `entries` are below `num_rows`. It keeps the times, and those for ends, if asked.
     pub(crate) fn new(
         edge_ids: Range<usize>,
         (entries, num_rows): (&[Entry], usize),
-        (has_times, has_shown_times): (bool, bool),
+        (has_times, has_end_times): (bool, bool),
         (has_wide_ids, has_wide_nodes): (bool, bool),
     ) -> Result<Self> {
         let shift = shift_for(entries.len(), num_rows);
@@ -103,13 +103,13 @@ impl Recent {
         let times = keys(1, has_times)?;
         let extent = id::bounds(&times).map_or([0; 2], Into::into);
         let ids = [ids(0, has_wide_nodes)?, ids(2, has_wide_ids)?, ids(3, has_wide_nodes)?];
-        Self::of(edge_ids, ids, [times, keys(4, has_shown_times)?], extent)
+        Self::of(edge_ids, ids, [times, keys(4, has_end_times)?], extent)
     }
 
     fn of(
         edge_ids: Range<usize>,
         [rows, ids, sources]: [Values; 3],
-        [times, shown_times]: [Buffer<i64>; 2],
+        [times, end_times]: [Buffer<i64>; 2],
         extent: [i64; 2],
     ) -> Result<Self> {
         let listed = rows.ids();
@@ -135,7 +135,7 @@ impl Recent {
             ids,
             sources,
             times,
-            shown_times,
+            end_times,
             extent,
             directory,
             shift,
@@ -163,7 +163,7 @@ impl Recent {
             self.ids.merged(&later.ids, &places)?,
             self.sources.merged(&later.sources, &places)?,
         ];
-        let times = [keys(times, later_times)?, keys(&self.shown_times, &later.shown_times)?];
+        let times = [keys(times, later_times)?, keys(&self.end_times, &later.end_times)?];
         let extent = [self.extent[0].min(later.extent[0]), self.extent[1].max(later.extent[1])];
         Self::of(self.edge_ids.start..later.edge_ids.end, ids, times, extent)
     }
@@ -178,8 +178,8 @@ impl Recent {
     }
 
     pub(crate) fn run(&self, relation: usize) -> Run<'_> {
-        let [times, shown] =
-            [&self.times, &self.shown_times].map(|it| Some(&it[..]).filter(|it| !it.is_empty()));
+        let [times, end_times] =
+            [&self.times, &self.end_times].map(|it| Some(&it[..]).filter(|it| !it.is_empty()));
         Run {
             rows: Rows::Recent(self.directory()),
             times,
@@ -187,7 +187,7 @@ impl Recent {
             order: None,
             sources: self.sources.ids(),
             ids: Some(self.ids.ids()),
-            shown_times: shown.map(ShownTimes::ByPosition),
+            end_times,
             late_sources: None,
             relation,
         }

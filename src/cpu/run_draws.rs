@@ -97,7 +97,12 @@ impl Draw<'_> {
                         (run.row(lanes[lane].node)?, wanted & (wanted - 1));
                 }
                 if let Some(times) = run.times {
-                    period::narrow((times, run.extent[1]), spans, |lane| lanes[lane].bounds);
+                    period::narrow(
+                        [times, run.end_times.unwrap_or(times)],
+                        run.extent[1],
+                        spans,
+                        |lane| lanes[lane].bounds,
+                    );
                 }
             }
             for (lane, &asked) in lanes.iter().enumerate() {
@@ -107,12 +112,24 @@ impl Draw<'_> {
                         space.merged.clear();
                         for run in 0..runs.len() {
                             let mut span = space.rows[run * LANES + lane].span;
-                            if self.latest && !has_late_sources {
-                                span.start = span.end - span.len().min(self.fanout);
+                            if self.latest {
+                                span.start = runs[run].start_of_latest(
+                                    span,
+                                    self.fanout,
+                                    asked.bounds[1],
+                                )?;
                             }
                             space.merged.push(runs, run, span);
                         }
-                        self.row(asked, has_late_sources, space, &mut out.pieces)?
+                        let before = out.pieces.len();
+                        let count = self.row(asked, has_late_sources, space, &mut out.pieces)?;
+                        if self.sorts && !self.latest && !space.merged.is_in_order {
+                            let by_time = |it: &Piece| {
+                                (runs[it.run].time(it.span.start), it.run, it.span.start)
+                            };
+                            out.pieces[before..].sort_unstable_by_key(by_time);
+                        }
+                        count
                     }
                 };
                 pace.advance(count + runs.len())?;
@@ -229,18 +246,24 @@ impl Draw<'_> {
         Ok(self.fanout)
     }
 
-    /// Lists the row's edges whose sources exist by `end`, in order.
+    /// Lists the row's edges whose sources exist by `end`: by time for the latest, and otherwise in the
+    /// order of [`Merged::at`].
     fn list(&self, merged: &Merged, end: i64, out: &mut Vec<(i64, usize, usize)>) -> Result<()> {
         out.clear();
         memory::reserve(out, merged.len)?;
+        let (mut first, mut relation) = (0, usize::MAX);
         for &Piece { run: at, span } in &merged.parts {
             let run = &self.runs[at];
+            if !self.latest && std::mem::replace(&mut relation, run.relation) != run.relation {
+                sort(&mut out[first..])?;
+                first = out.len();
+            }
             in_pieces(span.range(), |piece| {
                 let seen = piece.filter(|&position| run.has_source_by(position, end));
                 out.extend(seen.map(|position| (run.time(position), at, position)));
                 Ok(())
             })?;
         }
-        sort(out)
+        sort(&mut out[first..])
     }
 }

@@ -9,6 +9,7 @@ use super::csr::Span;
 use super::recent::Directory;
 use crate::runtime::error::Result;
 use crate::runtime::id::{self, Id, Ids, with_ids};
+use crate::runtime::parallel::Pace;
 use crate::runtime::simd::{prefetch, prefetch_far};
 
 /// The first key of a time that a row sees, and the first that it does not.
@@ -23,13 +24,6 @@ pub(crate) enum Rows<'a> {
     Recent(Directory<'a>),
 }
 
-/// Where to find the times that a result shows, if they are not those that sort the run.
-#[derive(Clone, Copy)]
-pub(crate) enum ShownTimes<'a> {
-    ByPosition(&'a [i64]),
-    BySource(&'a [i64]),
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
     pub(crate) rows: Rows<'a>,
@@ -42,7 +36,8 @@ pub(crate) struct Run<'a> {
     pub(crate) sources: Ids<'a>,
     /// Absent where an edge's id is its place.
     pub(crate) ids: Option<Ids<'a>>,
-    pub(crate) shown_times: Option<ShownTimes<'a>>,
+    /// See [`Period::end_times`](super::period::Period::end_times).
+    pub(crate) end_times: Option<&'a [i64]>,
     /// The keys of the sources' times, if some edge is earlier than its source.
     pub(crate) late_sources: Option<&'a [i64]>,
     /// The relation that it belongs to.
@@ -65,7 +60,7 @@ impl Piece {
 impl Run<'_> {
     #[inline(always)]
     pub(super) fn may_show(&self, [start, end]: Bounds) -> bool {
-        (start < end) & (self.extent[0] < end) & (start <= self.extent[1])
+        (start <= end) & (self.extent[0] <= end) & (start <= self.extent[1])
     }
 
     #[inline(always)]
@@ -121,6 +116,21 @@ impl Run<'_> {
             .is_none_or(|keys| keys.get(self.source(position)).is_some_and(|&it| it < end))
     }
 
+    /// Where the part of `span` starts that has its last `count` edges whose sources exist by `end`.
+    #[inline(always)]
+    pub(super) fn start_of_latest(&self, span: Span, count: usize, end: i64) -> Result<usize> {
+        if self.late_sources.is_none() {
+            return Ok(span.end - span.len().min(count));
+        }
+        let (mut start, mut missing, mut pace) = (span.end, count, Pace::default());
+        while start > span.start && missing > 0 {
+            pace.advance(1)?;
+            start -= 1;
+            missing -= usize::from(self.has_source_by(start, end));
+        }
+        Ok(start)
+    }
+
     /// Starts loading what leads to the edges of `span`.
     #[inline(always)]
     pub(crate) fn prefetch(&self, span: Span) {
@@ -164,16 +174,7 @@ impl Run<'_> {
     /// Writes the keys of their times. It does nothing if the run has none.
     #[inline(always)]
     pub(crate) fn read_times(&self, span: Span, out: &mut [i64]) {
-        match (self.shown_times, self.times) {
-            (Some(ShownTimes::BySource(keys)), _) => {
-                let key = |position| keys.get(self.source(position)).copied().unwrap_or_default();
-                span.range().zip(out).for_each(|(position, out)| *out = key(position));
-            }
-            (Some(ShownTimes::ByPosition(times)), _) | (None, Some(times)) => {
-                copy_ids(Ids::I64(times), span, out);
-            }
-            (None, None) => {}
-        }
+        self.times.inspect(|times| copy_ids(Ids::I64(times), span, out));
     }
 }
 
@@ -268,7 +269,8 @@ impl Merged {
         }
     }
 
-    /// The run and the position of the edge that has `rank` others before it.
+    /// The run and the position of the edge that has `rank` others before it, by relation and then by
+    /// time.
     #[inline(always)]
     pub(crate) fn at(&mut self, runs: &[Run<'_>], mut rank: usize) -> (usize, usize) {
         if !self.is_in_order {
@@ -287,7 +289,15 @@ impl Merged {
     /// in its part rank too low, and are dropped.
     fn select(&mut self, runs: &[Run<'_>], mut rank: usize) -> (usize, usize) {
         let left = &mut self.left;
-        left.clone_from(&self.parts);
+        left.clear();
+        for parts in self.parts.chunk_by(|a, b| runs[a.run].relation == runs[b.run].relation) {
+            let len = parts.iter().map(|part| part.span.len()).sum();
+            if rank < len {
+                left.extend(parts);
+                break;
+            }
+            rank -= len;
+        }
         while left.len() > 1 {
             let step = (rank / left.len()).max(1);
             let probe = |part: &Piece| (part.run, part.span.start + step.min(part.span.len()) - 1);

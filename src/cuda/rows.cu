@@ -50,7 +50,7 @@ struct Selection {
   View now, node_times, edge_times;
   // Or times that ascend within a row, and two bounds for each seed or for all. `now` then goes by
   // seed too.
-  View sorted_times, bounds, seed_index;
+  View sorted_times, end_times, bounds, seed_index;
   i64 latest;
   // `destination * num_sources + source`, ascending.
   View excluded;
@@ -214,7 +214,7 @@ struct Locate : Selection {
     }
     if (sorted_times) {
       const i64 low = bounds[2 * period_of(column)], high = bounds[2 * period_of(column) + 1];
-      end = search(start, end, [&](i64 at) { return sorted_times[at] < high; });
+      end = search(start, end, [&](i64 at) { return end_times[at] < high; });
       start = search(start, end, [&](i64 at) { return sorted_times[at] < low; });
     }
   }

@@ -33,6 +33,8 @@ pub(crate) struct Selection<'a> {
     pub(crate) times: [Option<&'a Tensor>; 3],
     /// `sorted_times` and `bounds`.
     pub(crate) period: Option<(&'a Tensor, &'a Tensor)>,
+    /// What the second bound is compared with, if that is not `sorted_times`.
+    pub(crate) end_times: Option<&'a Tensor>,
     pub(crate) latest: bool,
     pub(crate) excluded: Option<&'a Tensor>,
     /// `own_excluded` and `own_seeds`.
@@ -96,6 +98,7 @@ impl<'a> Selection<'a> {
             weights: None,
             times: [None; 3],
             period: None,
+            end_times: None,
             latest: false,
             excluded: None,
             own_excluded: None,
@@ -135,7 +138,7 @@ impl<'a> Selection<'a> {
             &self.types, &fanouts.as_ref(), &self.fanouts[0], &self.replace, &self.labor, &self.key,
             &self.weights,
             &now, &node_times, &edge_times,
-            &sorted_times, &bounds, &listed.seed_index, &(self.latest && self.period.is_some()),
+            &sorted_times, &self.end_times.or(sorted_times), &bounds, &listed.seed_index, &(self.latest && self.period.is_some()),
             &self.excluded, &own_excluded, &own_seeds, &self.num_sources,
             &starts, &ends, &read.as_ref(), &offsets, &ranks.as_ref(), &budget,
         ])?;

@@ -43,6 +43,12 @@ pub(crate) struct WeightIndexes {
     pub(crate) turned_timelines: ByDirection,
 }
 
+impl WeightIndexes {
+    pub(super) fn has_timeline(&self) -> bool {
+        self.timeline.is_built() || self.turned_timelines.is_any_built()
+    }
+}
+
 /// The copy in edge-id order, and how it and the rows by position stood when they last agreed.
 #[derive(Debug)]
 struct ById {

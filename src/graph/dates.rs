@@ -3,12 +3,14 @@
 
 use tch::{Kind, Tensor};
 
+use super::attribute::Attribute;
 use super::indexes::time_keys::{DeferredCheck, kind_of_times, settle};
 use super::{Graph, typed};
 use crate::cpu::time::Window;
 use crate::cuda;
+use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure, error};
-use crate::runtime::tensor::Array;
+use crate::runtime::tensor::{Array, is_floating};
 use crate::storage::state::no_such_attribute;
 
 /// The start of the year 10000. In milliseconds, every date since January 1978 is beyond it.
@@ -39,6 +41,50 @@ impl Graph {
         let known = &self.relation(edge_type)?.attributes;
         known.get(name).ok_or_else(|| no_such_attribute(name, "edge", known.keys()))?;
         self.dates.insert(edge_key(edge_type, name));
+        Ok(self)
+    }
+
+    /// The attributes of that name that hold dates.
+    fn dates_named(&self, name: &str) -> impl Iterator<Item = &Tensor> {
+        let of_nodes = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter_map(move |(at, it)| Some((node_key(at, name), it.attributes.get(name)?)));
+        let of_edges =
+            self.relations.iter().enumerate().filter_map(move |(at, it)| {
+                Some((edge_key(at, name), &it.attributes.get(name)?.rows))
+            });
+        of_nodes
+            .chain(of_edges)
+            .filter(|(key, _)| self.dates.contains(key))
+            .map(|(_, values)| &**values)
+    }
+
+    pub(super) fn has_dates_named(&self, name: &str) -> bool {
+        self.dates_named(name).next().is_some()
+    }
+
+    pub(super) fn has_fractional_dates(&self, name: &str) -> bool {
+        self.dates_named(name).any(|values| values.f_kind().is_ok_and(is_floating))
+    }
+
+    /// The same graph with float64 for the dates of that name, in all types, so that they compare.
+    pub(super) fn with_fractional_dates(mut self, name: &str) -> Result<Self> {
+        for (at, nodes) in self.nodes.iter_mut().enumerate() {
+            if let Some(values) =
+                nodes.attributes.get_mut(name).filter(|_| self.dates.contains(&node_key(at, name)))
+            {
+                *values = ids::converted(values, Kind::Double)?.into();
+            }
+        }
+        for (at, edges) in self.relations.iter_mut().enumerate() {
+            if let Some(it) =
+                edges.attributes.get_mut(name).filter(|_| self.dates.contains(&edge_key(at, name)))
+            {
+                *it = Attribute::new(ids::converted(&it.rows, Kind::Double)?, Default::default())?;
+            }
+        }
         Ok(self)
     }
 

@@ -27,7 +27,7 @@ struct TimeArrays<'a> {
     extent: [i64; 2],
     bounds: Array<'a>,
     order: Option<Array<'a>>,
-    shown: Option<Array<'a>>,
+    end_keys: Option<Array<'a>>,
     late_sources: Option<[Array<'a>; 2]>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> TimeArrays<'a> {
             extent: timeline.extent,
             bounds: Array::new("times", bounds)?,
             order: timeline.order.as_deref().filter(|_| sorted.is_none()).map(array).transpose()?,
-            shown: timeline.shown.as_ref().map(|nodes| array(&nodes.keys)).transpose()?,
+            end_keys: timeline.end_keys.as_deref().map(array).transpose()?,
             late_sources: late_sources.as_ref().map(late).transpose()?,
         })
     }
@@ -52,7 +52,7 @@ impl<'a> TimeArrays<'a> {
         edges.times = Some((self.keys.ids_as()?, self.bounds.ids_as()?.as_chunks().0));
         edges.extent = self.extent;
         edges.order = self.order.as_ref().map(Array::ids).transpose()?;
-        edges.shown_times = self.shown.as_ref().map(Array::ids_as).transpose()?;
+        edges.end_times = self.end_keys.as_ref().map(Array::ids_as).transpose()?;
         let Some([times, ends]) = &self.late_sources else { return Ok(None) };
         Ok(Some(SourceTimes { times: times.ids_as()?, ends: ends.ids_as()? }))
     }

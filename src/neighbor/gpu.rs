@@ -108,6 +108,7 @@ impl Request<'_> {
                     edge_ids: edges.edge_ids.as_deref(),
                     weights: edges.checked_weights(options.weight.as_deref())?,
                     period: self.timed(at).map(|timed| (&*timed.timeline.keys, &timed.bounds)),
+                    end_times: self.timed(at).and_then(|timed| timed.timeline.end_keys.as_deref()),
                     excluded: excluded.shared.as_ref(),
                     own_excluded: excluded.own.as_ref().map(|(pairs, seeds)| (pairs, seeds)),
                     num_sources: edges.num_sources,

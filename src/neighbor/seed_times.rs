@@ -120,7 +120,15 @@ impl Request<'_> {
     /// What a node sees from the time of the edge that led to it. That needs all the times to compare
     /// as they are; and then all relations have the same bounds too.
     pub(crate) fn lookback(&self) -> Result<Lookback> {
-        let timed = self.timed.iter().flatten();
+        let has_edges = |at: usize| {
+            self.relations[at].num_edges > 0
+                || self.added.is_some_and(|it| !it.recent[at].is_empty())
+        };
+        let has_none = !(0..self.timed.len()).any(|at| self.timed(at).is_some() && has_edges(at));
+        let timed = (0..self.timed.len())
+            .filter(|&at| has_edges(at) || has_none)
+            .filter_map(|at| self.timed(at));
+        let timed = timed.take(if has_none { 1 } else { usize::MAX });
         let late = timed.clone().filter_map(|timed| Some(timed.late_sources.as_ref()?.0.kind));
         let mut kinds = timed.map(|timed| timed.timeline.kind).chain(late);
         let (mut kind, time) = (kinds.next().unwrap_or(Kind::Int64), self.options.time.as_ref());
@@ -128,8 +136,8 @@ impl Request<'_> {
             let name = |kind| torch::dtype_name(tensor::code_of_kind(kind));
             ensure!(
                 time_keys::are_alike(kind, other),
-                "the times are {} for one type and {} for another, but a later hop compares them; \
-                 give them one dtype, and round dates to whole seconds",
+                "the times are {} for one type and {} for another, but this call compares them with each \
+                 other; give them one dtype",
                 name(kind)?,
                 name(other)?
             );

@@ -71,6 +71,9 @@ def test_what_has_no_kernels_runs_on_the_cpu_as_its_error_says():
     graph, nodes = shuffled().to(GPU), seeds().to(GPU)
     for call in [
         Graph.subgraph,
+        lambda graph, nodes: graph.sample_blocks(nodes, [2], edge_scale=True),
+        lambda graph, nodes: graph.has_edges(nodes, nodes).shape,
+        lambda graph, nodes: graph.sample_negatives(nodes, 2).shape,
         lambda graph, nodes: graph.sample_context(nodes, 3),
         lambda graph, nodes: graph.sample_history(nodes, None, [2], "born"),
         lambda graph, nodes: graph.sample_blocks(nodes, [2], time="born", hop_time="edge"),
@@ -283,3 +286,8 @@ def test_what_is_added_to_a_pinned_graph_is_not_overlooked():
     with pytest.raises(RuntimeError, match="pin_memory"):
         grown.sample_neighbors(nodes, 5)
     assert grown.pin_memory().sample_neighbors(nodes, 5).indices.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("direction", ["in", "out", "both"])
+def test_degrees(direction):
+    assert shuffled().to(GPU).degrees(direction).cpu().equal(shuffled().degrees(direction))

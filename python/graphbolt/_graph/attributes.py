@@ -73,6 +73,13 @@ def watched(values: Tensor) -> Tensor:
     return marked
 
 
+def unify_dates(each: list[Converted]) -> None:
+    """If the dates of one name have fractions anywhere, they become float64 everywhere."""
+    finer = {name for it in each for name in it.dates if it.tensors[name].is_floating_point()}
+    for it in each:
+        it.tensors.update({name: it.tensors[name].double() for name in finer & {*it.dates}})
+
+
 def with_dates(native: Any, on_edges: list[Converted], on_nodes: list[Converted]) -> Any:
     """The native graph, knowing which attributes of each type were dates."""
     for at, attributes in enumerate(on_edges):

@@ -14,6 +14,7 @@ from graphbolt._graph.attributes import (
     as_attributes,
     as_csc_array,
     as_node_attributes,
+    unify_dates,
     with_dates,
 )
 from graphbolt._graph.growing import with_more
@@ -110,6 +111,7 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
         count = None if num_nodes is None else as_int(num_nodes, "num_nodes")
         on_edges = as_attributes(edge_attributes, "edge_attributes")
         on_nodes = as_node_attributes(node_attributes, "node_attributes")
+        unify_dates([on_edges, on_nodes])
         native = ops.graph_from_edges(
             *ends, count, bool(undirected), on_edges.tensors, on_nodes.tensors
         )
@@ -143,6 +145,7 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
             for name, values in (edge_attributes or {}).items()
             if isinstance(values, Tensor)
         }
+        unify_dates([on_edges, on_nodes])
         native = ops.graph_from_csc(offsets, sources, on_edges.tensors | shared, on_nodes.tensors)
         native = with_dates(native, [on_edges], [on_nodes])
         return cls(with_names(native, 0, node_names, "node_names"))
@@ -205,6 +208,7 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
         of_nodes = [
             as_node_attributes(on_nodes.get(it), f"node_attributes[{it!r}]") for it in node_types
         ]
+        unify_dates(of_edges + of_nodes)
         native = ops.graph_from_typed_edges(
             list(edges),
             sources,

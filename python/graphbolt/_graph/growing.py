@@ -37,7 +37,10 @@ def with_more(
         count = None if counts.get(at) is None else as_int(counts[at], "num_nodes")
         rows = as_attributes(attributes.get(at), "node_attributes")
         nodes.append((at, count, rows.tensors, rows.dates, _as_section(names.get(at))))
-    src, dst = types.ids(ends[0], "src"), types.ids(ends[1], "dst")
+    try:
+        src, dst = types.ids(ends[0], "src"), types.ids(ends[1], "dst")
+    except TypeError as error:
+        raise TypeError(f"{error}. It takes ids, which node_ids gives for names.") from None
     rows = as_attributes(edge_attributes, "edge_attributes")
     native = ops.add_edges(
         graph._native.object, src, dst, types.edge(edge_type), rows.tensors, rows.dates, nodes

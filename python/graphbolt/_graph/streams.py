@@ -72,7 +72,8 @@ class Streams:
         """For each hop, the events of each node that are strictly earlier than its time.
 
         Hop ``h`` has the shape ``[len(nodes), fanouts[0] * ... * fanouts[h]]``. A later hop's time
-        is that of the event which led to the node.
+        is that of the event which led to the node. As in every sampler, a table's row also sees a row
+        of its own time that it links to.
 
         Args:
             nodes: On a typed graph, a dict by node type. The rows then run through the types in the

@@ -119,7 +119,11 @@ class Types:
 
     def holds_plain_numbers(self, time: str) -> bool:
         """Whether a time attribute is known to hold no dates. A part of a graph has no times."""
-        return self._native._has_method("holds_dates") and not self._native.holds_dates(time)
+        if not self._native._has_method("holds_dates") or self._native.holds_dates(time):
+            return False
+        # A stream that has no events yet may still get dates.
+        nodes = map(self._native.node_attribute_names, range(len(self.nodes)))
+        return any(self.edge_counts) or any(time in names for names in nodes)
 
     def ids(self, ids: Any, name: str) -> Tensor:
         return placed(as_ids(ids, name), ids, self.device)

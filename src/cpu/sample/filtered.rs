@@ -164,8 +164,7 @@ impl Sampler<'_> {
         out: &mut Vec<usize>,
     ) -> Result<()> {
         let (Group { span, fanout, .. }, before) = (group, out.len());
-        let Scratch { taken, weights, sums, runs, edges: left_out, scores, num_scored, .. } =
-            scratch;
+        let Scratch { taken, weights, sums, runs, edges: left_out, scores, .. } = scratch;
         let mut has_weights = hub.is_none();
         let mut weights_without = |picks: &[usize], weights: &mut Vec<f64>| {
             if !std::mem::replace(&mut has_weights, true) {
@@ -203,7 +202,6 @@ impl Sampler<'_> {
             }
         }
         weights_without(&out[before..], weights)?;
-        *num_scored = missing;
         weighted::lowest_scores(span, weights, missing, |_| -rng.unit().ln(), scores, out)
     }
 

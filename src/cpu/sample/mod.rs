@@ -43,8 +43,6 @@ pub(crate) struct Scratch {
     #[cfg(target_arch = "x86_64")]
     candidates: labor_avx2::Candidates,
     scores: Vec<weighted::Score>,
-    /// How many of the last weighted draws came from `scores`, which starts with those.
-    num_scored: usize,
     pub(super) ranks: Vec<i128>,
 }
 

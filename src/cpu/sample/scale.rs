@@ -2,9 +2,10 @@
 //! the row. It is worked out after the draws, from the same random numbers, and so changes none.
 //!
 //! - Uniform draws have `n / k`, and weighted ones with replacement `W / (k w)`.
-//! - Weighted draws without replacement have Des Raj's estimator (1956). Each draw makes an estimate of
-//!   its own: the earlier draws as they are, plus itself over its chance among those that were left.
-//!   The factor comes from the mean of these. It is exact for a sum of the weights themselves.
+//! - Weighted draws without replacement are the `k` lowest of an exponential rank for each edge. Given
+//!   the next rank `r`, an edge is drawn with the chance `1 - exp(-w r)`. The factor is the mean of one
+//!   over that, given the set that was drawn: Cohen and Kaplan's subset conditioning (2008). It is exact
+//!   for a sum of the weights themselves.
 //! - LABOR is priority sampling (Duffield, Lund and Thorup 2007). Given all other random numbers, an
 //!   edge is drawn if its score beats a threshold, and the factor is one over the chance of that.
 
@@ -51,28 +52,20 @@ impl Sampler<'_> {
     fn weighted_scales(&self, group: Group, scratch: &mut Scratch, out: &mut [f32]) -> Result<()> {
         let (count, mut picks) = (group.fanout, Vec::new());
         memory::reserve(&mut picks, count)?;
-        scratch.num_scored = 0;
         self.pick_filtered(group, scratch, &mut picks)?;
-        // The picks are in the order of their draws, but for any last ones that were chosen by score.
-        let first_scored = count - scratch.num_scored;
-        let scores = &mut scratch.scores[..scratch.num_scored];
-        sort(scores)?;
-        let order = memory::collect((0..count).map(|nth| match nth.checked_sub(first_scored) {
-            Some(rank) => {
-                first_scored + picks[first_scored..].partition_point(|&it| it < scores[rank].edge)
-            }
-            None => nth,
-        }))?;
-
-        let (mut left, unit) =
+        let (rest, unit) =
             self.weight_without(group, if self.replace { &[] } else { &picks }, scratch)?;
-        for (later, at) in order.into_iter().rev().enumerate() {
-            let weight = self.weights.map_or(1.0, |weights| weights.real(picks[at])) / unit;
-            let later = if self.replace { 0.0 } else { later as f64 };
-            left += if self.replace { 0.0 } else { weight };
-            out[at] = ((later + left / weight) / count as f64) as f32;
+        let share =
+            |&edge: &usize| self.weights.map_or(1.0, |weights| weights.real(edge)) / unit / rest;
+        let shares = memory::collect(picks.iter().map(share))?;
+        if self.replace || count == 1 {
+            let own = if self.replace { 0.0 } else { 1.0 };
+            out.iter_mut()
+                .zip(shares)
+                .for_each(|(out, share)| *out = (own + 1.0 / (share * count as f64)) as f32);
+            return Ok(());
         }
-        Ok(())
+        given_the_set(&shares, &mut scratch.sums, out)
     }
 
     /// The weight of the eligible edges other than `picks`, in a unit in which it does not overflow; and
@@ -171,5 +164,101 @@ impl Sampler<'_> {
             memory::push(&mut tickets, ticket)?;
         }
         Ok(tickets)
+    }
+}
+
+/// The factors of a set of edges, each of which weighs its one of `shares` times all that were not drawn.
+///
+/// In that unit the next rank `r` has a density in proportion to `exp(-r)` times the edges' chances. Over
+/// `ln r` that is so smooth that evenly spaced points give a mean to seven digits. The points form a few
+/// chains that double `r`, which turns a chance `c` into `c (2 - c)` with no exponential.
+fn given_the_set(shares: &[f64], space: &mut Vec<f64>, out: &mut [f32]) -> Result<()> {
+    let (count, mut pace) = (shares.len(), Pace::default());
+    let (width, light) =
+        (((count + 1) as f64).sqrt(), shares.iter().filter(|&&share| share <= 1.0).count());
+    let (lowest, highest) =
+        (1e-8_f64.powf(1.0 / light.max(1) as f64), width * (width + 6.0) + 20.0);
+    let chains = (0.8 * width).ceil();
+    space.clear();
+    memory::resize(space, 3 * count, 0.0)?;
+    let (chances, rest) = space.split_at_mut(count);
+    let (inverses_at_first, sums) = rest.split_at_mut(count);
+    // The sums are in the unit of the greatest density so far, whose logarithm is `top`.
+    let (mut total, mut top) = (0.0, f64::NEG_INFINITY);
+    for chain in 0..chains as usize {
+        let mut rank = lowest * (chain as f64 / chains).exp2();
+        for (chance, share) in chances.iter_mut().zip(shares) {
+            *chance = (-(-share * rank).exp_m1()).max(f64::MIN_POSITIVE);
+        }
+        if chain == 0 {
+            inverses_at_first
+                .iter_mut()
+                .zip(&*chances)
+                .for_each(|(out, chance)| *out = 1.0 / chance);
+        }
+        while rank < highest {
+            pace.advance(count)?;
+            // A product of so few ratios cannot overflow.
+            let ratios = chances.chunks(16).zip(inverses_at_first.chunks(16));
+            let ratios = ratios.map(|(a, b)| a.iter().zip(b).map(|(a, b)| a * b).product::<f64>());
+            let log = ratios
+                .enumerate()
+                .map(|(at, it)| if at == 0 { it * rank } else { it }.ln())
+                .sum::<f64>()
+                - rank;
+            let other = (-(log - top).abs()).exp();
+            let (kept, density) = if log > top { (other, 1.0) } else { (1.0, other) };
+            for (sum, chance) in sums.iter_mut().zip(&mut *chances) {
+                (*sum, *chance) = (*sum * kept + density / *chance, *chance * (2.0 - *chance));
+            }
+            (total, top, rank) = (total * kept + density, top.max(log), 2.0 * rank);
+        }
+    }
+    out.iter_mut().zip(sums).for_each(|(out, sum)| *out = (*sum / total) as f32);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::rng::Key;
+
+    /// The chance that the next draws are the edges of these weights, if all others weigh 1.
+    fn chance_of(shares: &[f64]) -> f64 {
+        let total = 1.0 + shares.iter().sum::<f64>();
+        let first = |at: usize| {
+            shares[at] / total * chance_of(&[&shares[..at], &shares[at + 1..]].concat())
+        };
+        if shares.is_empty() { 1.0 } else { (0..shares.len()).map(first).sum() }
+    }
+
+    #[test]
+    fn the_factors_are_those_that_a_sum_over_all_orders_gives() {
+        for seed in 0..400 {
+            let mut rng = Key::new(seed).stream(0);
+            let (count, spread) = (2 + rng.below(5), [1.0, 4.0, 40.0][rng.below(3)]);
+            let shares = Vec::from_iter((0..count).map(|_| ((rng.unit() - 0.5) * spread).exp()));
+            let mut out = vec![0.0; count];
+            given_the_set(&shares, &mut Vec::new(), &mut out).unwrap();
+            for (at, scale) in out.into_iter().enumerate() {
+                let exact =
+                    chance_of(&[&shares[..at], &shares[at + 1..]].concat()) / chance_of(&shares);
+                assert!(
+                    (f64::from(scale) / exact - 1.0).abs() < 1e-6,
+                    "{shares:?}: {scale} for {exact}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn equal_weights_have_the_degree_over_the_fanout() {
+        for (count, others) in [(2, 1), (10, 1), (10, 1_000_000), (3000, 1), (3000, 50_000)] {
+            let mut out = vec![0.0; count];
+            given_the_set(&vec![1.0 / others as f64; count], &mut Vec::new(), &mut out).unwrap();
+            assert!(
+                (f64::from(out[0]) * count as f64 / (count + others) as f64 - 1.0).abs() < 1e-6
+            );
+        }
     }
 }

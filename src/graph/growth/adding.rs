@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::chunks::Chunks;
-use super::rows::{NewRows, copy_as, name_columns};
+use super::rows::{NewRows, copy_as, has_fractions, name_columns};
 use super::{GrowingGraph, Growth};
 use crate::graph::attribute::Attribute;
 use crate::graph::build::{TypedEdges, TypedNodes};
@@ -160,7 +160,7 @@ impl GrowingGraph {
             )
         });
         let checked = Checked { nodes: new_nodes.collect(), edges: new_edges.collect() };
-        match checked.needs_other_dtypes(self)? {
+        match checked.needs_other_dtypes(&self.outline())? {
             true => checked.append_to(&checked.retyped(&*self.graph()?)?.into()),
             false => checked.append_to(self),
         }
@@ -177,10 +177,10 @@ impl NewNodes {
             state::ensure_rows(name, values, count, "new node")?;
         }
         match (self.rows.count, rows) {
-            // With rows to count, the number of new nodes cannot be mistaken for the total.
+            // The number of new nodes is taken too, where it cannot be meant as the total.
             (Some(total), Some(rows)) => {
                 ensure!(
-                    total == old + rows || total == rows,
+                    total == old + rows || (total == rows && total < old),
                     "num_nodes is {total}, but there are {old} nodes, and names or attributes for {rows} more"
                 );
             }
@@ -205,62 +205,76 @@ struct Checked<'a> {
 }
 
 impl Checked<'_> {
-    fn needs_other_dtypes(&self, graph: &GrowingGraph) -> Result<bool> {
-        let (base, mut needs) = (graph.outline(), false);
-        for (at, rows, _) in &self.nodes {
-            let old = &base.nodes[*at];
-            needs |=
-                old.count == 0 || !rows.finer_dates(&base, |it| old.attributes.get(it))?.is_empty();
-        }
-        for (at, rows, _) in &self.edges {
-            let old = &base.relations[*at];
-            let finer =
-                rows.finer_dates(&base, |name| old.attributes.get(name).map(|it| &it.rows))?;
-            needs |= old.num_edges == 0 || !finer.is_empty();
-        }
-        Ok(needs)
+    /// The attributes that cannot take the new rows as they are, for each type of nodes and then of
+    /// edges.
+    fn misfits(&self, graph: &Graph) -> Result<Vec<Vec<&String>>> {
+        let of_nodes = self.nodes.iter().map(|(at, rows, _)| {
+            let old = &graph.nodes[*at];
+            rows.misfits(graph, old.count, |name| old.attributes.get(name))
+        });
+        let of_edges = self.edges.iter().map(|(at, rows, _)| {
+            let old = &graph.relations[*at];
+            rows.misfits(graph, old.num_edges, |name| old.attributes.get(name).map(|it| &it.rows))
+        });
+        of_nodes.chain(of_edges).collect()
     }
 
-    /// The graph with attributes that can hold the new rows.
+    fn needs_other_dtypes(&self, graph: &Graph) -> Result<bool> {
+        let has_other_names = |(at, _, names): &(usize, NewRows<'_>, Option<&Attributes>)| {
+            let old = &graph.nodes[*at];
+            old.count == 0 && names.is_some_and(|new| !new.keys().eq(old.names.keys()))
+        };
+        Ok(self.nodes.iter().any(has_other_names)
+            || self.misfits(graph)?.iter().any(|it| !it.is_empty()))
+    }
+
+    /// The graph with attributes that can hold the new rows. A type that has none takes on those given.
     fn retyped(&self, old: &Graph) -> Result<Graph> {
         old.apply_writes()?;
-        let mut graph = old.clone();
+        let (mut graph, mut misfits, mut finer) =
+            (old.clone(), self.misfits(old)?.into_iter(), BTreeSet::new());
+        let mut adopt = |rows: &NewRows<'_>, count: usize, dates: &mut BTreeSet<String>| {
+            let mut adopted = Attributes::new();
+            for name in misfits.next().unwrap_or_default() {
+                let (values, holds_dates) = (
+                    &rows.attributes[name],
+                    rows.dates.contains(name) || old.has_dates_named(name),
+                );
+                dates.extend(holds_dates.then(|| (rows.key)(name)));
+                let is_finer = holds_dates && has_fractions(values)?;
+                finer.extend(
+                    (is_finer || (holds_dates && old.has_fractional_dates(name)))
+                        .then_some(name.clone()),
+                );
+                if count == 0 {
+                    let none = copy_as(&values.f_narrow(0, 0, 0)?, values)?;
+                    adopted.insert(
+                        name.clone(),
+                        if holds_dates { none.f_to_kind(Kind::Int64)? } else { none },
+                    );
+                }
+            }
+            Ok::<_, Error>(adopted)
+        };
         for (at, rows, names) in &self.nodes {
             let nodes = &mut graph.nodes[*at];
-            let changed = rows.retyped(
-                old,
-                nodes.count,
-                |it| old.nodes[*at].attributes.get(it),
-                &mut graph.dates,
-            )?;
-            nodes.attributes.extend(state::share(changed));
+            nodes.attributes.extend(state::share(adopt(rows, nodes.count, &mut graph.dates)?));
             if let Some(names) = names.filter(|_| nodes.count == 0) {
                 let none = |(key, names): (&String, &Tensor)| {
-                    Ok((
-                        key.clone(),
-                        names
-                            .f_new_zeros(
-                                [i64::from(key == "offsets")],
-                                (names.f_kind()?, names.device()),
-                            )?
-                            .into(),
-                    ))
+                    let (len, options) =
+                        (i64::from(key == "offsets"), (names.f_kind()?, names.device()));
+                    Ok((key.clone(), Tensor::f_zeros([len], options)?.into()))
                 };
                 nodes.names = names.iter().map(none).collect::<Result<_>>()?;
             }
         }
         for (at, rows, _) in &self.edges {
-            let (edges, known) = (&mut graph.relations[*at], &old.relations[*at].attributes);
-            for (name, values) in rows.retyped(
-                old,
-                edges.num_edges,
-                |name| known.get(name).map(|it| &it.rows),
-                &mut graph.dates,
-            )? {
+            let edges = &mut graph.relations[*at];
+            for (name, values) in adopt(rows, edges.num_edges, &mut graph.dates)? {
                 edges.attributes.insert(name, Attribute::new(values, Arc::default())?);
             }
         }
-        Ok(graph)
+        finer.iter().try_fold(graph, |graph, name| graph.with_fractional_dates(name))
     }
 
     fn append_to(&self, graph: &GrowingGraph) -> Result<GrowingGraph> {
@@ -277,7 +291,9 @@ impl Checked<'_> {
             let old = &base.nodes[*at];
             let columns = || {
                 Ok([
-                    rows.columns(base, old.attributes.iter())?,
+                    rows.columns(base, old.attributes.iter(), |name| {
+                        old.times.of(name).is_built()
+                    })?,
                     name_columns(&old.names, *names, rows.count)?,
                 ])
             };
@@ -286,8 +302,11 @@ impl Checked<'_> {
         }
         for (at, rows, [src, dst]) in &self.edges {
             let old = &base.relations[*at];
-            let attributes =
-                rows.columns(base, old.attributes.iter().map(|(name, it)| (name, &it.rows)))?;
+            let attributes = rows.columns(
+                base,
+                old.attributes.iter().map(|(name, it)| (name, &it.rows)),
+                |name| old.attributes[name].indexes.has_timeline(),
+            )?;
             for (name, values) in old.attributes.keys().zip(&attributes) {
                 ensure!(
                     torch::layout_of(values)?.on_cpu,

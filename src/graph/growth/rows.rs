@@ -7,8 +7,8 @@ use tch::{Kind, Tensor};
 use crate::graph::Graph;
 use crate::graph::attribute::flattened;
 use crate::graph::dates::any_finer;
-use crate::primitives::ids;
-use crate::runtime::error::{Result, ensure, error};
+use crate::graph::indexes::time_keys::checked_keys;
+use crate::runtime::error::{Error, Result, ensure, error};
 use crate::runtime::tensor::{self, Shared, is_floating};
 use crate::runtime::torch;
 use crate::storage::state::{self, Attributes, no_such_attribute};
@@ -25,55 +25,38 @@ pub(super) struct NewRows<'a> {
 }
 
 impl NewRows<'_> {
-    /// The attributes that hold dates in whole seconds, and now get fractions.
-    pub(super) fn finer_dates<'a>(
-        &self,
-        graph: &Graph,
-        old: impl Fn(&str) -> Option<&'a Shared>,
-    ) -> Result<Vec<&String>> {
-        let mut finer = Vec::new();
-        for (name, values) in
-            self.attributes.iter().filter(|it| graph.dates.contains(&(self.key)(it.0)))
-        {
-            let is_whole =
-                old(name).is_some_and(|old| old.f_kind().is_ok_and(|it| !is_floating(it)));
-            if is_whole
-                && values.f_kind().is_ok_and(is_floating)
-                && !values.f_floor()?.f_equal(values)?
-            {
-                finer.push(name);
-            }
-        }
-        Ok(finer)
-    }
-
-    /// The attributes to replace, in a type that has `count` rows. With none, it takes on those given.
-    pub(super) fn retyped<'a>(
+    /// The attributes that have to change, in a type with `count` rows: whole seconds that get fractions;
+    /// or, if there are no rows, any that do not fit.
+    pub(super) fn misfits<'a>(
         &self,
         graph: &Graph,
         count: usize,
         old: impl Fn(&str) -> Option<&'a Shared>,
-        dates: &mut BTreeSet<String>,
-    ) -> Result<Attributes> {
-        if count == 0 {
-            dates.extend(self.dates.iter().map(|name| (self.key)(name)));
-            let empty = |values: &Tensor| copy_as(&values.f_narrow(0, 0, 0)?, values);
-            return self
-                .attributes
-                .iter()
-                .map(|(name, it)| Ok((name.clone(), empty(it)?)))
-                .collect();
+    ) -> Result<Vec<&String>> {
+        let mut misfits = Vec::new();
+        for (name, values) in self.attributes {
+            let (old, holds_dates) = (old(name), graph.dates.contains(&(self.key)(name)));
+            let is_misfit = match count {
+                0 if !holds_dates && (self.dates.contains(name) || graph.has_dates_named(name)) => {
+                    true
+                }
+                0 => old.is_none_or(|old| conformed(values, old).is_err()),
+                _ => {
+                    holds_dates && old.is_some_and(|it| !holds_floats(it)) && has_fractions(values)?
+                }
+            };
+            misfits.extend(is_misfit.then_some(name));
         }
-        let finer =
-            self.finer_dates(graph, &old)?.into_iter().filter_map(|it| Some((it, old(it)?)));
-        finer.map(|(name, old)| Ok((name.clone(), ids::converted(old, Kind::Double)?))).collect()
+        Ok(misfits)
     }
 
-    /// A copy of the new rows of each of the `old` attributes, in its dtype.
+    /// A copy of the new rows of each of the `old` attributes, in its dtype. One that `has_served` as
+    /// times takes no NaN, which would spoil every later version.
     pub(super) fn columns<'a>(
         &self,
         graph: &Graph,
         old: impl Iterator<Item = (&'a String, &'a Shared)> + Clone,
+        has_served: impl Fn(&str) -> bool,
     ) -> Result<Vec<Tensor>> {
         let Self { thing, count, .. } = *self;
         if let Some(name) = self.attributes.keys().find(|name| old.clone().all(|it| it.0 != *name))
@@ -97,11 +80,25 @@ impl NewRows<'_> {
             if holds_dates && !are_dates {
                 any_finer(name, &values.f_flatten(0, -1)?)?;
             }
+            if holds_floats(values) && (holds_dates || name == "time" || has_served(name)) {
+                _ = checked_keys(
+                    &format!("{thing}_attributes['{name}']"),
+                    &values.f_flatten(0, -1)?,
+                )?;
+            }
             conformed(values, old)
                 .map_err(|error| error.within(format!("{thing} attribute '{name}'")))
         };
         old.clone().map(column).collect()
     }
+}
+
+fn holds_floats(values: &Tensor) -> bool {
+    values.f_kind().is_ok_and(is_floating)
+}
+
+pub(super) fn has_fractions(values: &Tensor) -> Result<bool> {
+    Ok(holds_floats(values) && !values.f_floor()?.f_equal(values)?)
 }
 
 /// A contiguous copy of `values`, with the dtype and the device of `like`.
@@ -125,8 +122,15 @@ fn conformed(values: &Tensor, old: &Tensor) -> Result<Tensor> {
     let dtypes = [torch::layout_of(values)?.dtype, torch::layout_of(old)?.dtype];
     let are_floats =
         dtypes.iter().all(|&it| tensor::kind_of_code(it.into()).is_some_and(is_floating));
+    // Integers that wrap round come back the same, but with another sign in between.
+    let signs = |values: &Tensor| values.f_to_kind(Kind::Double)?.f_sign();
+    let is_same = || {
+        Ok::<_, Error>(
+            copy_as(&copy, values)?.f_equal(values)? && signs(&copy)?.f_equal(&signs(values)?)?,
+        )
+    };
     ensure!(
-        dtypes[0] == dtypes[1] || are_floats || copy_as(&copy, values)?.f_equal(values)?,
+        dtypes[0] == dtypes[1] || are_floats || is_same()?,
         "it is {}, which cannot hold the new {} values; build the graph with a dtype that can",
         torch::dtype_name(dtypes[1])?,
         torch::dtype_name(dtypes[0])?

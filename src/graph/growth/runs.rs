@@ -190,7 +190,7 @@ impl Following<'_> {
         let (mut entries, mut kept) = (Vec::new(), (false, false));
         memory::reserve(&mut entries, sides.len() * ids.len())?;
         for (side, (near, far)) in sides.into_iter().enumerate() {
-            let (mut keys, mut shown) = (own.as_ref().map(|it| it.1.shallow_clone()), None);
+            let (mut keys, mut end_keys) = (own.as_ref().map(|it| it.1.shallow_clone()), None);
             if like.node_times[0].is_some() {
                 let values = growth.node_times(base, edges.source, name, far)?;
                 let (_, of_sources) = checked_keys(&format!("node attribute '{name}'"), &values)?;
@@ -202,15 +202,15 @@ impl Following<'_> {
                     }
                 } else if like.node_times[1].is_some() {
                     let of_rows = growth.node_times(base, edges.destination, name, near)?;
-                    keys = Some(earlier_if_tied(&of_sources, &values, &of_rows)?);
-                    shown = Some(of_sources);
+                    end_keys = Some(earlier_if_tied(&of_sources, &values, &of_rows)?);
+                    keys = Some(of_sources);
                 } else {
                     keys = Some(of_sources);
                 }
             }
-            kept = (keys.is_some(), shown.is_some());
+            kept = (keys.is_some(), end_keys.is_some());
             list(
-                [Some(near), keys.as_ref(), Some(far), shown.as_ref()],
+                [Some(near), keys.as_ref(), Some(far), end_keys.as_ref()],
                 ids.start,
                 side > 0,
                 &mut entries,
@@ -221,7 +221,7 @@ impl Following<'_> {
     }
 }
 
-/// Appends an entry for each edge, from its row, its key, its far end and the key to show.
+/// Appends an entry for each edge, from its row, its key, its far end and its key for the end of a period.
 fn list(
     columns: [Option<&Tensor>; 4],
     first_id: usize,
@@ -238,13 +238,13 @@ fn list(
     }
     in_pieces(0..columns[0].map_or(0, |rows| rows.len()), |piece| {
         for at in piece {
-            let [row, key, far, shown] = columns.map(|it| it.map_or(0, |values| values.get(at)));
+            let [row, key, far, end_keys] = columns.map(|it| it.map_or(0, |values| values.get(at)));
             out.extend((!skips_loops || row != far).then_some([
                 row,
                 key,
                 (first_id + at) as i64,
                 far,
-                shown,
+                end_keys,
             ]));
         }
         Ok(())

@@ -90,6 +90,10 @@ impl Cached {
         self.get_for(full_stamp(sources)?, || verified(sources, build))
     }
 
+    pub(crate) fn is_built(&self) -> bool {
+        self.value.load().is_some()
+    }
+
     /// For a check that kernels do not rely on, so that it need not follow a write through NumPy.
     pub(crate) fn check_once(
         &self,

@@ -36,8 +36,8 @@ pub(crate) struct Timeline {
     /// The position that each key belongs to, in int32 where that holds it. `None` if the rows were
     /// already sorted.
     pub(crate) order: Option<Shared>,
-    /// The times of the sources, if the keys were made from those but differ from them.
-    pub(crate) shown: Option<Arc<NodeTimes>>,
+    /// For the links of a table: the keys as [`earlier_if_tied`] has them, in the same order.
+    pub(crate) end_keys: Option<Shared>,
     sorted: Cached,
     /// The sorted relation with each attribute that has been used as weights.
     weighted: CachedByName,
@@ -92,7 +92,7 @@ impl Timeline {
             keys,
             extent,
             order: order.map(Shared::from),
-            shown: None,
+            end_keys: None,
             sorted,
             weighted,
             has_late_sources,
@@ -220,17 +220,17 @@ impl Graph {
         let rows = rows.transpose()?.flatten();
         let build = || {
             edges.ensure_valid()?;
-            let mut keys = index_select(&sources.keys, &edges.indices)?;
+            let mut timeline =
+                Timeline::new(edges, sources.kind, index_select(&sources.keys, &edges.indices)?)?;
             if let Some(rows) = &rows {
+                let linked = index_select(&sources.values, &timeline.sources(edges)?)?;
                 let own = index_select(&rows.values, &edges.destinations()?)?;
-                keys =
-                    earlier_if_tied(&keys, &index_select(&sources.values, &edges.indices)?, &own)?;
+                let keys = earlier_if_tied(&timeline.keys, &linked, &own)?;
+                timeline.end_keys = Some(cuda::placed_like(keys, &edges.indptr)?.into());
             }
             // The cache identifies the nodes' keys by address. Holding them keeps it from being
             // reused.
-            let held = (Arc::clone(sources), rows.clone());
-            let shown = rows.as_ref().map(|_| Arc::clone(sources));
-            Ok((Arc::new(Timeline { shown, ..Timeline::new(edges, sources.kind, keys)? }), held))
+            Ok((Arc::new(timeline), (Arc::clone(sources), rows.clone())))
         };
         let mut known_by = edges.structure();
         known_by.extend([sources].into_iter().chain(&rows).map(|times| &*times.keys));

@@ -26,6 +26,10 @@ use crate::runtime::torch;
 pub(crate) struct ByDirection([Cached; 2]);
 
 impl ByDirection {
+    pub(crate) fn is_any_built(&self) -> bool {
+        self.0.iter().any(Cached::is_built)
+    }
+
     fn of(&self, direction: Direction) -> &Cached {
         &self.0[usize::from(direction == Direction::Both)]
     }

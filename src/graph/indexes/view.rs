@@ -104,7 +104,7 @@ impl View<'_> {
             times: None,
             extent: [0; 2],
             order: None,
-            shown_times: None,
+            end_times: None,
             recent: None,
             holes: None,
         })

@@ -159,3 +159,12 @@ def test_histories_and_contexts_do_not_read_the_hub():
     seeds = zeros(100_000)
     assert (hub().sample_history(seeds, DEGREE, [3], "t", latest=False)[0].nodes > 0).all()
     assert (hub().sample_context(seeds, 4, time="t", times=DEGREE).nodes >= 0).all()
+
+
+def test_a_late_source_does_not_make_the_latest_events_read_the_hub():
+    leaves, born = torch.arange(1, DEGREE + 1), zeros(DEGREE + 1)
+    born[5] = 9 * DEGREE
+    attributes = {"edge_attributes": {"time": leaves}, "node_attributes": {"time": born}}
+    graph = gb.Graph.from_edges(leaves, zeros(DEGREE), **attributes)
+    (hop,) = graph.sample_history(zeros(100_000), DEGREE, [2], direction="in")
+    assert hop.nodes[-1].tolist() == [DEGREE - 2, DEGREE - 1]

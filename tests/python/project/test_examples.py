@@ -118,3 +118,21 @@ def test_messages_are_scored_as_they_arrive():
     output, figure = figures_of("event_stream")
     assert "num_edges=20000" in output
     assert figure > 0.7
+
+
+@pytest.mark.slow
+def test_r_gcn_has_the_same_figures_at_any_batch_size():
+    done = run("rgcn", "--epochs", 2)
+    small, large = (re.findall(r"\d\.\d+", line) for line in done.stdout.splitlines())
+    assert small == large
+    assert float(small[0]) > 0.2  # By chance it is 0.05.
+
+
+def test_gcn_on_batches_of_all_edges_and_layer_by_layer_is_exact(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", ["example"])
+    for name in ("gcn", "inference"):
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    whole, batched, *_, by_layer = capsys.readouterr().out.splitlines()
+    assert float(whole.split()[3].rstrip(",")) > 0.9
+    assert all(float(line.split()[-1]) < 1e-5 for line in (batched, by_layer))

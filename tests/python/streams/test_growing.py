@@ -230,3 +230,44 @@ def test_bad_additions_are_refused_and_lose_nothing():
         assert (grown.node_ids("c").item(), grown.edges()[1].dtype) == (2, torch.int32)
         assert grown.node_attributes["x"].sum(1).tolist() == [3, 3, 0]
     assert (graph.num_nodes, graph.node_ids("c", unknown=-1).item()) == (2, -1)
+
+
+def test_dates_of_all_types_get_fractions_together():
+    day, later = np.datetime64("2024-01-01", "ms"), np.datetime64("2025-01-01")
+    edges = {("a", name, "a"): ([0], [1]) for name in ("x", "y")} | {("a", "z", "a"): ([], [])}
+
+    def built(*times):
+        return gb.Graph.from_typed_edges(
+            edges, edge_attributes={key: {"time": it} for key, it in zip(edges, times, strict=True)}
+        )
+
+    def fractions(graph):
+        return (graph.sample_history({"a": [1]}, later, [3])[0].times % 1).tolist()[0]
+
+    whole = built([day], [day], [])
+    assert fractions(whole) == [0, 0, 0]
+    assert fractions(built([day], [day + 500], [])) == [0, 0, 0.5]
+    for name in "yz":
+        assert fractions(whole.add_edges([0], [1], name, {"time": [day + 500]})) == [0, 0, 0.5]
+    with fails(RuntimeError, "beyond the year 9999"):
+        whole.add_edges([0], [1], "z", {"time": [1704067200000]})
+
+
+def test_what_would_spoil_later_versions_is_refused():
+    attributes = {"t": [1.0], "x": [1.0], "code": np.uint8([1])}
+    graph = gb.Graph.from_edges([0], [1], edge_attributes=attributes, node_attributes={"y": [0, 0]})
+    graph.sample_history([0], 5, [1], "t")
+    assert graph.add_edges([0], [1], None, attributes | {"x": [np.nan]}).num_edges == 2
+    for mention, change in [("NaN", {"t": [np.nan]}), ("cannot hold", {"code": np.int8([-1])})]:
+        with fails(RuntimeError, mention):
+            graph.add_edges([0], [1], None, attributes | change)
+    with fails(RuntimeError, "num_nodes is 3"):
+        graph.add_edges([], [], num_nodes=3, node_attributes={"y": [0, 0, 0]})
+
+
+def test_an_empty_graph_keeps_a_dtype_that_fits_and_takes_dates():
+    graph = gb.Graph.from_edges([], [], num_nodes=1, edge_attributes={"time": []})
+    assert graph.sample_history([0], np.datetime64("2024"), [1])[0].nodes.item() == -1
+    for time in (1, 1.5):
+        graph = graph.add_edges([0], [0], None, {"time": [time]})
+    assert graph.sample_history([0], 9, [2])[0].times.tolist() == [[1, 1.5]]

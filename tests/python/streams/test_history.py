@@ -180,6 +180,19 @@ def test_a_row_has_the_true_time_of_a_row_that_it_links_to():
     orders = gb.NodeTable({"id": [1], "t": [5]}, key="id", time="t")
     graph = gb.Graph.from_tables({"line": lines, "order": orders})
     assert graph.sample_history({"line": [0]}, None, [1])[0].times.tolist() == [[5]]
+    for now, window, expected in [(5, 0, [0]), (7, 2, [0]), (7, 1, []), (4, 9, [])]:
+        options = {"time": "time", "times": now, "window": window}
+        assert (
+            graph.sample_subgraph({"line": [0]}, [1], **options).nodes["order"].tolist() == expected
+        )
+        assert (graph.sample_context({"line": [0]}, 2, **options).nodes >= 0).sum() == 1 + len(
+            expected
+        )
+        assert (
+            graph.sample_history({"line": [0]}, fanouts=[1], **options)[0].nodes >= 0
+        ).sum() == len(expected)
+    walks = graph.random_walk([0, 0], metapath=["order"], time="time", times=[4, 5])
+    assert walks.nodes[:, 1].tolist() == [0, -1]
 
 
 def test_the_latest_events_use_no_key_and_a_result_is_stored():

@@ -19,6 +19,12 @@ CALLS = """
 gb.Graph.from_edges(many, zeros, undirected=True)
 gb.Graph.from_typed_edges({("a", "to", "b"): (many, few)}).fused
 gb.split_edges(flat)
+gb.split_edges(hub, relation="t", reverse_edge_types=range(1000))
+hub.has_edges(many, zeros, None, "t", few)
+flat.sample_negatives([0], size)
+star.sample_negatives([0], 5, avoid=(zeros, many))
+hub.sample_neighbors([0], 5, weight="w", labor=True, edge_scale=True)
+next(iter(gb.NodeLoader(hub, None, [0], seed_weight=weights)))
 gb.split_edges(hub, time="t")
 hub.sample_history([0], 500, [size // 4, 2], "t", latest=False)
 hub.sample_context([0], size // 2)
