@@ -335,7 +335,7 @@ class Scipy(
         self.sparse = scipy.sparse
 
     def has_edges(self, src, dst):
-        return (self.matrix[src.numpy(), dst.numpy()] != 0).size
+        return (self.matrix[src.numpy().copy(), dst.numpy().copy()] != 0).size
 
     def fixed_negatives(self, src):
         """Draws a tenth more than it needs, and marks the edges, self-loops and repeats."""

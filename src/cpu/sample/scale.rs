@@ -15,6 +15,7 @@ use super::{ALL, Group, Sampler, Scratch, labor};
 use crate::cpu::column::ordered_bits;
 use crate::cpu::csr::Span;
 use crate::cpu::excluded::step_over;
+use crate::cpu::id_table::home;
 use crate::cpu::order::sort;
 use crate::cpu::time::real_of;
 use crate::runtime::error::Result;
@@ -95,16 +96,16 @@ impl Sampler<'_> {
     fn labor_scales(&self, group: Group, scratch: &mut Scratch, out: &mut [f32]) -> Result<()> {
         let (Group { span, fanout: count, .. }, mut edges) = (group, Vec::new());
         let eligible = self.read_weights(group, &mut scratch.weights)?;
+        if self.weights.is_none() && !self.has_parallel_edges(span, scratch)? {
+            // No edge is favoured, and one factor for all varies less.
+            return parallel::fill_in_pieces(out, (eligible as f64 / count as f64) as f32);
+        }
         memory::reserve(&mut edges, eligible)?;
         edges.extend(
             weighted::eligible(span, &scratch.weights)
                 .map(|(edge, _)| (self.sources.get(edge), edge)),
         );
         sort(&mut edges)?;
-        if self.weights.is_none() && edges.windows(2).all(|two| two[0].0 != two[1].0) {
-            // No edge is favoured, and one factor for all varies less.
-            return parallel::fill_in_pieces(out, (eligible as f64 / count as f64) as f32);
-        }
         let log_weight = |edge: usize| scratch.weights[edge - span.start].ln();
         let mut tickets = self.tickets(&edges, count, log_weight)?;
         sort(&mut tickets)?;
@@ -129,6 +130,27 @@ impl Sampler<'_> {
         sort(&mut winners)?;
         out.iter_mut().zip(winners).for_each(|(out, (_, bits))| *out = f32::from_bits(bits));
         Ok(())
+    }
+
+    /// Whether two of the edges that have a weight in `scratch` have one source.
+    fn has_parallel_edges(&self, span: Span, scratch: &mut Scratch) -> Result<bool> {
+        let Scratch { weights, edges: table, .. } = scratch;
+        table.clear();
+        memory::resize(table, 4 * span.len(), usize::MAX)?;
+        let mut pace = Pace::default();
+        for (edge, _) in weighted::eligible(span, weights) {
+            pace.advance(1)?;
+            let source = self.sources.get(edge) as usize;
+            let mut slot = home(source as u64, table.len());
+            while table[slot] != usize::MAX {
+                if table[slot] == source {
+                    return Ok(true);
+                }
+                slot = (slot + 1) % table.len();
+            }
+            table[slot] = source;
+        }
+        Ok(false)
     }
 
     /// The tickets that can win or set a threshold. `edges` has each one's source, and is sorted.
