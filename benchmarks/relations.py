@@ -1,5 +1,5 @@
-"""Times a link batch with relations beside a plain one, and sampling with ``edge_scale`` beside without.
-Fails if relations cost over 1.5 times."""
+"""Times a link batch with relations beside a plain one, and sampling with ``edge_scale`` beside
+without. Fails if relations cost over 1.5 times."""
 
 import sys
 from collections.abc import Callable

@@ -43,7 +43,7 @@ class Streams:
         return self.torch.from_numpy(nodes), self.torch.from_numpy(np.tile(times, 3))
 
     def by_node(self) -> tuple[Any, Any, Any, Any]:
-        """Each event at both its ends, by node and then time: offsets, other ends, ids and times."""
+        """Each event at both its ends, by node and time: offsets, other ends, ids and times."""
         src, dst, times = self.stream
         near = np.stack([dst, src], 1).ravel()
         order = np.argsort(near, kind="stable")

@@ -1,7 +1,7 @@
 """Scores messages as they arrive: each by how much its two people have had to do with each other.
 
-It runs on generated messages, or on those of an .npz file. A message is scored before it is added to
-the graph, beside one that goes to a random person.
+It runs on generated messages, or on those of an .npz file. A message is scored before it is added
+to the graph, beside one that goes to a random person.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def main() -> None:
 
     graph = gb.Graph.from_edges([], [], edge_attributes={"time": []})
     real, made_up = [], []
-    for src, dst, t in zip(*(column.split(100) for column in stream), strict=True):
+    for src, dst, t in zip(*(torch.split(column, 100) for column in stream), strict=True):
         people = max(graph.num_nodes, int(torch.maximum(src, dst).max()) + 1)
         graph = graph.add_edges([], [], num_nodes=people)
         real.append(familiarity(graph, src, dst, t))

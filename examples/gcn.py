@@ -21,11 +21,13 @@ class Gcn(nn.Module):
         super().__init__()
         # Each node counts as its own neighbour too.
         self.norm = (graph.degrees() + 1.0).rsqrt()[:, None]
+        self.widths = widths
         self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
 
     def layer(self, depth: int, h: Tensor, nodes: Tensor, block: gb.Block) -> Tensor:
         """From a row for each of the block's sources, which start ``nodes``, one for each seed."""
-        h = self.layers[depth](h.relu() if depth else h) * self.norm[nodes[: block.num_src]]
+        norm: Tensor = self.norm[nodes[: block.num_src]]
+        h = self.layers[depth](h.relu() if depth else h) * norm
         sums = F.embedding_bag(
             block.indices,
             h,
@@ -34,7 +36,7 @@ class Gcn(nn.Module):
             per_sample_weights=block.edge_scale,
             include_last_offset=True,
         )
-        return (h[: block.num_dst] + sums) * self.norm[nodes[: block.num_dst]]
+        return torch.mul(h[: block.num_dst] + sums, norm[: block.num_dst])
 
     def forward(self, batch: gb.Batch) -> Tensor:
         h: Tensor = batch.x
@@ -99,10 +101,8 @@ def main() -> None:
         ]:
             outputs[name] = torch.cat([model(batch) for batch in loader(test, fanout, scale)])
     for name, out in outputs.items():
-        accuracy, error = (
-            (out.argmax(1) == y[test]).float().mean(),
-            (out - outputs["whole graph"]).abs().mean(),
-        )
+        accuracy = (out.argmax(1) == y[test]).float().mean()
+        error = (out - outputs["whole graph"]).abs().mean()
         print(f"{name}: accuracy {accuracy:.3f}, mean difference {error:.1e}")
 
 

@@ -1,7 +1,7 @@
 """Exact inference over a whole graph, one layer at a time.
 
-Each layer reads one hop around a batch of nodes, and writes their rows to a mapped file. So the work is
-one pass over the edges for each layer, and only one batch's rows have to be in memory.
+Each layer reads one hop around a batch of nodes, and writes their rows to a mapped file. So the
+work is one pass over the edges for each layer, and only one batch's rows have to be in memory.
 """
 
 import argparse
@@ -19,11 +19,9 @@ import graphbolt as gb
 @torch.no_grad()
 def infer(model: Gcn, graph: gb.Graph, folder: Path, batch_size: int = 256) -> Tensor:
     h: Tensor = graph.node_attributes["x"]
-    for depth, layer in enumerate(model.layers):
-        size = graph.num_nodes * layer.out_features
-        out = torch.from_file(str(folder / f"layer-{depth}"), shared=True, size=size).view(
-            graph.num_nodes, -1
-        )
+    for depth, width in enumerate(model.widths[1:]):
+        path, size = str(folder / f"layer-{depth}"), graph.num_nodes * width
+        out = torch.from_file(path, shared=True, size=size).view(-1, width)
         loader = gb.NodeLoader(
             graph, None, [-1], batch_size=batch_size, blocks=True, features={"h": h}
         )

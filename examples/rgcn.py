@@ -1,7 +1,8 @@
 """R-GCN (Schlichtkrull et al. 2018) predicts where an airline flies from an airport.
 
-It runs on generated routes or on OpenFlights, with the airlines as relations. The negatives for testing
-are fixed and are no routes, and testing reads all neighbours. So no batch size changes the figures.
+It runs on generated routes or on OpenFlights, with the airlines as relations. The negatives for
+testing are fixed and are no routes, and testing reads all neighbours. So no batch size changes the
+figures.
 """
 
 import argparse
@@ -25,6 +26,12 @@ def generate(airports: int = 600, airlines: int = 30, routes: int = 8000) -> lis
     airline = torch.randint(airlines, (routes,))
     src, dst = torch.randint(airports, (airlines, 30))[airline, torch.randint(30, (2, routes))]
     return [src, dst, airline]
+
+
+def read(path: Path) -> list[Tensor]:
+    names = ["route_src", "route_dst", "route_airline"]
+    arrays = read_arrays(path, *names)
+    return [torch.from_numpy(arrays[name]).long() for name in names]
 
 
 class Rgcn(nn.Module):
@@ -59,8 +66,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 
-    names = ["route_src", "route_dst", "route_airline"]
-    src, dst, airline = map(read_arrays(args.data, *names).get, names) if args.data else generate()
+    src, dst, airline = read(args.data) if args.data else generate()
     graph = gb.Graph.from_edges(src, dst, edge_attributes={"airline": airline})
     # All the routes between two airports fall on one side, so no flight back gives one away.
     split = gb.split_edges(graph, val=0, test=0.05, relation="airline")

@@ -1,7 +1,7 @@
 """A temporal graph network with a memory (Rossi et al. 2020) ranks whom each message goes to.
 
-It runs on generated messages, or on those of an .npz file. The baseline, EdgeBank (Poursafaei et al.
-2022), only remembers which pairs have been seen.
+It runs on generated messages, or on those of an .npz file. The baseline, EdgeBank (Poursafaei
+et al. 2022), only remembers which pairs have been seen.
 """
 
 import argparse
@@ -39,7 +39,7 @@ class Tgn(nn.Module):
     def remember(self, src: Tensor, dst: Tensor, t: Tensor) -> None:
         """Updates each node's memory with its last message among these."""
         nodes, others = torch.stack([src, dst], 1).view(-1), torch.stack([dst, src], 1).view(-1)
-        nodes, inverse = nodes.unique(return_inverse=True)
+        nodes, inverse = torch.unique(nodes, return_inverse=True)
         last = torch.zeros_like(nodes).scatter_reduce(0, inverse, torch.arange(len(others)), "amax")
         memory, now = self.memory.detach(), t[last // 2].double()
         message = torch.cat([memory[others[last]], self.age((now - self.updated[nodes]).abs())], 1)
@@ -94,19 +94,19 @@ def main() -> None:
 
     def batches(ids: Tensor) -> Iterator[Tensor]:
         """A batch enters the memory after it is scored, and has all the messages of its times."""
-        first_of_its_time = torch.searchsorted(t[ids], t[ids[BATCH::BATCH]]).unique()
+        first_of_its_time = torch.unique(torch.searchsorted(t[ids], t[ids[BATCH::BATCH]]))
         for batch in filter(len, ids.tensor_split(first_of_its_time)):
             yield batch
             model.remember(src[batch], dst[batch], t[batch])
 
     # For each pair of nodes, in order, the time of its first message.
-    pairs, inverse = (src * graph.num_nodes + dst).unique(return_inverse=True)
+    pairs, inverse = torch.unique(src * graph.num_nodes + dst, return_inverse=True)
     since = t[-1].expand(len(pairs)).scatter_reduce(0, inverse, t, "amin")
 
     def edge_bank(src: Tensor, candidates: Tensor, t: Tensor) -> Tensor:
         asked = src[:, None] * graph.num_nodes + candidates
         found = torch.searchsorted(pairs, asked).clamp(max=len(pairs) - 1)
-        return ((pairs[found] == asked) & (since[found] < t[:, None])).float()
+        return torch.logical_and(pairs[found] == asked, since[found] < t[:, None]).float()
 
     for _ in tqdm(range(args.epochs), desc="training", unit="epoch"):
         model.forget()
@@ -124,10 +124,9 @@ def main() -> None:
             for batch in batches(ids):
                 for kind, others in fixed.items():
                     candidates = torch.cat([dst[batch, None], others[batch]], 1)
-                    for name, score in [("TGN", model), ("EdgeBank", edge_bank)]:
-                        found = reciprocal_ranks(
-                            score(src[batch], candidates, t[batch]), candidates
-                        )
+                    asked = src[batch], candidates, t[batch]
+                    for name, scores in [("TGN", model(*asked)), ("EdgeBank", edge_bank(*asked))]:
+                        found = reciprocal_ranks(scores, candidates)
                         ranks.setdefault(f"{name}, {kind} negatives", []).append(found)
         for name, each in ranks.items():
             print(f"{part} MRR of {name}: {torch.cat(each).mean():.3f}")

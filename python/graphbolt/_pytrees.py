@@ -11,7 +11,7 @@ from graphbolt._loaders import Batch
 
 
 class _ByEdgeType(dict[EdgeType, Any]):
-    """Stands for such a dict while it is flattened, since torch cannot store keys that are tuples."""
+    """Stands for such a dict while it is flattened, since torch cannot store tuples as keys."""
 
 
 def _marked(value: Any) -> Any:

@@ -33,8 +33,8 @@ use crate::runtime::tensor::{self, Shared};
 const CLASS: Class = Class::Batches;
 
 /// A table is whether it is for edges, its type, and its values or the name of an edge attribute.
-/// With neither, the batch gets the ids. The devices are given as tensors on them. `previous` is the
-/// loader's last epoch, whose memory this one takes over.
+/// With neither, the batch gets the ids. The devices are given as tensors on them. `previous` is
+/// the loader's last epoch, whose memory this one takes over.
 const MAKING: &str = "$Graph graph, int[][] fanouts, Dict(str, Any)? options, bool blocks, \
                       (bool, int, Tensor?, str?)[] tables, Tensor? sampled_on, Tensor? device, \
                       int? threads, int? prefetch, $Batches? previous";

@@ -54,8 +54,8 @@ fn constructors(registry: &mut Registry) {
     // The seventh argument means something else here, so a default would not do.
     registry.op(
         &format!(
-            "fused_csc_sampling_graph.edge_attributes_only({SHARED}, Dict(str, Tensor)? edge_attributes) \
-             -> $FusedCSCSamplingGraph"
+            "fused_csc_sampling_graph.edge_attributes_only({SHARED}, Dict(str, Tensor)? \
+             edge_attributes) -> $FusedCSCSamplingGraph"
         ),
         move |indptr, indices, offsets, types, node_types, edge_types, edge_attributes| {
             new(indptr, indices, offsets, types, node_types, edge_types, None, edge_attributes)
@@ -163,8 +163,8 @@ fn sampling(registry: &mut Registry) {
     );
     registry.method(
         CLASS,
-        "sample_negative_edges_uniform((Tensor, Tensor) node_pairs, int negative_ratio, int max_node_id) \
-         -> ((Tensor, Tensor))",
+        "sample_negative_edges_uniform((Tensor, Tensor) node_pairs, int negative_ratio, int \
+         max_node_id) -> ((Tensor, Tensor))",
         |graph: Arc<Fused>, (src, _): (Tensor, Tensor), ratio, max_node_id| {
             graph.sample_negative_edges_uniform(&src, ratio, max_node_id)
         },

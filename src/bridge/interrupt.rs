@@ -1,8 +1,8 @@
 //! The two reasons for which a call stops early.
 //!
-//! On the main thread, Python's signal handlers run during a long call, as they do between two lines
-//! of Python. If one raises, the call stops and raises that. Any other thread has to be named to
-//! `_stop_calls`, as a loader does with its own when its loop is left.
+//! On the main thread, Python's signal handlers run during a long call, as they do between two
+//! lines of Python. If one raises, the call stops and raises that. Any other thread has to be named
+//! to `_stop_calls`, as a loader does with its own when its loop is left.
 
 use std::sync::LazyLock;
 

@@ -76,12 +76,30 @@ fn splits(registry: &mut Registry) {
     // For each edge type: the ids to train on, to validate on and to test on.
     registry.method(
         Class::Graph,
-        "split_edge_types(int[] edge_types, float val, float test, int[]? reverse_types=None, \
-         str? time=None, str? relation=None, Tensor? inverses=None, int? seed=None) -> (($Graph, Tensor[][]))",
-        |graph: Arc<Graph>, edge_types: Vec<usize>, val, test, reverse_types, time, relation: Option<String>, inverses: Option<Tensor>, seed| {
-            ensure!(relation.is_some() || inverses.is_none(), "inverses need relation, the attribute that holds the relations");
+        "split_edge_types(int[] edge_types, float val, float test, int[]? reverse_types=None, str? \
+         time=None, str? relation=None, Tensor? inverses=None, int? seed=None) -> (($Graph, \
+         Tensor[][]))",
+        |graph: Arc<Graph>,
+         edge_types: Vec<usize>,
+         val,
+         test,
+         reverse_types,
+         time,
+         relation: Option<String>,
+         inverses: Option<Tensor>,
+         seed| {
+            ensure!(
+                relation.is_some() || inverses.is_none(),
+                "inverses need relation, the attribute that holds the relations"
+            );
             let relation = relation.map(|name| (name, inverses.map(Into::into)));
-            let options = SplitOptions { reverse_types, seed, time, relation, ..SplitOptions::new(val, test) };
+            let options = SplitOptions {
+                reverse_types,
+                seed,
+                time,
+                relation,
+                ..SplitOptions::new(val, test)
+            };
             let (graph, ids) = graph.split_edge_types(&edge_types, &options)?;
             Ok((graph, Vec::from_iter(ids.into_iter().map(Vec::from))))
         },

@@ -60,7 +60,8 @@ pub(super) fn named_relations(
 ) -> Result<Option<Relations>> {
     ensure!(
         attribute.is_some() == ids.is_some(),
-        "give both relation, the name of an edge attribute, and relations, a value of it for each source"
+        "give both relation, the name of an edge attribute, and relations, a value of it for each \
+         source"
     );
     Ok(attribute.zip(ids).map(|(attribute, ids)| Relations::new(attribute, &ids)))
 }

@@ -102,7 +102,8 @@ fn typed_sampling(registry: &mut Registry) {
     registry.method(
         GRAPH,
         &format!(
-            "typed_sample_blocks({hops}) -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], int[]))"
+            "typed_sample_blocks({hops}) -> ((Tensor[], Tensor[], Tensor[], Tensor[], int[], \
+             int[]))"
         ),
         |graph, seeds, fanouts, Draw(it)| {
             sample::blocks(graph, seeds, fanouts, it).map(|it| (it.0, it.1, it.2, it.3, it.4, it.5))

@@ -1,8 +1,8 @@
 //! The schemas of neighbour sampling on a `torch.classes.graphbolt.Graph`.
 //!
 //! Results are tuples of tensors and flat lists. A typed result's lists go by type, or by layer and
-//! then by edge type. With `edge_scale`, the list `edge_ids` goes on with as many tensors of scales.
-//! `positional.rs` has the schemas that list their options as arguments.
+//! then by edge type. With `edge_scale`, the list `edge_ids` goes on with as many tensors of
+//! scales. `positional.rs` has the schemas that list their options as arguments.
 
 use std::sync::Arc;
 
@@ -33,8 +33,8 @@ type Names = Vec<String>;
 pub(super) const NEIGHBORS: &str = "((Tensor[], Tensor[], Tensor[]))";
 type FlatNeighbors = (Tensors, Tensors, Tensors);
 
-/// `nodes`; each block's `indptr`, `indices`, `edge_ids`, `num_src` and `num_dst`; and `seed_index`,
-/// which is empty unless the batch is disjoint.
+/// `nodes`; each block's `indptr`, `indices`, `edge_ids`, `num_src` and `num_dst`; and
+/// `seed_index`, which is empty unless the batch is disjoint.
 pub(super) const BLOCKS: &str =
     "((Tensor[], Tensor[], Tensor[], Tensor[], int[], int[], Tensor[]))";
 pub(super) type FlatBlocks = (Tensors, Tensors, Tensors, Tensors, Counts, Counts, Tensors);

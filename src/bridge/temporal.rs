@@ -22,7 +22,8 @@ pub(super) fn register(registry: &mut Registry) {
     contexts(registry);
 }
 
-/// A node type, its count with the new nodes, their attributes, those that are dates, and their names.
+/// A node type, its count with the new nodes, their attributes, those that are dates, and their
+/// names.
 type NewNodes = (usize, Option<i64>, Attributes, Vec<String>, Attributes);
 
 fn adding(registry: &mut Registry) {
@@ -103,11 +104,19 @@ fn contexts(registry: &mut Registry) {
     registry
         .op(
             &format!(
-                "sample_context($Graph graph, Tensor?[] seeds, int budget, int? hops=None, \
-                 int[]? fanouts=None, int[]? first=None, {OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
+                "sample_context($Graph graph, Tensor?[] seeds, int budget, int? hops=None, int[]? \
+                 fanouts=None, int[]? first=None, {OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor, \
+                 Tensor, Tensor)"
             ),
-            |graph: GrowingGraph, seeds: Seeds, budget, hops, fanouts, first: Option<_>, options: SampleOptions| {
-                let limits = ContextOptions { budget, hops, fanouts, first: first.unwrap_or_default() };
+            |graph: GrowingGraph,
+             seeds: Seeds,
+             budget,
+             hops,
+             fanouts,
+             first: Option<_>,
+             options: SampleOptions| {
+                let limits =
+                    ContextOptions { budget, hops, fanouts, first: first.unwrap_or_default() };
                 let it = graph.sample_context(&borrow(&seeds), &limits, &options)?;
                 Ok((it.nodes, it.node_types, it.hops, it.parents, it.edge_ids, it.edge_types))
             },

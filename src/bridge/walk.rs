@@ -81,10 +81,17 @@ fn pinsage(registry: &mut Registry) {
 
 fn negatives(registry: &mut Registry) {
     registry.op(
-        "global_uniform_negative_sampling($Graph graph, int etype, int num_samples, int num_trials=3, \
-         bool exclude_self_loops=True, bool replace=False, float? redundancy=None, int? seed=None) \
-         -> (Tensor, Tensor)",
-        |graph: Arc<Graph>, edge_type, count, trials, exclude_self_loops, replace, redundancy, seed| {
+        "global_uniform_negative_sampling($Graph graph, int etype, int num_samples, int \
+         num_trials=3, bool exclude_self_loops=True, bool replace=False, float? redundancy=None, \
+         int? seed=None) -> (Tensor, Tensor)",
+        |graph: Arc<Graph>,
+         edge_type,
+         count,
+         trials,
+         exclude_self_loops,
+         replace,
+         redundancy,
+         seed| {
             let options = NegativeOptions { edge_type, exclude_self_loops, replace, seed };
             graph.global_uniform_negative_sampling(count, trials, redundancy, options)
         },

@@ -1,7 +1,7 @@
 //! The choice of nodes in HGT's sampler (Hu et al., "Heterogeneous Graph Transformer", 2020).
 //!
-//! Each chosen node shares a budget of 1 equally among its in-edges of each type. A hop then draws a
-//! fixed number of nodes of each type from those that have a budget, without replacement and in
+//! Each chosen node shares a budget of 1 equally among its in-edges of each type. A hop then draws
+//! a fixed number of nodes of each type from those that have a budget, without replacement and in
 //! proportion to its square. Giving each an exponential time of that rate, and taking the earliest,
 //! is such a draw.
 
@@ -58,7 +58,8 @@ impl<I: Id> Budgets<I> {
 }
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
-    /// For each node type: its valid `seeds`, and then up to `counts[hop][type]` nodes from each hop.
+    /// For each node type: its valid `seeds`, and then up to `counts[hop][type]` nodes from each
+    /// hop.
     pub(crate) fn choose_by_budget(
         &self,
         seeds: Vec<Buffer<I>>,

@@ -1,8 +1,8 @@
 //! A fixed number of distinct nodes around each seed, by a breadth-first search.
 //!
-//! The edge types that go first are followed from each node as soon as it is met. So a node can be met
-//! at the end of a long path of those, and later by a shorter path. It then takes the shorter one, and
-//! the row is sorted by hop at the end.
+//! The edge types that go first are followed from each node as soon as it is met. So a node can be
+//! met at the end of a long path of those, and later by a shorter path. It then takes the shorter
+//! one, and the row is sorted by hop at the end.
 
 use std::collections::VecDeque;
 
@@ -277,7 +277,8 @@ impl<O: Id, I: Id> Visit<'_, O, I> {
     }
 }
 
-/// Sorts the members by hop, if they are not in that order, with the hops that their paths now have.
+/// Sorts the members by hop, if they are not in that order, with the hops that their paths now
+/// have.
 fn sort_by_hop(members: &mut Vec<Member>) -> Result<()> {
     let is_next =
         |it: &Member| members.get(it.parent).is_none_or(|parent| parent.hop + 1 == it.hop);

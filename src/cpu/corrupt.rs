@@ -19,7 +19,8 @@ use crate::runtime::rng::{Key, Rng};
 use crate::runtime::simd::vectorized;
 
 const CHUNK: usize = 128;
-/// After this many failed candidates, a draw waits for the others of its source, to share their work.
+/// After this many failed candidates, a draw waits for the others of its source, to share their
+/// work.
 const FIRST_TRIALS: usize = 32;
 /// After this many, it is made from the list of the free ones.
 pub(crate) const MOST_TRIALS: usize = 1024;

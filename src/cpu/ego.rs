@@ -1,5 +1,5 @@
-//! ShaDow's subgraphs (Zeng et al., 2021): the nodes that a few hops reach from one seed, with all the
-//! edges among them.
+//! ShaDow's subgraphs (Zeng et al., 2021): the nodes that a few hops reach from one seed, with all
+//! the edges among them.
 //!
 //! The draws and the layout are those of PyG's sampler. A hop samples for every node that the hop
 //! before it drew, also for one that was met earlier. The nodes of a seed are sorted, and the edges

@@ -31,8 +31,8 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         filled.filter_map(|edges| edges.times).next().map_or(&[ALWAYS], |(_, bounds)| bounds)
     }
 
-    /// As [`Self::sample`], without relabelling. If `wants_times` and the relation has times, it also
-    /// gives the key of each edge's.
+    /// As [`Self::sample`], without relabelling. If `wants_times` and the relation has times, it
+    /// also gives the key of each edge's.
     pub(crate) fn events(
         &self,
         key: Key,
@@ -87,8 +87,8 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         read(&runs, &drawn, rows.nodes.len(), wants_times && edges.times.is_some())
     }
 
-    /// A hop for each of `fanouts`, with a new copy of a node for each edge that reaches it. `bounds`
-    /// are those of the seeds, counted through the node types, or one pair for all.
+    /// A hop for each of `fanouts`, with a new copy of a node for each edge that reaches it.
+    /// `bounds` are those of the seeds, counted through the node types, or one pair for all.
     pub(crate) fn hops_by_edge_time(
         &self,
         (seeds, bounds): (Vec<Buffer<I>>, &[Bounds]),
@@ -202,7 +202,8 @@ fn read<O: Id, I: Id>(
                 end += count;
                 *out = O::of(end);
             }
-            // Most pieces are single edges, so they are listed first. The loops after that do not branch.
+            // Most pieces are single edges, so they are listed first. The loops after that do not
+            // branch.
             listed.clear();
             memory::reserve(listed, sources.len())?;
             for &Piece { run, span } in &drawn.pieces {

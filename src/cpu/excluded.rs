@@ -2,8 +2,8 @@
 //!
 //! Their positions are found once, by reading the rows that the pairs name or, in a long row, by
 //! looking the sources up. After that a row learns in constant time whether it has any, so the rows
-//! without cost next to nothing. A pair is hidden from the whole batch or, in a disjoint batch, from
-//! one seed's subgraph.
+//! without cost next to nothing. A pair is hidden from the whole batch or, in a disjoint batch,
+//! from one seed's subgraph.
 
 use std::hint::select_unpredictable;
 
@@ -141,7 +141,8 @@ impl<O: Id, I: Id> Searched<'_, O, I> {
         }
     }
 
-    /// Whether an entry between the pair's two nodes runs the same way as the pair, and has its relation.
+    /// Whether an entry between the pair's two nodes runs the same way as the pair, and has its
+    /// relation.
     fn is_named(self, position: usize, pair: &Pair) -> bool {
         self.is_outgoing.is_none_or(|flags| (flags[position] != 0) == pair.is_outgoing)
             && pair.relation.is_none_or(|relation| (self.relation_of)(position) == relation.wide())
@@ -288,7 +289,8 @@ impl ExcludedEdges {
     }
 }
 
-/// Turns a position among the edges that remain into a position among all edges. `excluded` ascends.
+/// Turns a position among the edges that remain into a position among all edges. `excluded`
+/// ascends.
 #[inline]
 pub(crate) fn step_over(excluded: &[usize], position: usize) -> usize {
     // Without the `n` excluded edges before it, the next one would be at `excluded[n] - n`. Those

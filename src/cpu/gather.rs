@@ -1,9 +1,10 @@
 //! Copies listed rows of a table.
 //!
-//! The rows are scattered, so nearly every one misses the cache, and the cache of page addresses too.
-//! Their ids are known in advance, so the misses can overlap. The two ends of a row are prefetched
-//! long before the rest, so that its lines do not all queue up behind the search for its page. The
-//! copy is a loop of vector moves, since a call of `memcpy` for each row takes a third longer.
+//! The rows are scattered, so nearly every one misses the cache, and the cache of page addresses
+//! too. Their ids are known in advance, so the misses can overlap. The two ends of a row are
+//! prefetched long before the rest, so that its lines do not all queue up behind the search for its
+//! page. The copy is a loop of vector moves, since a call of `memcpy` for each row takes a third
+//! longer.
 
 use crate::runtime::error::{Error, Result, error};
 use crate::runtime::id::Id;

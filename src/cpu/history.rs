@@ -62,7 +62,8 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
         {
             runs[edges.destination].extend(self.sampling.runs(at));
         }
-        // Ties go by type before id. Ids of two types would change places when a later edge is removed.
+        // Ties go by type before id. Ids of two types would change places when a later edge is
+        // removed.
         if let Some(edge_types) = self.edge_types {
             runs.iter_mut().for_each(|runs| runs.sort_by_key(|run| edge_types[run.relation]));
         }

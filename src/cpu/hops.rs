@@ -54,8 +54,9 @@ pub(crate) struct SourceTimes<'a> {
     pub(crate) ends: &'a [i64],
 }
 
-/// The options that steer the kernels, on the CPU and on a GPU. [`SampleOptions`](crate::SampleOptions)
-/// describes them. Those that name an attribute reach a kernel as that attribute's array.
+/// The options that steer the kernels, on the CPU and on a GPU.
+/// [`SampleOptions`](crate::SampleOptions) describes them. Those that name an attribute reach a
+/// kernel as that attribute's array.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HopOptions {
     pub(crate) replace: bool,

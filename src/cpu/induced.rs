@@ -1,9 +1,9 @@
 //! The edges among a batch's nodes.
 //!
-//! Each node's row is read, and the edges whose source is in the batch are kept. Few are, so a small
-//! table of bits turns most sources away before the table of positions is asked. A row that is much
-//! longer than the batch is not read: the batch's nodes are looked up in the row's own index instead.
-//! So the cost depends on neither the graph's size nor a hub's degree.
+//! Each node's row is read, and the edges whose source is in the batch are kept. Few are, so a
+//! small table of bits turns most sources away before the table of positions is asked. A row that
+//! is much longer than the batch is not read: the batch's nodes are looked up in the row's own
+//! index instead. So the cost depends on neither the graph's size nor a hub's degree.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Joins two matrices row by row, so that each row has the entries of the first and then of the second.
+//! Joins two matrices row by row, so that each row has the entries of the first and then of the
+//! second.
 
 use super::csr::Span;
 use crate::runtime::error::Result;

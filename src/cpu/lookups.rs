@@ -1,4 +1,5 @@
-//! Tests pairs of nodes for edges, and draws destinations that make none, from a [`Partners`] index.
+//! Tests pairs of nodes for edges, and draws destinations that make none, from a [`Partners`]
+//! index.
 
 use super::id_table::home;
 use super::partners::{Partners, Row};

@@ -185,8 +185,8 @@ fn are_filled(nodes: &[i64]) -> Result<Buffer<u8>> {
     Ok(mask)
 }
 
-/// [`Slots::is_source`]. If both ends are replaced, the first half of a row has destinations and the
-/// second half sources. A coin decides a slot in the very middle.
+/// [`Slots::is_source`]. If both ends are replaced, the first half of a row has destinations and
+/// the second half sources. A coin decides a slot in the very middle.
 fn choose_ends(
     ends: &Replacements<'_>,
     (rows, width): (usize, usize),

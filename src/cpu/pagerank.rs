@@ -247,7 +247,8 @@ impl<W: Id> PageRank<'_, W> {
         ranked.clear();
         memory::reserve(ranked, reached.len())?;
         for node in reached.iter().filter(|node| numbers.contains(&node.number)) {
-            // The share `alpha` of a residual is sure to stay. Positive floats sort as their bits do.
+            // The share `alpha` of a residual is sure to stay. Positive floats sort as their bits
+            // do.
             let score = node.score + self.alpha * node.residual;
             ranked.push((Reverse(score.to_bits()), node.number - numbers.start));
         }

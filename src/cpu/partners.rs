@@ -2,8 +2,8 @@
 //! other end.
 //!
 //! A stable sort by one end leaves each row in order of the other. So transposing the graph's rows,
-//! which are in order of time, gives rows that ascend by partner and then by time. One binary search
-//! then tells whether, and since when, two nodes are linked.
+//! which are in order of time, gives rows that ascend by partner and then by time. One binary
+//! search then tells whether, and since when, two nodes are linked.
 
 use std::hint::select_unpredictable;
 
@@ -70,8 +70,8 @@ impl Partners {
     pub(crate) fn ensure_fits(num_nodes: usize) -> Result<()> {
         ensure!(
             num_nodes <= i32::MAX as usize,
-            "with 2^31 or more nodes of one type, pairs cannot be looked up, and a loader's negatives \
-             can only be given, or be uniform destinations for each target"
+            "with 2^31 or more nodes of one type, pairs cannot be looked up, and a loader's \
+             negatives can only be given, or be uniform destinations for each target"
         );
         Ok(())
     }
@@ -96,8 +96,8 @@ impl Partners {
         Ok(Self { indptr, nodes: first, times: Some(second), relations: None })
     }
 
-    /// The index of some edges, from the node at each one's own end, of which there are `count`. `entry`
-    /// gives its relation and its partner, which fit in int32, and its key.
+    /// The index of some edges, from the node at each one's own end, of which there are `count`.
+    /// `entry` gives its relation and its partner, which fit in int32, and its key.
     pub(crate) fn sorted(
         (nodes, count): (&[i64], usize),
         entry: impl Fn(usize) -> ([i64; 2], i64) + Sync,

@@ -23,8 +23,8 @@ pub(crate) const LANES: usize = 64;
 pub(crate) struct Period<'a> {
     /// For each edge, a number that orders as its time does. They ascend within a row.
     pub(crate) times: &'a [i64],
-    /// If some edges count as just earlier when they are compared with the end of a period: the keys for
-    /// that. They ascend too.
+    /// If some edges count as just earlier when they are compared with the end of a period: the
+    /// keys for that. They ascend too.
     pub(crate) end_times: Option<&'a [i64]>,
     /// For each seed, or one pair for all.
     pub(crate) bounds: &'a [Bounds],
@@ -55,7 +55,8 @@ impl Period<'_> {
     }
 }
 
-/// Narrows each of up to [`LANES`] rows to its bounds, each of which has its `times`. None is after `latest`.
+/// Narrows each of up to [`LANES`] rows to its bounds, each of which has its `times`. None is after
+/// `latest`.
 #[inline(always)]
 pub(crate) fn narrow(
     times: [&[i64]; 2],
@@ -101,8 +102,8 @@ fn search((times, latest): (&[i64], i64), rows: &[Row], bounds: &[i64]) -> [usiz
     found
 }
 
-/// The value for the listed row `column`: the one that all seeds share, or that of its seed. Without
-/// `seed_index`, each row is a seed.
+/// The value for the listed row `column`: the one that all seeds share, or that of its seed.
+/// Without `seed_index`, each row is a seed.
 #[inline(always)]
 pub(crate) fn of_row<T: Copy>(by_seed: &[T], seed_index: Option<Ids<'_>>, column: usize) -> T {
     match by_seed {
@@ -119,8 +120,8 @@ fn last(span: Span, count: usize, excluded: &[usize]) -> Span {
     Span { start: span.end - len.min(span.len()), end: span.end }
 }
 
-/// The positions that sort each row by time, stably, and the times in that order; `None` if all rows
-/// are sorted as they are.
+/// The positions that sort each row by time, stably, and the times in that order; `None` if all
+/// rows are sorted as they are.
 pub(crate) fn sort_by_time<P: Id>(
     indptr: Ids<'_>,
     times: &[i64],

@@ -1,7 +1,8 @@
 //! Some recently added edges, sorted by row and then by time: one [`Run`] of a grown graph.
 //!
-//! They touch few of the graph's nodes, so there is no offset for each node. A directory has one for
-//! each range of nodes, with about as many ranges as edges, and a short search finds the row in there.
+//! They touch few of the graph's nodes, so there is no offset for each node. A directory has one
+//! for each range of nodes, with about as many ranges as edges, and a short search finds the row in
+//! there.
 
 use std::ops::Range;
 
@@ -15,8 +16,8 @@ use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace};
 use crate::runtime::simd::prefetch;
 
-/// One edge in one row: the row, the key of its time, its id, its source, and its key for the end of a period. Entries
-/// sort as a run needs them to.
+/// One edge in one row: the row, the key of its time, its id, its source, and its key for the end
+/// of a period. Entries sort as a run needs them to.
 pub(crate) type Entry = [i64; 5];
 
 pub(crate) struct Recent {
@@ -73,7 +74,8 @@ fn merged<T: Id>(earlier: &[T], later: &[T], places: &[i64]) -> Result<Buffer<T>
 }
 
 impl Recent {
-    /// The rows of `entries` are below `num_rows`. It keeps the times, and those for ends, if asked.
+    /// The rows of `entries` are below `num_rows`. It keeps the times, and those for ends, if
+    /// asked.
     pub(crate) fn new(
         edge_ids: Range<usize>,
         (entries, num_rows): (&[Entry], usize),
@@ -120,7 +122,8 @@ impl Recent {
         let mut filter =
             Buffer::<u64>::zeroed(listed.len().min(num_rows / 64 + 1).next_power_of_two())?;
         let (starts, words) = (&mut directory[..], &mut filter[..]);
-        // Each range's end is written by its last entry, and an empty range takes the end before it.
+        // Each range's end is written by its last entry, and an empty range takes the end before
+        // it.
         with_ids!(|listed| for (end, row) in (1..).zip(listed.iter().map(|row| row.index())) {
             starts[(row >> shift) + 1] = end;
             words[(row / 64) & (words.len() - 1)] |= 1 << (row % 64);

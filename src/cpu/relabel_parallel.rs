@@ -4,7 +4,8 @@
 //! each of which splits the list among the threads:
 //!
 //! 1. Every position is offered to its id's slot in a table, which keeps the least.
-//! 2. Each position reads its id's first position back, and each chunk counts the ids that start in it.
+//! 2. Each position reads its id's first position back, and each chunk counts the ids that start in
+//!    it.
 //! 3. A running sum of those counts gives every chunk its first number, so it numbers its new ids.
 //! 4. Each position takes the number of its id's first position.
 //!

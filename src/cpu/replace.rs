@@ -1,8 +1,9 @@
 //! Negatives that replace either end of a target, by weight or with an earlier partner.
 //!
 //! A candidate is drawn from all the nodes that exist, and again if it is ruled out. If that keeps
-//! failing, the draw is made from the gaps between the nodes that are ruled out. Both ways give each
-//! free node a chance in proportion to its weight, and neither reads more than the kept end's edges.
+//! failing, the draw is made from the gaps between the nodes that are ruled out. Both ways give
+//! each free node a chance in proportion to its weight, and neither reads more than the kept end's
+//! edges.
 
 use super::node_pool::{Gaps, NodePool};
 use super::order::sort;
@@ -22,8 +23,8 @@ pub(crate) struct Rule<'a> {
     pub(crate) partners: &'a Partners,
     /// If the edges are dated: for each target, the greatest key that is not in its future.
     pub(crate) known_by: Option<&'a [i64]>,
-    /// If they are dated and histories are drawn from: for each target, the least key that is not in
-    /// its past.
+    /// If they are dated and histories are drawn from: for each target, the least key that is not
+    /// in its past.
     pub(crate) now: Option<&'a [i64]>,
     /// An edge with this key or a lower one has no real time, and holds at every time.
     pub(crate) always: i64,
@@ -75,8 +76,8 @@ pub(crate) struct Target<'a> {
 #[derive(Default)]
 pub(crate) struct LastGaps(Option<(Situation, Gaps)>);
 
-/// All that decides a target's gaps: the kept end and the relation, the replaced end unless a rule has it, how many
-/// nodes exist, and the last key that it knows of in each rule that holds for it.
+/// All that decides a target's gaps: the kept end and the relation, the replaced end unless a rule
+/// has it, how many nodes exist, and the last key that it knows of in each rule that holds for it.
 type Situation = ((usize, Option<i64>), Option<usize>, usize, [Option<i64>; 3]);
 
 impl Replacement<'_> {

@@ -1,4 +1,5 @@
-//! Draws from rows that lie in several runs. They are those that a `Sampler` makes from stored rows.
+//! Draws from rows that lie in several runs. They are those that a `Sampler` makes from stored
+//! rows.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -139,8 +140,8 @@ impl Draw<'_> {
         Ok(())
     }
 
-    /// As [`Self::row`], where each run ends before the next begins and has no late sources. Which runs
-    /// have a node's edges is hard to predict, so this seldom branches on it.
+    /// As [`Self::row`], where each run ends before the next begins and has no late sources. Which
+    /// runs have a node's edges is hard to predict, so this seldom branches on it.
     #[inline(always)]
     fn row_in_order(
         &self,
@@ -246,8 +247,8 @@ impl Draw<'_> {
         Ok(self.fanout)
     }
 
-    /// Lists the row's edges whose sources exist by `end`: by time for the latest, and otherwise in the
-    /// order of [`Merged::at`].
+    /// Lists the row's edges whose sources exist by `end`: by time for the latest, and otherwise in
+    /// the order of [`Merged::at`].
     fn list(&self, merged: &Merged, end: i64, out: &mut Vec<(i64, usize, usize)>) -> Result<()> {
         out.clear();
         memory::reserve(out, merged.len)?;

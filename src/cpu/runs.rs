@@ -1,9 +1,9 @@
 //! Rows whose edges lie in several places, each of which is a *run* that is sorted by time.
 //!
-//! A grown graph has a run for its old edges and a few for the recent ones, and a history merges the
-//! runs of several edge types. A row is its runs merged by time, stably, but that merge is seldom
-//! made. A draw picks ranks in the merged row, just as it would pick offsets in a stored one, and only
-//! the edges of those ranks are found.
+//! A grown graph has a run for its old edges and a few for the recent ones, and a history merges
+//! the runs of several edge types. A row is its runs merged by time, stably, but that merge is
+//! seldom made. A draw picks ranks in the merged row, just as it would pick offsets in a stored
+//! one, and only the edges of those ranks are found.
 
 use super::csr::Span;
 use super::recent::Directory;
@@ -116,7 +116,8 @@ impl Run<'_> {
             .is_none_or(|keys| keys.get(self.source(position)).is_some_and(|&it| it < end))
     }
 
-    /// Where the part of `span` starts that has its last `count` edges whose sources exist by `end`.
+    /// Where the part of `span` starts that has its last `count` edges whose sources exist by
+    /// `end`.
     #[inline(always)]
     pub(super) fn start_of_latest(&self, span: Span, count: usize, end: i64) -> Result<usize> {
         if self.late_sources.is_none() {
@@ -205,7 +206,8 @@ pub(crate) fn for_each_loaded(
     pieces: &[Piece],
     mut read: impl FnMut(&Run<'_>, Span),
 ) {
-    /// How many pieces lie between two stages: loading an order, loading the edges, and reading them.
+    /// How many pieces lie between two stages: loading an order, loading the edges, and reading
+    /// them.
     const AHEAD: usize = 12;
 
     let has_order = runs.iter().any(|run| run.order.is_some());
@@ -224,7 +226,8 @@ pub(crate) fn for_each_loaded(
     }
 }
 
-/// Starts loading the edges of `pieces` in those runs that have an `order`, which has loaded by now.
+/// Starts loading the edges of `pieces` in those runs that have an `order`, which has loaded by
+/// now.
 #[inline(always)]
 pub(crate) fn prefetch_reordered(runs: &[Run<'_>], pieces: &[Piece]) {
     for Piece { run, span } in pieces.iter().filter(|piece| runs[piece.run].order.is_some()) {
@@ -269,8 +272,8 @@ impl Merged {
         }
     }
 
-    /// The run and the position of the edge that has `rank` others before it, by relation and then by
-    /// time.
+    /// The run and the position of the edge that has `rank` others before it, by relation and then
+    /// by time.
     #[inline(always)]
     pub(crate) fn at(&mut self, runs: &[Run<'_>], mut rank: usize) -> (usize, usize) {
         if !self.is_in_order {
@@ -285,8 +288,8 @@ impl Merged {
         unreachable!("the rank is below the length")
     }
 
-    /// Looks `rank / parts` edges into each part. Where that edge is the earliest, it and all before it
-    /// in its part rank too low, and are dropped.
+    /// Looks `rank / parts` edges into each part. Where that edge is the earliest, it and all
+    /// before it in its part rank too low, and are dropped.
     fn select(&mut self, runs: &[Run<'_>], mut rank: usize) -> (usize, usize) {
         let left = &mut self.left;
         left.clear();

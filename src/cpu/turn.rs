@@ -1,7 +1,7 @@
 //! Lists each node's out-edges, or all its edges, in the form that in-edges have.
 //!
-//! The edges are first put in order of id. A stable sort by node then leaves each row in that order,
-//! as the rows of in-edges are.
+//! The edges are first put in order of id. A stable sort by node then leaves each row in that
+//! order, as the rows of in-edges are.
 
 use super::csr;
 use super::group::{Grouped, group_by_row};

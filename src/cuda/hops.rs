@@ -1,9 +1,9 @@
 //! Several hops of sampling and relabelling, with the results of `cpu/hops.rs`.
 //!
-//! The host waits for the GPU once for each hop. To that end, a hop is planned before the host knows
-//! how many nodes the previous hop added, with room for the most that it could have. One wait then
-//! tells both that number and how many edges this hop takes. The last hop is filled into room for
-//! the most edges that its fanouts allow, and waits afterwards.
+//! The host waits for the GPU once for each hop. To that end, a hop is planned before the host
+//! knows how many nodes the previous hop added, with room for the most that it could have. One wait
+//! then tells both that number and how many edges this hop takes. The last hop is filled into room
+//! for the most edges that its fanouts allow, and waits afterwards.
 
 use tch::{Kind, Tensor};
 

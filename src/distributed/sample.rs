@@ -26,8 +26,8 @@ use crate::runtime::tensor::{Array, TensorId};
 type Seeds<'a> = &'a [Option<&'a Tensor>];
 
 impl Part {
-    /// The whole graph's [`typed_sample_blocks`](crate::Graph::typed_sample_blocks), without times or
-    /// exclusions.
+    /// The whole graph's [`typed_sample_blocks`](crate::Graph::typed_sample_blocks), without times
+    /// or exclusions.
     pub fn sample_blocks(
         &self,
         exchange: &dyn Exchange,
@@ -109,7 +109,8 @@ impl Call<'_> {
             );
             ensure!(
                 options.direction == Direction::In && !options.induced && !options.edge_scale,
-                "a partitioned graph cannot be sampled with direction or induced, nor with edge_scale"
+                "a partitioned graph cannot be sampled with direction or induced, nor with \
+                 edge_scale"
             );
             let (fanouts, request) =
                 (part.graph.hop_fanouts(self.fanouts)?, part.graph.request(seeds, options)?);
@@ -159,7 +160,8 @@ impl<O: Id, I: Id> Hop<'_, O, I> {
         Ok(sampled)
     }
 
-    /// Writes the requests. Each has the key and then, for each node type, a count, the nodes and their places.
+    /// Writes the requests. Each has the key and then, for each node type, a count, the nodes and
+    /// their places.
     fn ask(&self, routes: &[Routes]) -> Result<Outbox> {
         let len = |count| 8 + room(count, self.size) + room(count, 4);
         let mut outbox = self

@@ -96,7 +96,8 @@ impl FusedCscSamplingGraph {
             let types = types.ok_or_else(|| error!("node_type_offset needs node_type_to_id"))?;
             ensure!(
                 len == types + 1,
-                "node_type_offset has {len} elements, but the {types} types of node_type_to_id need {}",
+                "node_type_offset has {len} elements, but the {types} types of node_type_to_id \
+                 need {}",
                 types + 1
             );
         }

@@ -136,7 +136,8 @@ impl Graph {
         edges.by_id(attribute)
     }
 
-    /// An edge attribute as it is stored, and the row of each edge id, unless that is the id itself.
+    /// An edge attribute as it is stored, and the row of each edge id, unless that is the id
+    /// itself.
     pub(crate) fn stored_edge_attribute(
         &self,
         edge_type: usize,

@@ -27,8 +27,8 @@ pub(super) fn edge_key(edge_type: usize, name: &str) -> String {
 }
 
 impl Graph {
-    /// The same graph, knowing that a node attribute holds dates as Unix seconds. That is saved with
-    /// it, and times that are plainly in a finer unit are then refused.
+    /// The same graph, knowing that a node attribute holds dates as Unix seconds. That is saved
+    /// with it, and times that are plainly in a finer unit are then refused.
     pub fn with_node_dates(mut self, node_type: usize, name: &str) -> Result<Self> {
         let known = &typed(&self.nodes, node_type, "node")?.attributes;
         known.get(name).ok_or_else(|| no_such_attribute(name, "node", known.keys()))?;
@@ -132,9 +132,9 @@ pub(crate) fn any_finer(name: &str, times: &Tensor) -> Result<Option<DeferredChe
     kind_of_times("times", times)?;
     let error = || {
         error!(
-            "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is beyond \
-         the year 9999, as milliseconds, nanoseconds and NaT are; pass the dates themselves, or \
-         seconds"
+            "attribute '{name}' holds dates, so a number in times is Unix seconds, but one is \
+             beyond the year 9999, as milliseconds, nanoseconds and NaT are; pass the dates \
+             themselves, or seconds"
         )
     };
     if !cuda::is_cuda(times) {

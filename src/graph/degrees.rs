@@ -14,8 +14,8 @@ use crate::runtime::simd::prefetch;
 use crate::runtime::tensor::Array;
 
 impl Graph {
-    /// For each node at one end of an edge type, how many of those edges a sampler in `direction` can
-    /// draw from. With `Both`, a self-loop counts once.
+    /// For each node at one end of an edge type, how many of those edges a sampler in `direction`
+    /// can draw from. With `Both`, a self-loop counts once.
     pub fn degrees(&self, direction: Direction, edge_type: usize) -> Result<Tensor> {
         let edges = self.relation(edge_type)?;
         ensure!(

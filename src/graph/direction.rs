@@ -91,7 +91,8 @@ impl Graph {
             if direction == Direction::Out && name.0 != name.2 {
                 name = (name.2, format!("rev_{}", name.1), name.0);
             }
-            // A type of the graph's that has this name has other edges, unless it is known as the reverse.
+            // A type of the graph's that has this name has other edges, unless it is known as the
+            // reverse.
             let is_other = |name: &EdgeType| {
                 let is_own = |at: usize| {
                     at == edge_type || self.relations[at].role.reverse_of == Some(edge_type)

@@ -34,8 +34,8 @@ pub(crate) struct Relation {
     /// The id of the edge at each position, in the dtype of `indptr`. `None` if ids equal
     /// positions.
     pub(crate) edge_ids: Option<Shared>,
-    /// If the rows have both in-edges and out-edges: a byte for each position, on the host, which is 1
-    /// for an out-edge.
+    /// If the rows have both in-edges and out-edges: a byte for each position, on the host, which
+    /// is 1 for an out-edge.
     pub(crate) is_outgoing: Option<Shared>,
     pub(crate) attributes: IndexMap<String, Attribute>,
     pub(crate) role: Role,

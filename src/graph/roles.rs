@@ -38,8 +38,9 @@ impl Role {
 }
 
 impl Graph {
-    /// The same graph, knowing that edge `i` of the type `reverse` is edge `i` of the type `forward`,
-    /// turned round. Link batches and splits then take the two as each other's reverse types.
+    /// The same graph, knowing that edge `i` of the type `reverse` is edge `i` of the type
+    /// `forward`, turned round. Link batches and splits then take the two as each other's reverse
+    /// types.
     pub fn with_reverse_edge_type(mut self, forward: usize, reverse: usize) -> Result<Self> {
         let (edges, turned) = (self.relation(forward)?, self.relation(reverse)?);
         ensure!(

@@ -48,7 +48,8 @@ impl Hidden<'_> {
 }
 
 impl Graph {
-    /// The edge types in which to hide `edge_type`'s pairs, and those in which to hide them reversed.
+    /// The edge types in which to hide `edge_type`'s pairs, and those in which to hide them
+    /// reversed.
     ///
     /// Unless reverse types are `given` or known, that is every type between the same two node
     /// types. If one of them kept a pair, a model could spot the target as the edge whose mirror is
@@ -99,8 +100,8 @@ impl Graph {
 
     /// Excludes every edge between the pairs, in their [`Self::hiding_types`].
     ///
-    /// Lists that are hidden in the same types are joined first. Otherwise hundreds of types between
-    /// the same nodes would each get hundreds of lists.
+    /// Lists that are hidden in the same types are joined first. Otherwise hundreds of types
+    /// between the same nodes would each get hundreds of lists.
     pub(super) fn hide_lists(
         &self,
         lists: &[Hidden<'_>],
@@ -162,8 +163,8 @@ impl Graph {
         let mut found = Vec::new();
         for kept in End::BOTH {
             let columns = slots.columns(kept.other())?;
-            // An edge of the targets' own type that a seed could see has masked its negative, unless
-            // it has another relation.
+            // An edge of the targets' own type that a seed could see has masked its negative,
+            // unless it has another relation.
             let same = same
                 .iter()
                 .filter(|&at| at != edge_type || list.relations.is_some())

@@ -29,7 +29,8 @@ use crate::runtime::torch;
 pub(super) struct Scored<'a> {
     pub(super) list: Listed<'a>,
     pub(super) slots: Slots,
-    /// The target and the column of each negative to hide. `None` stands for all that are not masked.
+    /// The target and the column of each negative to hide. `None` stands for all that are not
+    /// masked.
     pub(super) to_hide: Option<Vec<(usize, usize)>>,
 }
 
@@ -57,7 +58,8 @@ struct Ends {
 }
 
 impl Ends {
-    /// Lists one end of some targets, and then the negatives that replace it. Returns where they start.
+    /// Lists one end of some targets, and then the negatives that replace it. Returns where they
+    /// start.
     fn push(
         &mut self,
         Scored { list, slots, .. }: &Scored<'_>,

@@ -65,21 +65,21 @@ impl<'a> Targets<'a> {
         Self { times: Some(Shared::of(times)), ..self }
     }
 
-    /// The only other edge types in which the targets are hidden. By default, they are hidden in all
-    /// types between the same node types.
+    /// The only other edge types in which the targets are hidden. By default, they are hidden in
+    /// all types between the same node types.
     pub fn reverse_types(self, edge_types: &[usize]) -> Self {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
 
-    /// Each target's relation, on a plain graph whose edges have theirs in the integer `attribute`. Only
-    /// an edge of the same relation then rules a negative out, and so does a known pair if those have
-    /// the attribute too.
+    /// Each target's relation, on a plain graph whose edges have theirs in the integer `attribute`.
+    /// Only an edge of the same relation then rules a negative out, and so does a known pair if
+    /// those have the attribute too.
     pub fn relations(self, attribute: impl Into<String>, relations: &Tensor) -> Self {
         Self { relations: Some(Relations::new(attribute.into(), relations)), ..self }
     }
 
-    /// Each relation's inverse, or -1. Between the two nodes of a scored pair, only its own relation and
-    /// the inverse are then hidden. It runs on the CPU.
+    /// Each relation's inverse, or -1. Between the two nodes of a scored pair, only its own
+    /// relation and the inverse are then hidden. It runs on the CPU.
     pub fn inverse_relations(self, inverses: &Tensor) -> Self {
         Self { inverses: Some(Shared::of(inverses)), ..self }
     }
@@ -92,7 +92,8 @@ impl<'a> Targets<'a> {
     }
 
     /// The targets' negatives, in place of drawn ones: a row of destinations for each, in which -1
-    /// means none. They are taken as they are, but for those that do not exist by their target's time.
+    /// means none. They are taken as they are, but for those that do not exist by their target's
+    /// time.
     pub fn candidates(self, destinations: &Tensor) -> Self {
         Self { candidates: Some(Shared::of(destinations)), ..self }
     }
@@ -120,7 +121,8 @@ pub struct Links {
     /// Likewise: the log of the node's share in the weight of all the nodes of its type that exist
     /// when it is drawn. It is 0 where there is no node, and for [`Targets::candidates`].
     pub negative_log_prob: Vec<Tensor>,
-    /// Likewise: whether the node replaces the source. With [`Corrupt::Dst`] there are no such lists.
+    /// Likewise: whether the node replaces the source. With [`Corrupt::Dst`] there are no such
+    /// lists.
     pub negative_is_src: Vec<Tensor>,
     /// For each list that has [`Targets::relations`]: that of each column of `edge_label_index`.
     pub edge_label_type: Vec<Tensor>,
@@ -129,10 +131,10 @@ pub struct Links {
 impl Graph {
     /// Draws `negatives` for each target, and hides both from the sampler.
     ///
-    /// Unless [`Negatives`] says otherwise, a negative keeps its target's source, and its destination
-    /// is uniform among the other nodes that the source has no edge of that type to. If a split held
-    /// the target out, the other held-out edges count too. With times, it is a node that exists by
-    /// the target's time, and only the edges up to that time count.
+    /// Unless [`Negatives`] says otherwise, a negative keeps its target's source, and its
+    /// destination is uniform among the other nodes that the source has no edge of that type to. If
+    /// a split held the target out, the other held-out edges count too. With times, it is a node
+    /// that exists by the target's time, and only the edges up to that time count.
     ///
     /// Every edge between the two nodes of a target or a negative is hidden, in its own type and in
     /// the reverse types: from the whole batch or, if that is disjoint, from the subgraphs of those
@@ -183,7 +185,8 @@ impl Graph {
         }
     }
 
-    /// The options with their time attribute checked, and with the targets' cut-off if they have one.
+    /// The options with their time attribute checked, and with the targets' cut-off if they have
+    /// one.
     pub(crate) fn with_cutoff(
         &self,
         targets: &[Targets<'_>],

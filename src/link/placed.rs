@@ -102,8 +102,8 @@ impl<'a, I: TensorId> Placed<'a, I> {
         Ok(index)
     }
 
-    /// For each pair, the value of its target. The pairs are those of [`Self::pairs_with`], or else of
-    /// [`Self::edge_label_index`].
+    /// For each pair, the value of its target. The pairs are those of [`Self::pairs_with`], or else
+    /// of [`Self::edge_label_index`].
     pub(super) fn spread(
         &self,
         by_target: &[i64],

@@ -51,7 +51,8 @@ impl Inverses {
         for (relation, &inverse) in (0..).zip(inverses.iter()).filter(|it| *it.1 >= 0) {
             ensure!(
                 inverses.get(inverse.index()) == Some(&relation),
-                "{} gives {inverse} as the inverse of {relation}, so it must give {relation} as that of {inverse}",
+                "{} gives {inverse} as the inverse of {relation}, so it must give {relation} as \
+                 that of {inverse}",
                 Self::NAME
             );
         }
@@ -62,7 +63,8 @@ impl Inverses {
     pub(crate) fn of(&self, relation: i64) -> Result<i64> {
         ensure!(
             relation.index() < self.0.len(),
-            "{} has {} entries, but there is a relation {relation}; give -1 for one with no inverse",
+            "{} has {} entries, but there is a relation {relation}; give -1 for one with no \
+             inverse",
             Self::NAME,
             self.0.len()
         );

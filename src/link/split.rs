@@ -58,15 +58,16 @@ impl SplitOptions {
         Self { reverse_types: Some(edge_types.to_vec()), ..self }
     }
 
-    /// Holds out the latest edges by this attribute, and not random pairs. The shares then count edges,
-    /// and no time falls on both sides of a cut. Every other type that has times is cut there too.
+    /// Holds out the latest edges by this attribute, and not random pairs. The shares then count
+    /// edges, and no time falls on both sides of a cut. Every other type that has times is cut
+    /// there too.
     pub fn time(self, attribute: impl Into<String>) -> Self {
         Self { time: Some(attribute.into()), ..self }
     }
 
-    /// On a plain graph whose edges have their relations in `attribute`: only a triple and its inverse
-    /// must fall on one side, and not all the edges between two nodes. `inverses` has each relation's,
-    /// or -1.
+    /// On a plain graph whose edges have their relations in `attribute`: only a triple and its
+    /// inverse must fall on one side, and not all the edges between two nodes. `inverses` has each
+    /// relation's, or -1.
     pub fn inverse_relations(self, attribute: impl Into<String>, inverses: &Tensor) -> Self {
         Self { relation: Some((attribute.into(), Some(Shared::of(inverses)))), ..self }
     }
@@ -113,8 +114,9 @@ impl Graph {
         Ok(EdgeSplit { graph, train, val, test })
     }
 
-    /// Splits several types at once. Returns the graph, and for each type the ids that an [`EdgeSplit`]
-    /// has. Types between the same two node types agree on each pair, and all have the same cuts in time.
+    /// Splits several types at once. Returns the graph, and for each type the ids that an
+    /// [`EdgeSplit`] has. Types between the same two node types agree on each pair, and all have
+    /// the same cuts in time.
     pub fn split_edge_types(
         &self,
         edge_types: &[usize],
@@ -180,8 +182,8 @@ impl Graph {
         Ok(types)
     }
 
-    /// Gives `parts` to the types `split` between two node types, unless their times have, and then to
-    /// those `others` that have none.
+    /// Gives `parts` to the types `split` between two node types, unless their times have, and then
+    /// to those `others` that have none.
     fn split_pairs(
         &self,
         (split, others): (&IndexSet<usize>, &IndexSet<usize>),

@@ -20,8 +20,8 @@ struct EdgeTimes {
     keys: Buffer<i64>,
 }
 
-/// Where a split cuts: the first time of the validation edges, and of the test edges. A cut that comes
-/// after every edge is `None`.
+/// Where a split cuts: the first time of the validation edges, and of the test edges. A cut that
+/// comes after every edge is `None`.
 struct Cuts {
     kind: Kind,
     keys: [Option<i64>; 2],
@@ -41,8 +41,8 @@ impl Graph {
         for &at in split {
             let EdgeTimes { kind, keys } = times[at].as_ref().ok_or_else(|| {
                 error!(
-                    "neither the '{}' edges nor their ends have the attribute '{name}'; leave out time \
-                     to split at random",
+                    "neither the '{}' edges nor their ends have the attribute '{name}'; leave out \
+                     time to split at random",
                     self.relations[at].name
                 )
             })?;
@@ -95,8 +95,8 @@ impl Graph {
 }
 
 impl EdgeTimes {
-    /// The cuts between two times that come nearest to these shares. A part that is asked for gets at
-    /// least the edges of one time.
+    /// The cuts between two times that come nearest to these shares. A part that is asked for gets
+    /// at least the edges of one time.
     fn cuts(self, [val, test]: [f64; 2]) -> Result<Cuts> {
         let mut keys = self.keys;
         sort(&mut keys)?;
@@ -109,8 +109,8 @@ impl EdgeTimes {
         let ([train, val, test], num_times) = (sizes.map(|size| size.min(1)), starts.len() - 1);
         ensure!(
             train + val + test <= num_times,
-            "the edges have {num_times} distinct times, too few for {} parts that share none; pass val=0, or \
-             leave out time to split at random",
+            "the edges have {num_times} distinct times, too few for {} parts that share none; pass \
+             val=0, or leave out time to split at random",
             train + val + test
         );
         let nearest = |rank: usize| {

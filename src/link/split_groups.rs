@@ -74,7 +74,8 @@ impl<'a> PairGroups<'a> {
         i32::ensure_holds(self.len(), "pairs of nodes")?;
         for (at, (group, &relation)) in groups.iter_mut().zip(relations).enumerate() {
             pace.advance(1)?;
-            // The relation as it is read from the lower node. One with no inverse gets a number of its own.
+            // The relation as it is read from the lower node. One with no inverse gets a number of
+            // its own.
             let turned =
                 Some(inverses.of(relation)?).filter(|&it| it >= 0).unwrap_or(relation | 1 << 31);
             let code = match src.get(at).cmp(&dst.get(at)) {

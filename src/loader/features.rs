@@ -1,9 +1,9 @@
 //! The tables that a loader gathers rows from, and how it notices writes to them.
 //!
 //! Rows are gathered ahead only while their table is left alone, so that no batch has stale ones.
-//! Torch counts most writes. It misses those of a collective such as `all_reduce`, and those through
-//! `.data` or NumPy. So a few rows of the last batch are also read again, since those are the rows
-//! that a training step writes to.
+//! Torch counts most writes. It misses those of a collective such as `all_reduce`, and those
+//! through `.data` or NumPy. So a few rows of the last batch are also read again, since those are
+//! the rows that a training step writes to.
 
 use tch::Tensor;
 
@@ -69,15 +69,16 @@ impl Table {
         steps.try_fold(ids.shallow_clone(), |ids, table| take_rows(table, &ids))
     }
 
-    /// The same table through a new tensor. That keeps the memory alive for the workers, even if the
-    /// user gives their own tensor other memory, as `x.data = y` does.
+    /// The same table through a new tensor. That keeps the memory alive for the workers, even if
+    /// the user gives their own tensor other memory, as `x.data = y` does.
     pub(crate) fn detached(&self) -> Result<Self> {
         let values = self.values.as_ref().map(|it| it.f_detach().map(Shared::from)).transpose()?;
         Ok(Self { values, ..self.clone() })
     }
 
-    /// `None` if writes to the table go uncounted, as for a parameter or a writable NumPy array. Also
-    /// for one on a GPU: gathering there shares the model's stream, so being ahead gains little.
+    /// `None` if writes to the table go uncounted, as for a parameter or a writable NumPy array.
+    /// Also for one on a GPU: gathering there shares the model's stream, so being ahead gains
+    /// little.
     fn stamp(&self) -> Option<Layout> {
         let layout = torch::layout_of(self.values.as_ref()?).ok()?;
         (layout.on_cpu && layout.version >= 0).then_some(layout)

@@ -1,4 +1,5 @@
-//! All the seeds or targets of a loader, and the step from some of them to what a batch samples for.
+//! All the seeds or targets of a loader, and the step from some of them to what a batch samples
+//! for.
 
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ use crate::runtime::torch;
 
 #[derive(Debug)]
 pub(crate) enum Inputs {
-    /// For each node type that has seeds: its position, and the seeds. Their times, if they have any,
-    /// are in the sampling options.
+    /// For each node type that has seeds: its position, and the seeds. Their times, if they have
+    /// any, are in the sampling options.
     Nodes(Vec<(usize, Shared)>),
     /// The targets, each with its [`Targets::known`] pairs; and how their negatives are drawn.
     Links(Vec<(Targets<'static>, Option<Arc<Graph>>)>, Negatives),

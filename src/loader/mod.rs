@@ -53,8 +53,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Batches around `seeds`, which has an entry for each node type. A hop of `fanouts` has one for
-    /// each edge type. Times in the sampling options are those of all the seeds.
+    /// Batches around `seeds`, which has an entry for each node type. A hop of `fanouts` has one
+    /// for each edge type. Times in the sampling options are those of all the seeds.
     pub fn nodes(
         graph: &Graph,
         seeds: &[Option<&Tensor>],
@@ -160,7 +160,8 @@ impl Iterator for Batches {
 impl ExactSizeIterator for Batches {}
 
 impl Graph {
-    /// One epoch over `seeds`: [`Self::sample_blocks`] for each batch, whose seeds start its `nodes`.
+    /// One epoch over `seeds`: [`Self::sample_blocks`] for each batch, whose seeds start its
+    /// `nodes`.
     ///
     /// ```
     /// use graphbolt::{BatchOptions, Graph, GraphOptions};

@@ -42,8 +42,8 @@ impl BatchOptions {
         Self { shuffle, ..self }
     }
 
-    /// A weight for each seed or target, counted through their lists. An epoch is then as many of them
-    /// as there are, drawn with replacement in proportion to it.
+    /// A weight for each seed or target, counted through their lists. An epoch is then as many of
+    /// them as there are, drawn with replacement in proportion to it.
     pub fn seed_weight(self, weights: &Tensor) -> Self {
         Self { seed_weight: Some(Shared::of(weights)), ..self }
     }

@@ -20,8 +20,8 @@ use crate::runtime::torch;
 
 /// The most threads that a loader takes. No machine has more cores.
 pub(crate) const MOST_THREADS: usize = 4096;
-/// By default, a thread has one batch ahead. If they are small, it has as many as fit in these bytes,
-/// up to this number, so that it need not sleep while the caller wakes.
+/// By default, a thread has one batch ahead. If they are small, it has as many as fit in these
+/// bytes, up to this number, so that it need not sleep while the caller wakes.
 const SMALL_BATCHES: (usize, usize) = (64 << 20, 4);
 /// How many batches are made ahead by default, until one has shown how large they are.
 const FIRST_AHEAD: usize = 4;
@@ -119,7 +119,8 @@ impl Queue {
             cuda::is_cuda(recipe.sampled_on.as_deref().unwrap_or(recipe.graph.indices()));
         let workers =
             if count < 2 { 0 } else { depth.min(count).min(if is_on_gpu { 1 } else { threads }) };
-        // Each thread has a current stream. Using the caller's orders the GPU's work without events.
+        // Each thread has a current stream. Using the caller's orders the GPU's work without
+        // events.
         let stream = recipe.gpu().map(torch::current_stream_id).transpose()?;
 
         let write_counts = recipe.write_counts()?;
@@ -221,7 +222,8 @@ impl Queue {
     }
 
     fn hand_over(&mut self) -> Result<Batch> {
-        // A program that writes to them once does so at every step, so sampling ahead would be in vain.
+        // A program that writes to them once does so at every step, so sampling ahead would be in
+        // vain.
         if self.shared.recipe.write_counts()? != self.write_counts {
             self.stop_workers();
         }

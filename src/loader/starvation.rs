@@ -30,7 +30,8 @@ const ENOUGH_EDGES: i64 = 32;
 /// Fewer lost edges than this are chance, as in a batch of two targets that share a node.
 const FEWEST_LOST: i64 = 5;
 
-/// The edges of one type that the seeds at one end of the targets would get, and how many of them they lose.
+/// The edges of one type that the seeds at one end of the targets would get, and how many of them
+/// they lose.
 #[derive(Clone, Copy, Default)]
 struct Loss {
     lost: i64,

@@ -183,8 +183,8 @@ impl Request<'_> {
             options: options.for_kernels(),
             key: random::next_key(options.seed),
         };
-        // If a kernel failed on a bad weight, checking the weights here gives a better message, with
-        // the attribute's name and the edge's id.
+        // If a kernel failed on a bad weight, checking the weights here gives a better message,
+        // with the attribute's name and the edge's id.
         run(&sampling, seeds).or_else(|error| self.ensure_weights().and(Err(error)))
     }
 

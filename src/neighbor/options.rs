@@ -33,8 +33,8 @@ pub(crate) struct Excluded {
     pub(crate) dst: Shared,
     /// The position of the one seed that each pair is hidden from, unless it is hidden from all.
     pub(crate) seed_index: Option<Shared>,
-    /// An attribute of a plain graph, and for each pair the one value of it that an edge must have to
-    /// be hidden. They are valid, and on the host.
+    /// An attribute of a plain graph, and for each pair the one value of it that an edge must have
+    /// to be hidden. They are valid, and on the host.
     pub(crate) relations: Option<(String, Shared)>,
 }
 
@@ -76,9 +76,9 @@ impl SampleOptions {
         Self { disjoint, ..self }
     }
 
-    /// Which edges of a node are drawn from. They are reported as pointing towards it, under the types
-    /// that [`Graph::sampled_edge_types`](crate::Graph::sampled_edge_types) lists. Fanouts, weights,
-    /// times and exclusions go by the graph's own edges and types.
+    /// Which edges of a node are drawn from. They are reported as pointing towards it, under the
+    /// types that [`Graph::sampled_edge_types`](crate::Graph::sampled_edge_types) lists. Fanouts,
+    /// weights, times and exclusions go by the graph's own edges and types.
     pub fn direction(self, direction: Direction) -> Self {
         Self { direction, ..self }
     }
@@ -89,20 +89,21 @@ impl SampleOptions {
         Self { induced, ..self }
     }
 
-    /// Whether each edge comes with a factor. Over a node's sampled edges, the sum of the factor times
-    /// any value is an unbiased estimate of that value's sum over the edges that could have been drawn.
-    /// It changes no draw, and runs on the CPU.
+    /// Whether each edge comes with a factor. Over a node's sampled edges, the sum of the factor
+    /// times any value is an unbiased estimate of that value's sum over the edges that could have
+    /// been drawn. It changes no draw, and runs on the CPU.
     pub fn edge_scale(self, edge_scale: bool) -> Self {
         Self { edge_scale, ..self }
     }
 
-    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint, unless
-    /// one cut-off serves all seeds.
+    /// Lets each seed see only what is earlier than its time, at every hop. Implies disjoint,
+    /// unless one cut-off serves all seeds.
     pub fn time(self, time: TimeOptions) -> Self {
         Self { time: Some(time), ..self }
     }
 
-    /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add up.
+    /// Samples as if the graph had no edge of that type from any `src[i]` to `dst[i]`. Calls add
+    /// up.
     pub fn exclude(mut self, edge_type: usize, src: &Tensor, dst: &Tensor) -> Self {
         let (src, dst) = (Shared::of(src), Shared::of(dst));
         self.excluded.push(Excluded {

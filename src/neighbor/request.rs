@@ -54,7 +54,8 @@ impl Graph {
         if options.edge_scale {
             ensure!(
                 !options.for_kernels().latest && !options.induced,
-                "edge_scale is for random draws: with latest or induced, no factor makes a sum unbiased"
+                "edge_scale is for random draws: with latest or induced, no factor makes a sum \
+                 unbiased"
             );
             self.ensure_on_cpu("sampling with edge_scale", seeds.iter().flatten().copied())?;
         }
@@ -157,8 +158,8 @@ impl Request<'_> {
         self.checks.iter().try_for_each(settle)
     }
 
-    /// Checks the weights again. Torch does not count every write, such as one through NumPy, so they
-    /// can have gone bad since they were first checked.
+    /// Checks the weights again. Torch does not count every write, such as one through NumPy, so
+    /// they can have gone bad since they were first checked.
     pub(crate) fn ensure_weights(&self) -> Result<()> {
         let Some(name) = &self.options.weight else { return Ok(()) };
         let mut weighted =
@@ -166,8 +167,8 @@ impl Request<'_> {
         weighted.try_for_each(|edges| edges.ensure_weights(name))
     }
 
-    /// For each relation, which of the options' lists of excluded pairs apply to it, each with whether
-    /// it applies to out-edges. It is empty if there are no such lists.
+    /// For each relation, which of the options' lists of excluded pairs apply to it, each with
+    /// whether it applies to out-edges. It is empty if there are no such lists.
     pub(crate) fn excluded_lists(&self) -> Vec<Vec<(usize, bool)>> {
         if self.options.excluded.is_empty() {
             return Vec::new();

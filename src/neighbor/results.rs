@@ -19,7 +19,8 @@ pub struct Neighbors {
     pub indices: Tensor,
     /// Each edge's id.
     pub edge_ids: Tensor,
-    /// Each edge's [`edge_scale`](crate::SampleOptions::edge_scale), as float32, if that was asked for.
+    /// Each edge's [`edge_scale`](crate::SampleOptions::edge_scale), as float32, if that was asked
+    /// for.
     pub edge_scale: Option<Tensor>,
 }
 

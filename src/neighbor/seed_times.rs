@@ -41,7 +41,8 @@ pub(crate) fn repeated(time: &Tensor, count: usize, like: &Tensor) -> Result<Ten
 }
 
 impl Request<'_> {
-    /// What the seeds see of each relation, and the checks of their times that are still to be read.
+    /// What the seeds see of each relation, and the checks of their times that are still to be
+    /// read.
     pub(crate) fn with_times(
         &self,
         time: &TimeOptions,
@@ -117,8 +118,8 @@ impl Request<'_> {
         Ok((timed, checks))
     }
 
-    /// What a node sees from the time of the edge that led to it. That needs all the times to compare
-    /// as they are; and then all relations have the same bounds too.
+    /// What a node sees from the time of the edge that led to it. That needs all the times to
+    /// compare as they are; and then all relations have the same bounds too.
     pub(crate) fn lookback(&self) -> Result<Lookback> {
         let has_edges = |at: usize| {
             self.relations[at].num_edges > 0
@@ -136,8 +137,8 @@ impl Request<'_> {
             let name = |kind| torch::dtype_name(tensor::code_of_kind(kind));
             ensure!(
                 time_keys::are_alike(kind, other),
-                "the times are {} for one type and {} for another, but this call compares them with each \
-                 other; give them one dtype",
+                "the times are {} for one type and {} for another, but this call compares them \
+                 with each other; give them one dtype",
                 name(kind)?,
                 name(other)?
             );
@@ -147,7 +148,8 @@ impl Request<'_> {
         Ok(Lookback { kind, window })
     }
 
-    /// The cut-off, or the times of each type that has seeds. With each, whether the caller gave it.
+    /// The cut-off, or the times of each type that has seeds. With each, whether the caller gave
+    /// it.
     fn times(&self, time: &TimeOptions) -> Result<Vec<(Tensor, bool)>> {
         if let Some(cutoff) = &time.cutoff {
             let like = self.seeds.iter().flatten().next().copied();

@@ -131,7 +131,8 @@ pub(crate) fn out_of_range(name: &str, at: usize, id: i64, count: usize, things:
     match count {
         _ if id < 0 => error!(
             Index,
-            "{name}[{at}] = {id} is out of range: ids are never negative, and there are {count} {things}"
+            "{name}[{at}] = {id} is out of range: ids are never negative, and there are {count} \
+             {things}"
         ),
         0 => error!(Index, "{name}[{at}] = {id} is out of range: there are no {things}"),
         _ => error!(

@@ -300,8 +300,8 @@ fn host_layout(name: &str, tensor: &Tensor) -> Result<Layout> {
     );
     ensure!(
         layout.on_cpu,
-        "{name} must be an ordinary tensor on the CPU device or a CUDA GPU: move it with .cpu(). If torch is tracing \
-         this call, use the csc_ ops, or call it outside the compiled code"
+        "{name} must be an ordinary tensor on the CPU device or a CUDA GPU: move it with .cpu(). \
+         If torch is tracing this call, use the csc_ ops, or call it outside the compiled code"
     );
     Ok(layout)
 }

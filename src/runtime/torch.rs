@@ -42,8 +42,8 @@ mod ffi {
         readable: usize,
         /// Its storage is too small for it, as after `untyped_storage().resize_(0)`.
         freed: bool,
-        /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor, for a
-        /// parameter, since fused optimisers skip the count, and for what `is_uncounted`.
+        /// Counts in-place writes. It is -1 where they can go uncounted: for an inference tensor,
+        /// for a parameter, since fused optimisers skip the count, and for what `is_uncounted`.
         version: i64,
         /// It is from `as_uncounted`, or is a view of such a tensor.
         is_uncounted: bool,
@@ -169,7 +169,8 @@ pub(crate) fn from_native(tensor: &AtTensor) -> Tensor {
     unsafe { Tensor::clone_from_ptr(std::ptr::from_ref(tensor).cast_mut().cast()) }
 }
 
-/// Fails for a tensor in a file that has been overwritten. Everything that reads one asks this first.
+/// Fails for a tensor in a file that has been overwritten. Everything that reads one asks this
+/// first.
 pub(crate) fn layout_of(tensor: &Tensor) -> Result<Layout> {
     let layout = ffi::layout_of(as_native(tensor))?;
     mapped_from(tensor, &layout).map_or(Ok(()), MappedTensor::ensure_intact)?;

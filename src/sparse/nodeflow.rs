@@ -69,7 +69,8 @@ pub fn nodeflow_slice(
     ensure!(
         [0, size, start, end, num_nodes].is_sorted(),
         Index,
-        "a slice needs 0 <= layer0_size <= layer1_start <= layer1_end <= {num_nodes}, not {size}, {start} and {end}"
+        "a slice needs 0 <= layer0_size <= layer1_start <= layer1_end <= {num_nodes}, not {size}, \
+         {start} and {end}"
     );
     if let Some(ids) = edge_ids {
         ArgumentInfo::vector("edge_ids", ids)?

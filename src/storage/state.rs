@@ -31,7 +31,8 @@ pub(crate) fn ensure_rows(name: &str, tensor: &Tensor, count: i64, thing: &str) 
     let shape = tensor.size();
     ensure!(
         shape.first() == Some(&count),
-        "{thing} attribute '{name}' has shape {shape:?}, but needs a row for each of {count} {thing}s"
+        "{thing} attribute '{name}' has shape {shape:?}, but needs a row for each of {count} \
+         {thing}s"
     );
     Ok(())
 }

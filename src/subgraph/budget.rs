@@ -12,7 +12,8 @@ use crate::runtime::id::Ids;
 use crate::runtime::tensor::TensorId;
 
 impl Graph {
-    /// `counts` has, for each hop, the number of nodes to draw of each type. `cpu/budget.rs` says how.
+    /// `counts` has, for each hop, the number of nodes to draw of each type. `cpu/budget.rs` says
+    /// how.
     pub(crate) fn sample_by_budget(
         &self,
         seeds: &[Option<&Tensor>],

@@ -14,8 +14,8 @@ use crate::runtime::tensor::TensorId;
 impl Graph {
     /// `nodes` as given, with every edge among them. It runs on the CPU.
     ///
-    /// The edges come in the order of their destinations, and then of their ids. Each occurrence of a
-    /// repeated node gets the node's in-edges, and its out-edges start at the first occurrence.
+    /// The edges come in the order of their destinations, and then of their ids. Each occurrence of
+    /// a repeated node gets the node's in-edges, and its out-edges start at the first occurrence.
     ///
     /// ```
     /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);

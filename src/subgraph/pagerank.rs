@@ -40,15 +40,16 @@ impl PageRankOptions {
         Self { epsilon, ..self }
     }
 
-    /// Names the edge attribute to step in proportion to. In a type that lacks it, an edge weighs 1.
+    /// Names the edge attribute to step in proportion to. In a type that lacks it, an edge weighs
+    /// 1.
     pub fn weight(self, name: impl Into<String>) -> Self {
         Self { weight: Some(name.into()), ..self }
     }
 }
 
 impl Graph {
-    /// `(nodes, scores)`: a row for each seed, with the `k` nodes that a walk from it along out-edges
-    /// visits most. They come best first, padded with -1 and 0. It runs on the CPU.
+    /// `(nodes, scores)`: a row for each seed, with the `k` nodes that a walk from it along
+    /// out-edges visits most. They come best first, padded with -1 and 0. It runs on the CPU.
     ///
     /// ```
     /// # let ids = |values: &[i64]| tch::Tensor::from_slice(values);

@@ -52,8 +52,8 @@ impl Graph {
         Ok((nodes.into_tensor()?, edges.into_tensor()?))
     }
 
-    /// From the counts over `num_samples` subgraphs: the factor of each node's loss, and that of each
-    /// edge's message. The latter is the count of the edge's destination over its own.
+    /// From the counts over `num_samples` subgraphs: the factor of each node's loss, and that of
+    /// each edge's message. The latter is the count of the edge's destination over its own.
     pub(crate) fn saint_norms(
         &self,
         (node_counts, edge_counts): (&Tensor, &Tensor),

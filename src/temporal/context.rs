@@ -52,7 +52,8 @@ pub struct Context {
     pub node_types: Tensor,
     /// How many edges lie on the path from the seed.
     pub hops: Tensor,
-    /// The position in the row of the node before it on that path. The seed has -1, as in the next two.
+    /// The position in the row of the node before it on that path. The seed has -1, as in the next
+    /// two.
     pub parents: Tensor,
     /// The edge from that parent.
     pub edge_ids: Tensor,
@@ -61,8 +62,8 @@ pub struct Context {
 }
 
 impl Graph {
-    /// A breadth-first search from each seed. `seeds` has an entry for each node type, and the rows run
-    /// through those in turn. Of the `options`, the time, the direction and the seed apply.
+    /// A breadth-first search from each seed. `seeds` has an entry for each node type, and the rows
+    /// run through those in turn. Of the `options`, the time, the direction and the seed apply.
     ///
     /// ```
     /// use graphbolt::{ContextOptions, Graph, GraphOptions, SampleOptions};

@@ -14,8 +14,9 @@ use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel;
 use crate::runtime::tensor::{TensorId, is_floating};
 
-/// One hop of events. Each tensor has a row for each seed, and a group of columns for each column of
-/// the hop before. A group is in order of time, edge type and id, and is padded at the front with -1.
+/// One hop of events. Each tensor has a row for each seed, and a group of columns for each column
+/// of the hop before. A group is in order of time, edge type and id, and is padded at the front
+/// with -1.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct History {
@@ -33,8 +34,8 @@ impl Graph {
     /// For each of `fanouts`, that many events of each node of the hop before, all strictly earlier
     /// than the event that led to it. The first hop goes by the seeds' times.
     ///
-    /// `seeds` has an entry for each node type, and the rows run through those in turn. The events of
-    /// all edge types count together. The options must have a time.
+    /// `seeds` has an entry for each node type, and the rows run through those in turn. The events
+    /// of all edge types count together. The options must have a time.
     ///
     /// ```
     /// use graphbolt::{Direction, Graph, GraphOptions, SampleOptions, TimeOptions};

@@ -75,7 +75,8 @@ impl Graph {
                 (&edges.name, &self.nodes[edges.source].name, &self.nodes[at].name);
             ensure!(
                 edges.source == at,
-                "metapath[{step}] = '{name}' starts from node type '{from}', but the step before ends on '{here}'"
+                "metapath[{step}] = '{name}' starts from node type '{from}', but the step before \
+                 ends on '{here}'"
             );
             at = edges.destination;
         }

@@ -69,8 +69,8 @@ impl WalkOptions {
         Self { p, q, ..self }
     }
 
-    /// Takes only edges that are strictly later than the one before, by this attribute. The first must
-    /// be later than the start's own attribute, if it has one. It runs on the CPU.
+    /// Takes only edges that are strictly later than the one before, by this attribute. The first
+    /// must be later than the start's own attribute, if it has one. It runs on the CPU.
     pub fn time(self, attribute: impl Into<String>) -> Self {
         Self { time: Some(attribute.into()), ..self }
     }

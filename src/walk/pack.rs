@@ -20,7 +20,8 @@ pub struct PackedTraces {
     pub offsets: Tensor,
 }
 
-/// Removes the padding from [`Walks::nodes`](super::Walks::nodes), whose columns have the node types `types`.
+/// Removes the padding from [`Walks::nodes`](super::Walks::nodes), whose columns have the node
+/// types `types`.
 ///
 /// ```
 /// # use tch::Tensor;

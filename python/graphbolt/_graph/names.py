@@ -124,8 +124,8 @@ class Named:
         ):
             raise ValueError(
                 f"one of the {self._called(node_type)} is named "
-                f"{names[int(known.argmax())].as_py()!r} already; give only the names of new nodes, "
-                "which node_ids(names, unknown=-1) finds"
+                f"{names[int(known.argmax())].as_py()!r} already; give only the names of new "
+                "nodes, which node_ids(names, unknown=-1) finds"
             )
         return names
 

@@ -30,7 +30,7 @@ class Neighbors(_Scaled):
     """Each edge's source."""
     edge_ids: Tensor
     edge_scale: Tensor | None = field(default=None, repr=False)
-    """If it was asked for: each edge's factor in an unbiased estimate of a sum over its node's edges."""
+    """If asked for, each edge's factor in an unbiased estimate of a sum over its node's edges."""
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -1,4 +1,4 @@
-"""The methods of :class:`graphbolt.Graph` whose results have a fixed size: histories and contexts."""
+"""The methods of :class:`graphbolt.Graph` with results of a fixed size: histories, contexts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _sample_context = direct(ops.sample_context)
 
 @dataclass(eq=False, slots=True, repr=False)
 class History(Summarized):
-    """One hop of events: a row for each node asked for, and a group for each event of the hop before.
+    """One hop of events: a row for each node asked for, a group for each event of the last hop.
 
     A group is in order of time, edge type and edge id, and is padded at the front with -1.
     """
@@ -72,8 +72,8 @@ class Streams:
         """For each hop, the events of each node that are strictly earlier than its time.
 
         Hop ``h`` has the shape ``[len(nodes), fanouts[0] * ... * fanouts[h]]``. A later hop's time
-        is that of the event which led to the node. As in every sampler, a table's row also sees a row
-        of its own time that it links to.
+        is that of the event which led to the node. As in every sampler, a table's row also sees a
+        row of its own time that it links to.
 
         Args:
             nodes: On a typed graph, a dict by node type. The rows then run through the types in the

@@ -80,7 +80,7 @@ class Walking:
             termination_prob: The chance of ending before each step: one, or one for each step.
             restart_prob: The chance that a step goes to the start, with the edge id -1. Along a
                 metapath, only a step that ends on the start's node type can.
-            time: The attribute that holds the times. Each edge is then strictly later than the last.
+            time: The attribute that holds the times. Times then strictly rise along a walk.
             times: What each walk's first edge must be later than, or one time for all. By default
                 the starts' own attribute ``time``, if they have it.
             seed: Fixes the result. Otherwise ``torch.manual_seed`` does.

@@ -66,7 +66,7 @@ class Keys:
         return np.asarray(self._native.add(*to_tensors(keys)).numpy())
 
     def extend(self, count: int, keys: pa.Array) -> bool:
-        """Adds the keys if there are just ``count``, and no other thread is at it. Says if it did."""
+        """Adds the keys if there are just ``count``, and no other thread does. Says if it did."""
         if not self._extending.acquire(blocking=False):
             return False
         try:

@@ -53,8 +53,8 @@ class Epochs:
         ranks: Ranks,
         weights: Tensor | None = None,
     ) -> None:
-        """``inputs`` has, for each type, the vectors that make up its inputs. With ``weights``, which
-        count through the types, an epoch is drawn from them."""
+        """``inputs`` has, for each type, the vectors that make up its inputs. With ``weights``,
+        which count through the types, an epoch is drawn from them."""
         self._weights, shuffle = weights, shuffle or weights is not None
         self._inputs, self.counts = inputs, [len(vectors[0]) for vectors in inputs]
         self.batch_size = as_int(batch_size, "batch_size")

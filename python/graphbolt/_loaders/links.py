@@ -103,8 +103,8 @@ class LinkLoader(Loader):
             :class:`Negatives` draws them in other ways. Or give them: a row of destinations for
             each target, with -1 for none; on a typed graph, in a dict by edge type.
         avoid: More pairs that are not drawn as negatives.
-        relation: On a plain graph, the integer edge attribute that holds the relations. ``edges`` and
-            ``avoid`` are then ``(src, dst, relations)``, and only a triple of the same relation
+        relation: On a plain graph, the integer edge attribute that holds the relations. ``edges``
+            and ``avoid`` are then ``(src, dst, relations)``, and only a triple of the same relation
             rules a negative out.
         reverse_edge_types: The only other types that lose the scored pairs. By default, all between
             the same two node types do. With ``relation``, it has each relation's inverse or -1, and

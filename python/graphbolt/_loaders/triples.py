@@ -36,7 +36,7 @@ class Triples:
         return (src, dst), ids
 
     def known(self, src: Tensor, dst: Tensor, times: dict[str, Tensor]) -> Graph:
-        """The targets and then what to avoid, and the inverses of those, as a graph to look them up."""
+        """The targets and then what to avoid, and their inverses, as a graph to look them up."""
         columns = {**times, self._attribute: torch.cat([self._relations, self._avoided])}
         if self._inverses is not None:
             turned = columns | {self._attribute: self._inverses[columns[self._attribute]].long()}

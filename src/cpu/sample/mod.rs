@@ -66,8 +66,8 @@ pub(crate) struct Sampler<'a> {
     pub(crate) weights: Option<Column<'a>>,
     /// Saves reading the long rows of `weights`, and changes no result.
     pub(crate) hubs: Option<&'a HubWeights>,
-    /// Tests each edge's time, so the rows can be in any order. Rows that are sorted by time use the
-    /// faster `period`, and need this as well only for their sources' times.
+    /// Tests each edge's time, so the rows can be in any order. Rows that are sorted by time use
+    /// the faster `period`, and need this as well only for their sources' times.
     pub(crate) time: Option<TimeFilter<'a>>,
     pub(crate) period: Option<Period<'a>>,
     pub(crate) excluded: Option<RowExclusions<'a>>,

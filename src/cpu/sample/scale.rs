@@ -1,13 +1,15 @@
-//! For each drawn edge, the factor that makes a sum over the draws an unbiased estimate of the sum over
-//! the row. It is worked out after the draws, from the same random numbers, and so changes none.
+//! For each drawn edge, the factor that makes a sum over the draws an unbiased estimate of the sum
+//! over the row. It is worked out after the draws, from the same random numbers, and so changes
+//! none.
 //!
 //! - Uniform draws have `n / k`, and weighted ones with replacement `W / (k w)`.
-//! - Weighted draws without replacement are the `k` lowest of an exponential rank for each edge. Given
-//!   the next rank `r`, an edge is drawn with the chance `1 - exp(-w r)`. The factor is the mean of one
-//!   over that, given the set that was drawn: Cohen and Kaplan's subset conditioning (2008). It is exact
-//!   for a sum of the weights themselves.
-//! - LABOR is priority sampling (Duffield, Lund and Thorup 2007). Given all other random numbers, an
-//!   edge is drawn if its score beats a threshold, and the factor is one over the chance of that.
+//! - Weighted draws without replacement are the `k` lowest of an exponential rank for each edge.
+//!   Given the next rank `r`, an edge is drawn with the chance `1 - exp(-w r)`. The factor is the
+//!   mean of one over that, given the set that was drawn: Cohen and Kaplan's subset conditioning
+//!   (2008). It is exact for a sum of the weights themselves.
+//! - LABOR is priority sampling (Duffield, Lund and Thorup 2007). Given all other random numbers,
+//!   an edge is drawn if its score beats a threshold, and the factor is one over the chance of
+//!   that.
 
 use super::filtered::merge;
 use super::weighted::{self, ORDINARY};
@@ -22,8 +24,8 @@ use crate::runtime::error::Result;
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, Pace};
 
-/// One chance of an edge to be drawn by LABOR: its score, the edge, and which random number made it.
-/// Parallel edges have the same numbers.
+/// One chance of an edge to be drawn by LABOR: its score, the edge, and which random number made
+/// it. Parallel edges have the same numbers.
 type Ticket = (i64, usize, (i64, usize));
 
 impl Sampler<'_> {
@@ -69,8 +71,8 @@ impl Sampler<'_> {
         given_the_set(&shares, &mut scratch.sums, out)
     }
 
-    /// The weight of the eligible edges other than `picks`, in a unit in which it does not overflow; and
-    /// that unit.
+    /// The weight of the eligible edges other than `picks`, in a unit in which it does not
+    /// overflow; and that unit.
     fn weight_without(
         &self,
         group: Group,
@@ -189,11 +191,13 @@ impl Sampler<'_> {
     }
 }
 
-/// The factors of a set of edges, each of which weighs its one of `shares` times all that were not drawn.
+/// The factors of a set of edges, each of which weighs its one of `shares` times all that were not
+/// drawn.
 ///
-/// In that unit the next rank `r` has a density in proportion to `exp(-r)` times the edges' chances. Over
-/// `ln r` that is so smooth that evenly spaced points give a mean to seven digits. The points form a few
-/// chains that double `r`, which turns a chance `c` into `c (2 - c)` with no exponential.
+/// In that unit the next rank `r` has a density in proportion to `exp(-r)` times the edges'
+/// chances. Over `ln r` that is so smooth that evenly spaced points give a mean to seven digits.
+/// The points form a few chains that double `r`, which turns a chance `c` into `c (2 - c)` with no
+/// exponential.
 fn given_the_set(shares: &[f64], space: &mut Vec<f64>, out: &mut [f32]) -> Result<()> {
     let (count, mut pace) = (shares.len(), Pace::default());
     let (width, light) =

@@ -3,8 +3,8 @@
 //! Without replacement a repeat is drawn again, which is the same as drawing among the edges left.
 //! Where a few edges hold most of the weight that would take too long. So after some repeats a long
 //! row starts afresh without the edges that it has. Failing that, the rest are the lowest `E / w`,
-//! with an exponential `E` for each edge (Efraimidis and Spirakis, 2006). Each step is exact, and so
-//! is the switch from one to the next.
+//! with an exponential `E` for each edge (Efraimidis and Spirakis, 2006). Each step is exact, and
+//! so is the switch from one to the next.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -61,7 +61,8 @@ impl<'a> Wheel<'a> {
         for end in edges.iter().chain([&self.span.end]).map(|edge| edge - self.span.start) {
             pace.advance(1)?;
             if start < end {
-                // A run that seems to weigh nothing may have been lost to rounding, so it counts too.
+                // A run that seems to weigh nothing may have been lost to rounding, so it counts
+                // too.
                 greatest = self.sums[end - 1];
                 let weight = greatest - self.sum_before(start);
                 if weight > 0.0 && !edges.is_empty() {

@@ -1,12 +1,12 @@
 //! Uniform walks on a large graph, with one cache miss to wait for in each step.
 //!
-//! A step on the plain out-edges waits twice: for the node's offsets, and then for the edge. Here the
-//! rows are laid out in order of degree, as in FlashMob (Yang et al., 2021). The rows of one degree
-//! are evenly spaced, so a small table gives their offsets, and it stays in the cache.
+//! A step on the plain out-edges waits twice: for the node's offsets, and then for the edge. Here
+//! the rows are laid out in order of degree, as in FlashMob (Yang et al., 2021). The rows of one
+//! degree are evenly spaced, so a small table gives their offsets, and it stays in the cache.
 //!
-//! An edge names its destination by its *place*: an entry of that table, and a row among the entry's.
-//! The destination's id is needed only for the result, so it loads while the next edge does. Each
-//! row keeps its order, so the walks are exactly those of the plain out-edges.
+//! An edge names its destination by its *place*: an entry of that table, and a row among the
+//! entry's. The destination's id is needed only for the result, so it loads while the next edge
+//! does. Each row keeps its order, so the walks are exactly those of the plain out-edges.
 
 use std::hint::select_unpredictable;
 

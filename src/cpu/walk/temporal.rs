@@ -40,8 +40,8 @@ impl Going {
 }
 
 impl<O: Id, I: Id> TemporalWalks<'_, O, I> {
-    /// The nodes and the edge ids of a walk from each of the valid `starts`, padded with -1. `earliest`
-    /// gives the least key that a walk's first edge may have.
+    /// The nodes and the edge ids of a walk from each of the valid `starts`, padded with -1.
+    /// `earliest` gives the least key that a walk's first edge may have.
     pub(crate) fn from(
         &self,
         starts: Ids<'_>,

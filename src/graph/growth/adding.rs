@@ -62,7 +62,8 @@ impl Addition {
         self
     }
 
-    /// One type's count with the new nodes, and a row for each of those in every attribute that it has.
+    /// One type's count with the new nodes, and a row for each of those in every attribute that it
+    /// has.
     pub fn nodes(mut self, node_type: usize, nodes: TypedNodes) -> Self {
         self.nodes.entry(node_type).or_default().rows = nodes;
         self
@@ -92,7 +93,8 @@ impl Addition {
 impl GrowingGraph {
     /// The next version, in which the new edges have the next ids. This one stays as it is.
     ///
-    /// It costs about as much as the new edges do, amortised. Ids and attributes take the graph's dtypes.
+    /// It costs about as much as the new edges do, amortised. Ids and attributes take the graph's
+    /// dtypes.
     pub fn add_edges(&self, addition: Addition) -> Result<Self> {
         let (outline, Addition { edge_type, edges, .. }) = (self.outline(), &addition);
         outline.ensure_on_cpu("add_edges", [&edges.src, &edges.dst])?;
@@ -181,13 +183,15 @@ impl NewNodes {
             (Some(total), Some(rows)) => {
                 ensure!(
                     total == old + rows || (total == rows && total < old),
-                    "num_nodes is {total}, but there are {old} nodes, and names or attributes for {rows} more"
+                    "num_nodes is {total}, but there are {old} nodes, and names or attributes for \
+                     {rows} more"
                 );
             }
             (Some(total), None) => {
                 ensure!(
                     total >= old,
-                    "num_nodes is {total}, but there are {old} nodes already; give the total with the new ones"
+                    "num_nodes is {total}, but there are {old} nodes already; give the total with \
+                     the new ones"
                 );
             }
             (None, _) => {}
@@ -228,7 +232,8 @@ impl Checked<'_> {
             || self.misfits(graph)?.iter().any(|it| !it.is_empty()))
     }
 
-    /// The graph with attributes that can hold the new rows. A type that has none takes on those given.
+    /// The graph with attributes that can hold the new rows. A type that has none takes on those
+    /// given.
     fn retyped(&self, old: &Graph) -> Result<Graph> {
         old.apply_writes()?;
         let (mut graph, mut misfits, mut finer) =
@@ -310,7 +315,8 @@ impl Checked<'_> {
             for (name, values) in old.attributes.keys().zip(&attributes) {
                 ensure!(
                     torch::layout_of(values)?.on_cpu,
-                    "add_edges runs on the CPU, but edge attribute '{name}' is not there; move the graph with .to('cpu')"
+                    "add_edges runs on the CPU, but edge attribute '{name}' is not there; move the \
+                     graph with .to('cpu')"
                 );
             }
             let ends = [copy_as(src, &old.indices)?, copy_as(dst, &old.indices)?];

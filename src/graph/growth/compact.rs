@@ -1,4 +1,5 @@
-//! Makes one graph of a base and its additions. The old rows are copied in order, and not sorted again.
+//! Makes one graph of a base and its additions. The old rows are copied in order, and not sorted
+//! again.
 
 use tch::{Kind, Tensor};
 
@@ -41,8 +42,8 @@ impl Growth {
         Ok(graph)
     }
 
-    /// The tensors of the old and the new names of one type's nodes. Chunks have the lengths of strings
-    /// in place of their offsets.
+    /// The tensors of the old and the new names of one type's nodes. Chunks have the lengths of
+    /// strings in place of their offsets.
     pub(super) fn names(&self, base: &Graph, node_type: usize) -> Result<Attributes> {
         let (old, added) = (&base.nodes[node_type], &self.nodes[node_type]);
         let join = |(at, (key, values)): (usize, (String, Tensor))| {

@@ -1,8 +1,8 @@
 //! A graph that edges are added to, without a pass over those that it has.
 //!
 //! A version is a whole graph, the *base*, and the rows that were added since. Versions share both.
-//! Calls that draw by rank sample the two parts as they are. Any other call first *compacts* them into
-//! one graph, and so does an addition once the new rows are an eighth as many as the old ones.
+//! Calls that draw by rank sample the two parts as they are. Any other call first *compacts* them
+//! into one graph, and so does an addition once the new rows are an eighth as many as the old ones.
 
 mod adding;
 mod chunks;

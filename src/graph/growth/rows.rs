@@ -1,4 +1,5 @@
-//! The attributes and the names of new rows, checked against the old ones and copied in their dtypes.
+//! The attributes and the names of new rows, checked against the old ones and copied in their
+//! dtypes.
 
 use std::collections::BTreeSet;
 
@@ -25,8 +26,8 @@ pub(super) struct NewRows<'a> {
 }
 
 impl NewRows<'_> {
-    /// The attributes that have to change, in a type with `count` rows: whole seconds that get fractions;
-    /// or, if there are no rows, any that do not fit.
+    /// The attributes that have to change, in a type with `count` rows: whole seconds that get
+    /// fractions; or, if there are no rows, any that do not fit.
     pub(super) fn misfits<'a>(
         &self,
         graph: &Graph,
@@ -50,8 +51,8 @@ impl NewRows<'_> {
         Ok(misfits)
     }
 
-    /// A copy of the new rows of each of the `old` attributes, in its dtype. One that `has_served` as
-    /// times takes no NaN, which would spoil every later version.
+    /// A copy of the new rows of each of the `old` attributes, in its dtype. One that `has_served`
+    /// as times takes no NaN, which would spoil every later version.
     pub(super) fn columns<'a>(
         &self,
         graph: &Graph,
@@ -66,7 +67,8 @@ impl NewRows<'_> {
         let column = |(name, old): (&String, &Shared)| {
             let missing = || {
                 error!(
-                    "{thing}_attributes needs '{name}' too, with a row for each of the {count} new {thing}s"
+                    "{thing}_attributes needs '{name}' too, with a row for each of the {count} new \
+                     {thing}s"
                 )
             };
             let values = self.attributes.get(name).ok_or_else(missing)?;
@@ -74,8 +76,8 @@ impl NewRows<'_> {
                 (graph.dates.contains(&(self.key)(name)), self.dates.contains(name));
             ensure!(
                 holds_dates || !are_dates,
-                "{thing} attribute '{name}' is given as dates, but the graph has plain numbers there, of no \
-                 known unit; give numbers in that unit"
+                "{thing} attribute '{name}' is given as dates, but the graph has plain numbers \
+                 there, of no known unit; give numbers in that unit"
             );
             if holds_dates && !are_dates {
                 any_finer(name, &values.f_flatten(0, -1)?)?;

@@ -1,8 +1,9 @@
-//! The added edges in the order that a call samples them: a few runs, each much shorter than the last.
+//! The added edges in the order that a call samples them: a few runs, each much shorter than the
+//! last.
 //!
-//! A call sorts the edges that no run has yet, and merges them into the short runs. The versions that
-//! follow one another form a *line*, and pass their runs on through it. That works even when the next
-//! version was made before this one was sampled, as in a server.
+//! A call sorts the edges that no run has yet, and merges them into the short runs. The versions
+//! that follow one another form a *line*, and pass their runs on through it. That works even when
+//! the next version was made before this one was sampled, as in a server.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -55,8 +56,8 @@ pub(super) struct KnownRuns {
 }
 
 impl KnownRuns {
-    /// Those of a version that follows this one. A second such version has other edges under the same
-    /// ids, so it starts a new line, with the runs that are this version's own.
+    /// Those of a version that follows this one. A second such version has other edges under the
+    /// same ids, so it starts a new line, with the runs that are this version's own.
     pub(super) fn next(&self) -> Self {
         let (position, order) = (self.position + 1, Ordering::AcqRel);
         let line = match self.line.last.compare_exchange(
@@ -105,8 +106,8 @@ struct Following<'a> {
 }
 
 impl Growth {
-    /// The runs of one type's added edges. There are none to be had if an edge's time depends on other
-    /// edges, as in a mirror, or if some edge is earlier than its source.
+    /// The runs of one type's added edges. There are none to be had if an edge's time depends on
+    /// other edges, as in a mirror, or if some edge is earlier than its source.
     pub(super) fn recent(
         &self,
         base: &Graph,
@@ -221,7 +222,8 @@ impl Following<'_> {
     }
 }
 
-/// Appends an entry for each edge, from its row, its key, its far end and its key for the end of a period.
+/// Appends an entry for each edge, from its row, its key, its far end and its key for the end of a
+/// period.
 fn list(
     columns: [Option<&Tensor>; 4],
     first_id: usize,

@@ -124,7 +124,8 @@ pub(crate) fn are_alike(one: Kind, other: Kind) -> bool {
     one == other || !(is_floating(one) || is_floating(other))
 }
 
-/// [`bounds`] for times that need no conversion. Torch's ops would take longer than a small call does.
+/// [`bounds`] for times that need no conversion. Torch's ops would take longer than a small call
+/// does.
 fn bounds_on_cpu(times: &Tensor, lookback: Lookback) -> Result<Tensor> {
     let array = Array::strided("times", times)?;
     let (times, mut bounds) = (array.column()?, Buffer::<i64>::new(2 * array.len())?);

@@ -1,8 +1,8 @@
 //! A relation's edges, sorted by time within each row, so that those which a seed may see are one
 //! contiguous range.
 //!
-//! It keeps a key and a position for each edge. Only what has to read whole rows in that order, such as
-//! LABOR or a GPU, gets a sorted copy of the edges too.
+//! It keeps a key and a position for each edge. Only what has to read whole rows in that order,
+//! such as LABOR or a GPU, gets a sorted copy of the edges too.
 
 use std::sync::Arc;
 
@@ -51,8 +51,8 @@ pub(crate) struct Timeline {
     pub(super) turned: ByDirection,
 }
 
-/// The positions that stably sort each row by `keys`, and the keys in that order; or `None` if all rows
-/// are already sorted.
+/// The positions that stably sort each row by `keys`, and the keys in that order; or `None` if all
+/// rows are already sorted.
 fn sort_by_time(edges: &Relation, keys: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
     fn on_cpu<P: TensorId>(indptr: &Tensor, keys: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
         let (indptr, keys) = (Array::vector("indptr", indptr)?, Array::vector("time", keys)?);
@@ -189,8 +189,9 @@ impl Relation {
     }
 }
 
-/// A row sees a row that it links to even if both have the same time, as an order's line and the order
-/// do. So each of the `keys` of the `linked` times counts as just earlier if it equals the row's `own`.
+/// A row sees a row that it links to even if both have the same time, as an order's line and the
+/// order do. So each of the `keys` of the `linked` times counts as just earlier if it equals the
+/// row's `own`.
 pub(crate) fn earlier_if_tied(keys: &Tensor, linked: &Tensor, own: &Tensor) -> Result<Tensor> {
     let is_tied = linked.f_eq_tensor(own)?.f_logical_and(&keys.f_gt(i64::MIN)?)?;
     Ok(keys.f_sub(&is_tied.f_to_kind(Kind::Int64)?)?)

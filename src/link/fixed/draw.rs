@@ -168,7 +168,8 @@ impl Pairs<'_> {
         Ok(left)
     }
 
-    /// Draws for each of `slots` from a list of its free pairs, and returns the slots that have none.
+    /// Draws for each of `slots` from a list of its free pairs, and returns the slots that have
+    /// none.
     ///
     /// A list for each time would be slow to make. But among the same nodes, a pair that is free at
     /// some time was also free before it. So the slots go in order of time, and each first tries

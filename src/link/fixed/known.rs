@@ -20,9 +20,9 @@ pub(super) const TIME: &str = "time";
 impl FixedNegatives<'_> {
     /// The targets as a graph for [`Self::known`], with `times` as its edge attribute `"time"`.
     ///
-    /// With `compare` and no times, it also reads all the graph's edges of the targets' type. If the
-    /// targets are exactly those, there is nothing to add, and the result is `None`. If those are
-    /// undirected, the reverse of each target is added, since a split lists only one direction.
+    /// With `compare` and no times, it also reads all the graph's edges of the targets' type. If
+    /// the targets are exactly those, there is nothing to add, and the result is `None`. If those
+    /// are undirected, the reverse of each target is added, since a split lists only one direction.
     pub fn index_targets(
         &self,
         (src, dst): (&Tensor, &Tensor),

@@ -1,7 +1,8 @@
 //! Link batches of a fixed shape, as PyG has them.
 //!
 //! They differ from those of [`Graph::links`](crate::Graph::links) in three ways: every negative
-//! that is asked for is drawn, the targets are not hidden, and a seed sees the events at its own time.
+//! that is asked for is drawn, the targets are not hidden, and a seed sees the events at its own
+//! time.
 
 mod draw;
 mod gaps;

@@ -92,7 +92,8 @@ impl<'a> FixedNegatives<'a> {
         Self { known, ..self }
     }
 
-    /// Draws the sources and the destinations by weight. Each table is from [`Graph::weight_table`].
+    /// Draws the sources and the destinations by weight. Each table is from
+    /// [`Graph::weight_table`].
     pub fn weight_tables(self, src: Option<&'a Tensor>, dst: Option<&'a Tensor>) -> Self {
         Self { tables: [src, dst], ..self }
     }

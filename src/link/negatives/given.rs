@@ -27,7 +27,8 @@ impl Graph {
         match nodes.iter().position(|node| !(-1..limit as i64).contains(node)) {
             None => Ok((nodes, width)),
             Some(at) => Err(error!(
-                "negatives[{}, {}] = {} is out of range: there are {limit} nodes, and -1 means none",
+                "negatives[{}, {}] = {} is out of range: there are {limit} nodes, and -1 means \
+                 none",
                 at / width,
                 at % width,
                 nodes[at]

@@ -1,5 +1,5 @@
-//! The negatives of target edges. This collects what rules a pair out, and picks the kernel: uniform
-//! destinations are drawn on the targets' device, and all others on the host.
+//! The negatives of target edges. This collects what rules a pair out, and picks the kernel:
+//! uniform destinations are drawn on the targets' device, and all others on the host.
 
 pub(super) mod cpu;
 mod given;

@@ -62,8 +62,8 @@ impl Negatives {
 
     /// Draws the nodes of one type in proportion to a value for each. Weight 0 is never drawn.
     ///
-    /// A [`Loader`](crate::Loader) prepares the weights once. For a loop over [`Graph::links`], pass
-    /// what [`Graph::negative_weights`] makes of them.
+    /// A [`Loader`](crate::Loader) prepares the weights once. For a loop over [`Graph::links`],
+    /// pass what [`Graph::negative_weights`] makes of them.
     pub fn weight(mut self, node_type: usize, weights: &Tensor) -> Self {
         self.weights.insert(node_type, Shared::of(weights));
         self
@@ -109,8 +109,8 @@ impl Negatives {
         );
         ensure!(
             historical == 0.0 || time.is_some(),
-            "historical negatives need to know which edges are earlier than a target; pass time and \
-             times, or leave out historical"
+            "historical negatives need to know which edges are earlier than a target; pass time \
+             and times, or leave out historical"
         );
         for (&node_type, weights) in &mut self.weights {
             *weights = graph.table_of_weights(node_type, weights, time)?.into();

@@ -27,7 +27,8 @@ const LAST_LIMIT: usize = 2 << 30;
 const MISSES_BEFORE_GROWING: usize = 8;
 
 static MAPPINGS: [Mutex<Option<Mapping>>; SLOTS] = [const { Mutex::new(None) }; SLOTS];
-/// The capacity of each slot's mapping, or 0, and when it was freed. They are read without the lock.
+/// The capacity of each slot's mapping, or 0, and when it was freed. They are read without the
+/// lock.
 static CAPACITIES: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static FREED_AT: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
 static CLOCK: AtomicU64 = AtomicU64::new(1);
@@ -181,7 +182,8 @@ pub(crate) fn counting_bytes<T>(work: impl FnOnce() -> T) -> (T, usize) {
     (work(), BYTES_TAKEN.get().wrapping_sub(before))
 }
 
-/// Lets the pool hold more for as long as this lives, such as the batches that a loader has in flight.
+/// Lets the pool hold more for as long as this lives, such as the batches that a loader has in
+/// flight.
 #[derive(Debug, Default)]
 pub(crate) struct Reservation(AtomicUsize);
 

@@ -50,8 +50,8 @@ impl Workers {
             };
             let builder = thread::Builder::new().name("graphbolt-load".into());
             let thread = builder.spawn(move || with_threads(threads_each, serve)).ok()?;
-            // In a forked child, the first new thread to ask torch for its count makes torch rebuild a
-            // pool of its own. A second one that asks meanwhile aborts the process.
+            // In a forked child, the first new thread to ask torch for its count makes torch
+            // rebuild a pool of its own. A second one that asks meanwhile aborts the process.
             if at == 0 {
                 _ = ready.recv();
             }

@@ -142,7 +142,8 @@ impl Format {
                 Some(b"{\""),
             ) => {
                 error!(
-                    "it is truncated or damaged: its {len} bytes are not as many as its header lists"
+                    "it is truncated or damaged: its {len} bytes are not as many as its header \
+                     lists"
                 )
             }
             (error, Some(b"{\"")) => error!("its header is damaged: {error}"),

@@ -16,7 +16,7 @@ TIMES = [3, 1, 4, 1, 5, 9, 2, 6, 0]
 
 
 def assert_each_edge_has_a_mean_scale_of_one(samples, eligible, num_edges):
-    """That holds exactly if every scaled sum is unbiased. `samples` has each one's ids and scales."""
+    """It holds just if every scaled sum is unbiased. `samples` has each one's ids and scales."""
     totals = np.zeros((len(samples), num_edges))
     for row, (ids, scales) in zip(totals, samples, strict=True):
         np.add.at(row, ids, scales)

@@ -61,7 +61,7 @@ class Stream:
         return replace(self, counts=dict(counts), edges=edges, born=born)
 
     def versions(self, rng, step=12):
-        """Grows a graph from a part of the stream. Yields each version with the part that it has."""
+        """Grows a graph from a part of the stream. Yields each version with the part it has."""
         sizes = {key: len(src) // 3 for key, (src, _, _) in self.edges.items()}
         counts = self._needed(sizes, dict.fromkeys(self.counts, 0))
         graph = self.first(counts, sizes).graph()
@@ -97,7 +97,7 @@ class Stream:
         return self.given(nodes), self.given(times), listed
 
     def around(self, node_type, node, direction):
-        """Each edge at a node: `(time, edge type, id, the far end's type, the far end, its time)`."""
+        """Each edge at a node: `(time, edge type, id, far end's type, far end, its time)`."""
         found = []
         for at, (key, (src, dst, times)) in enumerate(self.edges.items()):
             for edge, (u, v) in enumerate(zip(src.tolist(), dst.tolist(), strict=True)):

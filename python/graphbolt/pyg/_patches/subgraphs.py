@@ -183,7 +183,7 @@ def _metis(self: Any, edge_index: Tensor, num_nodes: int) -> Tensor:
     def partition(recursive: bool) -> tuple[int, int, Tensor]:
         cut, listed = pymetis.part_graph(self.num_parts, adjacency, recursive=recursive)
         parts = torch.as_tensor(listed, dtype=torch.long, device=edge_index.device)
-        return self.num_parts - len(parts.unique()), cut, parts
+        return self.num_parts - len(torch.unique(parts)), cut, parts
 
     # With small parts, this METIS's k-way method cuts up to twice the edges that bisection does,
     # and leaves some parts empty.

@@ -135,8 +135,8 @@ impl<W: Id> Node2Vec<'_, W> {
         self.race_whole_row(lane, previous)
     }
 
-    /// Lists the edges that lead back and, given the in-edges of `previous`, those that lead `near`.
-    /// It gives up after `trials` draws from the others have been turned down.
+    /// Lists the edges that lead back and, given the in-edges of `previous`, those that lead
+    /// `near`. It gives up after `trials` draws from the others have been turned down.
     fn race_listed(
         &self,
         lane: &mut Lane,
@@ -152,7 +152,8 @@ impl<W: Id> Node2Vec<'_, W> {
             let node = self.in_edges.1.get(position) as usize;
             let run = rows.between(lane.node, node);
             if node != previous && run.len() > 0 {
-                // The node comes up once for each of its edges to `previous`, so they share its rate.
+                // The node comes up once for each of its edges to `previous`, so they share its
+                // rate.
                 let copies = rows.between(node, previous).len() as f64;
                 self.enter(&mut leader, run, -copies.ln(), &mut lane.rng)?;
             }
