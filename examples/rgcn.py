@@ -88,8 +88,9 @@ def main() -> None:
     negatives = graph.sample_negatives(heads, NEGATIVES, relation="airline", relations=relations)
     for size in (64, 1000):
         # With no inverses, a batch hides just the triples that it scores, which the graph lacks.
-        hiding = {"reverse_edge_types": [-1] * len(model.scores)}
-        batches = loader(split.test, -1, negatives=negatives, batch_size=size, **hiding)
+        batches = loader(
+            split.test, -1, negatives=negatives, batch_size=size, reverse_edge_types=[]
+        )
         with torch.no_grad():
             scores = torch.cat([model(batch) for batch in batches])
         queries = torch.arange(len(scores))[:, None].expand_as(scores)

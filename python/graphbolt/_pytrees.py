@@ -40,7 +40,9 @@ pytree.register_pytree_node(
 
 def _present(value: Any) -> dict[str, Any]:
     """A field that is ``None`` is left out, since it is no input of a model."""
-    names = vars(value) if isinstance(value, Batch) else [it.name for it in fields(value)]
+    listed = vars(value) if isinstance(value, Batch) else [it.name for it in fields(value)]
+    # torch.export replaces each name in its guards as text, so `x2` must come before `x`.
+    names = sorted(listed, key=len, reverse=True)
     return {name: _marked(it) for name in names if (it := getattr(value, name)) is not None}
 
 

@@ -52,7 +52,7 @@ pub(super) fn register(registry: &mut Registry) {
         Class::Graph,
         &format!(
             "check_link_batches_with({TARGETS}, int[] fanouts, int batch_size, bool shuffle=False, \
-             {OPTIONS}) -> NoneType"
+             {OPTIONS}, Dict(str, Any)? negatives=None) -> NoneType"
         ),
         check_batches,
     );
@@ -167,10 +167,12 @@ pub(super) fn check_batches(
     size: i64,
     shuffle: bool,
     sampling: SampleOptions,
+    negatives: Option<Wanted>,
 ) -> Result<()> {
     ensure!(size > 0, "batch_size must be positive, not {size}");
     let options = BatchOptions::new(size as usize).shuffle(shuffle).sampling(sampling);
-    graph.check_link_batches(&targets(&listed), &fanouts, &options)
+    let (targets, _) = negatives.unwrap_or_default().apply(targets(&listed))?;
+    graph.check_link_batches(&targets, &fanouts, &options)
 }
 
 /// The seeds, `edge_label_index` and `edge_label`; the option `times`, if there is a time; and the

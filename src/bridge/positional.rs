@@ -166,7 +166,7 @@ fn link_sampling(registry: &mut Registry) {
              str? weight=None, str? time=None) -> NoneType"
         ),
         |graph, targets, fanouts, size, shuffle, ForCheck(it)| {
-            links::check_batches(graph, targets, fanouts, size, shuffle, it)
+            links::check_batches(graph, targets, fanouts, size, shuffle, it, None)
         },
     );
 }

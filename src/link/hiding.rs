@@ -12,7 +12,7 @@ use crate::graph::Graph;
 use crate::neighbor::options::{Excluded, SampleOptions};
 use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure};
-use crate::runtime::memory::Buffer;
+use crate::runtime::memory::{self, Buffer};
 use crate::runtime::tensor::Shared;
 
 /// Searching one edge type for linked pairs costs at least as much as hiding this many pairs.
@@ -85,17 +85,20 @@ impl Graph {
         Ok([types().filter(is_parallel).collect(), types().filter(is_opposite).collect()])
     }
 
-    /// [`Self::hide_lists`] for the pairs of one list of targets.
+    /// [`Self::hide_lists`] for one list of targets, without negatives.
     pub(crate) fn hide(
         &self,
         targets: &Targets<'_>,
-        (src, dst): (&Tensor, &Tensor),
-        seeds: Option<&Tensor>,
         options: SampleOptions,
     ) -> Result<SampleOptions> {
-        let (src, dst) = (src.shallow_clone(), dst.shallow_clone());
-        let seeds = seeds.map(Tensor::shallow_clone);
-        self.hide_lists(&[Hidden { targets, src, dst, seeds, relations: None }], options)
+        let (src, dst) = (targets.src.shallow_clone(), targets.dst.shallow_clone());
+        let relations = match (&targets.relations, &targets.inverses) {
+            (Some(it), Some(_)) => {
+                Some(memory::collect(it.checked(self, src.numel())?.iter().copied())?)
+            }
+            _ => None,
+        };
+        self.hide_lists(&[Hidden { targets, src, dst, seeds: None, relations }], options)
     }
 
     /// Excludes every edge between the pairs, in their [`Self::hiding_types`].

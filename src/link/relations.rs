@@ -40,7 +40,8 @@ impl Graph {
     }
 }
 
-/// Each relation's inverse, or -1 if it has none. A symmetric relation is its own.
+/// Each relation's inverse, or -1 if it has none. A symmetric relation is its own. An empty list
+/// says that none has one.
 pub(crate) struct Inverses(Buffer<i64>);
 
 impl Inverses {
@@ -61,6 +62,9 @@ impl Inverses {
 
     /// The inverse of a valid relation.
     pub(crate) fn of(&self, relation: i64) -> Result<i64> {
+        if self.0.is_empty() {
+            return Ok(-1);
+        }
         ensure!(
             relation.index() < self.0.len(),
             "{} has {} entries, but there is a relation {relation}; give -1 for one with no \

@@ -66,8 +66,9 @@ impl Graph {
         if sampling.is_disjoint() || fanouts.iter().all(|&fanout| fanout == 0) {
             return Ok(());
         }
-        for Targets { edge_type, src, dst, .. } in targets {
+        for Targets { edge_type, src, dst, relations, .. } in targets {
             self.ensure_pairs("the target edges", *edge_type, src, dst)?;
+            relations.as_ref().map(|it| it.checked(self, src.numel())).transpose()?;
         }
         let total = targets.iter().map(|targets| targets.src.numel()).sum();
         let sampling = SampleOptions {
@@ -133,7 +134,7 @@ impl Trial<'_> {
     fn losses(&self, rows: &Tensor) -> Result<Vec<Loss>> {
         let (graph, mut all_hidden) = (self.graph, self.options.clone());
         for targets in self.select(rows)? {
-            all_hidden = graph.hide(&targets, (&targets.src, &targets.dst), None, all_hidden)?;
+            all_hidden = graph.hide(&targets, all_hidden)?;
         }
         let step = rows.numel().div_ceil(MOST_COUNTED) as i64;
         let counted = self.select(&rows.f_slice(0, 0, None, step)?)?;
@@ -171,7 +172,11 @@ impl Trial<'_> {
                     .map(Shared::from)
             };
             let (src, dst) = (take(&targets.src)?, take(&targets.dst)?);
-            let (times, known, candidates, relations, inverses) = Default::default();
+            let mut relations = targets.relations.clone();
+            if let Some(relations) = &mut relations {
+                relations.ids = take(&relations.ids)?;
+            }
+            let (times, known, candidates) = Default::default();
             selected.push(Targets {
                 src,
                 dst,
@@ -179,7 +184,6 @@ impl Trial<'_> {
                 known,
                 candidates,
                 relations,
-                inverses,
                 ..targets.clone()
             });
             first += count;

@@ -24,7 +24,7 @@ from graphbolt._loaders.inputs import (
 from graphbolt._loaders.negatives import Negatives, native_negatives
 from graphbolt._loaders.ranks import Ranks, Shard
 from graphbolt._loaders.source import Collective
-from graphbolt._loaders.triples import Triples
+from graphbolt._loaders.triples import Triples, refuse_triples
 from graphbolt._native import ops
 from graphbolt._native.arguments import Ids, Values, as_name
 
@@ -108,7 +108,7 @@ class LinkLoader(Loader):
             rules a negative out.
         reverse_edge_types: The only other types that lose the scored pairs. By default, all between
             the same two node types do. With ``relation``, it has each relation's inverse or -1, and
-            only those two relations are hidden between a pair.
+            only those two relations are hidden between a pair. ``[]`` is -1 for all.
         times: A number or a date for each of ``edges``, or one cut-off for all.
 
     The other arguments are those of :class:`NodeLoader`.
@@ -157,6 +157,7 @@ class LinkLoader(Loader):
             time, times = self._sampling.get("time"), options.get("times")
             self._triples, reverses = None, None
             if as_name(relation, "relation") is None:
+                refuse_triples(graph, edges, reverse_edge_types)
                 reverses = types.reverses(cast(Any, reverse_edge_types))
             else:
                 self._triples = Triples(
@@ -195,6 +196,7 @@ class LinkLoader(Loader):
                 self._counts[0],
                 *self._epochs.batching(),
                 self._sampling,
+                None if self._triples is None else {"k": 0} | self._triples.options(None),
             )
 
     def _listed(

@@ -12,6 +12,15 @@ from graphbolt._loaders.inputs import as_vector
 from graphbolt._native.arguments import as_ids
 
 
+def refuse_triples(graph: Graph, edges: Any, inverses: Any) -> None:
+    """For a loader without ``relation``: an error if its arguments need that."""
+    advice = "pass relation, the name of the edge attribute that holds the relations"
+    if not graph._types.typed and isinstance(edges, tuple | list) and len(edges) == 3:
+        raise ValueError(f"edges must be (src, dst); for (src, dst, relations), {advice}")
+    if isinstance(inverses, Tensor):
+        raise TypeError(f"reverse_edge_types must be a list of edge types; for inverses, {advice}")
+
+
 class Triples:
     def __init__(self, graph: Graph, relation: str, edges: Any, avoid: Any, inverses: Any) -> None:
         if graph._types.typed:
@@ -29,16 +38,16 @@ class Triples:
         src, dst, relations = triples
         name = f"{name}: relations"
         ids = as_vector(as_ids(relations, name), name, len(src)).long()
-        count = 2**31 if self._inverses is None else len(self._inverses)
-        if (bad := ids[(ids < 0) | (ids >= count)]).numel():
-            limit = "2^31" if self._inverses is None else f"the {count} of reverse_edge_types"
+        listed = operator.length_hint(self._inverses)
+        if (bad := ids[(ids < 0) | (ids >= (listed or 2**31))]).numel():
+            limit = f"the {listed} of reverse_edge_types" if listed else "2^31"
             raise ValueError(f"{name} holds {int(bad[0])}, but they are from 0 to below {limit}")
         return (src, dst), ids
 
     def known(self, src: Tensor, dst: Tensor, times: dict[str, Tensor]) -> Graph:
         """The targets and then what to avoid, and their inverses, as a graph to look them up."""
         columns = {**times, self._attribute: torch.cat([self._relations, self._avoided])}
-        if self._inverses is not None:
+        if self._inverses is not None and len(self._inverses):
             turned = columns | {self._attribute: self._inverses[columns[self._attribute]].long()}
             rows = turned[self._attribute] >= 0
             src, dst = torch.cat([src, dst[rows]]), torch.cat([dst, src[rows]])

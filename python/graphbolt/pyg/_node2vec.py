@@ -172,8 +172,7 @@ class Node2Vec(pyg.Node2Vec):  # type: ignore[misc]
 
     def _walks(self, batch: Tensor, generator: torch.Generator | None) -> Tensor:
         starts, key = self._starts(batch).cpu().repeat(self.walks_per_node), draw_key(generator)
-        # TorchScript skips only a plain test, and torch's types do not export this function.
-        if not torch.jit.is_scripting():  # type: ignore[attr-defined]  # noqa: SIM102
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test.)
             if "random_walk_fn" in self.__dict__:
                 options = self.walk_length, self.p, self.q
                 given = self.random_walk_fn(self.rowptr, self.col, starts, *options)

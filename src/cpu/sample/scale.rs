@@ -20,7 +20,7 @@ use crate::cpu::excluded::step_over;
 use crate::cpu::id_table::home;
 use crate::cpu::order::sort;
 use crate::cpu::time::real_of;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, Pace};
 
@@ -178,6 +178,11 @@ impl Sampler<'_> {
         let (mut best, mut pace) = (Vec::new(), Pace::default());
         for parallel in edges.chunk_by(|a, b| a.0 == b.0) {
             pace.advance(parallel.len())?;
+            ensure!(
+                parallel.len() <= count,
+                "a node has more parallel edges from one source than the fanout of {count}, and \
+                 labor never draws the others, so no edge_scale is unbiased; leave out labor"
+            );
             memory::push(&mut best, parallel.iter().filter_map(|it| Some(of(it).next()?.0)).min())?;
         }
         sort(&mut best)?;

@@ -102,9 +102,11 @@ def test_it_changes_no_draw_and_counts_each_nodes_edges(seed):
         "direction": ["in", "both", "out"][seed % 3],
     }
     for more in [{}, {"weight": "w"}, {"labor": True, "replace": True}, {"hop_time": "edge"}]:
+        # LABOR's scale needs a fanout that covers all the parallel edges of a source.
+        fanouts = [30, 40] if "labor" in more else [2, 3]
         for sample in (graph.sample_subgraph, graph.sample_blocks):
             scaled, plain = (
-                fields(sample(nodes, [2, 3], edge_scale=it, **options, **more))
+                fields(sample(nodes, fanouts, edge_scale=it, **options, **more))
                 for it in (True, False)
             )
             layers = scaled.get("blocks", [scaled])
@@ -151,3 +153,13 @@ def test_it_is_refused_where_edges_are_not_drawn():
     for options in ({"induced": True}, {"time": "time", "times": 5, "latest": True}):
         with fails(RuntimeError, "edge_scale is for random draws"):
             graph.sample_subgraph([0], [2], edge_scale=True, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"replace": True}, {"weight": "w"}])
+def test_labor_is_refused_where_it_can_never_draw_an_edge(options):
+    graph = gb.Graph.from_edges([1, 1, 1, 2], [0] * 4, edge_attributes={"w": [1.0, 2, 3, 4]})
+    with fails(RuntimeError, "parallel edges", "leave out labor"):
+        graph.sample_neighbors([0], 2, labor=True, edge_scale=True, **options)
+    assert_each_edge_has_a_mean_scale_of_one(rows(graph, 2, 12_000, **options), range(4), 4)
+    samples = rows(graph, 3, 12_000, labor=True, **options)
+    assert_each_edge_has_a_mean_scale_of_one(samples, range(4), 4)

@@ -205,7 +205,7 @@ def test_bad_relations_are_refused():
         ("holds -1", {"edges": ([0], [1], [-1])}),
         ("has 2 elements", {"edges": ([0], [1], [0, 0])}),
         ("no edge attribute 'x'", {"relation": "x"}),
-        ("the 0 of reverse_edge_types", {"reverse_edge_types": torch.zeros(0, dtype=torch.long)}),
+        ("the 1 of reverse_edge_types", {"edges": ([0], [1], [1]), "reverse_edge_types": [0]}),
         ("must give 0 as that of 1", {"reverse_edge_types": [1, 1]}),
     ]:
         with fails((RuntimeError, ValueError), mention):
@@ -213,3 +213,39 @@ def test_bad_relations_are_refused():
     with fails(RuntimeError, "give -1 for one with no inverse"):
         gb.split_edges(graph, relation="kind", reverse_edge_types=[1, 0])
     assert gb.split_edges(graph, relation="kind", reverse_edge_types=[1, 0, -1, -1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_inverses_is_minus_one_for_each(seed):
+    graph, _, _ = knowledge(seed)
+    found = []
+    for inverses in ([], [-1] * 4):
+        options = {"relation": "kind", "reverse_edge_types": inverses, "seed": seed}
+        split = gb.split_edges(graph, **options)
+        batch = first(gb.LinkLoader(split.graph, split.train, [3], batch_size=5, **options))
+        found.append((split.test_ids.tolist(), scored(batch), batch.edge_ids.tolist()))
+    assert found[0] == found[1]
+
+
+def test_targets_starve_each_other_only_of_the_relations_that_they_hide():
+    src, dst = torch.randint(300, (2, 1000), generator=torch.Generator().manual_seed(0))
+    graph = gb.Graph.from_edges(src, dst, edge_attributes={"kind": torch.zeros_like(src)})
+
+    def loader(kind, inverses):
+        triples, options = (src, dst, [kind] * 1000), {"reverse_edge_types": inverses}
+        return gb.LinkLoader(graph, triples, [-1], relation="kind", batch_size=1000, **options)
+
+    assert len(first(loader(1, [])).edge_ids) == 1000
+    for kind, inverses in [(0, []), (1, None)]:
+        with fails(RuntimeError, "hide 100%"):
+            loader(kind, inverses)
+
+
+def test_triples_without_relation_are_told_to_pass_it():
+    graph, _, _ = knowledge(0)
+    with fails(ValueError, "pass relation"):
+        gb.LinkLoader(graph, ([0], [1], [2]), [1])
+    with fails(TypeError, "pass relation"):
+        gb.LinkLoader(graph, ([0], [1]), [1], reverse_edge_types=torch.tensor(INVERSES))
+    options = {"relation": "kind", "reverse_edge_types": torch.tensor(INVERSES), "negatives": 0}
+    assert scored(first(gb.LinkLoader(graph, ([0], [1], [2]), [1], **options))) == [(0, 1, 2)]

@@ -91,3 +91,22 @@ def test_an_exported_program_is_stored_and_takes_other_batches(model):
     loaded = torch.export.load(file).module()
     for batch in others:
         assert torch.allclose(loaded(batch), model()(batch))
+
+
+def test_a_field_whose_name_starts_with_anothers_is_exported():
+    class Model(torch.nn.Module):
+        def forward(self, batch):
+            return batch.edge_label * batch.edge_label_type + (batch.x * batch.x2).sum()
+
+    src, dst = GRAPH.edges()
+    graph = gb.Graph.from_edges(src, dst, edge_attributes={"kind": src % 3})
+    options = {"relation": "kind", "features": {"x": torch.rand(100), "x2": torch.rand(100)}}
+    *examples, other = (
+        next(iter(gb.LinkLoader(graph, (src, dst, src % 3), [2], batch_size=it, seed=0, **options)))
+        for it in (3, 20, 9)
+    )
+    shapes = torch.export.AdditionalInputs()
+    for batch in examples:
+        shapes.add((batch,))
+    program = torch.export.export(Model(), (examples[0],), dynamic_shapes=shapes)
+    assert torch.allclose(program.module()(other), Model()(other))
