@@ -34,8 +34,11 @@ demo-distributed: build
 demo-rust: $(INSTALLED)
 	$(NATIVE) run --release --locked --example graphsage -- $(if $(DATA),"$(DATA)")
 
+# The unit tests are a second build of the crate, which takes twice as long when optimised.
 test: build test-kernels
-	$(NATIVE) test --release --locked
+	$(NATIVE) test --release --locked --lib --config profile.release.package.graphbolt.opt-level=0
+	$(NATIVE) test --release --locked --test api
+	$(NATIVE) test --release --locked --doc
 	$(PYTEST) -m "not slow"
 
 test-slow: build

@@ -103,7 +103,8 @@ def cargo(torch: Torch, target: Path, *arguments: str) -> None:
 def reuse_dependencies(target: Path) -> None:
     """Starts a new build folder from that of another torch, if there is one.
 
-    Most crates know nothing of torch. Cargo keeps those, and builds the others again.
+    Most crates know nothing of torch. Cargo keeps those, and builds the others again. An
+    incremental build also keeps this crate's machine code.
     """
     locks = sorted(target.parent.glob("torch-*/release/.cargo-lock"))
     if target.exists() or not locks:
@@ -113,7 +114,7 @@ def reuse_dependencies(target: Path) -> None:
         # The copy takes its name last, so that an interrupted one is never used.
         unfinished = target.with_name(f"unfinished-{target.name}")
         shutil.rmtree(unfinished, ignore_errors=True)
-        for name in (".fingerprint", "build", "deps"):
+        for name in (".fingerprint", "build", "deps", "incremental"):
             shutil.copytree(locks[0].with_name(name), unfinished / "release" / name, symlinks=True)
         unfinished.rename(target)
 

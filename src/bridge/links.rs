@@ -76,7 +76,7 @@ fn splits(registry: &mut Registry) {
     // For each edge type: the ids to train on, to validate on and to test on.
     registry.method(
         Class::Graph,
-        "split_edge_types(int[] edge_types, float val, float test, int[]? reverse_types=None, str? \
+        "split_edges_by_type(int[] edge_types, float val, float test, int[]? reverse_types=None, str? \
          time=None, str? relation=None, Tensor? inverses=None, int? seed=None) -> (($Graph, \
          Tensor[][]))",
         |graph: Arc<Graph>,
@@ -100,7 +100,7 @@ fn splits(registry: &mut Registry) {
                 relation,
                 ..SplitOptions::new(val, test)
             };
-            let (graph, ids) = graph.split_edge_types(&edge_types, &options)?;
+            let (graph, ids) = graph.split_edges_by_type(&edge_types, &options)?;
             Ok((graph, Vec::from_iter(ids.into_iter().map(Vec::from))))
         },
     );

@@ -109,7 +109,7 @@ impl Graph {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn split_edges(&self, options: &SplitOptions) -> Result<EdgeSplit> {
-        let (graph, mut ids) = self.split_edge_types(&[options.edge_type], options)?;
+        let (graph, mut ids) = self.split_edges_by_type(&[options.edge_type], options)?;
         let [train, val, test] = ids.swap_remove(0);
         Ok(EdgeSplit { graph, train, val, test })
     }
@@ -117,7 +117,7 @@ impl Graph {
     /// Splits several types at once. Returns the graph, and for each type the ids that an
     /// [`EdgeSplit`] has. Types between the same two node types agree on each pair, and all have
     /// the same cuts in time.
-    pub fn split_edge_types(
+    pub fn split_edges_by_type(
         &self,
         edge_types: &[usize],
         options: &SplitOptions,

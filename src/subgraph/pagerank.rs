@@ -79,8 +79,8 @@ impl Graph {
     ) -> Result<Vec<(Tensor, Tensor)>> {
         let PageRankOptions { alpha, epsilon, .. } = *options;
         ensure!(k >= 0, "k must be 0 or more, not {k}");
-        // With less, `1 - alpha` would round so badly that the residuals might never shrink.
-        ensure!((1e-9..=1.0).contains(&alpha), "alpha must be from 1e-9 to 1, not {alpha}");
+        // The work grows as `1 / alpha`, even on the smallest graph.
+        ensure!((1e-4..=1.0).contains(&alpha), "alpha must be from 0.0001 to 1, not {alpha}");
         ensure!(epsilon.is_normal() && epsilon > 0.0, "epsilon must be positive, not {epsilon}");
         self.ensure_entry_per_node_type(seeds.len())?;
         self.ensure_on_cpu("personalized_pagerank", seeds.iter().flatten().copied())?;

@@ -66,7 +66,7 @@ def split_edges(
     names: Any = edge_type if is_list else [edge_type]
     listed = list(dict.fromkeys(map(types.edge, names)))
     given: Any = reverse_edge_types
-    native, ids = graph.native.split_edge_types(
+    native, ids = graph.native.split_edges_by_type(
         listed,
         as_float(val, "val"),
         as_float(test, "test"),

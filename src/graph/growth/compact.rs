@@ -11,7 +11,7 @@ use crate::graph::csc::Csc;
 use crate::graph::relation::Relation;
 use crate::graph::{Graph, NodeSet, with_widths};
 use crate::primitives::ids;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Result, ensure};
 use crate::runtime::tensor::{Array, TensorId};
 use crate::runtime::torch;
 use crate::storage::state::{self, Attributes};
@@ -95,6 +95,10 @@ fn joined<O: TensorId, I: TensorId>(
             let arrays =
                 [Array::new("an edge attribute", earlier)?, Array::new("the new edges", later)?];
             let size = arrays[1].bytes().len() / added.len;
+            ensure!(
+                arrays[0].bytes().len() == size * old.num_edges,
+                "a tensor of the graph's edges has been resized since the graph was built"
+            );
             join::values(indptrs, arrays.each_ref().map(Array::bytes), size)?
                 .into_tensor_of(torch::layout_of(later)?.dtype, &shape)
         };

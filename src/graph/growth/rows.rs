@@ -113,6 +113,7 @@ pub(super) fn copy_as(values: &Tensor, like: &Tensor) -> Result<Tensor> {
 
 /// A copy of `values` as rows of `old`. Only a float may be rounded, and only to a float.
 fn conformed(values: &Tensor, old: &Tensor) -> Result<Tensor> {
+    ensure!(old.dim() > 0, "it has been turned into a scalar since the graph was built");
     let (given, wanted) = (flattened(values)?.size(), flattened(old)?.size());
     ensure!(
         given[1..] == wanted[1..],

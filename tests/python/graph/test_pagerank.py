@@ -79,6 +79,7 @@ def test_a_hub_gets_its_neighbours_and_ties_go_to_the_lower_id():
     [
         ({"k": -1}, "k must be 0 or more"),
         ({"alpha": 0}, "alpha must be from"),
+        ({"alpha": 1e-9}, "alpha must be from"),
         ({"epsilon": 0}, "epsilon must be positive"),
         ({"epsilon": float("nan")}, "epsilon must be positive"),
         ({"weight": "v"}, "'v'"),

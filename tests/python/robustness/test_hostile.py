@@ -75,6 +75,14 @@ FOUND = {
         f"g = csc(); {stored('edge_attributes.0', 'w')}.data = tensor(1.0)",
         "g.partition('parts', 1, [], [])",
     ],
+    "a-scalar-under-new-nodes": [
+        f"g = csc(); {stored('node_attributes.0', 'born')}.data = tensor(1)",
+        f"ops.add_edges(g, {TWO}, {TWO}, 0, on_edges(2), None, [(0, 8, on_nodes(), [], {{}})])",
+    ],
+    "a-short-attribute-under-new-edges": [
+        f"g = csc(); {stored('edge_attributes.0', 'w')}.resize_(1)",
+        f"use(ops.add_edges(g, {TWO}, {TWO}, 0, on_edges(2)))",
+    ],
     "freed-times": [
         f"g, times = gb.Graph(csc()), freed({TWO})",
         "g.sample_neighbors([0, 2], 2, time='t', times=times, window=5)",

@@ -66,6 +66,8 @@ def plausible(kind):
             return [plausible(inner[0])]
         case "TupleType":
             return tuple(map(plausible, inner))
+        case "DictType" if inner[1].kind() == "AnyType":
+            return {"seed": 0}
         case "DictType":
             return {"w": plausible(inner[1])}
         case "OptionalType":
@@ -88,7 +90,7 @@ def hostile(rng, kind, value):
             return repr(rng.choice(INTEGERS))
         case "FloatType":
             return rng.choice(FLOATS)
-        case "NumberType":
+        case "NumberType" | "AnyType":
             return str(rng.choice(FLOATS + INTEGERS))
         case "BoolType":
             return repr(not value)
@@ -128,7 +130,7 @@ def reshaped(value, change):
 def for_two_types(name, value):
     if name == "metapath":
         return [0, 1]
-    if name == "fanouts" and isinstance(value[0], list):
+    if name == "fanouts" and value and isinstance(value[0], list):
         return [hop * 2 for hop in value]
     is_by_type = name in ("seeds", "times", "nodes", "fanouts") and isinstance(value, list)
     return value * 2 if is_by_type else value
@@ -145,6 +147,9 @@ class Calls:
             self.valid[key] = self.valid[key].removeprefix(f"{folder}/")
         if "names" in self.valid:
             self.valid["names"] = ["y"]
+        if schema.name.endswith("add_edges"):
+            self.valid["edge_attributes"] = hostile_world.on_edges(2)
+            self.valid["nodes"] = [(0, 8, hostile_world.on_nodes(), [], {})]
 
     def valid_script(self, rng):
         """The lines that make the graph, its text, and the arguments as texts and as values."""
@@ -196,7 +201,7 @@ class Calls:
                 value = OPTIONAL.get(name) if value is None or name == "time" else None
                 if name == "times" and value and str(argument.type) == "Optional[Tensor]":
                     value = value[0]
-            if name == "fanouts" and is_deep and "neighbors" not in self.schema.name:
+            if name == "fanouts" and value and is_deep and "neighbors" not in self.schema.name:
                 value = value * 2
             if "typed" in graph:
                 value = for_two_types(name, value)

@@ -108,7 +108,7 @@ BY_OP = {
     "sample_history": {"time": "w", "times": TWO + 1, "window": 5.0},
     "typed_sample_history": {"nodes": [TWO], "time": "w", "times": [TWO + 1]},
     "sample_context": {"seeds": [TWO], "budget": 3, "hops": 2, "first": [0]},
-    "split_edge_types": {"edge_types": [0], "time": "born", "val": 0.0},
+    "split_edges_by_type": {"edge_types": [0], "time": "born", "val": 0.0},
     "sample_negatives": {"avoid": (TWO, TWO + 1, None)},
     "epoch_draws": {"seed_weight": EDGES},
     "subgraph": {"nodes": [TWO]},
