@@ -35,7 +35,9 @@ class Channel:
     """
 
     def __init__(self, backend: str | None, timeout: timedelta | None) -> None:
-        self._group = collectives.new_group(backend, timeout or _worlds_timeout())
+        # Not the world's backend: NCCL needs one order of collectives across all its groups, which
+        # this thread and DDP do not have. The data is on the CPU anyway.
+        self._group = collectives.new_group(backend or "gloo", timeout or _worlds_timeout())
         self._device = collectives.device_of(self._group)
         self._worker = Worker("graphbolt-exchange")
         weakref.finalize(self, self._worker.close).atexit = False

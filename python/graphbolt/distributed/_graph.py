@@ -138,7 +138,8 @@ def load(
 
     Args:
         folder: What :func:`partition` wrote, or a folder with only this rank's file from it.
-        backend: Of the process group that the graph makes for itself. By default the world's.
+        backend: Of the process group that the graph makes for itself. By default gloo, whatever the
+            world's is. NCCL can deadlock with DDP while a loader prefetches.
         timeout: How long to wait for a rank that has stopped answering. By default the world's.
         verify: Whether to check attributes over 64 MB too, as in :func:`graphbolt.load`.
     """

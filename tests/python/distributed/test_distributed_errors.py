@@ -250,3 +250,12 @@ def test_a_forked_child_is_refused_and_the_parent_goes_on(world):
     in_fork(child)
     assert len(list(batches)) == 2
     assert_still_works(parts)
+
+
+@on_ranks(1)
+def test_the_graph_does_not_take_the_worlds_backend(world):
+    dist.destroy_process_group()
+    dist.init_process_group("cpu:gloo", store=dist.HashStore(), rank=0, world_size=1)
+    parts = world.partitioned(small_graph())
+    assert dist.get_backend(parts._channel._group) == "gloo" != dist.get_backend()
+    assert_still_works(parts)
