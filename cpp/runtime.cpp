@@ -1,6 +1,7 @@
 #include "graphbolt/cpp/runtime.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
@@ -17,6 +18,7 @@
 
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 
 #include "graphbolt/src/runtime/torch.rs.h"
 
@@ -49,6 +51,42 @@ void release(void* owner) { rust::Box<Owner>::from_raw(static_cast<Owner*>(owner
 // A storage with this deleter stands for another, whose bytes are written to behind torch's back.
 void release_uncounted(void* storage) { delete static_cast<c10::Storage*>(storage); }
 
+c10::Stream stream_of(const at::Tensor& like) {
+  return c10::impl::VirtualGuardImpl(like.device().type()).getStream(like.device());
+}
+
+// A storage that is pinned in place keeps its context, and has its deleter wrapped.
+struct Registered {
+  c10::DeleterFnPtr deleter;
+  rust::Box<Owner> registration;
+  uint32_t process;
+};
+
+struct Registrations {
+  std::mutex mutex;
+  std::unordered_map<void*, Registered> by_context;
+};
+
+// It is never destroyed, since tensors may outlive the statics. A fork waits for its mutex.
+Registrations& registrations() {
+  static Registrations* const all = [] {
+    const auto unlock = [] { registrations().mutex.unlock(); };
+    auto* made = new Registrations;
+    pthread_atfork([] { registrations().mutex.lock(); }, unlock, unlock);
+    return made;
+  }();
+  return *all;
+}
+
+void release_registered(void* context) {
+  std::unique_lock lock(registrations().mutex);
+  auto entry = registrations().by_context.extract(context);
+  lock.unlock();
+  const c10::DeleterFnPtr deleter = entry.mapped().deleter;
+  entry = {};
+  deleter(context);
+}
+
 }  // namespace
 
 Layout layout_of(const at::Tensor& tensor) {
@@ -70,6 +108,7 @@ Layout layout_of(const at::Tensor& tensor) {
   layout.on_cpu = is_ordinary && tensor.is_cpu();
   layout.is_uncounted =
       layout.on_cpu && tensor.storage().data_ptr().get_deleter() == release_uncounted;
+  layout.is_borrowed = layout.on_cpu && !tensor.storage().resizable();
   if (layout.is_uncounted) {
     layout.version = -1;
   }
@@ -167,19 +206,64 @@ std::unique_ptr<at::Tensor> pinned(const at::Tensor& tensor) {
 
 bool is_pinned(const at::Tensor& tensor) { return tensor.is_pinned(); }
 
-size_t current_stream(const at::Tensor& like) {
-  const c10::impl::VirtualGuardImpl guard(like.device().type());
-  return reinterpret_cast<size_t>(guard.getStream(like.device()).native_handle());
+int32_t current_accelerator() { return at::accelerator::getDeviceIndex(); }
+
+rust::Slice<const uint8_t> storage_bytes(const at::Tensor& tensor) {
+  return {static_cast<const uint8_t*>(tensor.storage().data()), tensor.storage().nbytes()};
 }
 
-int64_t current_stream_id(const at::Tensor& like) {
-  return c10::impl::VirtualGuardImpl(like.device().type()).getStream(like.device()).id();
+void unregister_when_freed(const at::Tensor& tensor, rust::Box<Owner> registration) {
+  c10::DataPtr& pointer = tensor.storage().mutable_data_ptr();
+  const std::lock_guard lock(registrations().mutex);
+  auto& all = registrations().by_context;
+  // A forked child may have inherited its parent's entry.
+  if (const auto known = all.find(pointer.get_context()); known != all.end()) {
+    known->second.registration = std::move(registration);
+    known->second.process = process_id();
+    return;
+  }
+  const c10::DeleterFnPtr deleter = pointer.get_deleter();
+  all.emplace(pointer.get_context(), Registered{deleter, std::move(registration), process_id()});
+  TORCH_CHECK(pointer.compare_exchange_deleter(deleter, release_registered));
+}
+
+bool is_registered(const at::Tensor& tensor) {
+  const c10::DataPtr& pointer = tensor.storage().data_ptr();
+  if (pointer.get_deleter() != release_registered) {
+    return false;
+  }
+  const std::lock_guard lock(registrations().mutex);
+  return registrations().by_context.at(pointer.get_context()).process == process_id();
+}
+
+size_t current_stream(const at::Tensor& like) {
+  return reinterpret_cast<size_t>(stream_of(like).native_handle());
+}
+
+int64_t new_stream(const at::Tensor& like) {
+  return c10::impl::VirtualGuardImpl(like.device().type()).getNewStream(like.device()).id();
 }
 
 void set_stream(const at::Tensor& like, int64_t id) {
   const c10::impl::VirtualGuardImpl guard(like.device().type());
   guard.setDevice(like.device());
   guard.exchangeStream(c10::Stream(c10::Stream::UNSAFE, like.device(), id));
+}
+
+std::unique_ptr<c10::Event> record_event(const at::Tensor& like) {
+  auto event = std::make_unique<c10::Event>(like.device().type());
+  event->record(stream_of(like));
+  return event;
+}
+
+void wait_for_event(const c10::Event& event, const at::Tensor& like) {
+  event.block(stream_of(like));
+}
+
+void record_stream(const at::Tensor& tensor) {
+  if (is_gpu(tensor) && tensor.numel() > 0) {
+    tensor.record_stream(stream_of(tensor));
+  }
 }
 
 rust::String library_file() {

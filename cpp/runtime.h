@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/core/Event.h>
 #include <c10/core/StorageImpl.h>
 
 #include <cstddef>
@@ -33,9 +34,16 @@ std::unique_ptr<at::Tensor> moved_beside(const at::Tensor& tensor, const at::Ten
                                          bool non_blocking);
 std::unique_ptr<at::Tensor> pinned(const at::Tensor& tensor);
 bool is_pinned(const at::Tensor& tensor);
+int32_t current_accelerator();
+rust::Slice<const uint8_t> storage_bytes(const at::Tensor& tensor);
+void unregister_when_freed(const at::Tensor& tensor, rust::Box<Owner> registration);
+bool is_registered(const at::Tensor& tensor);
 size_t current_stream(const at::Tensor& like);
-int64_t current_stream_id(const at::Tensor& like);
+int64_t new_stream(const at::Tensor& like);
 void set_stream(const at::Tensor& like, int64_t id);
+std::unique_ptr<c10::Event> record_event(const at::Tensor& like);
+void wait_for_event(const c10::Event& event, const at::Tensor& like);
+void record_stream(const at::Tensor& tensor);
 rust::String library_file();
 
 using WeakStorageImpl = c10::weak_intrusive_ptr<c10::StorageImpl>;

@@ -70,6 +70,8 @@ enum Source {
     Epoch(Batches),
     /// The caller pushes each batch's seeds.
     Pushed(Queue),
+    /// One batch that was made elsewhere, until it is taken.
+    Made(Option<Box<Batch>>),
 }
 
 /// The arguments [`MAKING`].
@@ -134,17 +136,23 @@ impl Making {
 }
 
 impl Source {
-    fn queue(&mut self) -> &mut Queue {
+    fn queue(&mut self) -> Result<&mut Queue> {
         match self {
-            Self::Epoch(batches) => &mut batches.queue,
-            Self::Pushed(queue) => queue,
+            Self::Epoch(batches) => Ok(&mut batches.queue),
+            Self::Pushed(queue) => Ok(queue),
+            Self::Made(_) => Err(error!("the epoch has only one batch")),
         }
     }
 }
 
 impl Running {
     fn new(mut source: Source) -> Self {
-        Self { footprint: Arc::clone(&source.queue().footprint), source: Mutex::new(Some(source)) }
+        let footprint = source.queue().map(|it| Arc::clone(&it.footprint)).unwrap_or_default();
+        Self { footprint, source: Mutex::new(Some(source)) }
+    }
+
+    pub(super) fn of(batch: Batch) -> Self {
+        Self::new(Source::Made(Some(Box::new(batch))))
     }
 
     /// Never waits, since in a forked child the holder may not exist.
@@ -165,6 +173,7 @@ impl Running {
             let batch = match source {
                 Source::Epoch(batches) => batches.next(),
                 Source::Pushed(queue) => queue.pop(),
+                Source::Made(batch) => batch.take().map(|batch| Ok(*batch)),
             };
             batch.unwrap_or_else(|| Err(error!("the epoch has no more batches")))
         })
@@ -223,13 +232,13 @@ pub(super) fn register(registry: &mut Registry) {
                 Ok(Seeds { nodes, options: options.clone(), ..Seeds::default() })
             };
             running.with(|source| {
-                source.queue().push(task);
+                source.queue()?.push(task);
                 Ok(())
             })
         },
     );
     registry.method(CLASS, "vacancies() -> int", |running: Arc<Running>| {
-        running.with(|source| Ok(source.queue().vacancies() as i64))
+        running.with(|source| Ok(source.queue()?.vacancies() as i64))
     });
     registry.method(
         CLASS,

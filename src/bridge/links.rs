@@ -156,7 +156,7 @@ pub(super) fn bare_targets((edge_type, src, dst, times, reverses, _): &Listed) -
     reverses.as_deref().into_iter().fold(targets, Targets::reverse_types)
 }
 
-fn targets(listed: &[Listed]) -> Vec<Targets<'_>> {
+pub(super) fn targets(listed: &[Listed]) -> Vec<Targets<'_>> {
     listed.iter().map(|it| Targets { known: it.5.as_deref(), ..bare_targets(it) }).collect()
 }
 

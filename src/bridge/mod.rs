@@ -15,6 +15,7 @@ mod loader;
 mod names;
 mod negatives;
 mod options;
+mod part_calls;
 mod parts;
 mod positional;
 mod primitives;

@@ -11,16 +11,17 @@ use super::ffi::{self, Class, Stack, Value};
 use super::options::OPTIONS;
 use super::registry::Registry;
 use super::sample::{
-    BLOCKS, Fanouts, FlatBlocks, FlatSubgraph, SUBGRAPH, Seeds, borrow, flat_blocks, flat_subgraph,
+    BLOCKS, Fanouts, FlatBlocks, FlatSubgraph, SUBGRAPH, Seeds, borrow, flat_blocks,
+    flat_edge_types, flat_subgraph,
 };
 use super::value::{FromValue, IntoValue};
 use super::{Held, Object};
 use crate::distributed::{Exchange, Part, PartitionOptions};
 use crate::graph::Graph;
 use crate::neighbor::options::SampleOptions;
-use crate::runtime::error::{Result, error};
+use crate::runtime::error::{Result, ensure, error};
 
-const CLASS: Class = Class::GraphPart;
+pub(super) const CLASS: Class = Class::GraphPart;
 
 impl Exchange for Callback {
     fn all_to_all(&self, bytes: &Tensor, sent: &[i64], received: &[i64]) -> Result<Tensor> {
@@ -35,10 +36,16 @@ pub(super) fn register(registry: &mut Registry) {
          (int, str, Tensor)[] features, int? callback=None) -> NoneType",
         partition,
     );
-    registry.op("load_part(str path, bool verify=False) -> $GraphPart", |path: PathBuf, verify| {
-        if verify { Part::load_verified(path) } else { Part::load(path) }
-    });
+    registry.op(
+        "load_part(str path, bool verify=False, int cache=0) -> $GraphPart",
+        |path: PathBuf, verify, cache: i64| {
+            ensure!(cache >= 0, "cache must be 0 or more bytes, not {cache}");
+            if verify { Part::load_verified(path) } else { Part::load(path) }?
+                .with_cache(cache as usize)
+        },
+    );
     properties(registry);
+    super::part_calls::register(registry);
 
     let hops = format!("int callback, Tensor?[] seeds, int[][] fanouts, {OPTIONS}");
     registry.method(CLASS, &format!("sample_blocks_with({hops}) -> {BLOCKS}"), blocks);
@@ -115,6 +122,27 @@ fn properties(registry: &mut Registry) {
     registry.method(CLASS, "node_attribute_names(int node_type=0) -> str[]", |part: This, at| {
         part.node_attribute_names(at)
     });
+    registry.method(
+        CLASS,
+        "sampled_edge_types(str direction) -> ((str[], str[], str[], int[]))",
+        |part: This, direction| Ok(flat_edge_types(part.sampled_edge_types(direction))),
+    );
+    registry.method(CLASS, "holds_dates(str name) -> bool", |part: This, name: String| {
+        part.holds_dates(&name)
+    });
+    registry.method(
+        CLASS,
+        "check_times(str name, Tensor times) -> NoneType",
+        |part: This, name: String, times: Tensor| part.check_times(&name, &times),
+    );
+    registry.method(CLASS, "edge_attribute_names(int edge_type=0) -> str[]", |part: This, at| {
+        part.edge_attribute_names(at)
+    });
+    registry.method(
+        CLASS,
+        &format!("check_attributes({OPTIONS}) -> NoneType"),
+        |part: This, options: SampleOptions| part.ensure_attributes(&options),
+    );
     registry.method(CLASS, "owned_nodes(int node_type=0) -> Tensor", |part: This, at| {
         part.owned_nodes(at)
     });

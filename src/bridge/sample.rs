@@ -12,8 +12,8 @@ use super::ffi::Class;
 use super::graph::Outline;
 use super::options::OPTIONS;
 use super::registry::Registry;
-use crate::graph::Graph;
 use crate::graph::growth::GrowingGraph;
+use crate::graph::{EdgeType, Graph};
 use crate::neighbor::BY_TYPE;
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::results::{Block, Neighbors, TypedBlocks, TypedSubgraph};
@@ -63,10 +63,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.method(
         CLASS,
         "sampled_edge_types(str direction) -> ((str[], str[], str[], int[]))",
-        |Outline(graph), direction| -> Result<(Names, Names, Names, Counts)> {
-            let types = graph.sampled_edge_types(direction).into_iter();
-            Ok(types.map(|((src, name, dst), own)| (src, name, dst, own as i64)).collect())
-        },
+        |Outline(graph), direction| Ok(flat_edge_types(graph.sampled_edge_types(direction))),
     );
     let hops = format!("Tensor?[] seeds, int[][] fanouts, {OPTIONS}");
     registry.method(CLASS, &format!("sample_blocks_with({hops}) -> {BLOCKS}"), blocks);
@@ -88,6 +85,10 @@ pub(super) fn register(registry: &mut Registry) {
     };
     registry.op(&op("blocks", BLOCKS), blocks).random();
     registry.op(&op("subgraph", SUBGRAPH), subgraph).random();
+}
+
+pub(super) fn flat_edge_types(types: Vec<(EdgeType, usize)>) -> (Names, Names, Names, Counts) {
+    types.into_iter().map(|((src, name, dst), own)| (src, name, dst, own as i64)).collect()
 }
 
 pub(super) fn plain_neighbors(

@@ -55,7 +55,7 @@ fn adding(registry: &mut Registry) {
 }
 
 /// The arguments of a history that follow its fanouts.
-struct HistoryOptions(SampleOptions);
+pub(super) struct HistoryOptions(SampleOptions);
 
 impl FromArguments for HistoryOptions {
     fn take(arguments: &mut Arguments<'_>) -> Result<Self> {
@@ -65,15 +65,30 @@ impl FromArguments for HistoryOptions {
 }
 
 impl HistoryOptions {
-    fn at(mut self, times: Seeds) -> SampleOptions {
+    pub(super) fn at(mut self, times: Seeds) -> SampleOptions {
         self.0.time = self.0.time.take().map(|time| time.typed_times(&borrow(&times)));
         self.0
     }
 }
 
-fn histories(registry: &mut Registry) {
-    const REST: &str = "int[] fanouts, str time=\"time\", str direction=\"both\", bool latest=True, \
+/// The arguments of a history from its fanouts on.
+pub(super) const REST: &str = "int[] fanouts, str time=\"time\", str direction=\"both\", bool latest=True, \
                         bool replace=False, Scalar? window=None, int? seed=None";
+
+pub(super) fn flat_histories(hops: Vec<History>) -> (Tensors, Tensors, Tensors, Tensors, Tensors) {
+    let mut lists: (Tensors, Tensors, Tensors, Tensors, Tensors) = Default::default();
+    for History { nodes, edge_ids, times, types } in hops {
+        let (node_types, edge_types) = types.unzip();
+        lists.0.push(nodes);
+        lists.1.push(edge_ids);
+        lists.2.push(times);
+        lists.3.extend(node_types);
+        lists.4.extend(edge_types);
+    }
+    lists
+}
+
+fn histories(registry: &mut Registry) {
     // Each result has a tensor for each hop: nodes, edge ids, times; and node types, edge types.
     registry.op(
         &format!("sample_history($Graph graph, Tensor nodes, Tensor? times, {REST}) -> (Tensor[], Tensor[], Tensor[])"),
@@ -85,16 +100,7 @@ fn histories(registry: &mut Registry) {
     registry.op(
         &format!("typed_sample_history($Graph graph, Tensor?[] nodes, Tensor?[] times, {REST}) -> (Tensor[], Tensor[], Tensor[], Tensor[], Tensor[])"),
         |graph: GrowingGraph, nodes: Seeds, times, fanouts: Vec<i64>, options: HistoryOptions| {
-            let mut lists: (Tensors, Tensors, Tensors, Tensors, Tensors) = Default::default();
-            for History { nodes, edge_ids, times, types } in graph.sample_history(&borrow(&nodes), &fanouts, &options.at(times))? {
-                let (node_types, edge_types) = types.unzip();
-                lists.0.push(nodes);
-                lists.1.push(edge_ids);
-                lists.2.push(times);
-                lists.3.extend(node_types);
-                lists.4.extend(edge_types);
-            }
-            Ok(lists)
+            graph.sample_history(&borrow(&nodes), &fanouts, &options.at(times)).map(flat_histories)
         },
     );
 }

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use super::csr::Span;
 use super::hub_sources::HubSources;
+use super::replace::Rule;
 use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::{self, Buffer};
@@ -125,6 +126,8 @@ impl Linked<'_> {
 
 pub(crate) struct Corruption<'a> {
     pub(crate) linked: &'a [Linked<'a>],
+    /// More such pairs, listed by source. There are at most two lists in all.
+    pub(crate) by_source: Option<Rule<'a>>,
     /// Pairs that are ruled out only for the targets that are among them.
     pub(crate) held_out: Option<Linked<'a>>,
     pub(crate) destinations: Candidates<'a>,
@@ -242,14 +245,21 @@ impl Corruption<'_> {
 
     /// Sorts targets by time. Those of one source and moment have the same free nodes.
     fn moment(&self, target: Target) -> Moment {
-        let mut lists = self.linked.iter().chain(&self.held_out);
-        let times = std::array::from_fn(|_| Some(lists.next()?.known?.by[target.position]));
+        let lists = self.linked.iter().chain(&self.held_out).map(|it| Some(it.known?.by));
+        let mut lists = lists.chain(self.by_source.map(|rule| rule.known_by));
+        let times = std::array::from_fn(|_| Some(lists.next()??[target.position]));
         (target.candidates, times)
     }
 
     /// Whether no edge or loop rules the node out. The caller skips the target's own destination.
     fn is_free(&self, target: Target, node: usize) -> Result<bool> {
         if self.exclude_loops && node == target.source {
+            return Ok(false);
+        }
+        if let Some(rule) = self.by_source
+            && let Some(time) = rule.partners.row(target.source).first_time(node)
+            && time <= rule.known_by(target.position)
+        {
             return Ok(false);
         }
         for linked in self.linked.iter().chain(self.held_out.iter().filter(|_| target.is_held_out))

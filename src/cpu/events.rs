@@ -19,7 +19,7 @@ const CHUNK: usize = 128;
 pub(crate) const ALWAYS: Bounds = [i64::MIN, i64::MAX];
 
 /// Some edges, and maybe the keys of their times.
-type Dated<O, I> = (Taken<O, I>, Option<Buffer<i64>>);
+pub(crate) type Dated<O, I> = (Taken<O, I>, Option<Buffer<i64>>);
 
 impl<O: Id, I: Id> Sampling<'_, O, I> {
     /// The bounds of the seeds in the first relation that has dated edges.
@@ -87,13 +87,26 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         read(&runs, &drawn, rows.nodes.len(), wants_times && edges.times.is_some())
     }
 
-    /// A hop for each of `fanouts`, with a new copy of a node for each edge that reaches it.
-    /// `bounds` are those of the seeds, counted through the node types, or one pair for all.
+    /// [`Self::events`] with their times, and with their scales if those are asked for.
+    pub(crate) fn dated_sample(
+        &self,
+        key: Key,
+        at: (usize, usize),
+        rows: HopNodes<'_>,
+        fanout: usize,
+    ) -> Result<Dated<O, I>> {
+        let (mut taken, times) = self.events(key, at, rows, (fanout, true))?;
+        self.add_scales(key, at, rows, fanout, &mut taken).map(|()| (taken, times))
+    }
+
+    /// Runs `count` hops, with a new copy of a node for each edge that reaches it. `bounds` are
+    /// those of the seeds, counted through the node types, or one pair for all. `sample` gets a
+    /// hop's number and its nodes by type, and returns each relation's edges.
     pub(crate) fn hops_by_edge_time(
         &self,
         (seeds, bounds): (Vec<Buffer<I>>, &[Bounds]),
-        fanouts: &[Vec<usize>],
-        (frontier, clock): (Frontier, time::Lookback),
+        (count, frontier, clock): (usize, Frontier, time::Lookback),
+        mut sample: impl FnMut(usize, &[HopNodes<'_>]) -> Result<Vec<Dated<O, I>>>,
     ) -> Result<Hops<O, I>> {
         let (mut types, mut first) = (Vec::new(), 0);
         for nodes in seeds {
@@ -106,19 +119,20 @@ impl<O: Id, I: Id> Sampling<'_, O, I> {
         }
         let counts = |types: &[Copies<I>]| Vec::from_iter(types.iter().map(|it| it.nodes.len()));
         let (mut num_visited, mut edges) = (vec![counts(&types)], Vec::new());
-        for (hop, fanouts) in fanouts.iter().enumerate() {
-            let mut sampled = Vec::new();
-            for (at, (relation, &fanout)) in self.relations.iter().zip(fanouts).enumerate() {
+        for hop in 0..count {
+            let rows = types.iter().enumerate().map(|(at, Copies { nodes, seeds, bounds })| {
+                let listed = frontier.range(&num_visited, hop, at);
+                HopNodes {
+                    bounds: Some(&bounds[listed.clone()]),
+                    ..HopNodes::new(I::ids(&nodes[listed.clone()]), I::ids(&seeds[listed]))
+                }
+            });
+            let (drawn, mut sampled) = (sample(hop, &rows.collect::<Vec<_>>())?, Vec::new());
+            for (relation, (mut taken, times)) in self.relations.iter().zip(drawn) {
                 parallel::check_interrupt()?;
                 let listed = frontier.range(&num_visited, hop, relation.destination);
-                let Copies { nodes, seeds, bounds } = &types[relation.destination];
-                let (seeds, bounds) = (&seeds[listed.clone()], &bounds[listed.clone()]);
-                let rows = HopNodes {
-                    bounds: Some(bounds),
-                    ..HopNodes::new(I::ids(&nodes[listed]), I::ids(seeds))
-                };
-                let (mut taken, times) = self.events(self.key, (hop, at), rows, (fanout, true))?;
-                self.add_scales(self.key, (hop, at), rows, fanout, &mut taken)?;
+                let Copies { seeds, bounds, .. } = &types[relation.destination];
+                let (seeds, bounds) = (&seeds[listed.clone()], &bounds[listed]);
                 I::ids(&taken.indices).ensure_below(
                     "the sources",
                     self.num_nodes[relation.source],

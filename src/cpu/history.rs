@@ -11,6 +11,7 @@ use crate::runtime::error::{Result, error};
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, carve};
+use crate::runtime::rng::Key;
 use crate::runtime::simd::vectorized;
 
 /// One hop. Each group of a parent's events is padded at the front with -1, and its times with 0.
@@ -32,6 +33,9 @@ struct Groups<'a, O, I> {
     types: [&'a mut [I]; 2],
 }
 
+/// Gives the node type of each of a hop's parents, and what is asked of it.
+pub(crate) type Parents<'a> = &'a (dyn Fn(usize) -> (usize, Asked) + Sync);
+
 pub(crate) struct Histories<'a, O, I> {
     pub(crate) sampling: &'a Sampling<'a, O, I>,
     pub(crate) lookback: Lookback,
@@ -41,11 +45,13 @@ pub(crate) struct Histories<'a, O, I> {
 
 impl<O: Id, I: Id> Histories<'_, O, I> {
     /// `seeds` are valid, and have their node types. `bounds` has a pair for each, or one for all.
+    /// `draw` makes one hop, from its number and fanout and from the number of its parents.
     pub(crate) fn hops(
         &self,
         seeds: &[(usize, usize)],
         bounds: &[Bounds],
         fanouts: &[usize],
+        mut draw: impl FnMut((usize, usize), usize, Parents<'_>) -> Result<Events<O, I>>,
     ) -> Result<Vec<Events<O, I>>> {
         let too_many = || error!(Memory, "the histories would have 2^63 events or more");
         let (mut len, mut total) = (seeds.len(), 0_usize);
@@ -55,6 +61,32 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
         }
         memory::ensure_available(total.saturating_mul(size_of::<O>() + size_of::<I>() + 8))?;
 
+        let mut hops: Vec<Events<O, I>> = Vec::new();
+        for (hop, &fanout) in fanouts.iter().enumerate() {
+            let events = match hops.last() {
+                None => draw((hop, fanout), seeds.len(), &|stream| {
+                    let (node_type, node) = seeds[stream];
+                    (node_type, Asked { node, bounds: of_row(bounds, None, stream), stream })
+                }),
+                Some(Events { nodes, times, node_types, .. }) => {
+                    let (nodes, times, types) = (&nodes[..], &times[..], &node_types[..]);
+                    draw((hop, fanout), nodes.len(), &|stream| match nodes[stream].wide() {
+                        ..0 => (0, Asked { node: 0, bounds: NOTHING, stream }),
+                        node => {
+                            let node_type = types.get(stream).map_or(0, |it| it.index());
+                            let bounds = self.lookback.before(times[stream]);
+                            (node_type, Asked { node: node as usize, bounds, stream })
+                        }
+                    })
+                }
+            };
+            memory::push(&mut hops, events?)?;
+        }
+        Ok(hops)
+    }
+
+    /// For each node type, the runs that hold its events.
+    pub(crate) fn runs(&self) -> Vec<Vec<Run<'_>>> {
         // An edge with no time is no event.
         let mut runs = vec![Vec::new(); self.sampling.num_nodes.len()];
         for (at, edges) in
@@ -67,44 +99,31 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
         if let Some(edge_types) = self.edge_types {
             runs.iter_mut().for_each(|runs| runs.sort_by_key(|run| edge_types[run.relation]));
         }
-        let mut hops: Vec<Events<O, I>> = Vec::new();
-        for (hop, &fanout) in fanouts.iter().enumerate() {
-            let events = match hops.last() {
-                None => self.hop((hop, fanout), &runs, seeds.len(), &|row| {
-                    (seeds[row].0, seeds[row].1, of_row(bounds, None, row))
-                }),
-                Some(Events { nodes, times, node_types, .. }) => {
-                    let (nodes, times, types) = (&nodes[..], &times[..], &node_types[..]);
-                    self.hop((hop, fanout), &runs, nodes.len(), &|row| match nodes[row].wide() {
-                        ..0 => (0, 0, NOTHING),
-                        node => {
-                            let node_type = types.get(row).map_or(0, |it| it.index());
-                            (node_type, node as usize, self.lookback.before(times[row]))
-                        }
-                    })
-                }
-            };
-            memory::push(&mut hops, events?)?;
-        }
-        Ok(hops)
+        runs
     }
 
-    /// `parent` gives the type, the id and the bounds of each of `count` nodes.
-    fn hop(
-        &self,
-        (hop, fanout): (usize, usize),
-        runs: &[Vec<Run<'_>>],
-        count: usize,
-        parent: &(dyn Fn(usize) -> (usize, usize, Bounds) + Sync),
-    ) -> Result<Events<O, I>> {
-        let (len, typed) = (count * fanout, usize::from(self.edge_types.is_some()));
-        let mut events = Events {
+    /// Room for `len` events, whose values are not set.
+    pub(crate) fn room(&self, len: usize) -> Result<Events<O, I>> {
+        let typed = usize::from(self.edge_types.is_some());
+        Ok(Events {
             nodes: Buffer::new(len)?,
             edge_ids: Buffer::new(len)?,
             times: Buffer::new(len)?,
             node_types: Buffer::new(len * typed)?,
             edge_types: Buffer::new(len * typed)?,
-        };
+        })
+    }
+
+    /// One hop from `count` parents. `key` is the key of the whole call.
+    pub(crate) fn hop(
+        &self,
+        (key, runs): (Key, &[Vec<Run<'_>>]),
+        (hop, fanout): (usize, usize),
+        count: usize,
+        parent: Parents<'_>,
+    ) -> Result<Events<O, I>> {
+        let (mut events, typed) =
+            (self.room(count * fanout)?, usize::from(self.edge_types.is_some()));
         let mut left = Groups {
             nodes: &mut events.nodes[..],
             edge_ids: &mut events.edge_ids[..],
@@ -121,17 +140,17 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
             };
             (first..count.min(first + LANES), groups)
         });
-        let (options, key) = (self.sampling.options, self.sampling.key.child(hop as u64));
-        type Scratch = (Space, Drawn, Vec<(usize, Asked)>);
+        let (options, key) = (self.sampling.options, key.child(hop as u64));
+        type Scratch = (Space, Drawn, Vec<(usize, Asked, usize)>);
         parallel::for_each_with(tasks, |(space, drawn, listed): &mut Scratch, (rows, mut out)| {
             listed.clear();
-            listed.extend(rows.clone().map(|stream| {
-                let (node_type, node, bounds) = parent(stream);
-                (node_type, Asked { node, bounds, stream })
+            listed.extend(rows.clone().map(|row| {
+                let (node_type, asked) = parent(row);
+                (node_type, asked, row - rows.start)
             }));
-            listed.retain(|(_, asked)| asked.bounds != NOTHING);
+            listed.retain(|(_, asked, _)| asked.bounds != NOTHING);
             if runs.len() > 1 {
-                listed.sort_by_key(|(node_type, _)| *node_type);
+                listed.sort_by_key(|(node_type, ..)| *node_type);
             }
             out.pad()?;
             for alike in listed.chunk_by(|a, b| a.0 == b.0) {
@@ -140,8 +159,8 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
                 drawn.pieces.clear();
                 drawn.counts.clear();
                 draw.rows(0..alike.len(), &|nth| alike[nth].1, space, drawn)?;
-                let groups = alike.iter().zip(&drawn.counts).map(|((_, asked), count)| {
-                    let end = (asked.stream - rows.start + 1) * fanout;
+                let groups = alike.iter().zip(&drawn.counts).map(|((.., group), count)| {
+                    let end = (group + 1) * fanout;
                     end - count..end
                 });
                 vectorized(
@@ -186,6 +205,14 @@ impl<O: Id, I: Id> Histories<'_, O, I> {
                 }
             },
         );
+    }
+}
+
+impl<O: Id, I: Id> Events<O, I> {
+    /// Makes every place padding.
+    pub(crate) fn pad(&mut self) -> Result<()> {
+        let Self { nodes, edge_ids, times, node_types, edge_types } = self;
+        Groups { nodes, edge_ids, times, types: [node_types, edge_types] }.pad()
     }
 }
 

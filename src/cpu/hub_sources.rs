@@ -10,6 +10,7 @@ use crate::runtime::id::{Id, Ids};
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, carve, in_pieces};
 use crate::runtime::rng::Key;
+use crate::runtime::stored::stored;
 
 /// Looking up one source costs about as much as reading this many edges.
 pub(crate) const LOOKUP_COST: usize = 16;
@@ -47,6 +48,8 @@ fn place(source: usize, len: usize) -> (u32, u32) {
     let hash = Key::new(source as u64).bits();
     ((((hash >> 32) * (len / BUCKET) as u64) >> 32) as u32, hash as u32 & !offset_bits(len))
 }
+
+stored!(HubSources { rows, starts, entries });
 
 impl HubSources {
     pub(crate) fn new<O: Id, I: Id>(indptr: &[O], indices: &[I]) -> Result<Self> {

@@ -10,11 +10,13 @@ use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::Pace;
+use crate::runtime::stored::stored;
 
 /// The fewest edges of a long row.
 pub(crate) const LONG: usize = 256;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(crate) struct LongRow {
     pub(crate) span: Span,
     /// How many long rows come before it, and how many edges those have.
@@ -41,6 +43,8 @@ pub(crate) struct LongRows {
     /// For every `LONG`th position: the long row that holds it, plus one, or else 0.
     directory: Buffer<u32>,
 }
+
+stored!(LongRows { rows, directory });
 
 impl LongRows {
     pub(crate) fn new<O: Id>(indptr: &[O], num_edges: usize) -> Result<Self> {

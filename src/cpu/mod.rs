@@ -35,7 +35,7 @@ pub(crate) mod relabel;
 mod relabel_parallel;
 pub(crate) mod replace;
 pub(crate) mod rows;
-mod run_draws;
+pub(crate) mod run_draws;
 pub(crate) mod runs;
 pub(crate) mod sample;
 pub(crate) mod sparse;

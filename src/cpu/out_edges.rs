@@ -10,12 +10,16 @@ use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::simd::prefetch;
+use crate::runtime::stored::stored;
 
 /// The index. `W` is `i32` whenever the graph fits in it, whatever the width of the graph's ids.
 pub(crate) struct OutEdges<W> {
     indptr: Buffer<W>,
     edges: Buffer<[W; 2]>,
 }
+
+stored!(OutEdges<i32> { indptr, edges });
+stored!(OutEdges<i64> { indptr, edges });
 
 /// A borrowed [`OutEdges`].
 #[derive(Clone, Copy)]

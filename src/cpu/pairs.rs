@@ -13,6 +13,7 @@ use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
 use crate::runtime::simd::prefetch;
+use crate::runtime::stored::stored;
 
 /// Rows per task of the build. Each block gets a spare word, so that no two tasks write to one
 /// word.
@@ -33,6 +34,9 @@ pub(crate) struct Pairs {
     /// The Bloom filter. Each row uses the bytes at about the same positions as its edges.
     filter: Buffer<u64>,
 }
+
+stored!(Census { pairs, loops, most_parallel });
+stored!(Pairs { census, filter });
 
 /// A search for one pair.
 #[derive(Clone, Copy)]

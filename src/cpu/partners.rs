@@ -6,6 +6,7 @@
 //! search then tells whether, and since when, two nodes are linked.
 
 use std::hint::select_unpredictable;
+use std::sync::Arc;
 
 use super::csr::{self, Span};
 use super::group::{Grouped, group_by_row};
@@ -15,12 +16,13 @@ use crate::runtime::id::{self, Id, Ids, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace, carve};
 use crate::runtime::simd::{prefetch, prefetch_run};
+use crate::runtime::stored::stored;
 
 /// Rows per task.
 const ROWS: usize = 2048;
 
 /// One end of an edge.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum End {
     Source,
     Destination,
@@ -46,6 +48,19 @@ pub(crate) struct Partners {
     times: Option<Buffer<i64>>,
     /// Each edge's relation, if those count. A row then ascends by relation first.
     relations: Option<Buffer<i32>>,
+    listed: Listed,
+}
+
+stored!(Partners { indptr, nodes, times, relations; listed });
+stored!(History { indptr, meetings; listed });
+
+/// The nodes that have rows, ascending; or `None` if each node's row is that of its id.
+type Listed = Option<Arc<[i64]>>;
+
+/// A node that has no row gets the one past the last.
+#[inline(always)]
+fn row_of(listed: &Listed, node: usize) -> usize {
+    listed.as_ref().map_or(node, |nodes| nodes.binary_search(&(node as i64)).unwrap_or(nodes.len()))
 }
 
 impl Partners {
@@ -88,12 +103,12 @@ impl Partners {
             let edge = |at: usize| (rows[at], ());
             let Grouped { indptr, first, .. } =
                 with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
-            return Ok(Self { indptr, nodes: first, times: None, relations: None });
+            return Ok(Self { indptr, nodes: first, times: None, relations: None, listed: None });
         };
         let edge = |at: usize| (rows[at], times[at]);
         let Grouped { indptr, first, second } =
             with_ids!(|columns| group_by_row(("indices", columns), count, edge))?;
-        Ok(Self { indptr, nodes: first, times: Some(second), relations: None })
+        Ok(Self { indptr, nodes: first, times: Some(second), relations: None, listed: None })
     }
 
     /// The index of some edges, from the node at each one's own end, of which there are `count`.
@@ -126,7 +141,13 @@ impl Partners {
             nodes: half(0)?,
             times,
             relations: has_relations.then(|| half(32)).transpose()?,
+            listed: None,
         })
+    }
+
+    /// The same index, whose row `i` is that of `nodes[i]`. Those ascend.
+    pub(crate) fn of_nodes(self, nodes: &[i64]) -> Self {
+        Self { listed: Some(nodes.into()), ..self }
     }
 
     /// Starts to load the rows that come a few turns later, in a loop over `nodes` from its first.
@@ -147,7 +168,12 @@ impl Partners {
     /// Those of them that have the `relation`, if the index has relations.
     #[inline]
     pub(crate) fn row_in(&self, node: usize, relation: Option<i64>) -> Row<'_> {
-        let edges = self.span_in(node, relation).range();
+        self.edges(self.span_in(node, relation))
+    }
+
+    #[inline]
+    fn edges(&self, span: Span) -> Row<'_> {
+        let edges = span.range();
         Row {
             partners: &self.nodes[edges.clone()],
             times: self.times.as_ref().map(|times| &times[edges]),
@@ -156,7 +182,7 @@ impl Partners {
 
     #[inline]
     fn span_in(&self, node: usize, relation: Option<i64>) -> Span {
-        let row = span(&self.indptr, node);
+        let row = span(&self.indptr, row_of(&self.listed, node));
         let Some((all, relation)) = self.relations.as_ref().zip(relation) else { return row };
         let [start, end] = [relation, relation + 1]
             .map(|it| row.start + all[row.range()].partition_point(|own| own.wide() < it));
@@ -164,7 +190,7 @@ impl Partners {
     }
 
     /// Sets each of up to `LANES` flags to whether a node, in its relation, has that partner. The
-    /// searches advance in turns, so that their cache misses overlap.
+    /// searches advance in turns, so that their cache misses overlap. Every node must have a row.
     pub(crate) fn find_all<const LANES: usize>(
         &self,
         (nodes, relations): (&[i64], Option<&[i64]>),
@@ -246,13 +272,14 @@ pub(crate) struct History {
     indptr: Buffer<i64>,
     /// The time of the first edge, and the partner.
     meetings: Buffer<[i64; 2]>,
+    listed: Listed,
 }
 
 impl History {
     pub(crate) fn new(partners: &Partners) -> Result<Self> {
         let count = partners.indptr.len() - 1;
         let meetings_of = |node: usize| {
-            let row = partners.row(node);
+            let row = partners.edges(span(&partners.indptr, node));
             let is_first = move |&at: &usize| at == 0 || row.partners[at - 1] != row.partners[at];
             let firsts = (0..row.partners.len()).filter(is_first);
             firsts.map(move |at| [row.time(at), row.partners[at].wide()])
@@ -260,7 +287,7 @@ impl History {
         let (mut indptr, mut pace) = (Buffer::<i64>::zeroed(count + 1)?, Pace::default());
         let offsets = &mut indptr[..];
         for node in 0..count {
-            pace.advance(partners.row(node).partners.len() + 1)?;
+            pace.advance(span(&partners.indptr, node).len() + 1)?;
             offsets[node + 1] = offsets[node] + meetings_of(node).count() as i64;
         }
 
@@ -279,12 +306,12 @@ impl History {
             }
             Ok(())
         })?;
-        Ok(Self { indptr, meetings })
+        Ok(Self { indptr, meetings, listed: partners.listed.clone() })
     }
 
     /// `[time, partner]` for each partner that `node` met before `end`.
     pub(crate) fn before(&self, node: usize, end: i64) -> &[[i64; 2]] {
-        let all = &self.meetings[span(&self.indptr, node).range()];
+        let all = &self.meetings[span(&self.indptr, row_of(&self.listed, node)).range()];
         &all[..all.partition_point(|meeting| meeting[0] < end)]
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod hops;
 pub(crate) mod negative;
 mod nvrtc;
 pub(crate) mod out_edges;
+pub(crate) mod pinning;
 pub(crate) mod relabel;
 pub(crate) mod rows;
 pub(crate) mod select;
@@ -172,8 +173,8 @@ fn mixed_devices(a: (&str, &Tensor), b: (&str, &Tensor)) -> crate::runtime::erro
 pub(crate) fn placed_like(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
     if is_cuda(&tensor) {
         drop(on_host(&tensor.f_flatten(0, -1)?.f_slice(0, 0, 1, 1)?)?);
-    } else if like.numel() > 0 && torch::is_reachable(like)? {
-        return torch::pinned(&tensor);
+    } else if like.numel() > 0 && pinning::is_pinned(like)? {
+        return pinning::pinned(&tensor);
     }
     Ok(tensor)
 }

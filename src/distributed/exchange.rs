@@ -8,14 +8,15 @@
 //! If some part is near its memory limit, a third all-to-all between the two checks that every part
 //! has room for its bytes.
 
+use std::any::Any;
 use std::cell::Cell;
+use std::sync::{Arc, PoisonError};
 
 use bytemuck::Pod;
 use tch::{Kind, Tensor};
 
 use super::Part;
 use crate::runtime::error::{Error, ErrorKind, Result, ensure, error};
-use crate::runtime::id::{Id, Ids, with_ids};
 use crate::runtime::memory::{self, Buffer, PLENTY};
 use crate::runtime::parallel::{self, carve};
 use crate::runtime::tensor::Array;
@@ -44,7 +45,7 @@ const SHORT_OF_MEMORY: i64 = 3;
 
 /// One call's use of the exchange.
 pub(super) struct Link<'a> {
-    part: &'a Part,
+    pub(super) part: &'a Part,
     exchange: &'a dyn Exchange,
     /// A hash of the call's name and options, on which all parts must agree.
     call: i64,
@@ -115,6 +116,24 @@ impl Link<'_> {
         let lens: Vec<_> = (0..self.part.count).map(len).collect();
         let bytes = Buffer::new(lens.iter().fold(0, |sum, len| len.saturating_add(sum)))?;
         Ok(Outbox { bytes, lens, own: self.part.index })
+    }
+
+    /// The index of this name, which all parts build together when a call first needs it.
+    pub(super) fn once<T: Any + Send + Sync>(
+        &self,
+        name: impl std::fmt::Debug,
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let indexes = || self.part.indexes.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = format!("{name:?}");
+        if let Some(known) = indexes().get(&name).and_then(|it| Arc::clone(it).downcast().ok()) {
+            return Ok(known);
+        }
+        let built = Arc::new(build()?);
+        // No part may keep what another has failed to build, or their next calls would differ.
+        self.round(self.outbox(|_| 0)?)?;
+        indexes().insert(name, built.clone());
+        Ok(built)
     }
 
     pub(super) fn round(&self, outbox: Outbox) -> Result<Inbox> {
@@ -263,18 +282,6 @@ impl<'a> Writer<'a> {
     pub(super) fn put<T: Pod>(&mut self, values: &[T]) {
         self.reserve(values.len()).copy_from_slice(values);
     }
-
-    /// `count` ids of `size` bytes each.
-    pub(super) fn put_ids(&mut self, size: usize, count: usize, ids: impl Iterator<Item = i64>) {
-        match size {
-            4 => self.reserve(count).iter_mut().zip(ids).for_each(|(out, id)| *out = id as i32),
-            _ => self.reserve(count).iter_mut().zip(ids).for_each(|(out, id)| *out = id),
-        }
-    }
-
-    pub(super) fn put_list(&mut self, size: usize, ids: Ids<'_>) {
-        with_ids!(|ids| self.put_ids(size, ids.len(), ids.iter().map(|id| id.wide())));
-    }
 }
 
 pub(super) struct Reader<'a>(&'a [u8]);
@@ -290,9 +297,5 @@ impl<'a> Reader<'a> {
 
     pub(super) fn number(&mut self) -> Result<usize> {
         Ok(self.take::<u64>(1)?[0] as usize)
-    }
-
-    pub(super) fn ids(&mut self, size: usize, count: usize) -> Result<Ids<'a>> {
-        Ok(if size == 4 { Ids::I32(self.take(count)?) } else { Ids::I64(self.take(count)?) })
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! A part's file holds a graph's state (see `graph/pickle.rs`) with the whole graph's counts and
 //! ids, but with rows only for the nodes that the part owns, in ascending order. The names are
-//! those of all nodes. It has three more kinds of section.
+//! those of all nodes, and the edges that a split held out are all there. It has three more kinds of section.
 //!
 //! `part` has `index`, `count` and `run`, a random number that the parts of one partition share.
 //!
@@ -13,13 +13,28 @@
 //! `whole.R` has the whole graph's `num_edges`. If edge ids are positions, it also has `origins`,
 //! the id of each row's first edge.
 
+mod batch;
+mod cache;
+mod edge_rows;
+mod edges;
 mod exchange;
 mod fetch;
+mod hidden;
+mod history;
+mod hop;
+mod links;
+mod local;
+mod message;
+mod node2vec;
 mod owners;
 mod sample;
+mod walk;
 mod write;
 
+use std::any::Any;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use tch::Tensor;
 
@@ -27,6 +42,7 @@ pub use exchange::Exchange;
 pub use write::PartitionOptions;
 
 use crate::graph::Graph;
+use crate::graph::direction::Direction;
 use crate::primitives::ids;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::tensor::{Array, Shared};
@@ -74,7 +90,7 @@ fn is_part(path: &Path) -> bool {
 #[derive(Debug)]
 pub struct Part {
     /// Kept private, because it has the whole graph's counts and ids but only this part's rows.
-    graph: Graph,
+    graph: Arc<Graph>,
     index: usize,
     count: usize,
     run: i64,
@@ -83,6 +99,10 @@ pub struct Part {
     /// For each relation: the whole graph's number of edges, and the `origins`.
     whole: Vec<(i64, Option<Shared>)>,
     state: Vec<(String, state::SharedAttributes)>,
+    /// What the parts have built together, by name.
+    indexes: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
+    /// For each node type, or none.
+    caches: Mutex<Vec<cache::Cache>>,
 }
 
 impl Part {
@@ -150,13 +170,15 @@ impl Part {
             }
         }
         Ok(Self {
-            graph,
+            graph: Arc::new(graph),
             index,
             count,
             run: take(&mut header, "run")?,
             owners: ranks,
             whole,
             state: kept,
+            indexes: Mutex::default(),
+            caches: Mutex::default(),
         })
     }
 
@@ -205,6 +227,21 @@ impl Part {
         self.graph.node_names(node_type)
     }
 
+    /// See [`Graph::sampled_edge_types`].
+    pub fn sampled_edge_types(&self, direction: Direction) -> Vec<(crate::graph::EdgeType, usize)> {
+        self.graph.sampled_edge_types(direction)
+    }
+
+    /// See [`Graph::holds_dates`].
+    pub fn holds_dates(&self, name: &str) -> Result<bool> {
+        self.graph.holds_dates(name)
+    }
+
+    /// See [`Graph::check_times`].
+    pub fn check_times(&self, name: &str, times: &Tensor) -> Result<()> {
+        self.graph.check_times(name, times)
+    }
+
     /// The dtype of node ids.
     pub(crate) fn id_kind(&self) -> Result<tch::Kind> {
         Ok(self.graph.kinds()?.1)
@@ -217,6 +254,20 @@ impl Part {
             .keys()
             .cloned()
             .collect())
+    }
+
+    /// The names of one type's edge attributes.
+    pub fn edge_attribute_names(&self, edge_type: usize) -> Result<Vec<String>> {
+        self.graph.edge_attribute_names(edge_type)
+    }
+
+    /// Fails unless the graph has the attributes that `options` name. It needs no other part.
+    pub(crate) fn ensure_attributes(
+        &self,
+        options: &crate::neighbor::options::SampleOptions,
+    ) -> Result<()> {
+        self.graph.ensure_edge_attribute(options.weight.as_deref())?;
+        options.time.as_ref().map_or(Ok(()), |time| self.holds_dates(&time.attribute).map(drop))
     }
 
     /// The nodes of one type that this part owns, ascending, as int64.

@@ -92,8 +92,7 @@ impl Graph {
             "num_parts must be from 1 to {MAX_PARTS}, not {}",
             count as i64
         );
-        // A part has no use for the edges that a split held out.
-        let graph = Self { held_out: Vec::new(), ..self.with_features(&options)? };
+        let graph = self.with_features(&options)?;
         let maps: Vec<_> =
             (0..graph.nodes.len()).map(|at| graph.rank_map(at, &options)).collect::<Result<_>>()?;
         let state = graph.state()?;

@@ -40,7 +40,7 @@ impl Graph {
             let count = ArgumentInfo::vector("src", src)?.len();
             ArgumentInfo::vector("dst", dst)?.ensure_len(count, "sources in src")?;
             ids::ensure_below("src", src, edges.num_sources, "nodes")?;
-            ids::ensure_below("dst", dst, edges.num_destinations, "nodes")
+            ids::ensure_below("dst", dst, self.nodes[edges.destination].count, "nodes")
         };
         check().map_err(|error| error.index_as_invalid().within(name))
     }

@@ -22,7 +22,7 @@ pub(super) fn node_key(node_type: usize, name: &str) -> String {
     format!("node_attributes.{node_type}/{name}")
 }
 
-pub(super) fn edge_key(edge_type: usize, name: &str) -> String {
+pub(crate) fn edge_key(edge_type: usize, name: &str) -> String {
     format!("edge_attributes.{edge_type}/{name}")
 }
 

@@ -26,16 +26,17 @@ impl Graph {
     }
 
     /// The graph in pinned host memory, which kernels read directly when the seeds are on a GPU.
-    /// Seeds on the CPU are still sampled there.
+    /// Seeds on the CPU are still sampled there. A large tensor is pinned where it is, so
+    /// the two graphs share it.
     pub fn pin_memory(&self) -> Result<Self> {
         ensure!(!cuda::is_cuda(self.indices()), "only a graph on the CPU can be pinned");
-        self.map_tensors(torch::pinned)
+        self.map_tensors(cuda::pinning::pinned)
     }
 
     /// Whether its edges are in pinned host memory.
     pub fn is_pinned(&self) -> Result<bool> {
         let mut tensors = self.relations.iter().flat_map(Relation::structure);
-        tensors.try_fold(true, |all, tensor| Ok(all && torch::is_reachable(tensor)?))
+        tensors.try_fold(true, |all, tensor| Ok(all && cuda::pinning::is_pinned(tensor)?))
     }
 
     /// The first relation's `indices`, which show what device the graph is on.

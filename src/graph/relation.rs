@@ -118,15 +118,10 @@ impl Relation {
         Ok(Self { is_outgoing, ..self.with_csc(csc)? })
     }
 
-    /// The same edges under other ids.
-    pub(crate) fn with_ids(&self, ids: Tensor) -> Result<Self> {
+    /// The same edges under other ids, or with their positions as ids.
+    pub(crate) fn with_ids(&self, edge_ids: Option<Tensor>) -> Result<Self> {
         let (indptr, indices) = (self.indptr.shallow_clone(), self.indices.shallow_clone());
-        self.with_csc(Csc {
-            indptr,
-            indices,
-            edge_ids: Some(ids),
-            attributes: self.attributes_by_position(),
-        })
+        self.with_csc(Csc { indptr, indices, edge_ids, attributes: self.attributes_by_position() })
     }
 
     /// A relation of the same name between the same nodes. `csc` is known to be valid.

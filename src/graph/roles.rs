@@ -3,7 +3,9 @@
 use tch::Tensor;
 
 use super::Graph;
+use super::direction::Direction;
 use crate::runtime::error::{Result, ensure};
+use crate::runtime::stored::stored;
 use crate::storage::state::{Attributes, integers};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,12 +14,23 @@ pub(crate) struct Role {
     pub(crate) reverse_of: Option<usize>,
     /// Whether each edge joins a table's row to a row that it links to.
     pub(crate) is_link: bool,
+    /// Whether the parts of a partitioned graph have found that it mirrors no dated type, which
+    /// none of them can tell alone. It is not saved.
+    pub(crate) is_no_mirror: bool,
 }
+
+stored!(Role { reverse_of, is_link; is_no_mirror });
 
 impl Role {
     /// Whether these edges lead from linked rows to the rows that link to them.
     pub(crate) fn sees_ties(self) -> bool {
         self.is_link && self.reverse_of.is_some()
+    }
+
+    /// Turned round, the links of a table are their own reverse type, and the other way about.
+    pub(crate) fn turned(self, direction: Direction) -> Self {
+        let is_reverse = direction == Direction::Out && self.reverse_of.is_none();
+        Self { reverse_of: is_reverse.then_some(0), ..self }
     }
 
     /// As entries of a relation's section in a graph's state.
@@ -33,6 +46,7 @@ impl Role {
         Ok(Self {
             reverse_of: of.map(|[at]| at as usize),
             is_link: tensors.contains_key("is_link"),
+            is_no_mirror: false,
         })
     }
 }

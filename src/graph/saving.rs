@@ -3,17 +3,40 @@
 use std::path::Path;
 
 use super::Graph;
+use super::indexes::saved;
 use crate::runtime::error::Result;
-use crate::storage::file::{self, Format};
+use crate::storage::file::{self, Entry, Format};
+use crate::storage::state::State;
 
 /// A saved graph is its state, in a file.
-const FILE: Format = Format { kind: "graph", version: 2 };
+pub(crate) const FILE: Format = Format { kind: "graph", version: 2 };
 
 impl Graph {
     /// Writes the graph to a safetensors file. If that fails, or the process is killed, `path`
     /// keeps what it held.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         FILE.write(path.as_ref(), file::sections(&self.state()?)?)
+    }
+
+    /// As [`Self::save`], with the indexes that calls have built so far. [`Self::load`] maps them, so
+    /// the processes of a machine share one copy and none has to build it.
+    pub fn save_with_indexes(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (state, indexes) = (self.state()?, self.built_indexes()?);
+        let pieces = Vec::from_iter(indexes.iter().map(|(_, index)| saved::pieces(&**index)));
+        let mut sections = file::sections(&state)?;
+        for ((section, _), pieces) in indexes.iter().zip(&pieces) {
+            let entries =
+                pieces.iter().map(|(name, it)| Ok((name.clone(), Entry::of_piece(name, it)?)));
+            sections.insert(section.clone(), entries.collect::<Result<_>>()?);
+        }
+        FILE.write(path.as_ref(), sections)
+    }
+
+    fn from_file(state: State) -> Result<Self> {
+        let (indexes, state): (State, State) =
+            state.into_iter().partition(|it| it.0.starts_with("index"));
+        let graph = Self::from_state(state)?;
+        graph.load_indexes(&indexes).map(|()| graph)
     }
 
     /// Maps a saved graph into memory, and checks it. Attributes over 64 MB are not read; such
@@ -31,11 +54,11 @@ impl Graph {
     /// # Ok::<(), graphbolt::Error>(())
     /// ```
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        FILE.read(path.as_ref(), false, Self::from_state)
+        FILE.read(path.as_ref(), false, Self::from_file)
     }
 
     /// As [`Self::load`], but verifies the whole file against its checksums.
     pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
-        FILE.read(path.as_ref(), true, Self::from_state)
+        FILE.read(path.as_ref(), true, Self::from_file)
     }
 }

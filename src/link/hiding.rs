@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use tch::Tensor;
 
 use super::Targets;
+use super::fetched::Detail;
 use super::negatives::Listed;
 use super::relations::Inverses;
 use crate::cpu::negative_slots::Slots;
@@ -158,28 +159,45 @@ impl Graph {
         if !slots.is_shared {
             return Ok(None);
         }
-        let Targets { edge_type, reverse_types, .. } = &list.targets;
-        let [same, reverses] = self.hiding_types(*edge_type, reverse_types.as_deref())?;
-        if slots.mask.len() <= PAIRS_PER_SEARCH * (same.len() + reverses.len()) {
+        let searches = self.searches_for_shared(&list.targets, options)?;
+        if slots.mask.len() <= PAIRS_PER_SEARCH * searches.len() / 2 {
             return Ok(None);
         }
         let mut found = Vec::new();
         for kept in End::BOTH {
             let columns = slots.columns(kept.other())?;
-            // An edge of the targets' own type that a seed could see has masked its negative,
-            // unless it has another relation.
-            let same = same
-                .iter()
-                .filter(|&at| at != edge_type || list.relations.is_some())
-                .map(|&at| (at, kept));
-            for (at, end) in same.chain(reverses.iter().map(|&at| (at, kept.other()))) {
-                if !columns.is_empty() && !self.is_hidden_by_time(at, options)? {
-                    let partners = self.relations[at].partners(end)?;
-                    slots.find_linked(&columns, (list.nodes(kept), &partners), &mut found)?;
-                }
+            for &(_, at, end) in searches.iter().filter(|it| it.0 == kept && !columns.is_empty()) {
+                let partners = match list.targets.fetched {
+                    Some(fetched) => fetched.of(at, end, Detail::Pairs),
+                    None => self.relations[at].partners(end)?,
+                };
+                slots.find_linked(&columns, (list.nodes(kept), &partners), &mut found)?;
             }
         }
         Ok(Some(found))
+    }
+
+    /// Where shared negatives may have edges to hide: an end of the targets that they keep, an edge
+    /// type, and the end of that type at which the kept node stands.
+    pub(super) fn searches_for_shared(
+        &self,
+        Targets { edge_type, reverse_types, relations, .. }: &Targets<'_>,
+        options: &SampleOptions,
+    ) -> Result<Vec<(End, usize, End)>> {
+        let [same, reverses] = self.hiding_types(*edge_type, reverse_types.as_deref())?;
+        let mut searches = Vec::new();
+        for kept in End::BOTH {
+            // An edge of the targets' own type that a seed could see has masked its negative,
+            // unless it has another relation.
+            let same = same.iter().filter(|&at| at != edge_type || relations.is_some());
+            let reverses = reverses.iter().map(|&at| (at, kept.other()));
+            for (at, end) in same.map(|&at| (at, kept)).chain(reverses) {
+                if !self.is_hidden_by_time(at, options)? {
+                    searches.push((kept, at, end));
+                }
+            }
+        }
+        Ok(searches)
     }
 
     /// Excludes the pairs in the types `same`, and their reverses in the types `reverses`.

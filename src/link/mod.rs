@@ -1,6 +1,7 @@
 //! Link prediction: from target edges to the seeds, labels and options of a batch that cannot
 //! see them.
 
+pub(crate) mod fetched;
 pub(crate) mod fixed;
 pub(crate) mod hiding;
 mod layout;
@@ -15,6 +16,7 @@ mod split_groups;
 
 use tch::{Kind, Tensor};
 
+use self::fetched::Fetched;
 use self::layout::{Scored, ensure_one_dtype};
 use self::negatives::Listed;
 use self::negatives::options::{Corrupt, Negatives};
@@ -41,6 +43,8 @@ pub struct Targets<'a> {
     pub(crate) candidates: Option<Shared>,
     pub(crate) relations: Option<Relations>,
     pub(crate) inverses: Option<Shared>,
+    /// The edges at the targets' ends, if the graph at hand is only a part.
+    pub(crate) fetched: Option<&'a Fetched>,
 }
 
 impl<'a> Targets<'a> {
@@ -57,6 +61,7 @@ impl<'a> Targets<'a> {
             candidates: None,
             relations: None,
             inverses: None,
+            fetched: None,
         }
     }
 

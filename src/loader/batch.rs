@@ -94,18 +94,26 @@ impl Recipe {
 
     /// Samples, and gathers from the tables that `is_wanted` says to.
     pub(crate) fn make(&self, seeds: Seeds, is_wanted: impl Fn(usize) -> bool) -> Result<Made> {
-        let Seeds { nodes, options, input_ids, links } = seeds;
-        let (graph, nodes) = (&self.graph, Vec::from_iter(nodes.iter().map(Option::as_ref)));
+        let (graph, nodes) = (&self.graph, Vec::from_iter(seeds.nodes.iter().map(Option::as_ref)));
+        let (fanouts, options) = (&self.fanouts, &seeds.options);
         let hops = match self.blocks {
-            true => Hops::Blocks(graph.typed_sample_blocks(&nodes, &self.fanouts, &options)?),
-            false => {
-                Hops::Subgraph(graph.typed_sample_subgraph(&nodes, &self.fanouts, &options)?)
-            }
+            true => Hops::Blocks(graph.typed_sample_blocks(&nodes, fanouts, options)?),
+            false => Hops::Subgraph(graph.typed_sample_subgraph(&nodes, fanouts, options)?),
         };
+        self.finish(seeds, hops, is_wanted)
+    }
+
+    /// As [`Self::make`], for `hops` that have been sampled.
+    pub(crate) fn finish(
+        &self,
+        Seeds { input_ids, links, .. }: Seeds,
+        hops: Hops,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<Made> {
         let ids: Vec<_> = self.tables.iter().map(|table| hops.ids(table.rows)).collect();
         let gather = |(at, ids): (usize, &Vec<Tensor>)| match is_wanted(at) {
             true => self.gather(&self.tables[at], ids),
-            false => Ok(Vec::new()),
+            false => self.tables[at].request(ids).map(|()| Vec::new()),
         };
         let features = ids.iter().enumerate().map(gather).collect::<Result<_>>()?;
 
@@ -143,16 +151,24 @@ impl Recipe {
     fn moved(&self, tensor: &Tensor) -> Result<Tensor> {
         match &self.device {
             Some(like) if !torch::same_device(tensor, like) => {
-                torch::moved_beside(tensor, like, false)
+                // From pageable memory, a copy would wait for all the stream's earlier work.
+                let layout = torch::layout_of(tensor)?;
+                match layout.on_cpu && cuda::is_cuda(like) && !torch::needs_grad(tensor)? {
+                    true => torch::moved_beside(&torch::pinned(tensor)?, like, true),
+                    false => torch::moved_beside(tensor, like, false),
+                }
             }
             _ => Ok(tensor.shallow_clone()),
         }
     }
 
-    /// A tensor on the GPU that samples the batches or receives them, if one does.
-    pub(crate) fn gpu(&self) -> Option<&Tensor> {
-        let given = self.sampled_on.iter().chain(&self.device).map(|it| &**it);
-        given.chain([self.graph.indices()]).find(|it| cuda::is_cuda(it))
+    /// A tensor on each GPU that receives the batches or samples them. The last one samples.
+    pub(crate) fn gpus(&self) -> Vec<Shared> {
+        let sampler = self.sampled_on.as_deref().unwrap_or(self.graph.indices());
+        let mut gpus = Vec::from_iter(self.device.iter().cloned().chain([Shared::of(sampler)]));
+        gpus.retain(|it| cuda::is_cuda(it));
+        gpus.dedup_by(|a, b| torch::same_device(a, b));
+        gpus
     }
 
     /// Numbers that change when the weights or the times that sampling reads are written to.
@@ -183,6 +199,15 @@ impl Hops {
             }
         };
         ids.into_iter().map(Tensor::shallow_clone).collect()
+    }
+}
+
+impl Made {
+    /// Gives the tensors, which another stream has made, to the current one.
+    pub(crate) fn record_stream(&mut self) -> Result<()> {
+        let (positions, others) = self.batch.fields();
+        positions.into_iter().chain(others).try_for_each(|it| torch::record_stream(it))?;
+        self.batch.features.iter().chain(&self.ids).flatten().try_for_each(torch::record_stream)
     }
 }
 

@@ -9,7 +9,7 @@ use tch::Tensor;
 
 use super::batch::Recipe;
 use crate::graph::typed;
-use crate::primitives::select::{index_select, take_rows};
+use crate::primitives::select::{index_select, request_rows, take_rows};
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::id;
 use crate::runtime::tensor::{self, Array, Shared};
@@ -69,6 +69,25 @@ impl Table {
         steps.try_fold(ids.shallow_clone(), |ids, table| take_rows(table, &ids))
     }
 
+    /// The same rows, without the values.
+    pub(crate) fn of_ids_like(other: &Self) -> Self {
+        Self { rows: other.rows, values: None, positions: None }
+    }
+
+    /// Whether it is borrowed, as from a NumPy array, and has its rows in order of id.
+    pub(crate) fn may_be_mapped(&self) -> bool {
+        let layout = self.values.as_ref().and_then(|values| torch::layout_of(values).ok());
+        self.positions.is_none() && layout.is_some_and(|it| it.is_borrowed)
+    }
+
+    /// Starts to read the rows of some lists of ids, if they lie in a file.
+    pub(crate) fn request(&self, ids: &[Tensor]) -> Result<()> {
+        let Some(values) = self.values.as_ref().filter(|_| self.may_be_mapped()) else {
+            return Ok(());
+        };
+        ids.iter().try_for_each(|ids| request_rows(values, ids))
+    }
+
     /// The same table through a new tensor. That keeps the memory alive for the workers, even if
     /// the user gives their own tensor other memory, as `x.data = y` does.
     pub(crate) fn detached(&self) -> Result<Self> {
@@ -77,8 +96,7 @@ impl Table {
     }
 
     /// `None` if writes to the table go uncounted, as for a parameter or a writable NumPy array.
-    /// Also for one on a GPU: gathering there shares the model's stream, so being ahead gains
-    /// little.
+    /// Also for one on a GPU, where a write may still be queued on the model's stream.
     fn stamp(&self) -> Option<Layout> {
         let layout = torch::layout_of(self.values.as_ref()?).ok()?;
         (layout.on_cpu && layout.version >= 0).then_some(layout)

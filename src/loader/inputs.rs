@@ -94,6 +94,7 @@ impl Inputs {
                 times: it.times.clone(),
                 reverse_types: it.reverse_types.clone(),
                 known: None,
+                fetched: None,
                 candidates: candidates.transpose()?,
                 relations: relations.transpose()?,
                 inverses: it.inverses.as_deref().map(copied).transpose()?,
@@ -113,12 +114,13 @@ impl Inputs {
         }
     }
 
-    /// What to sample for the inputs at `positions` of each list. Negatives are drawn here.
+    /// What to sample for the inputs at `positions` of each list. `links` draws the negatives.
     pub(crate) fn seeds(
         &self,
         recipe: &Recipe,
         positions: Vec<Tensor>,
         seed: u64,
+        links: impl FnOnce(&[Targets<'_>], Negatives, &SampleOptions) -> Result<Links>,
     ) -> Result<Seeds> {
         // A 0-D time stands for all the inputs.
         let take = |values: &Shared, positions: &Tensor| -> Result<Shared> {
@@ -160,7 +162,7 @@ impl Inputs {
                         ..all.clone()
                     });
                 }
-                seeds.links = recipe.graph.links(&targets, negatives.clone(), &seeds.options)?;
+                seeds.links = links(&targets, negatives.clone(), &seeds.options)?;
                 seeds.nodes = seeds.links.seeds.drain(..).map(Some).collect();
                 seeds.options = std::mem::take(&mut seeds.links.options);
             }

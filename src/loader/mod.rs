@@ -10,6 +10,7 @@ pub(crate) mod inputs;
 pub(crate) mod options;
 pub(crate) mod queue;
 pub(crate) mod starvation;
+mod streams;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -140,7 +141,9 @@ impl Iterator for Batches {
             self.queue.push(move |recipe| {
                 let (inputs, epoch) = &*source;
                 let (positions, seed) = epoch.batch(position)?;
-                inputs.seeds(recipe, positions, seed)
+                inputs.seeds(recipe, positions, seed, |targets, negatives, options| {
+                    recipe.graph.links(targets, negatives, options)
+                })
             });
         }
         let batch = self.queue.pop()?;

@@ -12,11 +12,12 @@ use super::batch::{Batch, Made, Recipe};
 use super::features::{Table, Watch};
 use super::inputs::Seeds;
 use super::options::BatchOptions;
+use super::streams::Streams;
 use crate::cuda;
 use crate::runtime::error::{Result, ensure};
 use crate::runtime::memory::{self, Reservation};
 use crate::runtime::parallel::{self, Pending, Workers};
-use crate::runtime::torch;
+use crate::runtime::torch::{self, Event};
 
 /// The most threads that a loader takes. No machine has more cores.
 pub(crate) const MOST_THREADS: usize = 4096;
@@ -62,12 +63,15 @@ type Task = Arc<dyn Fn(&Recipe) -> Result<Seeds> + Send + Sync>;
 
 /// A batch, and the bytes that making it took.
 type Measured = (Made, usize);
+/// A worker's batch, and the events that its work on GPUs ends with.
+type Finished = (Measured, Vec<Event>);
 
 /// What the workers share with the caller.
 struct Shared {
     recipe: Recipe,
     /// For each table, whether its rows are gathered ahead.
     is_untouched: Vec<AtomicBool>,
+    streams: Streams,
 }
 
 impl Shared {
@@ -83,16 +87,16 @@ pub(crate) struct Queue {
     /// Absent when batches are made on the caller's thread. It comes first, so that it ends first.
     workers: Option<Workers>,
     /// The batches to come. Only those that a worker has been given have a result.
-    tasks: VecDeque<(Task, Option<Pending<Measured>>)>,
+    tasks: VecDeque<(Task, Option<Pending<Finished>>)>,
     shared: Arc<Shared>,
-    /// The user's own tensors. The recipe has detached ones where the workers gather.
+    /// The user's own tensors. The recipe has detached ones for the workers.
     tables: Vec<Table>,
     watches: Vec<Option<Watch>>,
     write_counts: Vec<i64>,
     threads: usize,
     prefetch: Option<usize>,
-    /// How many workers there are to be, and the stream of their device.
-    team: (usize, Option<i64>),
+    /// How many workers there are to be.
+    team: usize,
     pub(crate) footprint: Arc<Footprint>,
 }
 
@@ -119,28 +123,30 @@ impl Queue {
             cuda::is_cuda(recipe.sampled_on.as_deref().unwrap_or(recipe.graph.indices()));
         let workers =
             if count < 2 { 0 } else { depth.min(count).min(if is_on_gpu { 1 } else { threads }) };
-        // Each thread has a current stream. Using the caller's orders the GPU's work without
-        // events.
-        let stream = recipe.gpu().map(torch::current_stream_id).transpose()?;
+        let streams = Streams::new(if workers > 0 { recipe.gpus() } else { Vec::new() })?;
 
         let write_counts = recipe.write_counts()?;
         let watch = |table| Watch::new(table).filter(|_| workers > 0);
         let watches: Vec<_> = recipe.tables.iter().map(watch).collect();
         let is_untouched = watches.iter().map(|it| it.is_some().into()).collect();
         let tables = recipe.tables.clone();
-        for (table, _) in recipe.tables.iter_mut().zip(&watches).filter(|it| it.1.is_some()) {
-            *table = table.detached()?;
+        for (table, watch) in recipe.tables.iter_mut().zip(&watches) {
+            // The workers gather from a watched table, and start to read one that may be mapped.
+            *table = match watch.is_some() || (workers > 0 && table.may_be_mapped()) {
+                true => table.detached()?,
+                false => Table::of_ids_like(table),
+            };
         }
         let mut queue = Self {
             tables,
             workers: None,
             tasks: VecDeque::new(),
-            shared: Arc::new(Shared { recipe, is_untouched }),
+            shared: Arc::new(Shared { recipe, is_untouched, streams }),
             watches,
             write_counts,
             threads,
             prefetch,
-            team: (workers, stream),
+            team: workers,
             footprint,
         };
         queue.start_workers();
@@ -148,7 +154,7 @@ impl Queue {
     }
 
     fn start_workers(&mut self) {
-        let count = self.team.0;
+        let count = self.team;
         self.workers = (count > 0).then(|| Workers::start(count, self.threads / count)).flatten();
     }
 
@@ -181,7 +187,7 @@ impl Queue {
 
     fn ahead(&self) -> usize {
         match self.workers {
-            Some(_) => self.prefetch.unwrap_or_else(|| self.footprint.default_ahead(self.team.0)),
+            Some(_) => self.prefetch.unwrap_or_else(|| self.footprint.default_ahead(self.team)),
             None => 0,
         }
     }
@@ -202,13 +208,8 @@ impl Queue {
 
     fn submit(&mut self, task: Task) {
         let pending = self.workers.as_ref().map(|workers| {
-            let (shared, task, stream) = (Arc::clone(&self.shared), Arc::clone(&task), self.team.1);
-            workers.submit(move || {
-                if let Some((like, stream)) = shared.recipe.gpu().zip(stream) {
-                    torch::set_stream(like, stream)?;
-                }
-                shared.make(&task)
-            })
+            let (shared, task) = (Arc::clone(&self.shared), Arc::clone(&task));
+            workers.submit(move || shared.streams.run(|| shared.make(&task)))
         });
         self.tasks.push_back((task, pending));
     }
@@ -229,10 +230,15 @@ impl Queue {
         }
         let in_flight = self.tasks.len();
         let (task, pending) = self.tasks.pop_front().expect("`pop` has seen one");
-        let (Made { mut batch, ids }, mut bytes) =
-            pending.map_or_else(|| self.shared.make(&task), Pending::wait)?;
+        let Shared { recipe, is_untouched, streams } = &*self.shared;
+        let ((mut made, mut bytes), events) =
+            pending.map_or_else(|| Ok((self.shared.make(&task)?, Vec::new())), Pending::wait)?;
+        if !events.is_empty() {
+            streams.wait(&events)?;
+            made.record_stream()?;
+        }
 
-        let Shared { recipe, is_untouched } = &*self.shared;
+        let Made { mut batch, ids } = made;
         for (at, watch) in self.watches.iter_mut().enumerate() {
             if let Some(watching) = watch
                 && parallel::with_threads(1, || {

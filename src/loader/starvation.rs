@@ -43,9 +43,12 @@ struct Trial<'a> {
     graph: &'a Graph,
     targets: &'a [Targets<'a>],
     total: usize,
-    fanouts: Vec<i64>,
     options: SampleOptions,
+    sample: Sample<'a>,
 }
+
+/// Samples one hop, and gives each edge type's offsets.
+type Sample<'a> = &'a dyn Fn(&[Option<&Tensor>], &SampleOptions) -> Result<Vec<Tensor>>;
 
 impl Graph {
     /// Fails, with what to change, if in batches of `targets` the other targets would hide most of
@@ -59,10 +62,40 @@ impl Graph {
         fanouts: &[i64],
         options: &BatchOptions,
     ) -> Result<()> {
-        ensure!(options.batch_size > 0, "batch_size must be positive, not 0");
-        let sampling = self.with_cutoff(targets, &options.sampling)?;
+        let (fanouts, sampling) = self.trial_settings(targets, fanouts, &options.sampling)?;
+        self.try_link_batches(targets, (&fanouts, sampling), options, &|seeds, options| {
+            let samples = self.typed_sample_neighbors(seeds, &fanouts, options)?;
+            Ok(samples.into_iter().map(|sample| sample.indptr).collect())
+        })
+    }
+
+    /// The fanouts and the options that batches are tried with.
+    pub(crate) fn trial_settings(
+        &self,
+        targets: &[Targets<'_>],
+        fanouts: &[i64],
+        options: &SampleOptions,
+    ) -> Result<(Vec<i64>, SampleOptions)> {
+        let sampling = SampleOptions {
+            replace: false,
+            labor: false,
+            induced: false,
+            edge_scale: false,
+            ..self.with_cutoff(targets, options)?.seed(0)
+        };
         let fanouts = self.fanouts(fanouts)?.into_iter();
-        let fanouts: Vec<_> = fanouts.map(|it| it.min(ENOUGH_EDGES as usize) as i64).collect();
+        Ok((fanouts.map(|it| it.min(ENOUGH_EDGES as usize) as i64).collect(), sampling))
+    }
+
+    /// [`Self::check_link_batches`] with those settings, where `sample` reads the edges.
+    pub(crate) fn try_link_batches(
+        &self,
+        targets: &[Targets<'_>],
+        (fanouts, sampling): (&[i64], SampleOptions),
+        options: &BatchOptions,
+        sample: Sample<'_>,
+    ) -> Result<()> {
+        ensure!(options.batch_size > 0, "batch_size must be positive, not 0");
         if sampling.is_disjoint() || fanouts.iter().all(|&fanout| fanout == 0) {
             return Ok(());
         }
@@ -71,14 +104,7 @@ impl Graph {
             relations.as_ref().map(|it| it.checked(self, src.numel())).transpose()?;
         }
         let total = targets.iter().map(|targets| targets.src.numel()).sum();
-        let sampling = SampleOptions {
-            replace: false,
-            labor: false,
-            induced: false,
-            edge_scale: false,
-            ..sampling.seed(0)
-        };
-        let trial = Trial { graph: self, targets, total, fanouts, options: sampling };
+        let trial = Trial { graph: self, targets, total, options: sampling, sample };
 
         let given = options.batch_size.min(total);
         let Some(Loss { lost, of }) = trial.starvation(given, options.shuffle)? else {
@@ -194,7 +220,6 @@ impl Trial<'_> {
     /// For each edge type, where the sampled edges of each seed of its destination type start.
     fn offsets(&self, seeds: &[Tensor], options: &SampleOptions) -> Result<Vec<Buffer<i64>>> {
         let listed: Vec<_> = seeds.iter().map(Some).collect();
-        let samples = self.graph.typed_sample_neighbors(&listed, &self.fanouts, options)?;
-        samples.iter().map(|sample| host_copy(&sample.indptr)).collect()
+        (self.sample)(&listed, options)?.iter().map(host_copy).collect()
     }
 }

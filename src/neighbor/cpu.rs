@@ -136,7 +136,14 @@ impl Request<'_> {
                 return sampling.hops(seeds, fanouts, frontier);
             }
             let seeds = (seeds, sampling.seed_bounds());
-            sampling.hops_by_edge_time(seeds, fanouts, (frontier, self.lookback()?))
+            let plan = (fanouts.len(), frontier, self.lookback()?);
+            sampling.hops_by_edge_time(seeds, plan, |hop, rows| {
+                let sample = |(at, edges): (usize, &InEdges<'_, O, I>)| {
+                    let rows = rows[edges.destination];
+                    sampling.dated_sample(sampling.key, (hop, at), rows, fanouts[hop][at])
+                };
+                sampling.relations.iter().enumerate().map(sample).collect()
+            })
         });
         hops.map_err(Error::index_as_invalid)
     }

@@ -51,14 +51,7 @@ impl Graph {
     ) -> Result<Request<'a>> {
         self.ensure_entry_per_node_type(seeds.len())?;
         self.ensure_edge_attribute(options.weight.as_deref())?;
-        if options.edge_scale {
-            ensure!(
-                !options.for_kernels().latest && !options.induced,
-                "edge_scale is for random draws: with latest or induced, no factor makes a sum \
-                 unbiased"
-            );
-            self.ensure_on_cpu("sampling with edge_scale", seeds.iter().flatten().copied())?;
-        }
+        self.ensure_scalable(options, seeds)?;
         if options.excluded.iter().any(|pairs| pairs.relations.is_some()) {
             self.ensure_on_cpu("hiding inverse relations", seeds.iter().flatten().copied())?;
         }
@@ -97,6 +90,23 @@ impl Graph {
             (request.timed, request.checks) = request.with_times(time)?;
         }
         Ok(request)
+    }
+
+    /// Fails if `edge_scale` is asked for where there is none.
+    pub(crate) fn ensure_scalable(
+        &self,
+        options: &SampleOptions,
+        seeds: &[Option<&Tensor>],
+    ) -> Result<()> {
+        if options.edge_scale {
+            ensure!(
+                !options.for_kernels().latest && !options.induced,
+                "edge_scale is for random draws: with latest or induced, no factor makes a sum \
+                 unbiased"
+            );
+            self.ensure_on_cpu("sampling with edge_scale", seeds.iter().flatten().copied())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn fanouts(&self, fanouts: &[i64]) -> Result<Vec<usize>> {

@@ -10,10 +10,9 @@ use crate::cpu::time::{Lookback, Window};
 use crate::cuda;
 use crate::graph::attribute::flattened;
 use crate::graph::dates;
-use crate::graph::direction::Followed;
 use crate::graph::indexes::node_times::NodeTimes;
 use crate::graph::indexes::time_keys::{self, DeferredCheck};
-use crate::graph::indexes::timeline::Timeline;
+use crate::graph::indexes::timeline::{Timeline, Times};
 use crate::graph::relation::Relation;
 use crate::primitives::ids;
 use crate::primitives::select::select_valid;
@@ -47,6 +46,25 @@ impl Request<'_> {
         &self,
         time: &TimeOptions,
     ) -> Result<(Vec<Option<Timed>>, Vec<DeferredCheck>)> {
+        let (graph, name, options) = (self.graph, &time.attribute, self.options);
+        let mut node_times = vec![None; graph.nodes.len()];
+        self.with_timelines(time, options.labor || options.induced || self.is_for_gpu(), |at| {
+            let edges = &self.relations[at];
+            let sources = match &mut node_times[edges.source] {
+                Some(sources) => sources,
+                unread => unread.insert(graph.nodes[edges.source].times(name)?),
+            };
+            graph.timeline((self.followed[at], edges), name, sources.as_ref())
+        })
+    }
+
+    /// As [`Self::with_times`], where `times_of` gives each relation's times.
+    pub(crate) fn with_timelines(
+        &self,
+        time: &TimeOptions,
+        reads_all_rows: bool,
+        mut times_of: impl FnMut(usize) -> Result<Option<Times>>,
+    ) -> Result<(Vec<Option<Timed>>, Vec<DeferredCheck>)> {
         let (graph, name, weight) = (self.graph, &time.attribute, self.options.weight.as_deref());
         let holds_dates = graph.holds_dates(name)?;
         ensure!(!time.latest || weight.is_none(), "latest takes edges by time, not by weight");
@@ -79,19 +97,9 @@ impl Request<'_> {
             known.push((key, bounds.shallow_clone()));
             Ok::<_, Error>(bounds)
         };
-        let mut node_times = vec![None; graph.nodes.len()];
-        let (excluded, options) = (self.excluded_lists(), self.options);
-        let reads_all_rows = options.labor || options.induced || self.is_for_gpu();
-        let timed = |(at, (&followed, edges)): (usize, (&Followed, &Relation))| {
-            let sources = match &mut node_times[edges.source] {
-                Some(sources) => sources,
-                unread => unread.insert(graph.nodes[edges.source].times(name)?),
-            };
-            let Some((timeline, late)) =
-                graph.timeline((followed, edges), name, sources.as_ref())?
-            else {
-                return Ok(None);
-            };
+        let excluded = self.excluded_lists();
+        let timed = |(at, edges): (usize, &Relation)| {
+            let Some((timeline, late)) = times_of(at)? else { return Ok(None) };
             let window = time.window.filter(|window| window.real().is_finite());
             let reads_rows = reads_all_rows
                 || late.is_some()
@@ -108,23 +116,21 @@ impl Request<'_> {
                 timeline,
             }))
         };
-        let timed = self
-            .followed
-            .iter()
-            .zip(&*self.relations)
-            .enumerate()
-            .map(timed)
-            .collect::<Result<_>>()?;
+        let timed = self.relations.iter().enumerate().map(timed).collect::<Result<_>>()?;
         Ok((timed, checks))
     }
 
     /// What a node sees from the time of the edge that led to it. That needs all the times to
     /// compare as they are; and then all relations have the same bounds too.
     pub(crate) fn lookback(&self) -> Result<Lookback> {
-        let has_edges = |at: usize| {
+        self.lookback_among(|at| {
             self.relations[at].num_edges > 0
                 || self.added.is_some_and(|it| !it.recent[at].is_empty())
-        };
+        })
+    }
+
+    /// As [`Self::lookback`], where `has_edges` tells which relations have any.
+    pub(crate) fn lookback_among(&self, has_edges: impl Fn(usize) -> bool) -> Result<Lookback> {
         let has_none = !(0..self.timed.len()).any(|at| self.timed(at).is_some() && has_edges(at));
         let timed = (0..self.timed.len())
             .filter(|&at| has_edges(at) || has_none)

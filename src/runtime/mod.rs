@@ -8,5 +8,6 @@ pub(crate) mod parallel;
 pub(crate) mod random;
 pub(crate) mod rng;
 pub(crate) mod simd;
+pub(crate) mod stored;
 pub(crate) mod tensor;
 pub(crate) mod torch;

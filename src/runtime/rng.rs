@@ -68,6 +68,15 @@ impl Key {
 pub(crate) struct Rng(u64);
 
 impl Rng {
+    /// What another process needs to go on with these draws.
+    pub(crate) fn state(self) -> i64 {
+        self.0 as i64
+    }
+
+    pub(crate) fn from_state(state: i64) -> Self {
+        Self(state as u64)
+    }
+
     #[inline(always)]
     pub(crate) fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(GAMMA);

@@ -223,6 +223,14 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// Starts to read some of its rows of `width` bytes, if it is mapped from a file.
+    pub(crate) fn request_rows(&self, width: usize, rows: Ids<'_>) -> Result<()> {
+        match self._reading.is_some() || self.layout.is_borrowed {
+            true => super::mapped::readahead::request_rows(self.bytes(), width, rows),
+            false => Ok(()),
+        }
+    }
+
     /// The contiguous copy, if one had to be made.
     pub(crate) fn into_copy(self) -> Option<Tensor> {
         self.copy

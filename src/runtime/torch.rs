@@ -12,8 +12,8 @@ use super::memory::Block;
 use super::tensor::code_of_kind;
 
 pub(crate) use ffi::{
-    AtTensor, Layout, draw_from_default_generator, dtype_name, library_file, num_threads,
-    process_id,
+    AtTensor, Layout, current_accelerator, draw_from_default_generator, dtype_name, library_file,
+    num_threads, process_id,
 };
 
 #[cxx::bridge(namespace = "graphbolt")]
@@ -47,6 +47,8 @@ mod ffi {
         version: i64,
         /// It is from `as_uncounted`, or is a view of such a tensor.
         is_uncounted: bool,
+        /// Its memory belongs to something else than torch, such as a NumPy array.
+        is_borrowed: bool,
     }
 
     extern "Rust" {
@@ -95,8 +97,19 @@ mod ffi {
         fn pinned(tensor: &AtTensor) -> Result<UniquePtr<AtTensor>>;
         fn is_pinned(tensor: &AtTensor) -> Result<bool>;
         fn current_stream(like: &AtTensor) -> Result<usize>;
-        fn current_stream_id(like: &AtTensor) -> Result<i64>;
+        fn current_accelerator() -> Result<i32>;
+        fn storage_bytes(tensor: &AtTensor) -> &[u8];
+        fn unregister_when_freed(tensor: &AtTensor, registration: Box<Owner>) -> Result<()>;
+        fn is_registered(tensor: &AtTensor) -> Result<bool>;
+
+        #[namespace = "c10"]
+        type Event;
+        fn new_stream(like: &AtTensor) -> Result<i64>;
         fn set_stream(like: &AtTensor, id: i64) -> Result<()>;
+        fn record_event(like: &AtTensor) -> Result<UniquePtr<Event>>;
+        fn wait_for_event(event: &Event, like: &AtTensor) -> Result<()>;
+        fn record_stream(tensor: &AtTensor) -> Result<()>;
+
         /// The path of one of torch's libraries, or an empty one.
         fn library_file() -> String;
 
@@ -246,7 +259,24 @@ pub(crate) fn pinned(tensor: &Tensor) -> Result<Tensor> {
 /// Whether it is on the CPU, and any GPU can read it there.
 pub(crate) fn is_reachable(tensor: &Tensor) -> Result<bool> {
     let layout = layout_of(tensor)?;
-    Ok(layout.on_cpu && (layout.len == 0 || ffi::is_pinned(as_native(tensor))?))
+    Ok(layout.on_cpu
+        && (layout.len == 0 || is_registered(tensor)? || ffi::is_pinned(as_native(tensor))?))
+}
+
+/// Whether this process has given it to [`unregister_when_freed`]. That asks no driver.
+pub(crate) fn is_registered(tensor: &Tensor) -> Result<bool> {
+    Ok(layout_of(tensor)?.address != 0 && ffi::is_registered(as_native(tensor))?)
+}
+
+/// The address and the size of all the memory that a tensor on the CPU is a view of.
+pub(crate) fn storage_span(tensor: &Tensor) -> (usize, usize) {
+    let bytes = ffi::storage_bytes(as_native(tensor));
+    (bytes.as_ptr() as usize, bytes.len())
+}
+
+/// Drops `registration` just before the tensor's memory is freed.
+pub(crate) fn unregister_when_freed(tensor: &Tensor, registration: Box<dyn Send>) -> Result<()> {
+    Ok(ffi::unregister_when_freed(as_native(tensor), Box::new(Owner::Memory(registration)))?)
 }
 
 /// The driver's handle on torch's current stream for the device of `like`.
@@ -254,14 +284,40 @@ pub(crate) fn current_stream(like: &Tensor) -> Result<usize> {
     Ok(ffi::current_stream(as_native(like))?)
 }
 
-/// Torch's own number for the current stream of the device of `like`.
-pub(crate) fn current_stream_id(like: &Tensor) -> Result<i64> {
-    Ok(ffi::current_stream_id(as_native(like))?)
+/// Torch's own number for another stream on the device of `like`.
+pub(crate) fn new_stream(like: &Tensor) -> Result<i64> {
+    Ok(ffi::new_stream(as_native(like))?)
 }
 
 /// Makes that device and its stream `id` the current ones of this thread.
 pub(crate) fn set_stream(like: &Tensor, id: i64) -> Result<()> {
     Ok(ffi::set_stream(as_native(like), id)?)
+}
+
+/// A point in the work of a stream.
+pub(crate) struct Event(cxx::UniquePtr<ffi::Event>);
+
+// SAFETY: an event is recorded once, when it is made, and any thread may wait for it or free it.
+unsafe impl Send for Event {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Event {}
+
+impl Event {
+    /// The end of what has been queued on the current stream of the device of `like`.
+    pub(crate) fn record(like: &Tensor) -> Result<Self> {
+        Ok(Self(ffi::record_event(as_native(like))?))
+    }
+
+    /// Puts that device's current stream behind the event. The host does not wait.
+    pub(crate) fn wait(&self, like: &Tensor) -> Result<()> {
+        Ok(ffi::wait_for_event(&self.0, as_native(like))?)
+    }
+}
+
+/// Tells torch that the current stream uses a tensor that another made, so that its memory is not
+/// reused too early. It does nothing for one on the CPU.
+pub(crate) fn record_stream(tensor: &Tensor) -> Result<()> {
+    Ok(ffi::record_stream(as_native(tensor))?)
 }
 
 /// Whether autograd would record an op on this tensor.

@@ -1,18 +1,17 @@
 //! Each node's events before its time, as dense tensors.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use crate::cpu::history::{Events, Histories};
-use crate::cpu::time::real_of;
+use crate::cpu::time::Lookback;
 use crate::graph::growth::{GrowingGraph, Snapshot};
+use crate::graph::indexes::time_keys::times_of;
 use crate::graph::{Graph, with_widths};
 use crate::neighbor::options::SampleOptions;
 use crate::neighbor::request::Request;
-use crate::primitives::ids;
 use crate::runtime::error::{Error, Result, ensure, error};
 use crate::runtime::memory::{self, Buffer};
-use crate::runtime::parallel;
-use crate::runtime::tensor::{TensorId, is_floating};
+use crate::runtime::tensor::TensorId;
 
 /// One hop of events. Each tensor has a row for each seed, and a group of columns for each column
 /// of the hop before. A group is in order of time, edge type and id, and is padded at the front
@@ -78,6 +77,17 @@ fn histories(
     fanouts: &[i64],
     options: &SampleOptions,
 ) -> Result<Vec<History>> {
+    let (fanouts, options) = checked(fanouts, options)?;
+    snapshot.graph.ensure_on_cpu("sample_history", seeds.iter().flatten().copied())?;
+    let request = Request { name: "nodes", ..snapshot.request(seeds, &options)? };
+    with_widths!(snapshot.graph, on_cpu(&request, &fanouts)).map_err(Error::index_as_invalid)
+}
+
+/// A history's fanouts, and the options to sample it with.
+pub(crate) fn checked(
+    fanouts: &[i64],
+    options: &SampleOptions,
+) -> Result<(Vec<usize>, SampleOptions)> {
     super::ensure_uniform("a history", options)?;
     let time = options.time.as_ref().ok_or_else(|| {
         error!("a history needs time, the name of the attribute that holds the times")
@@ -88,30 +98,37 @@ fn histories(
             "a history has a fixed length, so a fanout must be 0 or more, not {fanout}"
         ));
     }
-    snapshot.graph.ensure_on_cpu("sample_history", seeds.iter().flatten().copied())?;
     // The latest events are no draw, and so use up no key.
     let options = SampleOptions {
         seed: options.seed.or((time.latest && !options.replace).then_some(0)),
         ..options.clone()
     };
-    let request = Request { name: "nodes", ..snapshot.request(seeds, &options)? };
-    let fanouts = memory::collect(fanouts.iter().map(|&fanout| fanout as usize))?;
-    with_widths!(snapshot.graph, on_cpu(&request, &fanouts)).map_err(Error::index_as_invalid)
+    Ok((memory::collect(fanouts.iter().map(|&fanout| fanout as usize))?, options))
 }
 
 fn on_cpu<O: TensorId, I: TensorId>(
     request: &Request<'_>,
     fanouts: &[usize],
 ) -> Result<Vec<History>> {
-    let lookback = request.lookback()?;
+    draw::<O, I>(request, request.lookback()?, fanouts, |histories, seeds| {
+        let (sampling, runs) = (histories.sampling, histories.runs());
+        histories.hops(seeds, sampling.seed_bounds(), fanouts, |hop, count, parents| {
+            histories.hop((sampling.key, &runs), hop, count, parents)
+        })
+    })
+}
+
+/// The histories that `hops` draws. It gets each seed as its node type and its id.
+pub(crate) fn draw<O: TensorId, I: TensorId>(
+    request: &Request<'_>,
+    lookback: Lookback,
+    fanouts: &[usize],
+    hops: impl FnOnce(&Histories<'_, O, I>, &[(usize, usize)]) -> Result<Vec<Events<O, I>>>,
+) -> Result<Vec<History>> {
     let edge_types = Vec::from_iter(request.followed.iter().map(|it| it.edge_type));
     let edge_types = request.graph.typed.then_some(&edge_types[..]);
     let hops = request.on_cpu::<O, I, _>(|sampling, seeds| {
-        Histories { sampling, lookback, edge_types }.hops(
-            &super::with_types(&seeds)?,
-            sampling.seed_bounds(),
-            fanouts,
-        )
+        hops(&Histories { sampling, lookback, edge_types }, &super::with_types(&seeds)?)
     })?;
     let mut shape = [request.num_seeds()? as i64, 1];
     let hop = |(events, &fanout): (Events<O, I>, &usize)| {
@@ -128,16 +145,4 @@ fn on_cpu<O: TensorId, I: TensorId>(
         })
     };
     hops.into_iter().zip(fanouts).map(hop).collect()
-}
-
-/// The times of dtype `kind` that have these keys.
-fn times_of(mut keys: Buffer<i64>, kind: Kind, shape: &[i64]) -> Result<Tensor> {
-    if !is_floating(kind) {
-        return ids::converted(&keys.into_shaped(Kind::Int64, shape)?, kind);
-    }
-    parallel::for_each(keys.chunks_mut(parallel::LIGHT_CHUNK), |keys| {
-        keys.iter_mut().for_each(|key| *key = real_of(*key).to_bits() as i64);
-        Ok(())
-    })?;
-    ids::converted(&keys.into_shaped(Kind::Double, shape)?, kind)
 }

@@ -18,6 +18,8 @@ impl Graph {
         route: &Route<'_>,
         run: impl FnOnce(&dyn Walker) -> Result<T>,
     ) -> Result<T> {
+        // An index may lie in the graph's file, which this checks for writes after the walks too.
+        let _reading = self.relations[0].view(None)?;
         if self.is_huge() {
             self.with_walker_of::<i64, T>(route, run)
         } else {

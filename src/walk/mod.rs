@@ -6,7 +6,7 @@ pub(crate) mod options;
 pub(crate) mod pack;
 pub(crate) mod pinsage;
 pub(crate) mod results;
-mod temporal;
+pub(crate) mod temporal;
 
 use tch::Tensor;
 
@@ -24,11 +24,11 @@ use crate::walk::results::Walks;
 
 /// What a walker is made from: step `i` follows the edge type `cycle[i % cycle.len()]`.
 #[derive(Clone, Copy)]
-pub(super) struct Route<'a> {
-    pub(super) cycle: &'a [usize],
-    pub(super) length: usize,
-    pub(super) termination: Termination<'a>,
-    pub(super) options: &'a WalkOptions,
+pub(crate) struct Route<'a> {
+    pub(crate) cycle: &'a [usize],
+    pub(crate) length: usize,
+    pub(crate) termination: Termination<'a>,
+    pub(crate) options: &'a WalkOptions,
 }
 
 impl Graph {
@@ -84,7 +84,7 @@ impl Graph {
     }
 
     /// A copy of `starts`, checked to be sources of `edge_type`.
-    pub(super) fn starts<I: Id>(
+    pub(crate) fn starts<I: Id>(
         &self,
         name: &str,
         starts: &Tensor,
@@ -130,34 +130,41 @@ impl GrowingGraph {
     }
 }
 
-impl Snapshot<'_> {
-    fn random_walk(self, starts: &Tensor, length: i64, options: &WalkOptions) -> Result<Walks> {
-        self.graph.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
+impl Graph {
+    /// The checked route of walks of one `length`.
+    pub(crate) fn plain_route<'a>(
+        &self,
+        starts: &Tensor,
+        length: i64,
+        options: &'a WalkOptions,
+    ) -> Result<Route<'a>> {
+        self.ensure_plain("walks on it need a metapath, and cannot take p or q")?;
         ensure!(length >= 0, "the length of a walk must be 0 or more, not {length}");
-        self.walks(starts, &[0], length as usize, options)
+        self.route(starts, &[0], length as usize, options)
     }
 
-    fn metapath_walk(
-        self,
+    /// The checked route of walks along `metapath`.
+    pub(crate) fn metapath_route<'a>(
+        &self,
         starts: &Tensor,
-        metapath: &[usize],
-        options: &WalkOptions,
-    ) -> Result<Walks> {
-        self.graph.ensure_connected(metapath)?;
+        metapath: &'a [usize],
+        options: &'a WalkOptions,
+    ) -> Result<Route<'a>> {
+        self.ensure_connected(metapath)?;
         if (options.p, options.q) != (1.0, 1.0) {
-            return self.random_walk(starts, metapath.len() as i64, options);
+            return self.plain_route(starts, metapath.len() as i64, options);
         }
-        self.walks(starts, metapath, metapath.len(), options)
+        self.route(starts, metapath, metapath.len(), options)
     }
 
-    fn walks(
-        self,
+    fn route<'a>(
+        &self,
         starts: &Tensor,
-        cycle: &[usize],
+        cycle: &'a [usize],
         length: usize,
-        options: &WalkOptions,
-    ) -> Result<Walks> {
-        let (graph, p, q) = (self.graph, options.p, options.q);
+        options: &'a WalkOptions,
+    ) -> Result<Route<'a>> {
+        let (graph, p, q) = (self, options.p, options.q);
         ensure!(
             options.times.is_none() || options.time.is_some(),
             "times needs time, the name of the attribute that holds the times"
@@ -182,30 +189,71 @@ impl Snapshot<'_> {
                 graph.nodes[home].name
             );
         }
-        with_widths!(graph, self.traces(starts, &route))
+        if options.time.is_some() {
+            ensure!((p, q) == (1.0, 1.0), "a walk by time cannot take p or q");
+            graph.ensure_on_cpu("a walk by time", [starts])?;
+        }
+        Ok(route)
     }
+}
 
-    fn traces<O: TensorId, I: TensorId>(self, starts: &Tensor, route: &Route<'_>) -> Result<Walks> {
-        let (graph, Route { cycle, length, options, .. }) = (self.graph, *route);
-        let mut types = Buffer::<I>::new(length.saturating_add(1))?;
+impl Route<'_> {
+    /// The node type of each column of the walks.
+    fn node_types<I: TensorId>(&self, graph: &Graph) -> Result<Tensor> {
+        let (cycle, mut types) = (self.cycle, Buffer::<I>::new(self.length.saturating_add(1))?);
         let ends = cycle.iter().cycle().map(|&edge_type| graph.relations[edge_type].destination);
         let mut ends = std::iter::once(graph.relations[cycle[0]].source).chain(ends);
         parallel::in_pieces(0..types.len(), |piece| {
             types[piece].iter_mut().zip(&mut ends).for_each(|(out, end)| *out = I::of(end));
             Ok(())
         })?;
-        let node_types = types.into_tensor()?;
+        types.into_tensor()
+    }
 
+    /// The walks that have these nodes and edge ids, one walk after the other.
+    pub(crate) fn walks<O: TensorId, I: TensorId>(
+        &self,
+        graph: &Graph,
+        (nodes, edge_ids): (Buffer<I>, Buffer<O>),
+    ) -> Result<Walks> {
+        let node_types = self.node_types::<I>(graph)?;
+        let (rows, columns) = ((nodes.len() / (self.length + 1)) as i64, self.length as i64);
+        Ok(Walks {
+            nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
+            edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,
+            node_types,
+        })
+    }
+}
+
+impl Snapshot<'_> {
+    fn random_walk(self, starts: &Tensor, length: i64, options: &WalkOptions) -> Result<Walks> {
+        let route = self.graph.plain_route(starts, length, options)?;
+        with_widths!(self.graph, self.traces(starts, &route))
+    }
+
+    fn metapath_walk(
+        self,
+        starts: &Tensor,
+        metapath: &[usize],
+        options: &WalkOptions,
+    ) -> Result<Walks> {
+        let route = self.graph.metapath_route(starts, metapath, options)?;
+        with_widths!(self.graph, self.traces(starts, &route))
+    }
+
+    fn traces<O: TensorId, I: TensorId>(self, starts: &Tensor, route: &Route<'_>) -> Result<Walks> {
+        let (graph, Route { cycle, options, .. }) = (self.graph, *route);
         if options.time.is_none() && graph.is_for_gpu([starts]) {
             let walk = |gpu: &Gpu, walker: &cuda::walk::Walker<'_>| {
                 walker.traces(gpu, starts, (O::KIND, I::KIND))
             };
             let (nodes, edge_ids) =
                 graph.with_gpu_walker(("starts", starts), route, options.seed, walk)?;
-            let node_types = torch::moved_beside(&node_types, &nodes, true)?;
+            let node_types = torch::moved_beside(&route.node_types::<I>(graph)?, &nodes, true)?;
             return Ok(Walks { nodes, edge_ids, node_types });
         }
-        let (nodes, edge_ids) = match options.for_steps() {
+        let traces = match options.for_steps() {
             Some(steps) => temporal::traces::<O, I>(self, starts, route, &steps)?,
             None => {
                 let starts = graph.starts::<I>("starts", starts, cycle[0])?;
@@ -214,11 +262,6 @@ impl Snapshot<'_> {
                 })?
             }
         };
-        let (rows, columns) = (starts.numel() as i64, length as i64);
-        Ok(Walks {
-            nodes: nodes.into_shaped(I::KIND, &[rows, columns + 1])?,
-            edge_ids: edge_ids.into_shaped(O::KIND, &[rows, columns])?,
-            node_types,
-        })
+        route.walks(graph, traces)
     }
 }

@@ -3,20 +3,24 @@
 use tch::Tensor;
 
 use super::Route;
+use crate::cpu::events::Dated;
+use crate::cpu::hops::{HopNodes, Sampling};
 use crate::cpu::period::of_row;
+use crate::cpu::time::Lookback;
 use crate::cpu::walk::temporal::TemporalWalks;
 use crate::graph::direction::Direction;
 use crate::graph::growth::Snapshot;
 use crate::graph::indexes::time_keys::{checked_keys, known_by};
 use crate::neighbor::options::{SampleOptions, TimeOptions, is_scalar};
-use crate::runtime::error::{Error, Result, ensure};
+use crate::neighbor::request::Request;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::{ArgumentInfo, Array, TensorId};
 use crate::walk::options::WalkOptions;
 
 impl WalkOptions {
     /// The options of the hop that each step is, if the walks go by time.
-    pub(super) fn for_steps(&self) -> Option<SampleOptions> {
+    pub(crate) fn for_steps(&self) -> Option<SampleOptions> {
         let options =
             SampleOptions { weight: self.weight.clone(), seed: self.seed, ..Default::default() };
         Some(options.direction(Direction::Out).time(TimeOptions::new(self.time.as_ref()?)))
@@ -30,21 +34,38 @@ pub(super) fn traces<O: TensorId, I: TensorId>(
     route: &Route<'_>,
     steps: &SampleOptions,
 ) -> Result<(Buffer<I>, Buffer<O>)> {
-    let (graph, Route { cycle, length, termination, options }) = (snapshot.graph, *route);
+    let no_seeds = vec![None; snapshot.graph.nodes.len()];
+    let request = snapshot.request(&no_seeds, steps)?.for_walks();
+    let draw = |sampling: &Sampling<'_, O, I>, step, rows: HopNodes<'_>| {
+        sampling.events(sampling.key, step, rows, (1, true))
+    };
+    traces_by((&request, request.lookback()?), starts, (route, true), draw)
+}
+
+impl Request<'_> {
+    /// An event is enough to show a walk that the node which it leads to exists.
+    pub(crate) fn for_walks(mut self) -> Self {
+        self.timed.iter_mut().flatten().for_each(|timed| timed.late_sources = None);
+        self
+    }
+}
+
+/// As [`traces`], where `draw` makes each step. The request has no seeds.
+pub(crate) fn traces_by<O: TensorId, I: TensorId>(
+    (request, Lookback { kind, .. }): (&Request<'_>, Lookback),
+    starts: &Tensor,
+    (route, may_end_early): (&Route<'_>, bool),
+    draw: impl Fn(&Sampling<'_, O, I>, (usize, usize), HopNodes<'_>) -> Result<Dated<O, I>>,
+) -> Result<(Buffer<I>, Buffer<O>)> {
+    let (snapshot, Route { cycle, length, termination, options }) = (request.snapshot(), *route);
+    let graph = snapshot.graph;
     let (name, home) =
         (options.time.as_deref().unwrap_or_default(), graph.relations[cycle[0]].source);
-    ensure!((options.p, options.q) == (1.0, 1.0), "a walk by time cannot take p or q");
-    graph.ensure_on_cpu("a walk by time", [starts])?;
     let array = Array::vector("starts", starts)?;
     array
         .ids()?
         .ensure_below("starts", snapshot.node_count(home), "nodes")
         .map_err(Error::index_as_invalid)?;
-
-    let no_seeds = vec![None; graph.nodes.len()];
-    let mut request = snapshot.request(&no_seeds, steps)?;
-    // An event is enough to show that the node which it leads to exists.
-    request.timed.iter_mut().flatten().for_each(|timed| timed.late_sources = None);
     let times = match options.times.as_deref() {
         Some(times) => {
             let vector =
@@ -59,7 +80,6 @@ pub(super) fn traces<O: TensorId, I: TensorId>(
         }
         None => None,
     };
-    let kind = request.lookback()?.kind;
     let past = times
         .map(|times| checked_keys("times", &times).and_then(|_| known_by(kind, &times)))
         .transpose()?;
@@ -72,9 +92,10 @@ pub(super) fn traces<O: TensorId, I: TensorId>(
             length,
             termination,
             restart_prob: options.restart_prob,
+            may_end_early,
         };
-        walks.from(array.ids()?, |walk| {
-            past.map_or(i64::MIN, |keys| of_row(keys, None, walk).saturating_add(1))
-        })
+        let earliest =
+            |walk| past.map_or(i64::MIN, |keys| of_row(keys, None, walk).saturating_add(1));
+        walks.from(array.ids()?, earliest, |step, rows| draw(sampling, step, rows))
     })
 }

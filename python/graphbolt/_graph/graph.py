@@ -315,13 +315,17 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
         self._hand_on_indexes(grown, names)
         return grown
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, indexes: bool = False) -> None:
         """Writes a safetensors file for :func:`load`, with the attributes, types and names.
 
         If that fails, or the process is killed, ``path`` keeps what it held.
+
+        Args:
+            indexes: Also stores the indexes that calls have built so far. :func:`load` maps them,
+                so the processes of a machine share one copy and none has to build it.
         """
         with os_errors(path):
-            self._native.save(as_path(path))
+            self._native.save(as_path(path), bool(indexes))
 
     @property
     def device(self) -> torch.device:

@@ -18,9 +18,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Direction = Literal["in", "out", "both"]
 
-# The keyword under which a call lists those of its options that have been converted already.
-_PARSED = "_parsed"
-
 
 @dataclass(frozen=True)
 class Option:
@@ -138,18 +135,14 @@ class Keywords:
         parsed = {}
         for name, value in given.items():
             if (option := self._options.get(name)) is None:
-                if name != _PARSED:
-                    raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
-            elif name in given.get(_PARSED, ()):
-                parsed[name] = value
-            elif value is not option.default:
+                raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
+            if value is not option.default:
                 parsed[name] = option.convert(value, types, given)
         return parsed
 
-
-def as_keywords(parsed: Mapping[str, Any]) -> dict[str, Any]:
-    """Parsed options as keywords that a sampler takes without converting them again."""
-    return {**parsed, _PARSED: tuple(parsed)}
+    def with_defaults(self, parsed: Mapping[str, Any]) -> dict[str, Any]:
+        """Every option, so that two sets of parsed ones can be compared."""
+        return {name: parsed.get(name, it.default) for name, it in self._options.items()}
 
 
 NEIGHBOR_OPTIONS = Keywords(NeighborOptions)

@@ -89,7 +89,7 @@ class Streams:
         >>> hop.nodes, hop.times
         (tensor([[-1,  2,  3]]), tensor([[ 0, 10, 20]]))
         """
-        types, native = self._types, self._native.object
+        types = self._types
         if as_name(time, "time", "an edge or node attribute") is None:
             raise TypeError("time must be the name of the attribute that holds the times")
         listed = types.seeds(nodes, "nodes")
@@ -103,10 +103,14 @@ class Streams:
             None if window is None else as_window(types, time, window),
             as_seed(seed),
         )
-        if not types.typed:
-            return list(map(History, *_sample_history(native, listed[0], when, *rest)))
         by_type = list(when) if isinstance(when, tuple) else [when] * len(listed)
-        return list(map(History, *ops.typed_sample_history(native, listed, by_type, *rest)))
+        lists = self._native_history(listed, by_type, *rest)
+        return list(map(History, *(lists if types.typed else lists[:3])))
+
+    def _native_history(self, nodes: list[Any], times: list[Any], *rest: Any) -> Any:
+        if self._types.typed:
+            return ops.typed_sample_history(self._native.object, nodes, times, *rest)
+        return _sample_history(self._native.object, nodes[0], times[0], *rest)
 
     def sample_context(
         self,

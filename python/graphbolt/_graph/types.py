@@ -48,8 +48,7 @@ class Types:
     def of_results(self, options: Mapping[str, Any] | None) -> "Types":
         """The types that name a result which was sampled with these parsed options."""
         direction = options.get("direction", "in") if options and self.typed else "in"
-        # A part of a graph refuses any other direction, when it is sampled.
-        if direction == "in" or not self._native._has_method("sampled_edge_types"):
+        if direction == "in":
             return self
         if direction not in self._of_results:
             types = copy.copy(self)
@@ -118,8 +117,8 @@ class Types:
         raise TypeError(f"the graph has no types, so {name} must not be a dict")
 
     def holds_plain_numbers(self, time: str) -> bool:
-        """Whether a time attribute is known to hold no dates. A part of a graph has no times."""
-        if not self._native._has_method("holds_dates") or self._native.holds_dates(time):
+        """Whether a time attribute is known to hold no dates."""
+        if self._native.holds_dates(time):
             return False
         # A stream that has no events yet may still get dates.
         nodes = map(self._native.node_attribute_names, range(len(self.nodes)))

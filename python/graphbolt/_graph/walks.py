@@ -94,8 +94,11 @@ class Walking:
         if steps is None and length is None:
             raise TypeError("give the walks' length, or a metapath")
         count = as_int(length, "length") if steps is None else None
-        walk = _random_walk if type(ids) is Tensor else ops.random_walk_with
-        return Walks(*walk(self._native.object, ids, count, steps, parsed))
+        return Walks(*self._native_walk(ids, count, steps, parsed))
+
+    def _native_walk(self, starts: Tensor, *rest: Any) -> Any:
+        walk = _random_walk if type(starts) is Tensor else ops.random_walk_with
+        return walk(self._native.object, starts, *rest)
 
     def pinsage_neighbors(
         self,

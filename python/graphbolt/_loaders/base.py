@@ -1,15 +1,19 @@
 """What the node loader and the link loader share."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from graphbolt._graph.options import LOADER_OPTIONS
 from graphbolt._graph.sampling import named_blocks, named_subgraph
 from graphbolt._graph.summary import describe
-from graphbolt._graph.types import Fanouts
+from graphbolt._graph.types import Checked, Fanouts
+from graphbolt._loaders import partitioned
 from graphbolt._loaders.batch import LINK_FIELDS, Batch, with_features
 from graphbolt._loaders.engine import Engine, Making, as_threads
 from graphbolt._loaders.epochs import Epoch, Epochs
@@ -23,6 +27,8 @@ class Loader:
     # Lightning reads this of any loader that has a `sampler`.
     batch_sampler = None
     _sampling: dict[str, Any]
+    # The op that makes one batch on a part, from the loader's inputs.
+    _batch_of_parts: str
 
     def __init__(
         self,
@@ -65,11 +71,24 @@ class Loader:
         # Check the options before the all-gather, so that one rank's error is raised on all. A
         # partitioned graph can sample only afterwards, and passes errors to the other ranks itself.
         if isinstance(graph, Collective):
-            epochs.agree(self._prefetch)
+            graph._native.check_attributes(self._sampling)
+            self._prefetch = partitioned.depth(graph, self._prefetch)
+            epochs.agree(self._terms(), self._shared_inputs())
             self._try_options()
         else:
             self._try_options()
-            epochs.agree(self._prefetch)
+            epochs.agree({}, [])
+
+    def _terms(self) -> dict[str, Any]:
+        """What the ranks of a partitioned graph compare, beside how their epochs are cut."""
+        terms = {"loader": type(self).__name__, "fanouts": self._fanouts, "blocks": self._blocks}
+        terms |= {"features": self._of_nodes.remote, "prefetch": self._prefetch}
+        terms["edge_features"] = self._stored_on_edges()
+        return terms | LOADER_OPTIONS.with_defaults(self._sampling)
+
+    def _shared_inputs(self) -> list[Any]:
+        """The tensors that come with the seeds or targets, which sharding ranks must have alike."""
+        raise NotImplementedError
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -110,21 +129,58 @@ class Loader:
         return self._epochs.loop(self._batches)
 
     def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
+        if isinstance(self._graph, Collective):
+            return self._batches_of_parts(self._graph, epoch)
+        return self._batches_of_whole(epoch)
+
+    def _batches_of_whole(self, epoch: Epoch) -> Generator[Batch, None, None]:
         start, options, inputs = self._inputs(None)
         tables = [*self._of_nodes.tables(), *self._of_edges.tables()]
         making = self._making(options)._replace(tables=tables)
-        types = self._graph._types.of_results(options)
-        named = named_blocks if self._blocks else named_subgraph
-
-        def finish(hops: Any, lists: Any, rows: Any) -> Batch:
-            input_ids, *of_links = lists
-            scored = {name: it for name, it in zip(LINK_FIELDS, of_links, strict=True) if it}
-            return self._batch(named(types, hops), input_ids, scored, rows)
-
         with self._engine.running(start, making, *inputs, *epoch.arguments()) as batches:
-            take = batches.next_scored_blocks if self._blocks else batches.next_scored_subgraph
             for _ in range(epoch.first, len(self)):
-                yield finish(*take())
+                yield self._batch(*self._take(batches))
+
+    def _take(self, batches: Any) -> tuple[Any, list[list[Tensor]], list[list[Tensor]]]:
+        """The next of the native ``batches``: its hops, the fields of its inputs, and its rows."""
+        types = self._graph._types.of_results(self._sampling)
+        if self._blocks:
+            hops, lists, rows = batches.next_scored_blocks()
+            return named_blocks(types, hops), lists, rows
+        hops, lists, rows = batches.next_scored_subgraph()
+        return named_subgraph(types, hops), lists, rows
+
+    def _sample_parts(self, graph: Collective, positions: list[Tensor], seed: int) -> Any:
+        _, options, inputs = self._inputs(None)
+        making = self._counts, options, self._blocks, self._stored_on_edges(), positions, seed
+        return self._take(graph._call_together(self._batch_of_parts, *making, *inputs))
+
+    def _stored_on_edges(self) -> list[tuple[int, str]]:
+        """The features that are the graph's own edge attributes, each with its type."""
+        tables = self._of_edges.tables()
+        return [(it.type, it.edge_attribute) for it in tables if it.edge_attribute is not None]
+
+    def _batches_of_parts(self, graph: Collective, epoch: Epoch) -> Generator[Batch, None, None]:
+        types, device = graph._types.of_results(self._sampling), self._device
+        names, tables = self._of_nodes.remote, [*self._of_nodes.tables(), *self._of_edges.tables()]
+
+        def make(position: int) -> tuple[Any, ...]:
+            hops, lists, of_edges = self._sample_parts(graph, *epoch.batch(position))
+            nodes = hops.nodes if types.typed else {types.nodes[0]: hops.nodes}
+            remote = graph.fetch(Checked(nodes), names) if names else {}
+            fields = {name: getattr(hops, name) for name in hops.__slots__}
+            return hops, partitioned.Delivery([fields, lists, of_edges, remote], device)
+
+        positions = range(epoch.first, len(self))
+        made = partitioned.prefetched(graph, make, positions, self._prefetch or 0, self._threads)
+        with closing(made):
+            for hops, delivery in made:
+                fields, lists, of_edges, remote = delivery.receive()
+                local = partial(partitioned.local_rows, types, hops, device=device)
+                rows = [
+                    local(it) if it.edge_attribute is None else of_edges.pop(0) for it in tables
+                ]
+                yield self._batch(type(hops)(**fields), lists, rows, remote)
 
     def _making(self, options: dict[str, Any]) -> Making:
         assert not isinstance(self._graph, Collective)
@@ -135,12 +191,13 @@ class Loader:
     def _batch(
         self,
         hops: Any,
-        input_ids: list[Tensor],
-        scored: dict[str, list[Tensor]],
+        lists: list[list[Tensor]],
         rows: list[list[Tensor]],
         remote: Mapping[str, Any] = {},
     ) -> Batch:
-        """``input_ids`` and each of ``scored`` have an entry for each list of inputs."""
+        """``lists`` are ``input_ids`` and a link batch's fields, each by list of inputs."""
+        input_ids, *of_links = lists
+        scored = {name: it for name, it in zip(LINK_FIELDS, of_links, strict=True) if it}
 
         def keyed(values: list[Any]) -> Any:
             is_typed = self._graph._types.typed
@@ -160,6 +217,10 @@ class Loader:
 
     def _try_options(self) -> None:
         """Samples for one input of each type, which finds a bad option and builds the indexes."""
+        if isinstance(self._graph, Collective):
+            first = [torch.arange(min(it, 1), device="cpu") for it in self._epochs.counts]
+            self._sample_parts(self._graph, first, 0)
+            return
         start, options, inputs = self._inputs(1)
         making, count = self._making(options), sum(map(bool, self._epochs.counts))
         one_batch = Epoch([], 0, None, 0, (max(count, 1), False, 0, 1))

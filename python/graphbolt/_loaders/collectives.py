@@ -18,6 +18,13 @@ T = TypeVar("T")
 
 _WAKE = timedelta(seconds=WAKE_SECONDS)
 
+# The ids of the groups that have unfinished work, and are never freed.
+_abandoned: set[int] = set()
+
+
+def is_abandoned(group: Any) -> bool:
+    return id(group) in _abandoned
+
 
 def device_of(group: Any) -> torch.device:
     """The device on which ``group`` needs the tensors that it sends."""
@@ -45,6 +52,7 @@ def run(collective: Callable[..., Any], *arguments: Any, group: Any) -> None:
     except BaseException:
         # Freeing the group waits for the unfinished work, which would hang the program's exit. So
         # leak the group, the work and its tensors.
+        _abandoned.add(id(group))
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((group, work, arguments)))
         raise
     work.wait()

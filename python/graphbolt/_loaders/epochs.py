@@ -65,6 +65,8 @@ class Epochs:
         self._batching = self.batch_size, self._drop_last, *ranks.share
         self._len: int = ops.epoch_length(self.counts, *self._batching)
         self._next_epoch = self._loops = 0
+        # Tells this loader from the others. It is the same on all ranks once they have agreed.
+        self._name = ""
         self._looks: Looks | None = None
         self._unfinished: Progress | None = None
         # Where the latest loop has come to, and where a loaded state has the next one start.
@@ -77,8 +79,12 @@ class Epochs:
         self._spent: set[int] = set()
         self._has_loaded, self._times_told = False, 0
 
-    def _fingerprint(self) -> str:
+    def _fingerprint(self, more: Sequence[Tensor]) -> str:
         digest = hashlib.blake2b(digest_size=6)
+        for values in more:
+            digest.update(
+                (values.double() if values.is_floating_point() else values.long()).numpy().data
+            )
         for vectors in self._inputs:
             for ids in vectors:
                 digest.update(ids.long().numpy().data)
@@ -86,20 +92,19 @@ class Epochs:
             digest.update(self._weights.numpy().data)
         return f"{self.counts} with checksum {digest.hexdigest()}"
 
-    def agree(self, prefetch: int | None) -> None:
-        """Settles one length for all ranks and, if they share their inputs, one order."""
-        ranks, terms = self._ranks, dict[str, object]()
+    def agree(self, options: Mapping[str, Any], more_inputs: Sequence[Tensor]) -> None:
+        """Settles one length for all ranks and, if they share their inputs, one order. They must
+        all have the same ``options``."""
+        ranks, terms = self._ranks, {"shard": self._ranks.is_sharded, **options}
         if ranks.is_sharded and self._shuffle and self.seed is None and not ranks.can_meet:
             raise ValueError("with shard=(rank, world size), shuffling needs a seed to share")
         if ranks.is_sharded and ranks.can_meet:
-            terms |= {"inputs": self._fingerprint(), "batch_size": self.batch_size}
+            terms |= {"inputs": self._fingerprint(more_inputs), "batch_size": self.batch_size}
             terms |= {
                 "seed": self.seed,
                 "shuffle": self._shuffle,
                 "drop_last": self._drop_last,
             }
-        if ranks.is_partitioned:  # It decides how many batches have been made at a break.
-            terms["prefetch"] = prefetch
         draws = ranks.is_sharded and self.seed is None and ranks.can_meet
         drawn = ops.epoch_start([])[0] if draws else None
         met = ranks.meet((self._len, terms, drawn, uuid.uuid4().hex))
@@ -111,10 +116,10 @@ class Epochs:
                         f"the ranks need the same loader, but rank 0 has {name}="
                         f"{first.get(name)} and rank {rank} has {theirs.get(name)}"
                     )
-        self._len = max(length for length, *_ in met)
+        self._len, self._name = max(length for length, *_ in met), met[0][3]
         self.seed = met[0][2] if draws else self.seed
         if ranks.is_sharded and self._shuffle and len(met) > 1 and not ranks.is_partitioned:
-            self._looks = Looks(met[0][3])
+            self._looks = Looks(self._name)
 
     def __len__(self) -> int:
         return self._len
@@ -208,7 +213,9 @@ class Epochs:
 
     def _loop_together(self, batches: Callable[[Epoch], Generator[T, None, None]]) -> Iterator[T]:
         """On a partitioned graph, where no rank can make a batch alone."""
-        self._ranks.start_together(self._next_epoch if self._ranks.is_sharded else 0)
+        place = self._resumed or Place(self._next_epoch)
+        shared = {"epoch": place.epoch, "seed": self.seed} if self._ranks.is_sharded else {}
+        self._ranks.start_together(self._name, {"position": place.position, **shared})
         yield from self._start(batches)
 
     def _start(

@@ -119,21 +119,21 @@ class Features:
         types, argument = graph._types, "edge_features" if of_edges else "features"
         self._of_edges = of_edges
         self._keys = (types.edges if of_edges else types.nodes) if types.typed else None
-        # Those that the parts of a partitioned graph hold.
+        # Those of nodes that the parts of a partitioned graph hold.
         self.remote: list[str] = []
         # By name and then by type. A string stands for the edge attribute of that name.
         self._sources: dict[str, dict[int, Tensor | _Lookup | str]] = {}
         given = {} if given is None and of_edges else _as_dicts(given)
         if isinstance(given, Mapping):
             self._sources = tables_by_name(types, given, of_edges=of_edges, convert=_as_feature)
-        elif isinstance(graph, Collective):
-            self.remote = _chosen(given, [] if of_edges else graph.feature_names, argument)
         elif of_edges:
             stored: dict[str, dict[int, Tensor | _Lookup | str]] = {}
             for at in range(len(types.edges)):
                 for name in graph._native.edge_attribute_names(at):
                     stored.setdefault(name, {})[at] = name
             self._sources = {name: stored[name] for name in _chosen(given, [*stored], argument)}
+        elif isinstance(graph, Collective):
+            self.remote = _chosen(given, graph.feature_names, argument)
         else:
             own = _transposed(graph.node_attributes) if types.typed else graph.node_attributes
             chosen = {name: own[name] for name in _chosen(given, list(own), argument)}

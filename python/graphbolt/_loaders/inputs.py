@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphbolt._graph.graph import Graph
 from graphbolt._graph.options import LOADER_OPTIONS
 from graphbolt._graph.times import as_times
 from graphbolt._graph.types import Types
@@ -27,7 +26,7 @@ def checked_times(graph: Source, time: str | None, times: Any, name: str, length
         raise TypeError(f"{name} must hold integers or floats, not {checked.dtype}")
     if (unknown := checked.isnan().nonzero()).numel():
         raise ValueError(f"{name}[{int(unknown[0])}] is NaN" if given.dim() else f"{name} is NaN")
-    if time is not None and isinstance(graph, Graph):
+    if time is not None:
         graph._native.check_times(time, checked)
     return checked if given.dim() else checked[0]
 

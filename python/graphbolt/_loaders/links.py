@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor
 
-from graphbolt._graph.graph import Graph, as_graph
+from graphbolt._graph.graph import Graph
 from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions
 from graphbolt._graph.times import times_by_type
 from graphbolt._graph.types import EdgeName, Fanouts
@@ -21,9 +21,9 @@ from graphbolt._loaders.inputs import (
     first_of,
     sampling_options,
 )
-from graphbolt._loaders.negatives import Negatives, native_negatives
+from graphbolt._loaders.negatives import Negatives, native_negatives, prepared
 from graphbolt._loaders.ranks import Ranks, Shard
-from graphbolt._loaders.source import Collective
+from graphbolt._loaders.source import Collective, Source, as_source, call
 from graphbolt._loaders.triples import Triples, refuse_triples
 from graphbolt._native import ops
 from graphbolt._native.arguments import Ids, Values, as_name
@@ -50,7 +50,7 @@ class _Targets:
         return self.edge_type, self.src[:limit], self.dst[:limit], times, self.reverses, known
 
 
-def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: str) -> Tensor:
+def _checked(graph: Source, edge_type: int, ends: tuple[Tensor, Tensor], name: str) -> Tensor:
     """The two rows of some pairs."""
     key = graph._types.edges[edge_type]
     where = f"{name}[{key}]: " if graph._types.typed else f"{name}: "
@@ -60,7 +60,7 @@ def _checked(graph: Graph, edge_type: int, ends: tuple[Tensor, Tensor], name: st
 
 
 def _pairs(
-    graph: Graph,
+    graph: Source,
     edge_type: int,
     lists: list[Tensor],
     dated: dict[str, Tensor],
@@ -83,6 +83,8 @@ def _pairs(
     pairs = Graph.from_edges(src, dst, undirected=source == destination, edge_attributes=attributes)
     indptr, indices, _, by_position = pairs.csc(weight=next(iter(dated), None))
     pairs = Graph.from_csc(indptr, indices, edge_attributes=dict.fromkeys(dated, by_position))
+    if isinstance(graph, Collective):
+        return pairs
     return pairs.pin_memory() if graph.is_pinned() else pairs.to(graph.device)
 
 
@@ -119,12 +121,12 @@ class LinkLoader(Loader):
     ([[1, 1], [0, 3]], [[2], [1]])
     """
 
-    _graph: Graph
+    _batch_of_parts = "_link_batch"
 
     @LOADER_OPTIONS.in_signature
     def __init__(
         self,
-        graph: Graph,
+        graph: Source,
         edges: Any,
         fanouts: Fanouts,
         *,
@@ -148,11 +150,7 @@ class LinkLoader(Loader):
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
-            if isinstance(graph, Collective):
-                raise TypeError(
-                    "LinkLoader needs a whole graph on each rank, not a partitioned one"
-                )
-            types = as_graph(graph)._types
+            types = as_source(graph)._types
             self._sampling = sampling_options("LinkLoader", graph, options)
             time, times = self._sampling.get("time"), options.get("times")
             self._triples, reverses = None, None
@@ -167,7 +165,7 @@ class LinkLoader(Loader):
             given = types.pairs(edges, "edges")
             ends = {at: _checked(graph, at, given[at], "edges") for at in sorted(given)}
             counts = {at: pairs.shape[1] for at, pairs in ends.items()}
-            self._negatives = native_negatives(graph, negatives, counts, time)
+            self._negatives = native_negatives(graph, negatives, counts)
             if avoid is not None and "candidates" in self._negatives:
                 raise ValueError(
                     "avoid is for negatives that are drawn; in those that you give, put -1 instead"
@@ -188,10 +186,29 @@ class LinkLoader(Loader):
                 prefetch=prefetch,
             )
 
+    def _terms(self) -> dict[str, Any]:
+        types, drawn = self._graph._types, Negatives(0)
+        negatives = {name: self._negatives.get(name, it) for name, it in vars(drawn).items()}
+        negatives["weight"] = [types.nodes[at] for at in negatives["weight"] or ()]
+        return super()._terms() | {
+            "edges": self._input_types,
+            "negatives": "given" if "candidates" in self._negatives else negatives,
+            "reverse_edge_types": [targets.reverses for targets in self._targets],
+            **({} if self._triples is None else self._triples.terms()),
+        }
+
+    def _shared_inputs(self) -> list[Any]:
+        times = [targets.times for targets in self._targets if targets.times is not None]
+        relations = [] if self._triples is None else [self._triples.options(None)["relations"]]
+        return [*times, *relations, *self._negatives.get("candidates", ())]
+
     def _try_options(self) -> None:
+        self._negatives = prepared(self._graph, self._negatives, self._sampling.get("time"))
         super()._try_options()
         if not self._sampling.get("disjoint"):
-            self._graph._native.check_link_batches_with(
+            call(
+                self._graph,
+                "check_link_batches_with",
                 [targets.listed(None) for targets in self._targets],
                 self._counts[0],
                 *self._epochs.batching(),
@@ -201,7 +218,7 @@ class LinkLoader(Loader):
 
     def _listed(
         self,
-        graph: Graph,
+        graph: Source,
         given: dict[int, Tensor],
         time: str | None,
         times: Any,

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphbolt._graph.graph import Graph
 from graphbolt._graph.summary import describe
+from graphbolt._loaders.source import Source, call
 from graphbolt._native.arguments import Values, as_float, as_ids, as_int, as_tensor, flattened
 
 # For each value of `corrupt`, where the replaced node types stand in an edge type.
@@ -67,10 +67,8 @@ class Negatives:
         return describe("Negatives", vars(self))
 
 
-def native_negatives(
-    graph: Graph, negatives: Any, counts: Mapping[int, int], time: str | None
-) -> dict[str, Any]:
-    """A loader's ``negatives`` as the native library takes them.
+def native_negatives(graph: Source, negatives: Any, counts: Mapping[int, int]) -> dict[str, Any]:
+    """A loader's ``negatives`` as the native library takes them, once they are :func:`prepared`.
 
     ``counts`` has the number of targets of each edge type, in the order of the loader's lists.
     """
@@ -79,7 +77,7 @@ def native_negatives(
             name: getattr(negatives, name) for name in ("k", "historical", "shared", "corrupt")
         }
         if negatives.weight is not None:
-            options["weight"] = _tables(graph, negatives, counts, time)
+            options["weight"] = _weights(graph, negatives, counts)
         return options
     if isinstance(negatives, Mapping | list | tuple) or getattr(negatives, "ndim", 0) > 0:
         return {"candidates": _candidates(graph, negatives, counts)}
@@ -91,10 +89,18 @@ def native_negatives(
     return {"k": as_int(negatives, "negatives")}
 
 
-def _tables(
-    graph: Graph, negatives: Negatives, counts: Mapping[int, int], time: str | None
-) -> tuple[Tensor | None, ...]:
-    """The prepared weights of each node type."""
+def prepared(graph: Source, negatives: dict[str, Any], time: str | None) -> dict[str, Any]:
+    """With a table in place of each node type's weights."""
+    if "weight" not in negatives:
+        return negatives
+    tables = {
+        at: call(graph, "negative_weights", at, it, time) for at, it in negatives["weight"].items()
+    }
+    return negatives | {"weight": tuple(map(tables.get, range(len(graph._types.nodes))))}
+
+
+def _weights(graph: Source, negatives: Negatives, counts: Mapping[int, int]) -> dict[int, Tensor]:
+    """The weights of each node type that has any."""
     types, weight = graph._types, negatives.weight
     drawn = {types.edges[at][end] for at in counts for end in _REPLACED[negatives.corrupt]}
     if types.typed and not isinstance(weight, Mapping):
@@ -104,11 +110,8 @@ def _tables(
                 "by node type"
             )
         weight = dict.fromkeys(drawn, weight)  # type: ignore[assignment]
-    tables = {
-        at: graph._native.negative_weights(at, _by_id(values), time)
-        for at, values in types.nodes_in(weight, "weight").items()
-    }
-    return tuple(map(tables.get, range(len(types.nodes))))
+    given = types.nodes_in(weight, "weight")
+    return {at: _by_id(given[at]) for at in sorted(given)}
 
 
 def _by_id(weight: Any) -> Tensor:
@@ -122,7 +125,7 @@ def _by_id(weight: Any) -> Tensor:
     return flattened(as_tensor(weight, "weight"))
 
 
-def _candidates(graph: Graph, negatives: Any, counts: Mapping[int, int]) -> tuple[Tensor, ...]:
+def _candidates(graph: Source, negatives: Any, counts: Mapping[int, int]) -> tuple[Tensor, ...]:
     """A copy for each list, checked at once so that a bad id does not wait for its batch."""
     types, listed = graph._types, []
     given = types.edges_in(negatives, "negatives")

@@ -1,19 +1,15 @@
 """Batches around seed nodes."""
 
-from collections.abc import Generator
-from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from graphbolt._graph.graph import as_graph
-from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions, as_keywords
+from graphbolt._graph.options import LOADER_OPTIONS, LoaderOptions
 from graphbolt._graph.times import by_node_type, times_by_type
-from graphbolt._graph.types import Checked, Fanouts
+from graphbolt._graph.types import Fanouts
 from graphbolt._loaders.base import Loader
-from graphbolt._loaders.batch import Batch, map_tensors
-from graphbolt._loaders.epochs import Epoch, Epochs
+from graphbolt._loaders.epochs import Epochs
 from graphbolt._loaders.features import Tables
 from graphbolt._loaders.inputs import (
     as_nodes,
@@ -22,9 +18,8 @@ from graphbolt._loaders.inputs import (
     first_of,
     sampling_options,
 )
-from graphbolt._loaders.partitioned import DEFAULT_PREFETCH, for_model, local_rows, prefetched
 from graphbolt._loaders.ranks import Ranks, Shard
-from graphbolt._loaders.source import Collective, Source
+from graphbolt._loaders.source import Source, as_source
 from graphbolt._native import ops
 from graphbolt._native.arguments import as_seeds
 
@@ -61,6 +56,8 @@ class NodeLoader(Loader):
     [[5, 6, 7], [7, 8]]
     """
 
+    _batch_of_parts = "_node_batch"
+
     @LOADER_OPTIONS.in_signature
     def __init__(
         self,
@@ -84,7 +81,7 @@ class NodeLoader(Loader):
     ) -> None:
         ranks = Ranks(graph, shard)
         with ranks.failing_together():
-            types = (graph if isinstance(graph, Collective) else as_graph(graph))._types
+            types = as_source(graph)._types
             given = dict.fromkeys(range(len(types.nodes)))
             if seeds is not None:
                 given = types.nodes_in(seeds, "seeds")
@@ -126,6 +123,9 @@ class NodeLoader(Loader):
             checked[at] = checked_times(graph, time, each, name, len(self._seeds.get(at, ())))
         return checked
 
+    def _shared_inputs(self) -> list[Any]:
+        return [*(self._times or {}).values()]
+
     def _inputs(self, limit: int | None) -> tuple[Any, dict[str, Any], tuple[Any, ...]]:
         options = dict(self._sampling)
         if self._times is not None:
@@ -135,51 +135,3 @@ class NodeLoader(Loader):
             options["times"] = by_node_type(listed)
         seeds = [(at, first_of(ids, limit)) for at, ids in self._seeds.items()]
         return ops._node_batches, options, (seeds,)
-
-    def _try_options(self) -> None:
-        if not isinstance(self._graph, Collective):
-            return super()._try_options()
-        self._sample_parts(
-            [torch.arange(min(it, 1), device="cpu") for it in self._epochs.counts], 0
-        )
-
-    def _batches(self, epoch: Epoch) -> Generator[Batch, None, None]:
-        if isinstance(self._graph, Collective):
-            return self._batches_of_parts(self._graph, epoch)
-        return super()._batches(epoch)
-
-    def _sample_parts(self, inputs: list[Tensor], seed: int) -> Any:
-        graph, lists = (
-            self._graph,
-            zip(self._input_types, self._seeds.values(), inputs, strict=True),
-        )
-        seeds = Checked({name: ids[at].to(self._sampled_on) for name, ids, at in lists})
-        sample: Any = graph.sample_blocks if self._blocks else graph.sample_subgraph
-        times = None if self._times is None else 0  # The graph says that it takes no times.
-        return sample(seeds, self._fanouts, seed=seed, times=times, **as_keywords(self._sampling))
-
-    def _batches_of_parts(self, graph: Collective, epoch: Epoch) -> Generator[Batch, None, None]:
-        types, device, names = graph._types, self._device, self._of_nodes.remote
-        tables = [*self._of_nodes.tables(), *self._of_edges.tables()]
-
-        def make(position: int) -> tuple[Any, ...]:
-            inputs, seed = epoch.batch(position)
-            hops = self._sample_parts(inputs, seed)
-            nodes = hops.nodes if types.typed else {types.nodes[0]: hops.nodes}
-            remote = graph.fetch(Checked(nodes), names) if names else {}
-            return (
-                hops,
-                for_model(hops, device),
-                *map_tensors([inputs, remote], lambda it: it.to(device)),
-            )
-
-        def finish(made: tuple[Any, ...]) -> Batch:
-            hops, moved, inputs, remote = made
-            rows = [local_rows(types, hops, table, device) for table in tables]
-            return self._batch(moved, inputs, {}, rows, remote)
-
-        depth = DEFAULT_PREFETCH if self._prefetch is None else self._prefetch
-        positions, gpu = range(epoch.first, len(self)), self._sampled_on
-        gpu = device if gpu.type == "cpu" else gpu
-        with closing(prefetched(graph, make, positions, depth, self._threads, gpu)) as batches:
-            yield from map(finish, batches)

@@ -7,15 +7,13 @@ the graph's calls.
 import os
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import nullcontext
-from dataclasses import replace
+from functools import cache
 from threading import current_thread
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
-from graphbolt._graph.results import Block
 from graphbolt._graph.types import Types
 from graphbolt._loaders.batch import map_tensors
 from graphbolt._loaders.engine import NativeTable
@@ -25,10 +23,22 @@ from graphbolt._native.worker import Job
 
 T = TypeVar("T")
 
-DEFAULT_PREFETCH = 2
+_DEFAULT_PREFETCH = 2
 # How long leaving a loop waits for the thread. It is short because the reason may be Ctrl-C, which
 # a generator cannot tell from a `break`.
 _LEAVE_SECONDS = 0.5
+
+
+def depth(graph: Collective, prefetch: int | None) -> int:
+    """How many batches are made ahead."""
+    if graph._can_prefetch:
+        return _DEFAULT_PREFETCH if prefetch is None else prefetch
+    if prefetch:
+        raise ValueError(
+            "over NCCL, a batch that is made ahead can deadlock with the model's messages; pass "
+            "prefetch=0, or load the graph without backend"
+        )
+    return 0
 
 
 def prefetched(
@@ -37,23 +47,19 @@ def prefetched(
     positions: range,
     depth: int,
     threads: int | None,
-    device: torch.device,
 ) -> Generator[T, None, None]:
     """``make(position)`` for each of ``positions``, with at most ``depth`` of them made ahead.
 
     An error is raised where its item would have been yielded. Every item that was submitted is
     started, even after the loop has been left, because other ranks take part in making it.
     """
-    # Each thread has its own current stream. Using the caller's orders the GPU work without events.
-    stream = None if device.type in ("cpu", "meta") else torch.accelerator.current_stream(device)
     count, maker = threads or torch.get_num_threads(), None
 
     def make_as_caller(position: int) -> T:
         nonlocal maker
         maker, before = current_thread(), ops._set_own_threads(count)
         try:
-            with stream or nullcontext():
-                return make(position)
+            return make(position)
         finally:
             ops._set_own_threads(before)
 
@@ -76,21 +82,35 @@ def prefetched(
             ahead[-1].ends_within(_LEAVE_SECONDS)
 
 
-def for_model(hops: Any, device: torch.device) -> Any:
-    """A sample on ``device``, with int64 positions, which are all that torch's scatter ops take."""
+class Delivery:
+    """Some tensors on their way to ``device``. To a GPU they go on a stream of their own, so that
+    the copies overlap the model's work."""
 
-    def widen(value: Any) -> Any:
-        if isinstance(value, Block):
-            return replace(value, indptr=value.indptr.long(), indices=value.indices.long())
-        if isinstance(value, dict):
-            return {key: widen(it) for key, it in value.items()}
-        return [*map(widen, value)] if isinstance(value, list) else value.long()
+    def __init__(self, values: Any, device: torch.device) -> None:
+        self._device, self._copied = device, None
+        if device.type in ("cpu", "meta"):
+            self._values = map_tensors(values, lambda it: it.to(device))
+            return
+        torch.accelerator.set_device_index(device)  # A new thread would start on the first GPU.
+        with _copying_stream(device) as stream:
+            self._values = map_tensors(
+                values, lambda it: it.pin_memory().to(device, non_blocking=True)
+            )
+            self._copied = stream.record_event()
 
-    fields = {name: getattr(hops, name) for name in hops.__slots__}
-    for name in ("edge_index", "seed_index", "blocks"):
-        if fields.get(name) is not None:
-            fields[name] = widen(fields[name])
-    return type(hops)(**map_tensors(fields, lambda it: it.to(device)))
+    def receive(self) -> Any:
+        """The tensors, for use on the calling thread's stream."""
+        if self._copied is not None:
+            stream = torch.accelerator.current_stream(self._device)
+            stream.wait_event(self._copied)
+            map_tensors(self._values, lambda it: it.record_stream(stream))
+        return self._values
+
+
+@cache
+def _copying_stream(device: torch.device) -> torch.Stream:
+    """One for all batches, since torch keeps freed memory apart for each stream."""
+    return torch.Stream(device)
 
 
 def local_rows(types: Types, hops: Any, table: NativeTable, device: torch.device) -> list[Tensor]:

@@ -64,16 +64,22 @@ class Ranks:
                 raise type(each)(f"rank {rank}: {each}")
         return values
 
-    def start_together(self, epoch: int) -> None:
-        """Fails unless every rank is starting a loop over ``epoch``."""
+    def start_together(self, loader: str, start: dict[str, Any]) -> None:
+        """Fails unless every rank is starting a loop over the same loader, at the same place."""
         assert self._gather is not None
         rule = "on a partitioned graph, every rank starts each epoch, even to look at one batch"
         try:
-            epochs = self._gather(epoch)
+            loaders, starts = zip(*self._gather((loader, start)), strict=True)
         except RuntimeError as error:
             raise RuntimeError(f"{error} ({rule})") from error
-        if any(theirs != epoch for theirs in epochs):
-            raise RuntimeError(f"the ranks start the epochs {epochs}; give set_epoch one number")
+        if len(set(loaders)) > 1:
+            raise RuntimeError(f"the ranks start loops over different loaders ({rule})")
+        for name in start:
+            if len(set(values := [theirs[name] for theirs in starts])) > 1:
+                raise RuntimeError(
+                    f"the ranks start the {name}s {values}; give set_epoch one number, and "
+                    "load_state_dict the states of one checkpoint"
+                )
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:

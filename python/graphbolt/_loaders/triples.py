@@ -9,10 +9,11 @@ from torch import Tensor
 from graphbolt._graph.graph import Graph
 from graphbolt._graph.lookups import as_inverses
 from graphbolt._loaders.inputs import as_vector
+from graphbolt._loaders.source import Source
 from graphbolt._native.arguments import as_ids
 
 
-def refuse_triples(graph: Graph, edges: Any, inverses: Any) -> None:
+def refuse_triples(graph: Source, edges: Any, inverses: Any) -> None:
     """For a loader without ``relation``: an error if its arguments need that."""
     advice = "pass relation, the name of the edge attribute that holds the relations"
     if not graph._types.typed and isinstance(edges, tuple | list) and len(edges) == 3:
@@ -22,7 +23,7 @@ def refuse_triples(graph: Graph, edges: Any, inverses: Any) -> None:
 
 
 class Triples:
-    def __init__(self, graph: Graph, relation: str, edges: Any, avoid: Any, inverses: Any) -> None:
+    def __init__(self, graph: Source, relation: str, edges: Any, avoid: Any, inverses: Any) -> None:
         if graph._types.typed:
             raise ValueError("a typed graph's edge types are its relations, so leave out relation")
         self._attribute, self._inverses = relation, as_inverses(inverses)
@@ -53,6 +54,11 @@ class Triples:
             src, dst = torch.cat([src, dst[rows]]), torch.cat([dst, src[rows]])
             columns = {name: torch.cat([it, turned[name][rows]]) for name, it in columns.items()}
         return Graph.from_edges(src, dst, edge_attributes=columns)
+
+    def terms(self) -> dict[str, Any]:
+        """What the ranks of a partitioned graph compare."""
+        inverses = None if self._inverses is None else self._inverses.tolist()
+        return {"relation": self._attribute, "reverse_edge_types": inverses}
 
     def options(self, limit: int | None) -> dict[str, Any]:
         """What the native library takes beside the negatives, for up to ``limit`` targets."""

@@ -2,14 +2,14 @@
 
 Torch sends a tensor by moving it into shared memory. That frees its old bytes while another thread
 may be reading them, and disconnects it from any NumPy array that it came from. So while one of our
-objects is being pickled, each storage is sent as a copy. Any other tensor is left to torch.
+objects is being pickled, each storage is sent as a copy, or as a reference to the file that it is
+mapped from. Any other tensor is left to torch.
 """
 
 import mmap
 import operator
 import threading
 from collections.abc import Callable
-from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 from weakref import WeakSet
@@ -20,6 +20,7 @@ from torch.multiprocessing.reductions import reduce_storage
 from torch.utils.weak import WeakIdKeyDictionary
 
 from graphbolt._native import ops
+from graphbolt._native.references import by_reference, bytes_of, keep_until_sent
 
 # Bytes are copied and compared this many at a time, so that Ctrl-C can interrupt.
 _STEP = 64 << 20
@@ -94,12 +95,12 @@ def _reduce_storage(storage: UntypedStorage) -> Any:
         return reduce_storage(storage)  # type: ignore[no-untyped-call]
     if storage.nbytes() == 0:
         return UntypedStorage, ()
-    ops._verify(_bytes_of(storage))
+    if (referenced := by_reference(storage)) is not None:
+        return referenced
+    ops._verify(bytes_of(storage))
     copy = _shared_copy(storage)
-    ops._verify(_bytes_of(storage))  # Its file may have been overwritten meanwhile.
-    # A process that is being spawned takes the copy's descriptor only after the pickle is made.
-    if (starting := get_spawning_popen()) is not None:
-        vars(starting).setdefault("_graphbolt_copies", []).append(copy)
+    ops._verify(bytes_of(storage))  # Its file may have been overwritten meanwhile.
+    keep_until_sent(copy)
     return _private_view, (copy,)
 
 
@@ -121,13 +122,9 @@ def _is_sent_in_place(storage: UntypedStorage) -> bool:
     return descriptor is not None and descriptor >= 0
 
 
-def _bytes_of(storage: UntypedStorage) -> Tensor:
-    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
-
-
 def _shared_copy(storage: UntypedStorage) -> UntypedStorage:
     def pieces(copy: UntypedStorage) -> "zip[tuple[Tensor, Tensor]]":
-        ours, theirs = (torch.split(_bytes_of(it), _STEP) for it in (copy, storage))
+        ours, theirs = (torch.split(bytes_of(it), _STEP) for it in (copy, storage))
         return zip(ours, theirs, strict=True)
 
     # The bytes are compared, since a write through NumPy leaves no other trace.

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from threading import current_thread
@@ -27,6 +28,20 @@ def _worlds_timeout() -> timedelta | None:
     return timeout
 
 
+def _close(worker: Worker, group: Any) -> None:
+    """Gives the group's threads and sockets back, after the jobs that may still use it."""
+
+    def destroy() -> None:
+        if not collectives.is_abandoned(group):
+            dist.destroy_process_group(group)
+
+    # It fails if the program is ending, and the job does if the world has been destroyed already.
+    if not worker.is_inherited:
+        with suppress(RuntimeError):
+            worker.submit(destroy)
+    worker.close()
+
+
 class Channel:
     """A process group and a thread for one partitioned graph's exchanges.
 
@@ -40,10 +55,12 @@ class Channel:
         self._group = collectives.new_group(backend or "gloo", timeout or _worlds_timeout())
         self._device = collectives.device_of(self._group)
         self._worker = Worker("graphbolt-exchange")
-        weakref.finalize(self, self._worker.close).atexit = False
+        self.close = weakref.finalize(self, _close, self._worker, self._group)
+        self.close.atexit = False
         self._failure: str | None = None
         self.exchanges = self.bytes_sent = 0
-        if self._device.type == "cuda":
+        self.is_on_gpu = self._device.type == "cuda"
+        if self.is_on_gpu:
             self.run(partial(torch.cuda.set_device, self._device))
 
     def submit(self, work: Callable[..., T], *arguments: Any) -> Job[T]:

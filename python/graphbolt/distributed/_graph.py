@@ -3,18 +3,22 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch.distributed as dist
 
 from graphbolt._graph.names import Named
-from graphbolt._graph.options import HOP_OPTIONS, HopOptions
+from graphbolt._graph.options import HOP_OPTIONS, WALK_OPTIONS, Direction, HopOptions, WalkOptions
 from graphbolt._graph.sampling import NeighborSampling
+from graphbolt._graph.streams import History, Streams
 from graphbolt._graph.summary import describe
-from graphbolt._graph.types import Counted, Fanouts, Types
+from graphbolt._graph.times import Window
+from graphbolt._graph.types import EdgeName, Fanouts, Types
+from graphbolt._graph.walks import Walking, Walks
 from graphbolt._loaders.source import Collective
 from graphbolt._native import Methods, ops
-from graphbolt._native.arguments import as_list, as_path
+from graphbolt._native.arguments import as_int, as_list, as_path
 from graphbolt._native.callbacks import lent
 from graphbolt.distributed._channel import Channel
 
@@ -24,7 +28,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _Sampler(NeighborSampling):
+def _call(native: Methods, channel: Channel, name: str, *arguments: Any) -> Any:
+    """Calls a method of the part, or an op that takes one."""
+    is_method = native.object._has_method(name)
+    function = getattr(native, name) if is_method else partial(getattr(ops, name), native.object)
+    with lent(channel.all_to_all) as callback:
+        return function(callback, *arguments)
+
+
+class _Sampler(NeighborSampling, Streams, Walking):
     """A :class:`Graph`'s conversions, around the native methods of a part."""
 
     def __init__(self, types: Types, call: Callable[..., Any]) -> None:
@@ -36,8 +48,14 @@ class _Sampler(NeighborSampling):
     def _native_subgraph(self, *arguments: Any) -> Any:
         return self._call("sample_subgraph_with", *arguments)
 
+    def _native_history(self, *arguments: Any) -> Any:
+        return self._call("sample_history", *arguments)
 
-class PartitionedGraph(Counted, Named, Collective):
+    def _native_walk(self, *arguments: Any) -> Any:
+        return self._call("random_walk_with", *arguments)
+
+
+class PartitionedGraph(Named, Collective):
     """This rank's view of a partitioned graph, from :func:`load`. Ids are the whole graph's.
 
     Sampling and fetching are collective: every rank makes each call, in the same order and with the
@@ -46,6 +64,8 @@ class PartitionedGraph(Counted, Named, Collective):
 
     def __init__(self, native: Any, channel: Channel) -> None:
         self._native, self._types, self._channel = Methods(native), Types(native), channel
+        # It does not refer to the graph, so that dropping the graph gives its group back at once.
+        self._call = partial(_call, self._native, channel)
         self._sampler = _Sampler(self._types, self._call)
 
     def __repr__(self) -> str:
@@ -74,13 +94,43 @@ class PartitionedGraph(Counted, Named, Collective):
 
     @HOP_OPTIONS.in_signature
     def sample_blocks(self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]") -> Any:
-        """Exactly what :meth:`Graph.sample_blocks` gives. It takes no ``time`` or ``exclude``."""
+        """Exactly what :meth:`Graph.sample_blocks` gives."""
         return self._together(lambda: self._sampler.sample_blocks(seeds, fanouts, **options))
 
     @HOP_OPTIONS.in_signature
     def sample_subgraph(self, seeds: Any, fanouts: Fanouts, **options: "Unpack[HopOptions]") -> Any:
-        """Exactly what :meth:`Graph.sample_subgraph` gives. It takes no ``time`` or ``exclude``."""
+        """Exactly what :meth:`Graph.sample_subgraph` gives. It takes no ``induced``."""
         return self._together(lambda: self._sampler.sample_subgraph(seeds, fanouts, **options))
+
+    def sample_history(
+        self,
+        nodes: Any,
+        times: Any,
+        fanouts: Sequence[int],
+        time: str = "time",
+        direction: Direction = "both",
+        latest: bool = True,
+        replace: bool = False,
+        window: Window | None = None,
+        *,
+        seed: int | None = None,
+    ) -> list[History]:
+        """Exactly what :meth:`Graph.sample_history` gives."""
+        given = nodes, times, fanouts, time, direction, latest, replace, window
+        return self._together(lambda: self._sampler.sample_history(*given, seed=seed))
+
+    @WALK_OPTIONS.in_signature
+    def random_walk(
+        self,
+        starts: Any,
+        length: int | None = None,
+        *,
+        metapath: Sequence[EdgeName] | None = None,
+        **options: "Unpack[WalkOptions]",
+    ) -> Walks:
+        """Exactly what :meth:`Graph.random_walk` gives."""
+        walk = self._sampler.random_walk
+        return self._together(lambda: walk(starts, length, metapath=metapath, **options))
 
     def fetch(self, nodes: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
         """The rows ``nodes`` of the named features, or of all, by name; if typed, then by type."""
@@ -98,9 +148,12 @@ class PartitionedGraph(Counted, Named, Collective):
 
         return self._together(fetch)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        with lent(self._channel.all_to_all) as callback:
-            return getattr(self._native, method)(callback, *arguments)
+    @property
+    def _can_prefetch(self) -> bool:
+        return not self._channel.is_on_gpu
+
+    def _call_together(self, method: str, *arguments: Any) -> Any:
+        return self._together(lambda: self._call(method, *arguments))
 
     def _together(self, call: Callable[[], T]) -> T:
         def run() -> T:
@@ -130,6 +183,7 @@ class PartitionedGraph(Counted, Named, Collective):
 def load(
     folder: str | os.PathLike[str],
     *,
+    cache: int = 0,
     backend: str | None = None,
     timeout: timedelta | None = None,
     verify: bool = False,
@@ -138,8 +192,9 @@ def load(
 
     Args:
         folder: What :func:`partition` wrote, or a folder with only this rank's file from it.
+        cache: How many bytes may keep the rows of other parts that this rank fetches most often.
         backend: Of the process group that the graph makes for itself. By default gloo, whatever the
-            world's is. NCCL can deadlock with DDP while a loader prefetches.
+            world's is. Over NCCL, loaders do not prefetch.
         timeout: How long to wait for a rank that has stopped answering. By default the world's.
         verify: Whether to check attributes over 64 MB too, as in :func:`graphbolt.load`.
     """
@@ -150,11 +205,15 @@ def load(
     found: Any
     try:
         path = os.path.join(folder, f"part-{rank}.safetensors")
-        native = ops.load_part(as_path(path), bool(verify))
+        native = ops.load_part(as_path(path), bool(verify), as_int(cache, "cache"))
         found = native.index(), native.num_parts(), native.run()
-    except (RuntimeError, TypeError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         found = str(error)
-    _ensure_whole(channel.gather(found))
+    try:
+        _ensure_whole(channel.gather(found))
+    except RuntimeError:
+        channel.close()  # The error's traceback would keep it open.
+        raise
     return PartitionedGraph(native, channel)
 
 

@@ -16,6 +16,7 @@ use crate::runtime::error::Result;
 use crate::runtime::id::Id;
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve};
+use crate::runtime::stored::stored;
 
 const BLOCK: usize = u64::BITS as usize;
 
@@ -45,6 +46,8 @@ pub(super) struct Hub<'a> {
     sums: &'a [f64],
     positive: &'a [Positive],
 }
+
+stored!(HubWeights { rows, sums, positive, are_all_positive, is_rescaled });
 
 impl HubWeights {
     pub(crate) fn new<O: Id>(indptr: &[O], num_edges: usize, weights: &Column<'_>) -> Result<Self> {

@@ -100,7 +100,7 @@ fn build_row(slots: &mut [Slot], (shares, order): &mut (Vec<f64>, Vec<u32>)) -> 
 
 /// The edge that a draw of `slot` in `row` stands for, unless the row is a dead end.
 #[inline(always)]
-pub(super) fn resolve(slots: &[Slot], row: Span, slot: usize, rng: &mut Rng) -> Option<usize> {
+pub(crate) fn resolve(slots: &[Slot], row: Span, slot: usize, rng: &mut Rng) -> Option<usize> {
     let [keep, alias] = slots[slot];
     let kept = ((rng.bits() >> 32) as u32) < keep;
     (alias != DEAD_END).then_some(std::hint::select_unpredictable(

@@ -21,6 +21,7 @@ use crate::runtime::id::{self, Id};
 use crate::runtime::memory::{self, Buffer};
 use crate::runtime::parallel::{self, Pace, carve, in_pieces};
 use crate::runtime::simd::{prefetch, prefetch_far};
+use crate::runtime::stored::stored;
 
 /// The most rows of a shelf. A place is `shelf * SHELF + row`.
 const SHELF: usize = if cfg!(test) { 4 } else { 4096 };
@@ -30,7 +31,8 @@ const FEWEST_NODES: usize = 1 << 18;
 const ENDED: usize = usize::MAX;
 
 /// Consecutive rows of one degree.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
 struct Shelf<W> {
     degree: W,
     first_row: W,
@@ -46,6 +48,9 @@ pub(crate) struct EdgesByDegree<W> {
     /// `[the destination's place, edge id]`.
     edges: Buffer<[W; 2]>,
 }
+
+stored!(EdgesByDegree<i32> { shelves, nodes, places, edges });
+stored!(EdgesByDegree<i64> { shelves, nodes, places, edges });
 
 impl<W: Id> EdgesByDegree<W>
 where
@@ -69,7 +74,9 @@ where
         for (row, node) in nodes.iter().map(|node| node.index()).enumerate() {
             pace.advance(1)?;
             let degree = degrees[node];
-            let fits = |it: &Shelf<W>| it.degree == degree && row - it.first_row.index() < SHELF;
+            let fits = |&Shelf { degree: own, first_row, .. }: &Shelf<W>| {
+                own == degree && row - first_row.index() < SHELF
+            };
             if !shelves.last().is_some_and(fits) {
                 let [first_row, first_edge] = [row, first_edge].map(W::of);
                 memory::push(&mut shelves, Shelf { degree, first_row, first_edge })?;

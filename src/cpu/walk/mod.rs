@@ -34,7 +34,7 @@ pub(crate) enum Termination<'a> {
 
 impl Termination<'_> {
     #[inline(always)]
-    fn before(self, step: usize) -> f64 {
+    pub(crate) fn before(self, step: usize) -> f64 {
         match self {
             Self::Constant(chance) => chance,
             Self::Stepwise(chances) => chances[step],

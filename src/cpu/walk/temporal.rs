@@ -4,6 +4,7 @@
 //! of out-edges.
 
 use super::Termination;
+use crate::cpu::events::Dated;
 use crate::cpu::hops::{HopNodes, Sampling};
 use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids};
@@ -20,6 +21,8 @@ pub(crate) struct TemporalWalks<'a, O, I> {
     pub(crate) length: usize,
     pub(crate) termination: Termination<'a>,
     pub(crate) restart_prob: f64,
+    /// Whether the steps stop once all walks have ended.
+    pub(crate) may_end_early: bool,
 }
 
 /// The walks that are under way.
@@ -41,11 +44,13 @@ impl Going {
 
 impl<O: Id, I: Id> TemporalWalks<'_, O, I> {
     /// The nodes and the edge ids of a walk from each of the valid `starts`, padded with -1.
-    /// `earliest` gives the least key that a walk's first edge may have.
+    /// `earliest` gives the least key that a walk's first edge may have. `draw` gets a step's
+    /// number and relation, and gives an edge for each row that has one.
     pub(crate) fn from(
         &self,
         starts: Ids<'_>,
         earliest: impl Fn(usize) -> i64,
+        mut draw: impl FnMut((usize, usize), HopNodes<'_>) -> Result<Dated<O, I>>,
     ) -> Result<(Buffer<I>, Buffer<O>)> {
         let Self { sampling, cycle, length, .. } = *self;
         let steps = starts.len().saturating_mul(length);
@@ -84,8 +89,7 @@ impl<O: Id, I: Id> TemporalWalks<'_, O, I> {
                 bounds: Some(&moving.bounds),
                 ..HopNodes::new(Ids::I64(&moving.nodes), Ids::I64(&[]))
             };
-            let (taken, times) =
-                sampling.events(sampling.key, (step, relation), rows, (1, true))?;
+            let (taken, times) = draw((step, relation), rows)?;
             for (at, ends) in taken.indptr.windows(2).enumerate().filter(|it| it.1[0] < it.1[1]) {
                 let (walk, edge) = (moving.walks[at].index(), ends[0].index());
                 nodes[walk * (length + 1) + step + 1] = taken.indices[edge];
@@ -96,7 +100,7 @@ impl<O: Id, I: Id> TemporalWalks<'_, O, I> {
                 next.push(walk, taken.indices[edge].wide(), earliest)?;
             }
             going = next;
-            if going.walks.is_empty() {
+            if going.walks.is_empty() && self.may_end_early {
                 break;
             }
         }

@@ -13,11 +13,12 @@ use tch::Tensor;
 use crate::cuda::{self, Gpu};
 use crate::runtime::error::Result;
 use crate::runtime::parallel;
-use crate::runtime::tensor::Array;
+use crate::runtime::tensor::{Array, Shared};
 use crate::runtime::torch::{self, Layout};
 
 /// For each source: how it lies in memory, and torch's count of in-place writes to it.
 type Stamp = Vec<Layout>;
+type Value = Arc<dyn Any + Send + Sync>;
 
 fn stamp(sources: &[&Tensor]) -> Result<Stamp> {
     sources.iter().map(|tensor| torch::layout_of(tensor)).collect()
@@ -67,7 +68,10 @@ fn checksum(values: &Tensor) -> Result<u64> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Cached {
-    value: ArcSwapOption<(Stamp, Arc<dyn Any + Send + Sync>)>,
+    /// The index, how its sources stood, and those of them that it holds.
+    value: ArcSwapOption<(Stamp, Value, Vec<Shared>)>,
+    /// An index from a file, which the next call takes in place of building one.
+    offered: ArcSwapOption<Value>,
     /// The process in which a thread is building, or 0. Unlike a mutex, a forked child can take
     /// this over from a thread that it did not inherit.
     builder: AtomicU32,
@@ -87,7 +91,36 @@ impl Cached {
         sources: &[&Tensor],
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.get_for(full_stamp(sources)?, || verified(sources, build))
+        self.get_for(full_stamp(sources)?, &[], || verified(sources, build))
+    }
+
+    /// For an index that also comes from other indexes' tensors, which are `held`. A stamp knows a
+    /// tensor by its address, and holding one keeps that from being reused.
+    pub(crate) fn get_holding<T: Any + Send + Sync>(
+        &self,
+        sources: &[&Tensor],
+        held: &[&Shared],
+        build: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let all = Vec::from_iter(sources.iter().copied().chain(held.iter().map(|it| &***it)));
+        self.get_for(full_stamp(&all)?, held, || verified(&all, build))
+    }
+
+    /// The index as it was last built, which a write may have outdated.
+    pub(super) fn peek<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        Arc::clone(&self.value.load().as_ref()?.1).downcast().ok()
+    }
+
+    /// Makes `index` the one that `get` finds when it asks this cache.
+    pub(super) fn fill<T: Any + Send + Sync>(
+        &self,
+        index: T,
+        get: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.offered.store(Some(Arc::new(Arc::new(index))));
+        let result = get();
+        self.offered.store(None);
+        result
     }
 
     pub(crate) fn is_built(&self) -> bool {
@@ -100,7 +133,7 @@ impl Cached {
         sources: &[&Tensor],
         check: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        self.get_for(stamp(sources)?, || verified(sources, check)).map(drop)
+        self.get_for(stamp(sources)?, &[], || verified(sources, check)).map(drop)
     }
 
     /// For an index that also comes from `weights`. If torch may not count the writes to
@@ -113,12 +146,13 @@ impl Cached {
     ) -> Result<Arc<T>> {
         let mut stamp = full_stamp(sources)?;
         stamp.push(stamp_by_value(weights)?);
-        self.get_for(stamp, || verified(&[sources, &[weights]].concat(), build))
+        self.get_for(stamp, &[], || verified(&[sources, &[weights]].concat(), build))
     }
 
     fn get_for<T: Any + Send + Sync>(
         &self,
         stamp: Stamp,
+        held: &[&Shared],
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let current = || {
@@ -142,8 +176,10 @@ impl Cached {
             return Ok(value);
         }
         self.value.store(None);
-        let value = Arc::new(build()?);
-        self.value.store(Some(Arc::new((stamp, value.clone()))));
+        let offered = self.offered.swap(None).and_then(|it| Arc::clone(&*it).downcast().ok());
+        let value = offered.map_or_else(|| build().map(Arc::new), Ok)?;
+        let held = held.iter().map(|&it| it.clone()).collect();
+        self.value.store(Some(Arc::new((stamp, value.clone(), held))));
         Ok(value)
     }
 }

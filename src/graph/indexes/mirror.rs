@@ -20,6 +20,11 @@ use crate::runtime::error::{Result, error};
 use crate::runtime::tensor::Array;
 use crate::runtime::torch;
 
+/// The dtype of some times, and the key of the edge at each position.
+type Keys = (Kind, Tensor);
+/// Gives the counts of all a type's rows, from those of the rows at hand.
+type Total<'a> = &'a dyn Fn(Overlap) -> Result<Overlap>;
+
 impl Relation {
     /// These edges by the attribute `name` of their twins, if they mirror one of `siblings`.
     pub(crate) fn mirror_timeline(
@@ -38,7 +43,7 @@ impl Relation {
         if let Some(named) = opposite().find(|it| self.is_named_after(it)).filter(is_dated) {
             let sources = [self.structure(), named.structure()].concat();
             let times = &named.attributes[name].values;
-            let build = || self.date_by_named(named, name).map(|it| it.map(Arc::new));
+            let build = || self.timeline_by(self.date_by_named(named, name, &Ok)?);
             let cached = self.indexes.named_mirror_timelines.of(name);
             if let Some(timeline) = &*cached.get_weighted(&sources, times, build)? {
                 return Ok(Some(Arc::clone(timeline)));
@@ -52,8 +57,23 @@ impl Relation {
             let times = &other.attributes[name].values;
             cached = cached.get_weighted(&other.structure(), times, || Ok(Cached::default()))?;
         }
-        let timeline = cached.get(&[], || self.date_by(&dated, name).map(|it| it.map(Arc::new)))?;
+        let timeline = cached.get(&[], || self.timeline_by(self.date_by(&dated, name, &Ok)?))?;
         Ok(Option::clone(&timeline))
+    }
+
+    /// As [`Self::mirror_timeline`], for some of a type's rows and with no cache. `opposite` are the
+    /// dated types that run the other way, with the edges that start at those rows.
+    pub(crate) fn mirror_keys(
+        &self,
+        opposite: &[&Self],
+        name: &str,
+        total: Total<'_>,
+    ) -> Result<Option<Keys>> {
+        let named = opposite.iter().find(|it| self.is_named_after(it));
+        match named.map(|it| self.date_by_named(it, name, total)).transpose()?.flatten() {
+            None => self.date_by(opposite, name, total),
+            keys => Ok(keys),
+        }
     }
 
     /// Whether it takes a look at the pairs to tell that these edges mirror no dated ones.
@@ -61,19 +81,22 @@ impl Relation {
         let is_opposite =
             |it: &Self| (it.destination, it.source) == (self.source, self.destination);
         !self.role.is_link
+            && !self.role.is_no_mirror
             && siblings.iter().any(|it| is_opposite(it) && it.attributes.contains_key(name))
     }
 
-    fn is_named_after(&self, other: &Self) -> bool {
+    pub(super) fn is_named_after(&self, other: &Self) -> bool {
         self.name.strip_prefix("rev_") == Some(&other.name)
     }
 
-    /// The timeline by the times of `named`, if every edge has a twin there.
-    fn date_by_named(&self, named: &Self, name: &str) -> Result<Option<Timeline>> {
+    /// The keys by the times of `named`, if every edge has a twin there.
+    fn date_by_named(&self, named: &Self, name: &str, total: Total<'_>) -> Result<Option<Keys>> {
         let (kind, keys) = named.keys_on_host(name)?;
         let (twins, overlap) = self.twins_in(named, &keys)?;
-        let timeline = || self.timeline_by(kind, &index_select(&keys, &twins)?);
-        (overlap.common == overlap.undated).then(timeline).transpose()
+        let overlap = total(overlap)?;
+        (overlap.common == overlap.undated)
+            .then(|| Ok((kind, index_select(&keys, &twins)?)))
+            .transpose()
     }
 
     fn keys_on_host(&self, name: &str) -> Result<(Kind, Tensor)> {
@@ -82,17 +105,19 @@ impl Relation {
         Ok((kind, on_host(&keys)?))
     }
 
-    fn timeline_by(&self, kind: Kind, keys: &Tensor) -> Result<Timeline> {
-        Timeline::new(self, kind, torch::moved_beside(keys, &self.indices, false)?)
+    fn timeline_by(&self, keys: Option<Keys>) -> Result<Option<Arc<Timeline>>> {
+        let Some((kind, keys)) = keys else { return Ok(None) };
+        let keys = torch::moved_beside(&keys, &self.indices, false)?;
+        Ok(Some(Arc::new(Timeline::new(self, kind, keys)?)))
     }
 
-    /// The timeline where no type that is named so fits.
-    fn date_by(&self, dated: &[&Self], name: &str) -> Result<Option<Timeline>> {
+    /// The keys where no type that is named so fits.
+    fn date_by(&self, dated: &[&Self], name: &str, total: Total<'_>) -> Result<Option<Keys>> {
         let (mut whole, mut partial) = (Vec::new(), Vec::new());
         for other in dated {
             let (kind, keys) = other.keys_on_host(name)?;
             let (twins, overlap) = self.twins_in(other, &keys)?;
-            let is_named = self.is_named_after(other);
+            let (overlap, is_named) = (total(overlap)?, self.is_named_after(other));
             let covers_dated = is_named || 2 * overlap.common > overlap.dated;
             let has_all_twins = overlap.common == overlap.undated;
             if covers_dated && has_all_twins {
@@ -118,7 +143,7 @@ impl Relation {
                 }
                 keys = keys.f_maximum(&others)?;
             }
-            return self.timeline_by(kind, &keys).map(Some);
+            return Ok(Some((kind, keys)));
         }
         let common: usize = partial.iter().map(|it| it.2.common).sum();
         // A dated type that has been made undirected has twins for just half of its pairs.

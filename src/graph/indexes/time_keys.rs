@@ -7,7 +7,8 @@
 use tch::{Kind, Tensor};
 
 use crate::cpu::column::ordered_bits;
-use crate::cpu::time::{Lookback, Window};
+use crate::cpu::time::{Lookback, Window, real_of};
+use crate::primitives::ids;
 use crate::runtime::error::{Error, Result, error};
 use crate::runtime::memory::Buffer;
 use crate::runtime::tensor::{self, Array, is_floating};
@@ -51,7 +52,7 @@ pub(crate) fn checked_keys(name: &str, times: &Tensor) -> Result<(Kind, Tensor)>
 
 fn keys_of(times: &Tensor) -> Result<Tensor> {
     if !is_floating(times.f_kind()?) {
-        return Ok(crate::primitives::ids::converted(times, Kind::Int64)?.f_contiguous()?);
+        return Ok(ids::converted(times, Kind::Int64)?.f_contiguous()?);
     }
     // Adding 0 turns -0 into 0.
     if let Layout { on_cpu: true, rank: 1, .. } = torch::layout_of(times)? {
@@ -190,4 +191,16 @@ pub(crate) fn bounds(
     };
     let start = start.unwrap_or_else(|| Ok(end.f_full_like(i64::MIN)?))?;
     Ok(Tensor::f_stack(&[start, end], 1)?)
+}
+
+/// The times of dtype `kind` that have these keys.
+pub(crate) fn times_of(mut keys: Buffer<i64>, kind: Kind, shape: &[i64]) -> Result<Tensor> {
+    if !is_floating(kind) {
+        return ids::converted(&keys.into_shaped(Kind::Int64, shape)?, kind);
+    }
+    parallel::for_each(keys.chunks_mut(parallel::LIGHT_CHUNK), |keys| {
+        keys.iter_mut().for_each(|key| *key = real_of(*key).to_bits() as i64);
+        Ok(())
+    })?;
+    ids::converted(&keys.into_shaped(Kind::Double, shape)?, kind)
 }

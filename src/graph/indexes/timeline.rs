@@ -23,6 +23,7 @@ use crate::graph::relation::Relation;
 use crate::primitives::ids;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
+use crate::runtime::stored::stored;
 use crate::runtime::tensor::{ArgumentInfo, Array, Shared, TensorId};
 
 #[derive(Debug)]
@@ -38,11 +39,11 @@ pub(crate) struct Timeline {
     pub(crate) order: Option<Shared>,
     /// For the links of a table: the keys as [`earlier_if_tied`] has them, in the same order.
     pub(crate) end_keys: Option<Shared>,
-    sorted: Cached,
+    pub(super) sorted: Cached,
     /// The sorted relation with each attribute that has been used as weights.
     weighted: CachedByName,
     /// Whether some edge is earlier than its source.
-    has_late_sources: Cached,
+    pub(super) has_late_sources: Cached,
     out_edges_for_gpu: Cached,
     pub(super) partners: ByEnd,
     pub(super) partners_by_relation: ByEnd,
@@ -50,6 +51,11 @@ pub(crate) struct Timeline {
     /// The same times for the edges turned round, if they were taken from a mirror.
     pub(super) turned: ByDirection,
 }
+
+stored!(Timeline {
+    kind, keys, extent, order, end_keys;
+    sorted, weighted, has_late_sources, out_edges_for_gpu, partners, partners_by_relation, histories, turned
+});
 
 /// The positions that stably sort each row by `keys`, and the keys in that order; or `None` if all
 /// rows are already sorted.
@@ -132,15 +138,17 @@ impl Timeline {
         })
     }
 
-    fn has_late_sources(&self, edges: &Relation, sources: &Arc<NodeTimes>) -> Result<bool> {
+    pub(super) fn has_late_sources(
+        &self,
+        edges: &Relation,
+        sources: &Arc<NodeTimes>,
+    ) -> Result<bool> {
         let find = || {
             let keys = keys_among(self.kind, &sources.values)?;
             let is_late = index_select(&keys, &self.sources(edges)?)?.f_gt_tensor(&self.keys)?;
-            // The cache identifies the sources' keys by address. Holding them keeps it from being
-            // reused.
-            Ok((is_late.f_any()?.f_int64_value(&[])? != 0, Arc::clone(sources)))
+            Ok(is_late.f_any()?.f_int64_value(&[])? != 0)
         };
-        Ok(self.has_late_sources.get(&[&sources.keys], find)?.0)
+        Ok(*self.has_late_sources.get_holding(&[], &[&sources.keys], find)?)
     }
 
     /// The sorted form of `edges`, with the attribute `weight` if they have it. `None` if `edges`
@@ -199,7 +207,7 @@ pub(crate) fn earlier_if_tied(keys: &Tensor, linked: &Tensor, own: &Tensor) -> R
 
 /// A relation's timeline. The sources' times come with it if some source is later than its edge,
 /// since they then hide edges that the timeline alone would show.
-type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
+pub(crate) type Times = (Arc<Timeline>, Option<Arc<NodeTimes>>);
 
 impl Graph {
     /// The followed `edges` by time. Edges with no time of their own take that of their far end.
@@ -229,14 +237,13 @@ impl Graph {
                 let keys = earlier_if_tied(&timeline.keys, &linked, &own)?;
                 timeline.end_keys = Some(cuda::placed_like(keys, &edges.indptr)?.into());
             }
-            // The cache identifies the nodes' keys by address. Holding them keeps it from being
-            // reused.
-            Ok((Arc::new(timeline), (Arc::clone(sources), rows.clone())))
+            Ok(timeline)
         };
-        let mut known_by = edges.structure();
-        known_by.extend([sources].into_iter().chain(&rows).map(|times| &*times.keys));
-        let built = edges.indexes.timelines.of(name).get(&known_by, build)?;
-        Ok(Some((Arc::clone(&built.0), None)))
+        let keys = Vec::from_iter([sources].into_iter().chain(&rows).map(|times| &times.keys));
+        Ok(Some((
+            edges.indexes.timelines.of(name).get_holding(&edges.structure(), &keys, build)?,
+            None,
+        )))
     }
 
     /// Fails unless some node or edge type has the attribute. Also applies any pending writes.

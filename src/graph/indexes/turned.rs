@@ -14,7 +14,6 @@ use crate::graph::attribute::Attribute;
 use crate::graph::csc::Csc;
 use crate::graph::direction::Direction;
 use crate::graph::relation::Relation;
-use crate::graph::roles::Role;
 use crate::graph::with_widths;
 use crate::primitives::select::index_select;
 use crate::runtime::error::Result;
@@ -30,7 +29,7 @@ impl ByDirection {
         self.0.iter().any(Cached::is_built)
     }
 
-    fn of(&self, direction: Direction) -> &Cached {
+    pub(super) fn of(&self, direction: Direction) -> &Cached {
         &self.0[usize::from(direction == Direction::Both)]
     }
 }
@@ -87,10 +86,8 @@ impl Relation {
             attributes: Default::default(),
         };
         let ends = [(self.destination, self.num_destinations), (self.source, self.num_sources)];
-        // Turned round, the links of a table are their own reverse type, and the other way about.
-        let is_reverse = direction == Direction::Out && self.role.reverse_of.is_none();
         Ok(Self {
-            role: Role { reverse_of: is_reverse.then_some(0), ..self.role },
+            role: self.role.turned(direction),
             is_outgoing: is_outgoing.map(Into::into),
             ..Self::between(self.name.clone(), ends, csc)?
         })

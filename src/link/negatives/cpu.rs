@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
+use super::host::RuleParts;
 use super::{Draw, Existing, RuledOut};
 use crate::cpu::corrupt::{Candidates, Corruption, Known, Linked};
 use crate::cpu::hub_sources::HubSources;
@@ -87,6 +88,7 @@ impl Draw<'_> {
         let destinations = self.existing.arrays()?;
         let corruption = Corruption {
             linked: &linked[..2].iter().flatten().copied().collect::<Vec<_>>(),
+            by_source: self.fetched.as_ref().map(RuleParts::slices),
             held_out: linked[2],
             destinations: destinations.slices()?,
             exclude_loops: self.edges.source == self.edges.destination,

@@ -23,7 +23,7 @@ impl Graph {
         let ((rows, width), count) = (matrix_shape("negatives", candidates)?, targets.src.numel());
         ensure!(rows == count, "negatives has {rows} rows, but there are {count} targets");
         let nodes = host_copy(candidates).map_err(|error| error.within("negatives"))?;
-        let limit = self.relation(targets.edge_type)?.num_destinations;
+        let limit = self.nodes[self.relation(targets.edge_type)?.destination].count;
         match nodes.iter().position(|node| !(-1..limit as i64).contains(node)) {
             None => Ok((nodes, width)),
             Some(at) => Err(error!(

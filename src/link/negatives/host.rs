@@ -18,6 +18,7 @@ use crate::graph::indexes::node_times::{ByTime, NodeTimes};
 use crate::graph::indexes::time_keys::{bounds, known_by};
 use crate::graph::relation::Relation;
 use crate::graph::{Graph, NodeSet};
+use crate::link::fetched::Detail;
 use crate::primitives::ids::host_copy;
 use crate::runtime::error::{Result, error};
 use crate::runtime::memory::Buffer;
@@ -85,7 +86,7 @@ impl PoolArrays<'_> {
 }
 
 /// What a [`Rule`] is made of.
-struct RuleParts {
+pub(super) struct RuleParts {
     partners: Arc<Partners>,
     known_by: Option<Buffer<i64>>,
     now: Option<Buffer<i64>>,
@@ -93,30 +94,32 @@ struct RuleParts {
 }
 
 impl RuleParts {
-    /// If `edges` have no times but mirror one of `siblings`, they take its times.
-    fn new(
+    /// If `edges` have no times but mirror one of `siblings`, they take its times. Partners that
+    /// were `fetched` stand in for those in `edges`.
+    pub(super) fn new(
         (edges, siblings): (&Relation, &[Relation]),
         (kept, relation): (End, Option<&str>),
         time: TargetTimes<'_>,
         is_historical: bool,
+        fetched: Option<Arc<Partners>>,
     ) -> Result<Self> {
         let timeline = time.map(|(name, _)| edges.edge_timeline(siblings, name)).transpose()?;
         let Some((timeline, (_, times))) = timeline.flatten().zip(time) else {
-            let partners = edges.partners_in(relation, kept)?;
+            let partners = fetched.map_or_else(|| edges.partners_in(relation, kept), Ok)?;
             return Ok(Self { partners, known_by: None, now: None, always: i64::MIN });
         };
         let kind = timeline.kind;
         // The sampler makes the checks of these times.
         let now = || host_copy(&bounds(kind, times, None, &mut Vec::new())?.f_select(1, 1)?);
         Ok(Self {
-            partners: timeline.partners_in(edges, relation, kept)?,
+            partners: fetched.map_or_else(|| timeline.partners_in(edges, relation, kept), Ok)?,
             known_by: Some(host_copy(&known_by(kind, times)?)?),
             now: is_historical.then(now).transpose()?,
             always: least_key(kind)?,
         })
     }
 
-    fn slices(&self) -> Rule<'_> {
+    pub(super) fn slices(&self) -> Rule<'_> {
         let Self { partners, known_by, now, always } = self;
         Rule { partners, known_by: known_by.as_deref(), now: now.as_deref(), always: *always }
     }
@@ -203,13 +206,20 @@ impl Graph {
                     self.edge_types()[edge_type]
                 )
             })?;
-            history = Some(timeline.history(edges, kept)?);
+            history = Some(match list.targets.fetched {
+                Some(fetched) => {
+                    Arc::new(History::new(&fetched.of(edge_type, kept, Detail::Times))?)
+                }
+                None => timeline.history(edges, kept)?,
+            });
         }
         let relation = list.targets.relations.as_ref().map(|it| it.attribute.as_str());
+        let mut fetched = list.targets.fetched_partners(kept);
         let [own, known, held_out] = self.ruling_out(&list.targets).map(|edges| {
-            edges
-                .map(|edges| RuleParts::new(edges, (kept, relation), time, is_historical))
-                .transpose()
+            let parts = |edges| {
+                RuleParts::new(edges, (kept, relation), time, is_historical, fetched.take())
+            };
+            edges.map(parts).transpose()
         });
         let node_type = edges.node_type(end);
         let table = negatives.weights.get(&node_type).map(|table| &**table);

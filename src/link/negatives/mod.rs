@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use tch::{Kind, Tensor};
 
+use self::host::RuleParts;
 use self::options::{Corrupt, Negatives};
 use super::Targets;
 use crate::cpu::negative_slots::Slots;
@@ -141,6 +142,8 @@ struct Draw<'a> {
     edges: &'a Relation,
     /// The graph's edges, the targets' known pairs, and the edges that a split held out.
     ruled_out: [Option<RuledOut<'a>>; 3],
+    /// In a part of a graph, the sources' edges stand in for the first of those.
+    fetched: Option<RuleParts>,
     existing: Existing,
 }
 
@@ -198,8 +201,14 @@ impl Graph {
         }
         let time = name.zip(targets.times.as_deref()).filter(|_| count > 0);
         let existing = Existing::new(&self.nodes[edges.destination], time)?;
-        let mut draw = Draw { targets, count, key, edges, ruled_out: [None, None, None], existing };
-        let lists = self.ruling_out(targets);
+        let (ruled_out, mut lists) = ([None, None, None], self.ruling_out(targets));
+        let mut draw = Draw { targets, count, key, edges, ruled_out, fetched: None, existing };
+        if let Some(partners) = targets.fetched_partners(End::Source).filter(|_| count > 0) {
+            let own = (edges, &self.relations[..]);
+            draw.fetched =
+                Some(RuleParts::new(own, (End::Source, None), time, false, Some(partners))?);
+            lists[0] = None;
+        }
         for (ruled_out, list) in draw.ruled_out.iter_mut().zip(lists).filter(|_| count > 0) {
             let Some((edges, siblings)) = list else { continue };
             *ruled_out = Some(RuledOut::new(edges, siblings, time)?);

@@ -104,12 +104,11 @@ pub(crate) struct MappedFile {
 }
 
 impl MappedFile {
-    /// Maps the file. `parse` receives all of its bytes, and returns the extents to verify.
+    /// Maps the file that was opened at `path`. `parse` receives all of its bytes, and returns the extents to verify.
     pub(crate) fn open<T>(
-        path: &Path,
+        (file, path): (File, &Path),
         parse: impl FnOnce(&[u8]) -> Result<(Vec<Extent>, T)>,
     ) -> Result<(Arc<Self>, T)> {
-        let file = File::open(path)?;
         let stamp = Stamp::of(&file)?;
         ensure!(stamp.len > 0, "the file is empty");
         let mapped = Arc::new(Self {
@@ -150,6 +149,13 @@ impl MappedFile {
     pub(crate) fn verify_at_load(&self, everything: bool) -> Result<()> {
         let is_due = |at: &usize| everything || !self.extents()[*at].0.is_large;
         (0..self.extents().len()).filter(is_due).try_for_each(|at| self.verify(at))
+    }
+
+    /// The position of the tensor that has this key and this checksum.
+    pub(crate) fn find(&self, key: &str, checksum: u32) -> Option<usize> {
+        self.extents()
+            .iter()
+            .position(|(it, _)| it.key == key && it.checksum.get() == Some(&checksum))
     }
 
     pub(crate) fn finish_loading(&self) -> Result<()> {
@@ -346,7 +352,17 @@ impl MappedFile {
     }
 }
 
+/// One tensor of a file that may have been renamed or replaced since it was opened.
+pub(crate) struct Reference {
+    pub(crate) file: File,
+    /// For errors.
+    pub(crate) path: PathBuf,
+    pub(crate) key: String,
+    pub(crate) checksum: u32,
+}
+
 /// One tensor of a loaded file.
+#[derive(Clone)]
 pub(crate) struct MappedTensor {
     file: Arc<MappedFile>,
     extent: usize,
@@ -364,6 +380,19 @@ impl MappedTensor {
         (self.file.pages.start().wrapping_add(bytes.start), bytes.len())
     }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.file.pages.bytes()[self.file.extents()[self.extent].0.bytes.clone()]
+    }
+
+    /// What another process needs to map the same bytes, unless they have moved to a copy.
+    pub(crate) fn reference(&self) -> Result<Option<Reference>> {
+        self.file.ensure_intact_now()?;
+        let Some(file) = self.file.file.load_full() else { return Ok(None) };
+        let (extent, path) = (&self.file.extents()[self.extent].0, self.file.path.clone());
+        let Some(&checksum) = extent.checksum.get() else { return Ok(None) };
+        Ok(Some(Reference { file: file.try_clone()?, path, key: extent.key.clone(), checksum }))
+    }
+
     pub(crate) fn ensure_intact(&self) -> Result<()> {
         self.file.ensure_intact()
     }
@@ -377,6 +406,15 @@ impl MappedTensor {
             self.file.ensure_intact_now()?;
             Err(self.file.cannot_read(error))
         })
+    }
+
+    /// Verifies what loading the whole file would have verified of it.
+    pub(crate) fn verify_unless_large(&self) -> Result<()> {
+        if self.file.extents()[self.extent].0.is_large {
+            Ok(())
+        } else {
+            self.file.verify(self.extent)
+        }
     }
 
     /// Verifies only an attribute with one value for each row. A table of features is skipped,

@@ -4,5 +4,6 @@ pub(crate) mod checksum;
 pub(crate) mod file;
 mod lease;
 mod pages;
+pub(crate) mod readahead;
 pub(crate) mod reading;
 mod sigbus;

@@ -15,6 +15,7 @@ pub(crate) use pool::{Reservation, counting_bytes, hide_pool_from_forks, release
 pub(crate) use vecs::{collect, extend, filled, push, reserve, resize};
 
 use super::error::Result;
+use super::mapped::file::MappedTensor;
 use super::parallel;
 use limits::{ensure_headroom, too_large};
 use pool::Mapping;
@@ -27,6 +28,8 @@ const MAPPED_FROM: usize = 128 << 10;
 pub(crate) struct Block {
     heap: Vec<u128>,
     mapping: Option<Mapping>,
+    /// In place of both, for a saved index. It is only read.
+    file: Option<Box<MappedTensor>>,
 }
 
 impl Block {
@@ -35,15 +38,16 @@ impl Block {
             let mut heap = Vec::new();
             heap.try_reserve_exact(bytes.div_ceil(16)).map_err(|_| too_large(bytes))?;
             heap.resize(bytes.div_ceil(16), 0);
-            return ensure_headroom(bytes).map(|()| Self { heap, mapping: None });
+            return ensure_headroom(bytes).map(|()| Self { heap, mapping: None, file: None });
         }
-        Ok(Self { heap: Vec::new(), mapping: Some(pool::take(bytes)?) })
+        Ok(Self { heap: Vec::new(), mapping: Some(pool::take(bytes)?), file: None })
     }
 
     fn bytes(&self) -> &[u8] {
-        match &self.mapping {
-            Some(mapping) => mapping.bytes(),
-            None => bytemuck::cast_slice(&self.heap),
+        match (&self.mapping, &self.file) {
+            (Some(mapping), _) => mapping.bytes(),
+            (_, Some(file)) => file.bytes(),
+            _ => bytemuck::cast_slice(&self.heap),
         }
     }
 
@@ -81,6 +85,13 @@ impl<T: Pod> Buffer<T> {
     pub(crate) fn new(len: usize) -> Result<Self> {
         let block = Block::new(len.saturating_mul(size_of::<T>()))?;
         Ok(Self { block, len, element: PhantomData })
+    }
+
+    /// A saved tensor's bytes, with no copy, if they are whole elements. It must not be written to.
+    pub(crate) fn on_file(tensor: MappedTensor) -> Option<Self> {
+        let len = bytemuck::try_cast_slice::<u8, T>(tensor.bytes()).ok()?.len();
+        let block = Block { heap: Vec::new(), mapping: None, file: Some(Box::new(tensor)) };
+        Some(Self { block, len, element: PhantomData })
     }
 
     pub(crate) fn zeroed(len: usize) -> Result<Self> {

@@ -14,7 +14,9 @@ pub(crate) use interrupt::{
     watched,
 };
 pub(crate) use os::{is_main_thread, thread_id};
-pub(crate) use pool::{note_loading_process, set_own_threads, with_threads, with_threads_that_fit};
+pub(crate) use pool::{
+    is_forked, note_loading_process, set_own_threads, with_threads, with_threads_that_fit,
+};
 pub(crate) use workers::{Pending, Workers};
 
 use super::error::{Error, Result};

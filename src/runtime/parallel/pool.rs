@@ -29,10 +29,14 @@ pub(crate) fn note_loading_process() {
     LOADED_BY.store(torch::process_id(), Ordering::Relaxed);
 }
 
+pub(crate) fn is_forked() -> bool {
+    torch::process_id() != LOADED_BY.load(Ordering::Relaxed)
+}
+
 /// Calls `job`, which must not panic, on this thread and on up to `workers - 1` others.
 pub(super) fn run(workers: usize, job: &(dyn Fn() + Sync)) {
     let threads = torch::num_threads();
-    if torch::process_id() != LOADED_BY.load(Ordering::Relaxed) {
+    if is_forked() {
         run_after_fork(workers, threads, job);
     } else if has_room_for(threads.saturating_sub(STARTED.get())) {
         STARTED.set(threads);

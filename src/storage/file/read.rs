@@ -3,14 +3,16 @@
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use safetensors::tensor::Metadata;
 use safetensors::{SafeTensorError, SafeTensors};
+use tch::Tensor;
 
 use super::{CHECKSUMS, DTYPES, FORMAT, Format, KIND, SECTIONS};
 use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::mapped::checksum::{self, Extent};
-use crate::runtime::mapped::file::MappedFile;
+use crate::runtime::mapped::file::{MappedFile, Reference};
 use crate::runtime::mapped::reading::ensure_reads_were_sound;
 use crate::runtime::torch;
 use crate::storage::state::State;
@@ -34,12 +36,7 @@ impl Format {
         let read = || {
             // Check before opening, because opening a pipe would wait for its writer.
             ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
-            let (file, (order, metadata)) = MappedFile::open(path, |bytes| {
-                let (header_len, metadata) = SafeTensors::read_metadata(bytes)
-                    .map_err(|error| self.diagnose(error, bytes))?;
-                let (order, extents) = self.contents(&metadata, 8 + header_len)?;
-                Ok((extents, (order, metadata)))
-            })?;
+            let (file, (order, metadata)) = self.map(File::open(path)?, path)?;
             let (mut state, mut position) = (State::new(), 0);
             for (section, names) in order {
                 let tensors = state.entry(section.clone()).or_default();
@@ -62,6 +59,33 @@ impl Format {
                 (verified, opened) => verified.and(opened)?,
             };
             file.finish_loading().map(|()| value)
+        };
+        read().map_err(|error| error.within(format!("cannot load '{}'", path.display())))
+    }
+
+    fn map(self, file: File, path: &Path) -> Result<(Arc<MappedFile>, (Order, Metadata))> {
+        MappedFile::open((file, path), |bytes| {
+            let (header_len, metadata) =
+                SafeTensors::read_metadata(bytes).map_err(|error| self.diagnose(error, bytes))?;
+            let (order, extents) = self.contents(&metadata, 8 + header_len)?;
+            Ok((extents, (order, metadata)))
+        })
+    }
+
+    /// The bytes of a tensor that another process has loaded, on a mapping of our own.
+    pub(crate) fn read_referenced(
+        self,
+        Reference { file, path, key, checksum }: Reference,
+    ) -> Result<Tensor> {
+        let read = || {
+            let (file, _) = self.map(file, &path)?;
+            let at = file
+                .find(&key, checksum)
+                .ok_or_else(|| error!("it was overwritten after it was sent"))?;
+            let tensor = file.tensor(at);
+            tensor.verify_unless_large()?;
+            let len = tensor.bytes().len() as i64;
+            file.finish_loading().and_then(|()| torch::adopt_saved(tensor, &[len], 0))
         };
         read().map_err(|error| error.within(format!("cannot load '{}'", path.display())))
     }

@@ -8,12 +8,14 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use safetensors::tensor::{Metadata, TensorInfo};
+use tch::Kind;
 
 use super::{CHECKSUMS, DTYPES, FORMAT, Format, KIND, SECTIONS};
 use crate::runtime::error::{Result, error};
 use crate::runtime::mapped::checksum;
 use crate::runtime::mapped::reading::ensure_reads_were_sound;
-use crate::runtime::tensor::Array;
+use crate::runtime::stored::Piece;
+use crate::runtime::tensor::{Array, code_of_kind};
 use crate::runtime::{parallel, torch};
 use crate::storage::atomic::{self, cannot_save};
 use crate::storage::state::State;
@@ -44,6 +46,26 @@ impl<'a> Entry<'a> {
         };
         let shape = tensor.size().into_iter().map(|size| size as usize).collect();
         Ok(Self { dtype, shape, write: Box::new(write) })
+    }
+
+    /// The entry of one piece of an index.
+    pub(crate) fn of_piece(name: &'a str, piece: &'a Piece<'_>) -> Result<Self> {
+        let (bytes, size) = match piece {
+            Piece::Tensor(tensor) => return Self::of(name, tensor),
+            Piece::Words(words) => (bytemuck::cast_slice(words), 8),
+            Piece::Bytes(bytes, alignment) => (*bytes, *alignment),
+        };
+        let kind = match size {
+            8 => Kind::Int64,
+            4 => Kind::Int,
+            _ => Kind::Uint8,
+        };
+        let write = Box::new(move |out: &mut dyn Write| write_in_steps(out, bytes));
+        Ok(Self {
+            dtype: code_of_kind(kind),
+            shape: vec![bytes.len() / kind.elt_size_in_bytes()],
+            write,
+        })
     }
 }
 

@@ -1,10 +1,15 @@
 """A stand-in for a GPU: a torch device, and a CUDA driver that runs the kernels on the host.
 
-The shipped library drives it as it would a GPU, through torch's NVRTC and cudarc. It takes over
+The shipped library drives it as it would a GPU, through torch's NVRTC and the driver. It takes over
 torch's accelerator and pinned memory, so it needs a process of its own. `torch.ops.cuda_on_host`:
 
     waits()          how many calls so far would have waited for a GPU
     bytes_to_host()  how much has been copied off the device
+    side_uploads()   how many copies to the device came from pinned memory on a side stream
+    pageable_uploads()  how many came from other memory, or were waited for
+    pinned_bytes()   how much torch's allocator of pinned memory has been asked for
+    take_contexts()  a bit for each device that memory was pinned on since the last call
+    is_pinned_at(a)  whether an address is in pinned memory
     reads_pinned()   whether a kernel that was given pinned memory has not been waited for
     faults()         what a GPU would have objected to since the last call
     launched()       `name@architecture` for each kernel that has run
@@ -75,7 +80,14 @@ def build():
     with ThreadPoolExecutor() as pool:
         objects = list(pool.map(unit, units))
     # With this name, the library's search for the driver finds it loaded.
-    flags = ["-shared", "-fopenmp", "-Wl,-soname,libcuda.so", "-Wl,-Bsymbolic", "-L", home / "lib"]
+    flags = [
+        "-shared",
+        "-fopenmp",
+        "-Wl,-soname,libcuda.so.1",
+        "-Wl,-Bsymbolic",
+        "-L",
+        home / "lib",
+    ]
     return _compiled(folder / "harness.so", objects, *objects, *flags, "-ltorch_cpu", "-lc10")
 
 

@@ -15,6 +15,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstring>
@@ -37,7 +38,37 @@ thread_local c10::StreamId current_streams[DEVICES] = {};
 std::atomic<int64_t> streams_made, waits, bytes_to_host;
 std::atomic<bool> reads_pinned;
 
+std::atomic<int64_t> pageable_uploads, pinned_bytes;
+// Bit `i` is set once a thread has pinned memory while on device `i`, which makes a context there.
+std::atomic<int64_t> contexts;
+const pid_t first_process = getpid();
+
+// Copies are made at once. But one from pinned memory on a side stream counts as still running,
+// until the stream that uses its result has waited for it.
+struct Upload {
+  c10::StreamId stream;
+  int64_t number;
+  bool is_recorded = false;
+};
+// For each stream: the number of the last upload on each other stream that it is behind.
+using Clock = std::map<c10::StreamId, int64_t>;
+// It is never destroyed, since tensors are freed after the statics.
+auto& uploads = *new std::map<const void*, Upload>;
+std::map<c10::StreamId, Clock> clocks;
+std::atomic<int64_t> upload_count;
+std::mutex uploads_mutex;
+
 void wait() { ++waits, reads_pinned = false; }
+
+void check_use(const at::Tensor& tensor) {
+  const std::lock_guard lock(uploads_mutex);
+  const auto found = uploads.find(tensor.storage().data());
+  const auto stream = current_streams[tensor.device().index()];
+  if (found == uploads.end() || found->second.stream == stream) return;
+  if (clocks[stream][found->second.stream] < found->second.number)
+    fault("a tensor was used before its copy was waited for");
+  if (!found->second.is_recorded) fault("a tensor was used on another stream unknown to torch");
+}
 
 // Where each allocation starts, with its end and its device, which is -1 if it is pinned.
 std::map<const char*, std::pair<const char*, int>> blocks;
@@ -54,11 +85,17 @@ struct Allocator : c10::Allocator {
     char* data = static_cast<char*>(std::aligned_alloc(64, bytes / 64 * 64 + 64));
     std::memset(data, 0xab, bytes);
     const std::lock_guard lock(blocks_mutex);
+    if (pinned) contexts |= 1 << current_device, pinned_bytes += bytes;
+    if (pinned && getpid() != first_process) fault("a forked child pinned memory");
     blocks[data] = {data + bytes, pinned ? -1 : current_device};
     return {data, data, &release, device};
   }
 
   static void release(void* data) {
+    {
+      const std::lock_guard lock(uploads_mutex);
+      uploads.erase(data);
+    }
     const std::lock_guard lock(blocks_mutex);
     const auto block = blocks.extract(static_cast<char*>(data));
     const size_t bytes = block.mapped().first - block.key();
@@ -112,9 +149,20 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   void synchronizeStream(const c10::Stream&) const override { wait(); }
   void synchronizeDevice(const c10::DeviceIndex) const override { wait(); }
 
-  // Autograd asks for events. All work is done by the time it is queued.
-  void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
-  void block(void*, const c10::Stream&) const override {}
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex,
+              c10::EventFlag) const override {
+    const std::lock_guard lock(uploads_mutex);
+    delete static_cast<Clock*>(std::exchange(*event, new Clock(clocks[stream.id()])));
+  }
+  void block(void* event, const c10::Stream& stream) const override {
+    const std::lock_guard lock(uploads_mutex);
+    for (const auto& [other, number] : *static_cast<Clock*>(event)) {
+      clocks[stream.id()][other] = std::max(clocks[stream.id()][other], number);
+    }
+  }
+  void destroyEvent(void* event, const c10::DeviceIndex) const noexcept override {
+    delete static_cast<Clock*>(event);
+  }
   bool queryEvent(void*) const override { return true; }
 };
 
@@ -122,7 +170,10 @@ struct Hooks : at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
-  bool isPinnedPtr(const void* data) const override { return owner_of(data) == -1; }
+  bool isPinnedPtr(const void* data) const override {
+    TORCH_CHECK(getpid() == first_process, "a forked child cannot use the driver");
+    return owner_of(data) == -1;
+  }
   c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_memory; }
 };
 
@@ -131,6 +182,7 @@ bool is_ours(const at::Tensor& tensor) { return tensor.defined() && tensor.is_pr
 // A CPU tensor on the same memory.
 at::Tensor alias(const at::Tensor& tensor) {
   if (!is_ours(tensor)) return tensor;
+  check_use(tensor);
   const auto& storage = tensor.storage();
   c10::Storage same(c10::Storage::use_byte_size_t(), storage.nbytes(),
                     c10::DataPtr(storage.mutable_data(), c10::kCPU), c10::GetCPUAllocator(), true);
@@ -183,7 +235,21 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
     bytes_to_host += is_ours(from) ? to.nbytes() : 0;
   }
   alias(to).copy_(alias(from));
+  if (to.numel() == 0 || is_ours(from)) return to;
+  const auto stream = current_streams[to.device().index()];
+  if (!non_blocking || owner_of(from.data_ptr()) != -1) {
+    ++pageable_uploads;
+  } else if (stream != 0) {
+    const std::lock_guard lock(uploads_mutex);
+    uploads[to.storage().data()] = {stream, clocks[stream][stream] = ++upload_count};
+  }
   return to;
+}
+
+void record_stream(at::Tensor& tensor, c10::Stream) {
+  const std::lock_guard lock(uploads_mutex);
+  if (const auto found = uploads.find(tensor.storage().data()); found != uploads.end())
+    found->second.is_recorded = true;
 }
 
 void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -268,6 +334,16 @@ int owner_of(const void* data) {
 
 long current_stream(int device) { return current_streams[device]; }
 
+bool set_registered(const void* data, size_t bytes) {
+  const auto* start = static_cast<const char*>(data);
+  if (bytes > 0 && (owner_of(start) != NOBODY || owner_of(start + bytes - 1) != NOBODY))
+    return false;
+  const std::lock_guard lock(blocks_mutex);
+  if (bytes == 0) return blocks.erase(start) == 1;
+  blocks[start] = {start + bytes, -1};
+  return true;
+}
+
 void note_pinned_read() { reads_pinned = true; }
 
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
@@ -282,6 +358,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("resize_", &resize);
   library.impl("_copy_from", &copy_from);
   library.impl("as_strided", &at::native::as_strided_tensorimpl);
+  library.impl("record_stream", &record_stream);
   library.impl("view", &at::native::view);
   library.impl("unfold", &at::native::unfold);
   library.impl("_reshape_alias", &at::native::_reshape_alias);
@@ -295,6 +372,11 @@ TORCH_LIBRARY(cuda_on_host, library) {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   library.def("waits", [] { return waits.load(); });
   library.def("bytes_to_host", [] { return bytes_to_host.load(); });
+  library.def("side_uploads", [] { return upload_count.load(); });
+  library.def("pageable_uploads", [] { return pageable_uploads.load(); });
+  library.def("pinned_bytes", [] { return pinned_bytes.load(); });
+  library.def("take_contexts", [] { return contexts.exchange(0); });
+  library.def("is_pinned_at", [](int64_t at) { return owner_of(reinterpret_cast<void*>(at)) == -1; });
   library.def("reads_pinned", [] { return reads_pinned.load(); });
   library.def("faults", &take_faults);
   library.def("last_stream", &stream_of_last_launch);

@@ -152,6 +152,9 @@ extern "C" {
 
 int cuInit(unsigned) { return 0; }
 
+// NVRTC looks for this in any driver that is loaded, and manages without the table.
+int cuGetExportTable(const void** table, const void*) { return *table = nullptr, 1; }
+
 int cuGetErrorString(int, const char** text) { return *text = "see the harness's faults", 0; }
 
 int cuDeviceGet(int* device, int index) { return *device = index, index >= DEVICES; }
@@ -173,6 +176,14 @@ int cuCtxPopCurrent_v2(long* context) {
 
 int cuMemHostGetDevicePointer_v2(void** mapped, void* host, unsigned) {
   return *mapped = host, contexts.empty() || owner_of(host) != -1;
+}
+
+int cuMemHostRegister_v2(void* host, size_t bytes, unsigned) {
+  return contexts.empty() ? fault("memory was pinned with no context") : !set_registered(host, bytes);
+}
+
+int cuMemHostUnregister(void* host) {
+  return contexts.empty() || !set_registered(host, 0) ? fault("memory could not be unpinned") : 0;
 }
 
 int cuModuleLoadData(Module** module, const char* image) {

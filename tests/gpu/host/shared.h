@@ -9,6 +9,8 @@ constexpr int NOBODY = -2;
 
 // The device that an address is on, -1 for pinned memory, or else NOBODY.
 int owner_of(const void* data);
+// Pins host memory where it is, or with no bytes unpins it. Returns whether that could be done.
+bool set_registered(const void* data, size_t bytes);
 long current_stream(int device);
 // A kernel was given pinned memory. On a GPU it could be reading until the host next waits.
 void note_pinned_read();

@@ -100,8 +100,9 @@ def test_a_bad_option_on_one_rank_raises_on_all(world):
     parts = world.partitioned(small_graph())
     for error, mention, options in [
         (RuntimeError, "nothing", {"weight": "nothing"}),
-        (RuntimeError, "time or exclude", {"time": "w", "times": [1.0]}),
-        (RuntimeError, "time or exclude", {"exclude": ([0], [1])}),
+        (RuntimeError, "nothing", {"time": "nothing", "times": [1.0]}),
+        (RuntimeError, "out of range", {"exclude": ([0], [60])}),
+        (RuntimeError, "induced needs a whole graph", {"induced": True}),
         (TypeError, "seed", {"seed": "one"}),
         (TypeError, "colour", {"colour": 1}),
     ]:
@@ -135,8 +136,8 @@ def test_a_bad_loader_on_one_rank_raises_on_all(world):
         arguments = {"seeds": [0], "fanouts": [3]} | (options if world.is_last else {})
         with fails_everywhere(world, error, mention):
             gb.NodeLoader(parts, **arguments)
-    with fails(TypeError, "whole graph"):
-        gb.LinkLoader(parts, ([0], [1]), [3])
+    with fails_everywhere(world, IndexError, r"dst\[0\] = 60"):
+        gb.LinkLoader(parts, ([0], [60 * world.is_last]), [3])
     assert_still_works(parts)
 
 
@@ -160,6 +161,9 @@ def test_ranks_in_different_calls_raise(world):
         (sample(), sample(labor=True)),
         (sample(), sample(replace=True)),
         (sample(), sample(weight="w")),
+        (sample(), sample(direction="out")),
+        (sample(), sample(time="w", times=0.5)),
+        (sample(), lambda: parts.random_walk([0], 1)),
         (sample(), lambda: parts.fetch([0])),
         (lambda: parts.fetch([0], ["x"]), lambda: parts.fetch([0], ["y"])),
     ]:

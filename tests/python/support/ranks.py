@@ -16,7 +16,9 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+from helpers import assert_same
 from processes import FORK_SERVER, HANG_SECONDS
+from streams import fields
 
 import graphbolt as gb
 
@@ -142,6 +144,30 @@ def small_graph(nodes=60):
         edge_attributes={"w": torch.rand(len(src), generator=random)},
         node_attributes={"x": x, "y": torch.arange(nodes) % 3},
     )
+
+
+def random_parts(world, graph, rng):
+    """`graph` with each node in a random part. `rng` is alike on all ranks."""
+    owners = {name: rng.integers(world.size, size=n) for name, n in graph.node_types.items()}
+    return world.partitioned(graph, assignment=owners if "_N" not in owners else owners["_N"])
+
+
+def outcomes(world, parts, whole, method, *arguments, **options):
+    """Checks that both graphs give the same for a call, or that the parts raise on every rank if the
+    whole graph does on any. Returns whether there were results."""
+    try:
+        expected = getattr(whole, method)(*arguments, **options)
+    except RuntimeError:
+        expected = None
+    if any(world.gather(expected is None)):
+        with pytest.raises(RuntimeError):
+            getattr(parts, method)(*arguments, **options)
+        return False
+    try:
+        assert_same(fields(getattr(parts, method)(*arguments, **options)), fields(expected))
+    except AssertionError as error:
+        raise AssertionError(f"{method} differs for {arguments} and {options}") from error
+    return True
 
 
 def assert_trains_alike(world, loader, replays):

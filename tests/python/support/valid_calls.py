@@ -26,6 +26,8 @@ def schemas():
     listed = [it for it in ops + methods if not it.name.endswith("_with")]
     # native/test_batches.py has those of a running epoch.
     listed = [it for it in listed if PREFIX + "Batches" not in str(it)]
+    # loaders/test_mapped.py has the op that takes an open file.
+    listed = [it for it in listed if it.name != "graphbolt::_load_referenced"]
     # graph/test_names.py has the methods of an index of names.
     return [it for it in listed if PREFIX + "NameIndex" not in str(it.arguments[0].type)]
 
@@ -41,7 +43,7 @@ BY_NAME = {
         ("fanout count length walk_length k num_samples num_walks num_traversals num_trials", 2),
         ("negative_ratio max_node_id high end value scalar pad num_samples_per_node", 2),
         ("seed layer1_start negatives", 2),
-        ("low start row_id etype edge_type node_type layer0_size thread", 0),
+        ("low start row_id etype edge_type node_type layer0_size thread cache", 0),
         ("num_rows num_cols layer1_end dtype", 4),
         ("p q termination_prob val test", 0.5),
         ("weight probs_name", "w"),
@@ -150,6 +152,8 @@ def arguments(schema, name, path):
     }
     if schema.name in ("edge_attribute", "with_edge_dates", "holds_dates", "check_times"):
         values |= {"name": "w", "times": TWO}
+    if schema.name == "sample_history" and "GraphPart" in str(schema):
+        values |= BY_OP["typed_sample_history"]
     if schema.name == "with_node_dates":
         values["name"] = "born"
 
@@ -159,8 +163,6 @@ def arguments(schema, name, path):
             return torch.ops.graphbolt.load_part(str(part))
         if argument.name == "callback":
             return CALLBACK
-        if argument.name in ("exclude", "time", "times") and "GraphPart" in str(schema):
-            return None
         if argument.name == "self":
             return plain.native if kind == PREFIX + "Graph" else from_fields(all_fields())
         if kind == "bool" or (kind == "int" and argument.name in ("a", "b")):

@@ -22,7 +22,9 @@ use super::{Edges, Lane, Termination, Walker, keep};
 use crate::cpu::pairs::{Pairs, Query};
 use crate::runtime::error::Result;
 use crate::runtime::id::{Id, Ids};
+use crate::runtime::memory;
 use crate::runtime::parallel::Pace;
+use crate::runtime::rng::Rng;
 
 /// A height below every factor, so that the trial always succeeds.
 const CERTAIN: f64 = -1.0;
@@ -70,12 +72,48 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
     }
 
     fn run(&self, lanes: &mut Vec<Lane>, moved: &mut dyn FnMut(&[Lane])) -> Result<()> {
+        self.run_after(|_| usize::MAX, lanes, moved)
+    }
+}
+
+/// A walk between two steps.
+#[derive(Clone, Copy)]
+pub(crate) struct Paused {
+    pub(crate) node: usize,
+    /// `usize::MAX` at the start.
+    pub(crate) previous: usize,
+    pub(crate) rng: Rng,
+}
+
+impl<W: Id> Node2Vec<'_, W> {
+    /// Takes up `walks`, and calls `moved` with the position of each that moves, its new state and
+    /// the id of its edge.
+    pub(crate) fn resume(
+        &self,
+        walks: &[Paused],
+        mut moved: impl FnMut(usize, Paused, usize),
+    ) -> Result<()> {
+        let lanes = walks.iter().enumerate().map(|(at, it)| Lane::new(at, it.node, it.rng));
+        self.run_after(|at| walks[at].previous, &mut memory::collect(lanes)?, &mut |lanes| {
+            for &Lane { walk, node, rng, crossed, .. } in lanes {
+                moved(walk, Paused { node, previous: walks[walk].node, rng }, crossed);
+            }
+        })
+    }
+
+    /// [`Walker::run`], where `previous` gives the node that each walk has come from.
+    fn run_after(
+        &self,
+        previous: impl Fn(usize) -> usize,
+        lanes: &mut Vec<Lane>,
+        moved: &mut dyn FnMut(&[Lane]),
+    ) -> Result<()> {
         let (edges, least) = (self.edges, self.p.min(self.q).min(1.0));
         let factors = Factors { back: least / self.p, near: least, far: least / self.q };
         let (low, high) = (factors.near.min(factors.far), factors.near.max(factors.far));
-        let start = |lane| Walk {
+        let start = |lane: Lane| Walk {
             lane,
-            previous: usize::MAX,
+            previous: previous(lane.walk),
             failures: 0,
             patience: race::FEW_TRIALS,
             height: CERTAIN,
@@ -134,9 +172,7 @@ impl<W: Id> Walker for Node2Vec<'_, W> {
         }
         Ok(())
     }
-}
 
-impl<W: Id> Node2Vec<'_, W> {
     /// Makes any restarts that come before the next edge. Returns whether there is such an edge.
     #[inline(always)]
     fn begin_step(&self, walk: &mut Walk, starts: &Starts, moved: &mut dyn FnMut(&[Lane])) -> bool {

@@ -22,6 +22,7 @@ use crate::runtime::id::{Id, with_ids};
 use crate::runtime::memory::Buffer;
 use crate::runtime::parallel::{self, Pace};
 use crate::runtime::rng::Rng;
+use crate::runtime::stored::stored;
 
 /// Factors that differ by more than this are extreme. Otherwise a step takes no more trials than
 /// this on average.
@@ -36,6 +37,8 @@ pub(crate) struct RowWeights {
     values: Buffer<f64>,
     log_totals: Buffer<f64>,
 }
+
+stored!(RowWeights { values, log_totals });
 
 impl RowWeights {
     pub(crate) fn new<W: Id>(rows: OutEdgesView<'_, W>, values: Buffer<f64>) -> Result<Self> {

@@ -1,0 +1,95 @@
+//! Asks for the pages of a table's rows together, before the rows are read.
+//!
+//! A read of a mapped page that is not in memory waits for the disk, and Linux then reads many
+//! pages around it too. Pages that were asked for are read at once and alone. Asking costs a system
+//! call for each row, which is far more than copying a row that is in memory. So only a few rows
+//! are asked for, and the rest only if that has made this thread read from a disk.
+#![allow(unsafe_code)]
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use crate::runtime::error::Result;
+use crate::runtime::id::Ids;
+use crate::runtime::memory;
+use crate::runtime::parallel::Pace;
+
+/// A smaller table is read whole sooner than its pages could be chosen.
+const LEAST_BYTES: usize = 4 << 20;
+/// One row in this many is tried first, from 4 rows to 64.
+const TRIED_ONE_IN: usize = 256;
+/// No more than this is asked for, or the first pages could be evicted before they are read.
+const MOST_BYTES: usize = 2 << 30;
+/// Linux reads no more than its window of read-ahead for one request, by default this much.
+const LONGEST_REQUEST: usize = 128 << 10;
+/// After the disk was last read, all rows are asked for during this time. A few tries would miss
+/// the absent rows of a table that is mostly in memory.
+const COLD_MILLIS: u64 = 1000;
+
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// In milliseconds since `START`.
+static COLD_UNTIL: AtomicU64 = AtomicU64::new(0);
+
+/// How many blocks this thread has had read from disks.
+fn blocks_read() -> i64 {
+    // SAFETY: all zeros are a valid `rusage`, and the call only writes to it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_inblock
+    }
+}
+
+/// Starts to read some pages, given by number.
+fn request(pages: std::ops::Range<usize>, size: usize) {
+    // SAFETY: this advice changes no byte and no mapping, and an address that is not mapped only
+    // makes it fail.
+    unsafe {
+        libc::madvise((pages.start * size) as *mut _, pages.len() * size, libc::MADV_WILLNEED)
+    };
+}
+
+/// Asks for the pages of `rows` of a `table` that may be mapped from a file. A row has `width`
+/// bytes, and one that is out of range is skipped.
+pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<()> {
+    let (size, count) = (rustix::param::page_size(), rows.len());
+    // With several rows for each page, all of the table is wanted, and reading around is right.
+    if table.len() < LEAST_BYTES || count == 0 || count / 2 > table.len() / size {
+        return Ok(());
+    }
+    let pages = |at: usize| {
+        let start = (rows.get(at) as usize).checked_mul(width).filter(|&it| it < table.len())?;
+        let start = table.as_ptr() as usize + start;
+        Some([start / size, (start + width).div_ceil(size)])
+    };
+    let (before, now) = (blocks_read(), || START.elapsed().as_millis() as u64);
+    if now() >= COLD_UNTIL.load(Ordering::Relaxed) {
+        // From the end, since a batch's first rows are those that other batches have too.
+        let step = count.div_ceil((count / TRIED_ONE_IN).clamp(4, 64));
+        (0..count)
+            .rev()
+            .step_by(step)
+            .filter_map(pages)
+            .for_each(|[start, end]| request(start..end, size));
+        if blocks_read() == before {
+            return Ok(());
+        }
+    }
+
+    let count = count.min(MOST_BYTES / (width + size));
+    let mut spans = memory::collect((0..count).map(|at| pages(at).unwrap_or_default()))?;
+    spans.sort_unstable();
+    let (most, mut pace) = ((LONGEST_REQUEST / size).max(1), Pace::default());
+    for run in spans.chunk_by(|first, next| next[0] <= first[1]) {
+        let end = run[run.len() - 1][1];
+        for start in (run[0][0]..end).step_by(most) {
+            pace.advance(size)?;
+            request(start..end.min(start + most), size);
+        }
+    }
+    if blocks_read() > before {
+        COLD_UNTIL.store(now() + COLD_MILLIS, Ordering::Relaxed);
+    }
+    Ok(())
+}
