@@ -10,12 +10,14 @@ With no GPU it runs a tiny graph on the tests' stand-in, which only shows that i
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -189,6 +191,38 @@ def other_rows(timer: Timer, graph: gb.Graph, batch: int, starts: int) -> None:
         timer.row(*row)
 
 
+def loader_rows(timer: Timer, graph: gb.Graph, batch: int) -> None:
+    """Epochs of 32 batches with 100 floats a node, alone and then feeding a model on the GPU."""
+    device, host, cores = timer.device, graph.to("cpu"), len(os.sched_getaffinity(0))
+    x, model = torch.rand(timer.nodes, 100), torch.nn.Linear(100, 256).to(device)
+
+    def loader(graph: gb.Graph, x: Tensor, seeds: Tensor, **options: Any) -> gb.NodeLoader:
+        options |= {"batch_size": batch, "features": {"x": x}}
+        return gb.NodeLoader(graph, seeds.to(graph.device), FANOUTS, **options)
+
+    def load(*given: Any, **options: Any) -> int:
+        return sum(it.edge_index.shape[1] for it in loader(*given, **options))
+
+    def train(batches: Iterable[Any]) -> int:
+        edges = 0
+        for it in batches:
+            (src, dst), hidden = it.edge_index, model(it.x).relu()
+            hidden.index_add(0, dst, hidden.index_select(0, src)).square().mean().backward()
+            edges += len(src)
+        return edges
+
+    def row(name: str, work: Work) -> None:
+        timer.row(name, work, min(32 * batch, timer.nodes), "edges")
+
+    for threads in sorted({min(it, cores) for it in (1, 2, 4, 8, cores)}):
+        row(f"loader, {threads} of {cores} cores", partial(load, host, x, threads=threads))
+    row("  delivered to the GPU", partial(load, host, x, device=device))
+    row("  and training", lambda seeds: train(loader(host, x, seeds, device=device)))
+    row("loader on the GPU", partial(load, graph, x.to(device)))
+    ready = list(loader(host, x, torch.arange(min(batch, timer.nodes)), device=device))
+    row("training on a batch that is there", lambda _: train(32 * ready))
+
+
 def stand_in() -> torch.device:
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/gpu"))
     import host
@@ -224,6 +258,7 @@ def main() -> int:
             print(f"{'met' if is_met else 'MISSED':7}{text}", flush=True)
     if not arguments.goals_only:
         hub_rows(timer, graph, batch, million)
+        loader_rows(timer, graph, batch)
         other_rows(timer, graph, batch, starts)
     if not is_real:
         print("This ran on the stand-in, not on a GPU. Its times mean nothing; no goal is judged.")

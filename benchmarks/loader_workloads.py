@@ -67,12 +67,12 @@ def pyg_edges(batch: Any) -> int:
     return int(batch.num_edges)
 
 
-def training_step() -> Callable[[Any], int]:
+def training_step(inputs: int = 100, layers: int = 3) -> Callable[[Any], int]:
     """A function that trains GraphSAGE on a batch and counts its edges."""
     import torch
     from torch_geometric.nn import GraphSAGE
 
-    model = GraphSAGE(100, 128, num_layers=3, out_channels=47)
+    model = GraphSAGE(inputs, 128, num_layers=layers, out_channels=47)
     optimizer = torch.optim.Adam(model.parameters())
 
     def step(batch: Any) -> int:

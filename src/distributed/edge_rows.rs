@@ -111,7 +111,7 @@ impl Link<'_> {
                     (Array::new(it.name, it.values)?, graph.relations[it.edge_type].num_edges);
                 writer.put(&[places.len()]);
                 writer.put(places);
-                values.request_rows(width, Ids::I64(positions))?;
+                let _requested = values.request_rows(width, Ids::I64(positions))?;
                 gather_into(
                     values.bytes(),
                     count,

@@ -184,7 +184,7 @@ impl Link<'_> {
         for (mut writer, asked) in outbox.writers().zip(&asked) {
             for Table { node_type, values, shape, width, .. } in &tables {
                 let (rows, count) = (&asked[*node_type], shape[0] as usize);
-                values.request_rows(*width, Ids::I64(rows))?;
+                let _requested = values.request_rows(*width, Ids::I64(rows))?;
                 gather_into(
                     values.bytes(),
                     count,

@@ -79,7 +79,7 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
 
     let (table, array) = (Array::new("input", input)?, Array::new("index", index)?);
     let ids = array.ids()?;
-    table.request_rows(width, ids)?;
+    let _requested = table.request_rows(width, ids)?;
     let out = with_ids!(|ids| gather::gather(table.bytes(), rows as usize, width, ids))?;
     out.into_tensor_of(table.dtype(), &[&index.size(), row_shape].concat())
 }
@@ -92,7 +92,7 @@ pub(crate) fn request_rows(table: &Tensor, index: &Tensor) -> Result<()> {
         return Ok(());
     }
     let width = layout.len / table.size()[0] as usize * layout.item_size;
-    Array::new("input", table)?.request_rows(width, Array::new("index", index)?.ids()?)
+    Array::new("input", table)?.request_rows(width, Array::new("index", index)?.ids()?).map(drop)
 }
 
 /// [`index_select`] for an `index` that is known to be in range, so that a GPU need not wait for

@@ -14,6 +14,7 @@ use tch::{Kind, Tensor};
 
 use super::error::{Error, Result, ensure, error};
 use super::id::{Id, Ids};
+use super::mapped::readahead;
 use super::mapped::reading::{Reading, ensure_reads_were_sound};
 use super::memory::{self, Buffer};
 use super::torch::{self, Layout};
@@ -224,10 +225,10 @@ impl<'a> Array<'a> {
     }
 
     /// Starts to read some of its rows of `width` bytes, if it is mapped from a file.
-    pub(crate) fn request_rows(&self, width: usize, rows: Ids<'_>) -> Result<()> {
+    pub(crate) fn request_rows(&self, width: usize, rows: Ids<'_>) -> Result<readahead::Requested> {
         match self._reading.is_some() || self.layout.is_borrowed {
-            true => super::mapped::readahead::request_rows(self.bytes(), width, rows),
-            false => Ok(()),
+            true => readahead::request_rows(self.bytes(), width, rows),
+            false => Ok(Default::default()),
         }
     }
 

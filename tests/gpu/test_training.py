@@ -98,7 +98,8 @@ def test_a_graph_is_pinned_where_it_is_until_its_memory_is_freed():
     graph = gb.Graph.from_edges([0], [1], node_attributes={"x": torch.empty(2, 9 << 20)})
     before = stand_in.pinned_bytes()
     pinned, address = graph.pin_memory(), graph.node_attributes["x"].data_ptr()
-    assert pinned.is_pinned() and pinned.node_attributes["x"].data_ptr() == address
+    assert pinned.is_pinned()
+    assert pinned.node_attributes["x"].data_ptr() == address
     assert stand_in.pinned_bytes() - before < 100
     del pinned
     assert stand_in.is_pinned_at(address)

@@ -43,4 +43,6 @@ def lent(function: Callback) -> Iterator[int]:
     finally:
         del _lent[handle]
     if raised:
-        raise raised.pop()
+        # The native call's own error says only that the callback failed, so it is not shown.
+        cause = raised[-1].__cause__
+        raise raised.pop() from cause

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 def _call(native: Methods, channel: Channel, name: str, *arguments: Any) -> Any:
     """Calls a method of the part, or an op that takes one."""
-    is_method = native.object._has_method(name)
+    is_method = native.object._has_method(name)  # type: ignore[attr-defined]
     function = getattr(native, name) if is_method else partial(getattr(ops, name), native.object)
     with lent(channel.all_to_all) as callback:
         return function(callback, *arguments)

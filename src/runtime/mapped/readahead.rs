@@ -6,8 +6,11 @@
 //! are asked for, and the rest only if that has made this thread read from a disk.
 #![allow(unsafe_code)]
 
+use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use crate::runtime::error::Result;
@@ -30,6 +33,8 @@ const COLD_MILLIS: u64 = 1000;
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// In milliseconds since `START`.
 static COLD_UNTIL: AtomicU64 = AtomicU64::new(0);
+/// The first page of the table of each [`Requested`], or 0. A lock would not survive a fork.
+static BEING_READ: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
 
 /// How many blocks this thread has had read from disks.
 fn blocks_read() -> i64 {
@@ -41,22 +46,44 @@ fn blocks_read() -> i64 {
     }
 }
 
-/// Starts to read some pages, given by number.
-fn request(pages: std::ops::Range<usize>, size: usize) {
-    // SAFETY: this advice changes no byte and no mapping, and an address that is not mapped only
-    // makes it fail.
-    unsafe {
-        libc::madvise((pages.start * size) as *mut _, pages.len() * size, libc::MADV_WILLNEED)
-    };
+/// Gives Linux advice on some pages, by number.
+fn advise(pages: Range<usize>, advice: c_int) {
+    let size = rustix::param::page_size();
+    // SAFETY: the advice given here changes no byte, and an address that is not mapped only makes
+    // the call fail.
+    unsafe { libc::madvise((pages.start * size) as *mut _, pages.len() * size, advice) };
+}
+
+/// While this lives, a read of a table's page that is not in memory brings in no other. When memory
+/// is short, some of the pages that were there when they were asked for are gone a moment later.
+#[derive(Default)]
+pub(crate) struct Requested(Option<(&'static AtomicUsize, Range<usize>)>);
+
+impl Requested {
+    fn new(pages: Range<usize>) -> Self {
+        let take = |it: &&AtomicUsize| it.compare_exchange(0, pages.start, SeqCst, SeqCst).is_ok();
+        let slot = BEING_READ.iter().find(take);
+        Self(slot.inspect(|_| advise(pages.clone(), libc::MADV_RANDOM)).map(|it| (it, pages)))
+    }
+}
+
+impl Drop for Requested {
+    fn drop(&mut self) {
+        let Some((slot, pages)) = self.0.take() else { return };
+        slot.store(0, SeqCst);
+        if BEING_READ.iter().all(|it| it.load(SeqCst) != pages.start) {
+            advise(pages, libc::MADV_NORMAL);
+        }
+    }
 }
 
 /// Asks for the pages of `rows` of a `table` that may be mapped from a file. A row has `width`
-/// bytes, and one that is out of range is skipped.
-pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<()> {
+/// bytes, and one that is out of range is skipped. Keep the result while reading them.
+pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<Requested> {
     let (size, count) = (rustix::param::page_size(), rows.len());
     // With several rows for each page, all of the table is wanted, and reading around is right.
     if table.len() < LEAST_BYTES || count == 0 || count / 2 > table.len() / size {
-        return Ok(());
+        return Ok(Requested::default());
     }
     let pages = |at: usize| {
         let start = (rows.get(at) as usize).checked_mul(width).filter(|&it| it < table.len())?;
@@ -64,16 +91,16 @@ pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<
         Some([start / size, (start + width).div_ceil(size)])
     };
     let (before, now) = (blocks_read(), || START.elapsed().as_millis() as u64);
-    if now() >= COLD_UNTIL.load(Ordering::Relaxed) {
+    if now() >= COLD_UNTIL.load(Relaxed) {
         // From the end, since a batch's first rows are those that other batches have too.
         let step = count.div_ceil((count / TRIED_ONE_IN).clamp(4, 64));
         (0..count)
             .rev()
             .step_by(step)
             .filter_map(pages)
-            .for_each(|[start, end]| request(start..end, size));
+            .for_each(|[start, end]| advise(start..end, libc::MADV_WILLNEED));
         if blocks_read() == before {
-            return Ok(());
+            return Ok(Requested::default());
         }
     }
 
@@ -85,11 +112,12 @@ pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<
         let end = run[run.len() - 1][1];
         for start in (run[0][0]..end).step_by(most) {
             pace.advance(size)?;
-            request(start..end.min(start + most), size);
+            advise(start..end.min(start + most), libc::MADV_WILLNEED);
         }
     }
     if blocks_read() > before {
-        COLD_UNTIL.store(now() + COLD_MILLIS, Ordering::Relaxed);
+        COLD_UNTIL.store(now() + COLD_MILLIS, Relaxed);
     }
-    Ok(())
+    let start = table.as_ptr() as usize;
+    Ok(Requested::new(start / size..(start + table.len()).div_ceil(size)))
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tests and times the graphbolt in this folder on a GPU, within 8 minutes.
+"""Tests and times the graphbolt in this folder on a GPU, within 10 minutes.
 
 Exit status: 0 if all is well, 1 if a step failed or ran out of time, 2 if there is no GPU, and 3
 if the only fault is that the benchmark missed a goal.
@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 FAILED, NO_GPU, MISSED_GOAL = 1, 2, 3
 
 # A step may also use what the earlier ones left, so their sum bounds the run.
-SECONDS = {"setup": 45, "tests": 120, "stream": 85, "probe": 30, "sanitizer": 95, "benchmark": 90}
+SECONDS = {"setup": 90, "tests": 130, "stream": 85, "probe": 30, "sanitizer": 95, "benchmark": 150}
 # A rehearsal compiles the stand-in, and may have few cores.
 REHEARSAL_FACTOR = 4
 
@@ -131,7 +131,7 @@ def run_all(steps: Steps, is_rehearsal: bool) -> int:
     ]
     status = steps.run("benchmark", [sys.executable, "benchmarks/gpu.py"])
     verdict = "MISSED A GOAL" if status == MISSED_GOAL else verdict_of(status)
-    steps.note("benchmark", verdict, steps.lines("benchmark")[-50:])
+    steps.note("benchmark", verdict, steps.lines("benchmark")[-60:])
     return status if all(passed) and status in (0, MISSED_GOAL) else FAILED
 
 

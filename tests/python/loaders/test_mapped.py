@@ -51,6 +51,11 @@ def test_a_cold_batch_reads_little_more_than_its_rows(tmp_path, mode, prefetch):
     batches = list(loader)
     read = counter("io", "read_bytes:") - before
     assert all(torch.equal(it.x[:, 0], it.nodes.float()) for it in batches)
+    # Linux reads around a page again, as a pass over the whole table needs.
+    assert (
+        " rr "
+        not in Path("/proc/self/smaps").read_text().split(str(path))[1].split("VmFlags")[1][:60]
+    )
     if not read:
         pytest.skip("this file system keeps its files in memory")
     assert read < 10 * sum(it.x.nbytes for it in batches)

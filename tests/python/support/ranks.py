@@ -149,12 +149,12 @@ def small_graph(nodes=60):
 def random_parts(world, graph, rng):
     """`graph` with each node in a random part. `rng` is alike on all ranks."""
     owners = {name: rng.integers(world.size, size=n) for name, n in graph.node_types.items()}
-    return world.partitioned(graph, assignment=owners if "_N" not in owners else owners["_N"])
+    return world.partitioned(graph, assignment=owners.get("_N", owners))
 
 
 def outcomes(world, parts, whole, method, *arguments, **options):
-    """Checks that both graphs give the same for a call, or that the parts raise on every rank if the
-    whole graph does on any. Returns whether there were results."""
+    """Checks that both graphs give the same for a call, or that the parts raise on every rank if
+    the whole graph does on any. Returns whether there were results."""
     try:
         expected = getattr(whole, method)(*arguments, **options)
     except RuntimeError:

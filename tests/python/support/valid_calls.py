@@ -29,7 +29,7 @@ def schemas():
     # loaders/test_mapped.py has the op that takes an open file.
     listed = [it for it in listed if it.name != "graphbolt::_load_referenced"]
     # graph/test_names.py has the methods of an index of names.
-    return [it for it in listed if PREFIX + "NameIndex" not in str(it.arguments[0].type)]
+    return [it for it in listed if f"({PREFIX}NameIndex " not in str(it)]
 
 
 TWO, EDGES = ids([0, 2]), torch.arange(7)
