@@ -1,5 +1,7 @@
 # Every target sets up what it needs in $(VENV). `make demo TORCH=2.16.0` uses another torch.
 
+WHEEL_TORCH := $(or $(TORCH),2.11.0 2.12.0 2.13.0 2.14.0 2.15.0 2.16.0)
+ARCH ?= $(shell uname -m)
 TORCH ?= 2.11.0
 PYTHON ?= python3
 VENV ?= .venv
@@ -9,6 +11,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
 HAS_TORCH := $(VENV)/has-torch-$(firstword $(TORCH))
+TOOLS := target/tools/installed
 INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
 # One worker for each core. OpenMP's idle threads must sleep, or they spin on the others' cores.
@@ -22,7 +25,7 @@ TORCH_TESTS := native dgl graph/test_recorded.py graph/test_stored_formats.py gr
 	distributed/test_distributed_errors.py robustness/test_interrupts.py project/test_docs.py
 
 .PHONY: demo demo-distributed demo-rust test test-slow test-torch test-kernels gpu-bundle lint \
-	bench build build-torch-tests torch wheel
+	bench build build-torch-tests torch wheel test-wheel test-source test-crate docs publish
 
 demo: build
 	$(BIN)/python examples/graphsage.py $(if $(DATA),"$(DATA)")
@@ -72,15 +75,36 @@ lint: build
 # ARGS names workloads and options: make bench ARGS="blocks --dtype int32"
 bench: build
 	peers=$$(benchmarks/install-peers "$(abspath $(PEERS))") && eval "$$peers" && \
-		status=0 && for script in "yardstick.py $(ARGS)" $(if $(ARGS),,cores.py tables.py growing.py relations.py); do \
+		status=0 && for script in "yardstick.py $(ARGS)" $(if $(ARGS),,cores.py tables.py growing.py relations.py cold.py); do \
 			$(BIN)/python benchmarks/$$script || status=1; \
 		done && exit $$status
 
-# The sdist, and one wheel with a library for each version: make wheel TORCH="2.11.0 2.16.0"
-wheel:
+# The sdist, and one wheel with a library for each minor version of torch that is named, or else for
+# all: make wheel TORCH="2.11.0 2.14.0" ARCH=aarch64
+wheel: $(TOOLS)
+	GRAPHBOLT_WHEEL_TORCH="$(WHEEL_TORCH)" GRAPHBOLT_WHEEL_ARCH=$(ARCH) \
+		target/tools/bin/python -m hatchling build
+
+# These install what `make wheel` wrote, or the checkout, in new environments.
+test-wheel test-source test-crate: test-%: $(TOOLS)
+	GRAPHBOLT_WHEEL_ARCH=$(ARCH) target/tools/bin/python -m pytest -v tests/packages/test_$*.py
+
+# The manual as a site, in target/docs.
+docs: build
+	$(PIP) furo myst-parser sphinx
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs target/docs
+
+# It only checks, unless UPLOAD=yes.
+publish: $(TOOLS) $(INSTALLED)
+	target/tools/bin/twine check --strict dist/*
+	$(NATIVE) package --locked --no-verify
+	$(if $(filter yes,$(UPLOAD)),target/tools/bin/twine upload dist/* && $(NATIVE) publish --locked --no-verify)
+
+$(TOOLS): Makefile
 	test -x target/tools/bin/pip || $(PYTHON) -m venv target/tools
-	target/tools/bin/pip install --quiet --disable-pip-version-check "hatchling>=1.27"
-	GRAPHBOLT_WHEEL_TORCH="$(TORCH)" target/tools/bin/python -m hatchling build
+	target/tools/bin/pip install --quiet --disable-pip-version-check \
+		auditwheel "hatchling>=1.27" patchelf pytest twine uv
+	touch $@
 
 build: $(INSTALLED)
 	$(NATIVE)

@@ -6,20 +6,23 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-LABELS = {
+EPOCHS = {
+    "nodes_subgraph": "Epoch of nodes, with features",
+    "links_subgraph": "Epoch of links",
+    "typed_subgraph": "Epoch on a typed graph",
+    "temporal_subgraph": "Epoch with times",
+}
+CALLS = {
     "blocks": "3-hop blocks",
     "subgraph": "3-hop subgraph",
-    "blocks_labor": "3-hop LABOR",
     "neighbors": "One hop",
     "neighbors_small": "One hop, 64 seeds",
     "neighbors_weighted": "One hop, weighted",
     "walk": "Random walks",
     "node2vec": "node2vec",
-    "pinsage": "PinSAGE",
     "negatives": "Negatives",
-    "nodes_subgraph": "Epoch with features",
-    "links_subgraph": "Link epoch",
 }
+LABELS = EPOCHS | CALLS
 
 
 def ratios() -> dict[str, float]:
@@ -37,10 +40,14 @@ def ratios() -> dict[str, float]:
 
 def main() -> None:
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "speed"}
-    figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 3.4), layout="constrained")
     found = ratios()
-    bars = axes.barh(list(LABELS.values()), [found[name] for name in LABELS], color="#3b6ea5")
-    axes.bar_label(bars, fmt="%.1f\N{MULTIPLICATION SIGN}", padding=3)
+    for label, group, color in [("Whole epochs", EPOCHS, "#3b6ea5"), ("Calls", CALLS, "#a9c1dc")]:
+        bars = axes.barh(
+            list(group.values()), [found[it] for it in group], color=color, label=label
+        )
+        axes.bar_label(bars, fmt="%.1f\N{MULTIPLICATION SIGN}", padding=3)
+    axes.legend(frameon=False)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
     axes.set_xlabel("Speed, as a multiple of the faster of DGL 2.3 and PyG with pyg-lib")

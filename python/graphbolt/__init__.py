@@ -16,6 +16,8 @@ from graphbolt._loaders import Batch, LinkLoader, Negatives, NodeLoader
 from graphbolt._native import fake as _fake  # noqa: F401
 from graphbolt._native import library_path
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Batch",
     "Block",

@@ -4,6 +4,7 @@ As a script: ``native.py`` builds the library into the source tree's package, an
 ``native.py ARGS...`` runs ``cargo ARGS...`` with the same settings, sharing that build.
 """
 
+import argparse
 import fcntl
 import json
 import os
@@ -41,13 +42,47 @@ class Torch:
         return f"libgraphbolt_pytorch_{self.version}.so"
 
 
+def requirement(torches: list[Torch]) -> str:
+    """What their libraries serve: each patch release of their minor versions, and no other."""
+    if not all(re.fullmatch(r"[\d.]+", it.version) for it in torches):
+        return f"torch=={torches[0].version}"  # A nightly build has no promise of a stable ABI.
+    major, minors = torches[0].release[0], sorted(it.release[1] for it in torches)
+    gaps = [f",!={major}.{it}.*" for it in range(minors[0], minors[-1]) if it not in minors]
+    return f"torch>={major}.{minors[0]},<{major}.{minors[-1] + 1}{''.join(gaps)}"
+
+
+def python_of_uv() -> str | None:
+    """The interpreter that uv is installing into, if uv has started this build.
+
+    uv builds in an environment that shows nothing of that one. So it is asked again, with the
+    variables, the folder and the options that it was started with.
+    """
+    uv = Path(f"/proc/{os.getppid()}")
+    if (uv / "comm").read_text().strip() != "uv":
+        return None
+    command, variables = (
+        os.fsdecode((uv / name).read_bytes()).split("\0")[:-1] for name in ("cmdline", "environ")
+    )
+    env = dict(it.partition("=")[::2] for it in variables)
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-p", "--python", default=env.get("UV_PYTHON"))
+    parser.add_argument("--project", default=".")
+    parser.add_argument("--system", action="store_true")
+    given = parser.parse_known_args(command[1:])[0]
+    find = [str(uv / "exe"), "python", "find", *filter(None, [given.python])]
+    find += ["--no-project"] if "pip" in command else ["--project", given.project]
+    find += ["--system"] if given.system else []
+    found = subprocess.run(find, cwd=uv / "cwd", env=env, capture_output=True, text=True)
+    return found.stdout.strip() or None
+
+
 def find_torch() -> Torch | None:
-    """The torch of the environment being installed into, or else the one pip got for the build."""
+    """The torch of the environment being installed into, or else the one got for the build."""
     # pip isolates a build with these two variables, and leaves the interpreter as it is.
     isolating = ("PYTHONPATH", "PYTHONNOUSERSITE")
     outside = {name: value for name, value in os.environ.items() if name not in isolating}
-    for env in (outside, os.environ):
-        answer = subprocess.check_output([sys.executable, "-c", _PROBE], env=env, text=True)
+    for python, env in ((python_of_uv() or sys.executable, outside), (sys.executable, os.environ)):
+        answer = subprocess.check_output([python, "-c", _PROBE], env=env, text=True)
         if found := json.loads(answer.splitlines()[-1]):
             return Torch(found[0].split("+")[0], Path(found[1]).parent)
     return None
@@ -62,24 +97,8 @@ def require_torch() -> Torch:
     return torch
 
 
-def fetch_torch(version: str) -> Torch:
-    """Unpacks a torch under ``target``, without its dependencies: enough to build against."""
-    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
-        sys.exit(f"'{version}' is not a full version of torch, such as 2.11.0")
-    folder = ROOT / "target" / f"wheel-torch-{version}"
-    torch = Torch(version, folder / "torch")
-    if torch.release < OLDEST_TORCH:
-        sys.exit(f"graphbolt needs torch 2.11 or later, not {version}")
-    if not any(folder.glob("torch-*.dist-info")):
-        options = ["--quiet", "--no-deps", "--no-compile", "--upgrade", "--target", str(folder)]
-        subprocess.check_call(
-            [sys.executable, "-m", "pip", "install", *options, f"torch=={version}"]
-        )
-    return torch
-
-
-def cargo(torch: Torch, target: Path, *arguments: str) -> None:
-    if shutil.which("cargo") is None:
+def cargo(torch: Torch, target: Path, *arguments: str, **variables: str) -> None:
+    if shutil.which("cargo", path=variables.get("PATH")) is None:
         sys.exit("graphbolt is built from Rust, but cargo is not on PATH: see https://rustup.rs")
     libraries = [str(torch.folder / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
     env = os.environ | {
@@ -87,6 +106,7 @@ def cargo(torch: Torch, target: Path, *arguments: str) -> None:
         "LIBTORCH_BYPASS_VERSION_CHECK": "1",
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         "CARGO_TARGET_DIR": str(target),
+        **variables,
     }
     env.pop("LIBTORCH_USE_PYTORCH", None)
     if not (torch.folder / "include/ATen").exists():
@@ -114,8 +134,12 @@ def reuse_dependencies(target: Path) -> None:
         # The copy takes its name last, so that an interrupted one is never used.
         unfinished = target.with_name(f"unfinished-{target.name}")
         shutil.rmtree(unfinished, ignore_errors=True)
-        for name in (".fingerprint", "build", "deps", "incremental"):
-            shutil.copytree(locks[0].with_name(name), unfinished / "release" / name, symlinks=True)
+        # A build for a named architecture has a second such folder, one level down.
+        source = locks[0].parents[1]
+        for release in [source / "release", *source.glob("*/release")]:
+            for name in (".fingerprint", "build", "deps", "incremental"):
+                copy = unfinished / release.relative_to(source) / name
+                shutil.copytree(release / name, copy, symlinks=True)
         unfinished.rename(target)
 
 

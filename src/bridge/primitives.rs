@@ -9,6 +9,9 @@ pub(super) fn register(registry: &mut Registry) {
         crate::runtime::random::set_seed(seed);
         Ok(())
     });
+    registry.op("_vector_instructions() -> str", || {
+        Ok(crate::runtime::simd::instructions().to_owned())
+    });
     registry
         .op(
             "unique_and_compact(Tensor src_ids, Tensor dst_ids, Tensor unique_dst_ids) -> (Tensor, \

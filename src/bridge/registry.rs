@@ -40,21 +40,23 @@ pub(super) trait Handler<Parameters>: Send + Sync + 'static {
 }
 
 macro_rules! impl_handler {
-    () => {};
+    () => {
+        impl_handler!(@one);
+    };
     ($first:ident $($rest:ident)*) => {
         impl_handler!(@one $first $($rest)*);
         impl_handler!($($rest)*);
     };
-    (@one $($argument:ident)+) => {
-        impl<Function, Output, $($argument),+> Handler<($($argument,)+)> for Function
+    (@one $($argument:ident)*) => {
+        impl<Function, Output, $($argument),*> Handler<($($argument,)*)> for Function
         where
-            Function: Fn($($argument),+) -> Result<Output> + Send + Sync + 'static,
+            Function: Fn($($argument),*) -> Result<Output> + Send + Sync + 'static,
             Output: IntoValue,
-            $($argument: FromArguments),+
+            $($argument: FromArguments),*
         {
             fn call(&self, stack: &Stack, out: Pin<&mut Stack>) -> Result<()> {
-                let mut arguments = Arguments { stack, read: 0 };
-                let result = self($($argument::take(&mut arguments)?),+)?;
+                let arguments = &mut Arguments { stack, read: 0 };
+                let result = self($($argument::take(arguments)?),*)?;
                 assert_eq!(arguments.read, ffi::depth(stack), "a closure does not follow its schema");
                 result.push(out);
                 Ok(())

@@ -72,14 +72,38 @@ pub(crate) fn prefetch_run<T>(values: &[T], start: usize, len: usize, lines: usi
     prefetch(values, start.wrapping_add(len.saturating_sub(1)));
 }
 
-/// Whether the processor has AVX2, and the bit instructions that came with it.
+/// Whether the processor has AVX2, and the bit instructions that came with it. Torch's variable
+/// `ATEN_CPU_CAPABILITY=default` turns them off.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub(crate) fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("popcnt")
+    use std::sync::atomic::AtomicU8;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    // 0 until it is known. A lock would not survive a fork.
+    static ANSWER: AtomicU8 = AtomicU8::new(0);
+    #[cold]
+    fn detect() -> u8 {
+        let has = std::env::var_os("ATEN_CPU_CAPABILITY").is_none_or(|it| it != "default")
+            && is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt");
+        ANSWER.store(1 + u8::from(has), Relaxed);
+        1 + u8::from(has)
+    }
+    match ANSWER.load(Relaxed) {
+        0 => detect() == 2,
+        answer => answer == 2,
+    }
+}
+
+/// The name of the vector instructions in use.
+pub(crate) fn instructions() -> &'static str {
+    #[cfg(target_arch = "x86_64")]
+    return if has_avx2() { "AVX2" } else { "SSE2" };
+    #[cfg(not(target_arch = "x86_64"))]
+    return if cfg!(target_feature = "neon") { "NEON" } else { "none" };
 }
 
 /// Runs `kernel`, compiled for AVX2 if the processor has it. Only inlined code is compiled that

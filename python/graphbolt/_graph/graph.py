@@ -23,7 +23,7 @@ from graphbolt._graph.names import Named, Names, count_names, with_names
 from graphbolt._graph.sampling import NeighborSampling
 from graphbolt._graph.streams import Streams
 from graphbolt._graph.subgraphs import Subgraphs
-from graphbolt._graph.summary import describe
+from graphbolt._graph.summary import as_html, describe
 from graphbolt._graph.tables import build_from_tables
 from graphbolt._graph.types import Counted, EdgeName, EdgeType, Types
 from graphbolt._graph.walks import Walking
@@ -80,6 +80,25 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
             values[key] = list(dict.fromkeys(name for names in each for name in names)) or None
         values["device"] = None if self.device.type == "cpu" else str(self.device)
         return describe("Graph", values)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. It reads no attribute, since that could copy or check one."""
+        types, native, rows = self._types, self._native, []
+        for kind, names, counts, attributes in [
+            ("Nodes", types.nodes, types.node_counts, native.node_attribute_names),
+            (
+                "Edges",
+                map(" \N{RIGHTWARDS ARROW} ".join, types.edges),
+                types.edge_counts,
+                native.edge_attribute_names,
+            ),
+        ]:
+            for at, (name, count) in enumerate(zip(names, counts, strict=True)):
+                rows.append(
+                    [kind, name if types.typed else "", f"{count:,}", ", ".join(attributes(at))]
+                )
+        title = f"Graph of {self.num_nodes:,} nodes and {self.num_edges:,} edges, on {self.device}"
+        return as_html(title, ["", "Type", "Count", "Attributes"], rows)
 
     @classmethod
     def from_edges(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from graphbolt._graph.results import Block
-from graphbolt._graph.summary import describe
+from graphbolt._graph.summary import as_html, describe, tensors_in
 
 # What a link loader adds, in the order that the native library gives it.
 LINK_FIELDS = (
@@ -102,6 +102,10 @@ class Batch:
 
     def __repr__(self) -> str:
         return describe("Batch", self.__dict__)
+
+    def _repr_html_(self) -> str:
+        rows = [row for name, value in vars(self).items() for row in tensors_in(name, value)]
+        return as_html("Batch", ["Field", "Shape or value", "dtype", "Device"], rows)
 
     def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Batch":
         """The batch with all its tensors on ``device``."""

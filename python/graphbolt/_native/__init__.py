@@ -1,24 +1,39 @@
 """Loads the native library that was built for the installed torch."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.torch_version import TorchVersion
 
 _FOLDER = Path(__file__).resolve().parents[1] / "lib"
 _PREFIX = "libgraphbolt_pytorch_"
 _TORCH = str(torch.__version__).split("+")[0]
 _REBUILD = (
-    "Rebuild it against this torch: run `pip install --force-reinstall --no-deps --no-cache-dir .` "
-    f"in graphbolt's source folder, or `make build TORCH={_TORCH}` if make set it up."
+    "build graphbolt against this torch: run `pip install --force-reinstall --no-deps "
+    f"--no-cache-dir .` in its source folder, or `make build TORCH={_TORCH}` if make set it up."
 )
+
+
+def built_for() -> list[str]:
+    """The versions of torch that there is a library for, oldest first."""
+    versions = [file.stem.removeprefix(_PREFIX) for file in _FOLDER.glob(f"{_PREFIX}*.so")]
+    return sorted(versions, key=TorchVersion)
+
+
+def _series(version: str) -> str:
+    """The versions that share a library, such as ``2.11.*``. A nightly build has its own."""
+    return re.sub(r"^(\d+\.\d+)\.\d+$", r"\1.*", version)
 
 
 def library_path() -> str:
     """The native library's file, for ``torch.ops.load_library``."""
-    return str(_FOLDER / f"{_PREFIX}{_TORCH}.so")
+    serving = [it for it in built_for() if _series(it) == _series(_TORCH)]
+    version = _TORCH if _TORCH in serving or not serving else serving[-1]
+    return str(_FOLDER / f"{_PREFIX}{version}.so")
 
 
 def _is_registered(op: str) -> bool:
@@ -58,17 +73,19 @@ def _load() -> None:
             "graphbolt.dgl.enable()` before importing DGL 2.1.0, or leave out the import of DGL."
         )
     if not Path(library_path()).exists():
-        built = [file.stem.removeprefix(_PREFIX) for file in sorted(_FOLDER.glob(f"{_PREFIX}*.so"))]
-        found = f"was built for torch {', '.join(built)}" if built else "has not been built"
+        if not (served := list(dict.fromkeys(map(_series, built_for())))):
+            raise ImportError(f"graphbolt's native library has not been built. So {_REBUILD}")
         raise ImportError(
-            f"graphbolt's native library {found}, but torch {_TORCH} is installed. {_REBUILD}"
+            f"graphbolt's native library was built for torch {', '.join(served)}, but torch "
+            f"{_TORCH} is installed. Run `pip install 'torch=={served[-1]}'`, or install a "
+            f"graphbolt wheel that covers this torch, or {_REBUILD}"
         )
     try:
         torch.ops.load_library(library_path())  # type: ignore[no-untyped-call]
     except OSError as error:
         raise ImportError(
             f"graphbolt's native library does not load with this build of torch {_TORCH} "
-            f"({error.__cause__ or error}). {_REBUILD}"
+            f"({error.__cause__ or error}). To mend it, {_REBUILD}"
         ) from error
     if not _is_registered("graph_from_edges"):
         raise ImportError(

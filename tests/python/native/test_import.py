@@ -33,8 +33,16 @@ def package(tmp_path):
 def test_a_library_for_another_torch(package):
     (package / "lib/libgraphbolt_pytorch_1.2.3.so").touch()
     message = run_script(IMPORT.format(""), package.parent)
-    assert f"built for torch 1.2.3, but torch {TORCH} is installed" in message
-    assert "pip install" in message
+    assert f"built for torch 1.2.*, but torch {TORCH} is installed" in message
+    assert "`pip install 'torch==1.2.*'`" in message
+
+
+def test_a_library_serves_every_patch_release(package):
+    other = f"libgraphbolt_pytorch_{TORCH.rpartition('.')[0]}.99.so"
+    (package / "lib" / other).symlink_to(graphbolt.library_path())
+    (package / "lib/libgraphbolt_pytorch_2.99.0.so").touch()
+    code = IMPORT.format("") + "    print(graphbolt.library_path())"
+    assert run_script(code, package.parent) == str(package / "lib" / other)
 
 
 def test_a_library_that_does_not_load(package):

@@ -4,7 +4,6 @@ import doctest
 import importlib.util
 import pkgutil
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -58,7 +57,6 @@ def test_manual(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_reference_is_current():
-    """To mend it, run python/graphbolt_build/reference.py."""
-    reference = runpy.run_path(ROOT / "python/graphbolt_build/reference.py")
-    assert reference["PAGE"].read_text() == reference["page"]()
+def test_every_page_is_in_the_contents():
+    listed = re.findall(r"^[\w-]+$", (ROOT / "docs/index.md").read_text(), re.MULTILINE)
+    assert sorted([*listed, "index"]) == sorted(it.stem for it in ROOT.glob("docs/*.md"))

@@ -25,6 +25,7 @@ cpu
 runtime
 """
 PYTHON = """
+__main__
 __init__
 pyg dgl distributed
 _pickles _pytrees
