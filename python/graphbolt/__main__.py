@@ -8,7 +8,7 @@ from importlib import metadata
 
 import torch
 
-from graphbolt import Graph, __version__
+import graphbolt
 from graphbolt._native import built_for, library_path, ops
 
 _PACKAGES = ["numpy", "pyarrow", "pandas", "polars", "torch-geometric", "pyg-lib", "dgl", "pymetis"]
@@ -17,7 +17,8 @@ _VARIABLES = ["OMP_NUM_THREADS", "OMP_WAIT_POLICY", "ATEN_CPU_CAPABILITY", "CUDA
 
 def _sampling_on(device: str) -> str:
     try:
-        found = Graph.from_edges([1], [0]).to(device).sample_neighbors([0], 1).indices.tolist()
+        graph = graphbolt.Graph.from_edges([1], [0]).to(device)
+        found = graph.sample_neighbors([0], 1).indices.tolist()
     except Exception as error:
         return f"sampling fails: {error}"
     return "sampling works" if found == [1] else f"sampling is wrong: it gives {found} for [1]"
@@ -36,7 +37,7 @@ def _gpus() -> Iterator[tuple[str, str]]:
 
 
 def report() -> Iterator[tuple[str, str]]:
-    yield "graphbolt", __version__
+    yield "graphbolt", graphbolt.__version__
     yield "torch", torch.__version__
     yield "Python", platform.python_version()
     for name in _PACKAGES:

@@ -59,7 +59,7 @@ def test_every_schema_gives_in_torchscript_what_it_gives_in_python(schema, tmp_p
         f"{name}: {it.type.annotation_str}"
         for name, it in zip(names, schema.arguments, strict=True)
     ]
-    if names[0] == "self_":
+    if names[:1] == ["self_"]:
         call = f"self_.{schema.name}({', '.join(names[1:])})"
     else:
         call = f"torch.ops.{schema.name.replace('::', '.')}({', '.join(names)})"
@@ -67,7 +67,7 @@ def test_every_schema_gives_in_torchscript_what_it_gives_in_python(schema, tmp_p
     scripted = torch.jit.CompilationUnit(f"def run({', '.join(typed)}):\n  {returns}{call}\n").run
 
     def eager(*values):
-        if names[0] == "self_":
+        if names[:1] == ["self_"]:
             return getattr(values[0], schema.name)(*values[1:])
         return getattr(torch.ops.graphbolt, schema.name.removeprefix("graphbolt::"))(*values)
 
