@@ -18,8 +18,8 @@ GLIBC = "2.28"
 # conda-forge's name for each architecture.
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 GCC = "14"
-# The newest C++ library that the tag manylinux_2_28 allows.
-OLD_CXX_LIBRARY = "libstdcxx-ng=7.5"
+# The newest of GCC's libraries that the tag manylinux_2_28 allows.
+OLD_LIBRARIES = ["libstdcxx-ng=7.5", "libgcc-ng=7.5"]
 # For another architecture. The compiler and its standard library must be of one build.
 CROSS_RUST = "1.94"
 
@@ -50,7 +50,7 @@ class Toolchain:
             packages += [f"rust={CROSS_RUST}", f"rust-std-{self.triple}={CROSS_RUST}"]
         self.tools = conda(self.folder / "tools", platform.machine(), *packages)
         self.sysroot = self.tools / f"{arch}-conda-linux-gnu/sysroot"
-        old = conda(self.folder / "old", arch, "--no-deps", OLD_CXX_LIBRARY)
+        old = conda(self.folder / "old", arch, "--no-deps", *OLD_LIBRARIES)
         self.cxx_library = old / "lib/libstdc++.so.6"
 
     def _tool(self, name: str) -> str:

@@ -128,6 +128,11 @@ fn properties(registry: &mut Registry) {
     );
     registry.method(
         CLASS,
+        "_large_edge_attributes(int edge_type) -> str[]",
+        |graph: Arc<Graph>, at| graph.large_edge_attributes(at),
+    );
+    registry.method(
+        CLASS,
         "edge_attribute(str name, int edge_type=0) -> Tensor",
         |graph: Arc<Graph>, name: String, at| graph.edge_attribute(at, &name),
     );

@@ -40,8 +40,8 @@ pub(super) fn register(registry: &mut Registry) {
         "load_part(str path, bool verify=False, int cache=0) -> $GraphPart",
         |path: PathBuf, verify, cache: i64| {
             ensure!(cache >= 0, "cache must be 0 or more bytes, not {cache}");
-            if verify { Part::load_verified(path) } else { Part::load(path) }?
-                .with_cache(cache as usize)
+            let part = if verify { Part::load_verified(path) } else { Part::load(path) }?;
+            Ok(part.with_cache(cache as usize))
         },
     );
     properties(registry);

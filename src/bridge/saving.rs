@@ -43,6 +43,17 @@ pub(super) fn register(registry: &mut Registry) {
             }
         })
     });
+    // These two pass a whole graph with its saved indexes.
+    registry.method(Class::Graph, "_file_fingerprint() -> int?", |graph: Arc<Graph>| {
+        graph.file_fingerprint()
+    });
+    registry.op(
+        "_load_graph_referenced(int descriptor, str path) -> $Graph",
+        |descriptor: i64, path: PathBuf| {
+            let own = PathBuf::from(format!("/proc/self/fd/{descriptor}"));
+            FILE.read_as((&own, &path), false, Graph::from_file)
+        },
+    );
     registry.op(
         "_load_referenced(int descriptor, str path, str key, int checksum) -> Tensor",
         |descriptor: i64, path: PathBuf, key: String, checksum: i64| {

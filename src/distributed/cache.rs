@@ -3,6 +3,9 @@
 //! Every request for a node is counted, and the counts are halved now and then. A row that had to
 //! be fetched takes the place of a kept one only if it has been asked for more often, as in TinyLFU
 //! (Einziger, Friedman and Manes, 2017). A pass over rare nodes so leaves the popular ones alone.
+//!
+//! Each node type has its own slots. They are shared out again from time to time, so that the bytes
+//! go to the most wanted nodes of any type, and only to attributes that are fetched.
 
 use foldhash::HashMap;
 
@@ -12,10 +15,72 @@ use crate::runtime::memory;
 /// How many kept rows are compared, to find one that is seldom asked for.
 const CANDIDATES: usize = 4;
 
+/// The kept rows of all node types.
+#[derive(Debug, Default)]
+pub(super) struct Caches {
+    bytes: usize,
+    /// It is empty if there is no cache.
+    pub(super) of_type: Vec<Cache>,
+    fetches: usize,
+    /// How many attributes had been fetched when the slots were last shared out.
+    tables: usize,
+}
+
+impl Caches {
+    /// `remote` has how many nodes of each type the other parts own.
+    pub(super) fn new(bytes: usize, remote: impl Iterator<Item = usize>) -> Self {
+        let each = remote.filter(|_| bytes > 0).map(|remote| Cache { remote, ..Cache::default() });
+        Self { bytes, of_type: each.collect(), ..Self::default() }
+    }
+
+    /// Ends a fetch's requests. Sharing out reads every count, so it is done ever more seldom, and
+    /// then once for as many requests as there are counts.
+    pub(super) fn share_out(&mut self) {
+        let sum = |of: fn(&Cache) -> usize| self.of_type.iter().map(of).sum::<usize>();
+        let (tables, is_due) =
+            (sum(|it| it.tables.len()), sum(|it| it.requests) > sum(|it| it.counts.len()));
+        self.fetches += 1;
+        if !(is_due || self.fetches.is_power_of_two() || tables > self.tables) {
+            return;
+        }
+        self.tables = tables;
+        // A row saves its own size each time that it is asked for, so only its count matters.
+        let levels = Vec::from_iter(self.of_type.iter().map(Cache::nodes_by_count));
+        let (mut left, mut slots) = (self.bytes as f64, vec![0.0; levels.len()]);
+        let widths = Vec::from_iter(self.of_type.iter().map(|it| it.width() as f64));
+        for count in (1..=usize::from(u8::MAX)).rev() {
+            let bytes: f64 =
+                levels.iter().zip(&widths).map(|(it, width)| it[count] as f64 * width).sum();
+            let share = if bytes > left { left / bytes } else { 1.0 };
+            slots
+                .iter_mut()
+                .zip(&levels)
+                .for_each(|(slots, it)| *slots += share * it[count] as f64);
+            left = (left - bytes).max(0.0);
+        }
+        // What is left is for nodes that have not been asked for yet.
+        let scale = self.bytes as f64 / (self.bytes as f64 - left).max(1.0);
+        for (cache, slots) in self.of_type.iter_mut().zip(slots) {
+            cache.resize((slots * scale) as usize);
+        }
+    }
+}
+
+/// One attribute's rows, and whether each slot has its row.
+#[derive(Debug, Default)]
+struct Kept {
+    width: usize,
+    rows: Vec<u8>,
+    are_kept: Vec<bool>,
+}
+
 /// The kept rows of one node type.
 #[derive(Debug, Default)]
 pub(super) struct Cache {
     capacity: usize,
+    remote: usize,
+    /// Since the slots were last shared out.
+    requests: usize,
     /// For each node of the whole graph. It is empty until the first request.
     counts: Vec<u8>,
     /// How many counts have stood at their limit since they were last halved.
@@ -24,22 +89,43 @@ pub(super) struct Cache {
     /// The node in each slot, and the slot that is next looked at for eviction.
     nodes: Vec<i64>,
     hand: usize,
-    /// For each attribute that has been fetched: its rows, and whether each slot has its row.
-    tables: HashMap<String, (Vec<u8>, Vec<bool>)>,
+    /// For each attribute that has been fetched.
+    tables: HashMap<String, Kept>,
 }
 
 impl Cache {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self { capacity, ..Self::default() }
+    /// Notes that an attribute with rows of `width` bytes is fetched.
+    pub(super) fn note(&mut self, name: &str, width: usize) {
+        self.tables.entry(name.to_owned()).or_default().width = width;
     }
 
-    pub(super) fn is_off(&self) -> bool {
-        self.capacity == 0
+    /// The bytes of a slot.
+    fn width(&self) -> usize {
+        self.tables.values().map(|it| it.width).sum()
+    }
+
+    fn nodes_by_count(&self) -> [usize; 256] {
+        let mut nodes = [0; 256];
+        self.counts.iter().for_each(|&count| nodes[usize::from(count)] += 1);
+        nodes
+    }
+
+    fn resize(&mut self, capacity: usize) {
+        (self.capacity, self.requests) = (capacity.min(self.remote), 0);
+        for node in self.nodes.drain(self.capacity.min(self.nodes.len())..) {
+            self.slots.remove(&node);
+        }
+        for Kept { width, rows, are_kept } in self.tables.values_mut() {
+            rows.truncate(self.nodes.len() * *width);
+            rows.shrink_to_fit();
+            are_kept.truncate(self.nodes.len());
+        }
     }
 
     /// Counts a request for one of `total` nodes. Returns its slot, if it has one.
     pub(super) fn request(&mut self, node: i64, total: usize) -> Result<Option<usize>> {
         memory::resize(&mut self.counts, total, 0)?;
+        self.requests += 1;
         let count = &mut self.counts[node as usize];
         self.saturated += usize::from(*count == u8::MAX);
         *count = count.saturating_add(1);
@@ -53,13 +139,16 @@ impl Cache {
 
     /// The kept rows of an attribute, and whether each slot has its row.
     pub(super) fn table(&self, name: &str) -> (&[u8], &[bool]) {
-        self.tables.get(name).map_or((&[], &[]), |(rows, are_kept)| (rows, are_kept))
+        self.tables.get(name).map_or((&[], &[]), |it| (&it.rows, &it.are_kept))
     }
 
     /// The slot for a node that was requested and fetched, unless it is not worth one.
     pub(super) fn admit(&mut self, node: i64) -> Result<Option<usize>> {
         if let Some(&slot) = self.slots.get(&node) {
             return Ok(Some(slot));
+        }
+        if self.capacity == 0 {
+            return Ok(None);
         }
         let mut slot = self.nodes.len();
         if slot < self.capacity {
@@ -74,8 +163,8 @@ impl Cache {
                 return Ok(None);
             }
             self.slots.remove(&std::mem::replace(&mut self.nodes[slot], node));
-            for (_, are_kept) in self.tables.values_mut() {
-                are_kept[slot] = false;
+            for is_kept in self.tables.values_mut().filter_map(|it| it.are_kept.get_mut(slot)) {
+                *is_kept = false;
             }
         }
         self.slots.insert(node, slot);
@@ -88,12 +177,9 @@ impl Cache {
         (name, width): (&str, usize),
         fetched: impl Iterator<Item = (i64, usize, &'a [u8])>,
     ) -> Result<()> {
-        if !self.tables.contains_key(name) {
-            let table =
-                (memory::filled(self.capacity * width, 0)?, memory::filled(self.capacity, false)?);
-            self.tables.insert(name.to_owned(), table);
-        }
-        let (rows, are_kept) = self.tables.get_mut(name).expect("it has just been added");
+        let Kept { rows, are_kept, .. } = self.tables.get_mut(name).expect("it has been noted");
+        memory::resize(rows, self.nodes.len() * width, 0)?;
+        memory::resize(are_kept, self.nodes.len(), false)?;
         // A later node of the same request may have taken the slot.
         for (_, slot, row) in fetched.filter(|&(node, slot, _)| self.nodes[slot] == node) {
             rows[slot * width..][..width].copy_from_slice(row);

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use tch::Tensor;
 
 use super::Part;
-use super::cache::Cache;
+use super::cache::{Cache, Caches};
 use super::exchange::{Exchange, Link, room};
 use crate::cpu::gather::gather_into;
 use crate::cpu::relabel::Relabeler;
@@ -44,19 +44,10 @@ struct Wanted {
 
 impl Part {
     /// Keeps the rows of other parts that [`Self::fetch`] is asked for most often, in up to `bytes`.
-    /// Each attribute may keep the same share of its rows.
-    pub fn with_cache(self, bytes: usize) -> Result<Self> {
-        let remote = |at: usize| self.graph.nodes[at].count - self.owners[at].owned();
-        let mut total = 0.0;
-        for (at, nodes) in self.graph.nodes.iter().enumerate() {
-            for (name, rows) in &nodes.attributes {
-                total += remote(at) as f64 * width_of(name, rows)? as f64;
-            }
-        }
-        let share = if bytes == 0 { 0.0 } else { (bytes as f64 / total).min(1.0) };
-        let caches =
-            (0..self.owners.len()).map(|at| Cache::new((share * remote(at) as f64) as usize));
-        Ok(Self { caches: Mutex::new(caches.collect()), ..self })
+    pub fn with_cache(self, bytes: usize) -> Self {
+        let each = self.graph.nodes.iter().zip(&self.owners);
+        let caches = Caches::new(bytes, each.map(|(nodes, ranks)| nodes.count - ranks.owned()));
+        Self { caches: Mutex::new(caches), ..self }
     }
 
     /// Fetches node attributes. For each node type, returns the rows `nodes` of each attribute in
@@ -86,6 +77,9 @@ impl Part {
     ) -> Result<Wanted> {
         let mut labels =
             if tables.is_empty() { Buffer::default() } else { nodes.convert::<i64>()? };
+        if let Some(cache) = &mut cache {
+            tables.iter().for_each(|table| cache.note(table.name, table.width));
+        }
         let mut distinct =
             Relabeler::new(Buffer::default(), id::bounds(&labels).unwrap_or_default());
         distinct.relabel_quickly(&mut labels)?;
@@ -148,14 +142,15 @@ pub(super) fn width_of(name: &str, rows: &Tensor) -> Result<usize> {
 }
 
 impl Link<'_> {
-    /// [`Part::fetch`], with a cache for each node type or with none.
+    /// [`Part::fetch`], with the cache or without.
     pub(super) fn fetch(
         &self,
         nodes: &[Option<&Tensor>],
         names: &[String],
-        caches: Option<&mut [Cache]>,
+        caches: Option<&mut Caches>,
     ) -> Result<Vec<Attributes>> {
-        let (part, caches) = (self.part, caches.unwrap_or_default());
+        let mut none = Caches::default();
+        let (part, caches) = (self.part, caches.unwrap_or(&mut none));
         let (graph, given, types) = (&part.graph, nodes.len(), part.owners.len());
         ensure!(given == types, "nodes has {given} entries, but there are {types} node types");
         let (tables, mut wanted) = (part.tables(names)?, Vec::new());
@@ -166,7 +161,7 @@ impl Link<'_> {
             let ids = array.as_ref().map_or(Ok(Ids::I64(&[])), Array::ids)?;
             let checked = ids.ensure_below("nodes", graph.nodes[at].count, "nodes");
             checked.map_err(|error: Error| graph.about_nodes(at, error))?;
-            let cache = caches.get_mut(at).filter(|cache| !cache.is_off());
+            let cache = caches.of_type.get_mut(at);
             wanted.push(part.wanted(at, ids, &of_type(at), cache)?);
         }
 
@@ -205,14 +200,16 @@ impl Link<'_> {
                     .zip(asked)
                     .map(|(reader, nodes)| reader.take::<u8>(nodes.len() * table.width));
                 let reply = each.collect::<Result<Vec<_>>>()?;
-                let kept = caches.get(table.node_type).map(|cache| cache.table(table.name).0);
+                let kept =
+                    caches.of_type.get(table.node_type).map(|cache| cache.table(table.name).0);
                 let rows = Vec::from_iter(reply.iter().copied().chain(kept));
                 fetched[table.node_type]
                     .insert(table.name.clone(), table.in_order(&wanted[table.node_type], &rows)?);
                 replies.push(reply);
             }
             // Only now, since a new row may take the slot of one that this call has used.
-            for (node_type, cache) in caches.iter_mut().enumerate().filter(|it| !it.1.is_off()) {
+            caches.share_out();
+            for (node_type, cache) in caches.of_type.iter_mut().enumerate() {
                 let mut admitted = Vec::new();
                 for (from, nodes) in
                     wanted[node_type].asked.iter().enumerate().filter(|it| it.0 != part.index)

@@ -102,7 +102,7 @@ pub struct Part {
     /// What the parts have built together, by name.
     indexes: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
     /// For each node type, or none.
-    caches: Mutex<Vec<cache::Cache>>,
+    caches: Mutex<cache::Caches>,
 }
 
 impl Part {

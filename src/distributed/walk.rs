@@ -122,8 +122,13 @@ impl Link<'_> {
             let hop = Hop { link: self, request, sampling, hidden, is_dated: true };
             Ok(hop.sample((step, &fanouts), &rows)?.swap_remove(relation))
         };
-        // Other parts' walks may go on after ours have ended.
-        temporal::traces_by((request, self.part.lookback(request)?), starts, (route, false), draw)
+        let is_over = |step, have_ended| self.is_over((step, route.length), have_ended);
+        temporal::traces_by(
+            (request, self.part.lookback(request)?),
+            starts,
+            (route, &is_over),
+            draw,
+        )
     }
 
     fn traces<O: Id, I: Id>(
@@ -176,8 +181,23 @@ impl Link<'_> {
             going
                 .iter()
                 .for_each(|(walk, it)| nodes[walk * (length + 1) + step + 1] = I::of(it.node));
+            if self.is_over((step, length), going.is_empty())? {
+                break;
+            }
         }
         Ok((nodes, ids))
+    }
+
+    /// Whether the walks of all parts have ended. Asking takes a round, so it is done only after
+    /// steps 8, 16, 32 and so on.
+    fn is_over(&self, (step, length): (usize, usize), have_ended: bool) -> Result<bool> {
+        if step < 7 || !(step + 1).is_power_of_two() || step + 1 == length {
+            return Ok(false);
+        }
+        let told = self.trade(|_, out| out.list(Ids::I64(&[have_ended.into()])))?;
+        told.read(|readers| {
+            readers.into_iter().try_fold(true, |all, mut it| Ok(it.list_of(1)?.get(0) == 1 && all))
+        })
     }
 
     /// One step along `edge_type`, which the owner of each walk's node draws.

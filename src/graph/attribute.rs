@@ -13,6 +13,7 @@ use super::indexes::cached::Cached;
 use super::indexes::partners::ByEnd;
 use super::indexes::turned::ByDirection;
 use super::relation::Relation;
+use super::reordering::{is_large_table, reordered};
 use crate::primitives::select::select_beside;
 use crate::runtime::error::Result;
 use crate::runtime::tensor::{Shared, dense_layout};
@@ -80,10 +81,16 @@ impl Relation {
         let mut attributes = self.attributes_by_position();
         if let Some(positions) = if attributes.is_empty() { None } else { self.positions()? } {
             for values in attributes.values_mut() {
-                *values = select_beside(values, &positions)?;
+                *values = reordered(values, &positions)?;
             }
         }
         Ok(attributes)
+    }
+
+    /// The same of one attribute, [`flattened`].
+    pub(crate) fn column_by_id(&self, name: &str) -> Result<Tensor> {
+        let values = &*self.attributes[name].values;
+        self.positions()?.map_or(Ok(values.shallow_clone()), |it| select_beside(values, &it))
     }
 
     fn by_id(&self, attribute: &Attribute) -> Result<Tensor> {
@@ -91,7 +98,7 @@ impl Relation {
             return Ok(kept.rows.shallow_clone());
         }
         let Some(positions) = self.positions()? else { return Ok(attribute.rows.shallow_clone()) };
-        let rows = select_beside(&attribute.rows, &positions)?;
+        let rows = reordered(&attribute.rows, &positions)?;
         let kept = attribute.agreeing(&rows)?;
         // Torch counts no writes to what is made in inference mode, and refuses them outside it.
         if kept.agreed[1].version < 0 {
@@ -155,6 +162,17 @@ impl Graph {
     pub fn edge_attributes(&self, edge_type: usize) -> Result<Attributes> {
         let names = self.relation(edge_type)?.attributes.keys();
         names.map(|name| Ok((name.clone(), self.edge_attribute(edge_type, name)?))).collect()
+    }
+
+    /// The names of those whose copy in edge-id order is so large that it is made only on demand.
+    pub(crate) fn large_edge_attributes(&self, edge_type: usize) -> Result<Vec<String>> {
+        let (edges, mut names) = (self.relation(edge_type)?, Vec::new());
+        for (name, attribute) in &edges.attributes {
+            if edges.edge_ids.is_some() && is_large_table(&attribute.rows)? {
+                names.push(name.clone());
+            }
+        }
+        Ok(names)
     }
 
     /// Numbers that change whenever torch counts a write to an attribute with one of `names`.

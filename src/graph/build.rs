@@ -5,11 +5,12 @@ use tch::{Kind, Tensor};
 
 use super::csc::Csc;
 use super::relation::Relation;
+use super::reordering::reordered;
 use super::{EdgeType, Graph, NodeSet};
 use crate::cpu::group::{Grouped, group_by_row};
 use crate::cuda;
 use crate::primitives::ids;
-use crate::primitives::select::{index_select, select_beside};
+use crate::primitives::select::index_select;
 use crate::runtime::error::{Error, Result, ensure, error};
 use crate::runtime::tensor::{ArgumentInfo, Array, TensorId, dense_layout};
 use crate::storage::state::{self, Attributes};
@@ -273,7 +274,7 @@ impl TypedEdges {
                 edge_ids.shallow_clone()
             };
             for values in attributes.values_mut() {
-                *values = select_beside(&values.f_detach()?, &rows)?;
+                *values = reordered(&values.f_detach()?, &rows)?;
             }
         }
         Ok(Csc { indptr, indices, edge_ids: Some(edge_ids), attributes })

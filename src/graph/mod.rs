@@ -16,6 +16,7 @@ pub(crate) mod name_index;
 pub(crate) mod names;
 pub(crate) mod pickle;
 pub(crate) mod relation;
+pub(crate) mod reordering;
 pub(crate) mod roles;
 pub(crate) mod saving;
 

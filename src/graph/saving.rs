@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Graph;
 use super::indexes::saved;
 use crate::runtime::error::Result;
+use crate::runtime::torch;
 use crate::storage::file::{self, Entry, Format};
 use crate::storage::state::State;
 
@@ -32,11 +33,18 @@ impl Graph {
         FILE.write(path.as_ref(), sections)
     }
 
-    fn from_file(state: State) -> Result<Self> {
+    pub(crate) fn from_file(state: State) -> Result<Self> {
         let (indexes, state): (State, State) =
             state.into_iter().partition(|it| it.0.starts_with("index"));
         let graph = Self::from_state(state)?;
         graph.load_indexes(&indexes).map(|()| graph)
+    }
+
+    /// What tells the file that the edges lie in from any other, if that file has indexes.
+    pub(crate) fn file_fingerprint(&self) -> Result<Option<i64>> {
+        let indptr = &self.relations[0].indptr;
+        let mapped = torch::mapped_from(indptr, &torch::layout_of(indptr)?);
+        Ok(mapped.and_then(|it| it.file().fingerprint("indexes/index")))
     }
 
     /// Maps a saved graph into memory, and checks it. Attributes over 64 MB are not read; such

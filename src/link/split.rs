@@ -5,10 +5,10 @@ use tch::Tensor;
 
 use super::relations::Inverses;
 use super::split_groups::PairGroups;
-use crate::graph::attribute::flattened;
 use crate::graph::build::{TypedEdges, TypedNodes};
 use crate::graph::indexes::partners::relation_ids;
 use crate::graph::relation::Relation;
+use crate::graph::reordering::reordered;
 use crate::graph::{EdgeType, Graph};
 use crate::primitives::select::index_select;
 use crate::runtime::error::{Result, ensure};
@@ -196,7 +196,7 @@ impl Graph {
         let mut count = pairs.len();
         if let Some((name, inverses)) = &options.relation {
             self.ensure_relation_attribute(name)?;
-            let relations = flattened(&self.relations[0].attributes_by_id()?[name])?;
+            let relations = self.relations[0].column_by_id(name)?;
             let relations = relation_ids(&format!("edge attribute '{name}'"), &relations, 0)?;
             if let Some(inverses) = inverses {
                 count = pairs.divide(&mut groups[0], &relations, &Inverses::new(inverses)?)?;
@@ -295,7 +295,7 @@ fn listed(edges: &Relation) -> Result<TypedEdges> {
 impl TypedEdges {
     fn selected(&self, ids: &Tensor) -> Result<Self> {
         let attributes = self.attributes.iter();
-        let attributes = attributes.map(|(name, it)| Ok((name.clone(), index_select(it, ids)?)));
+        let attributes = attributes.map(|(name, it)| Ok((name.clone(), reordered(it, ids)?)));
         let (src, dst) = (index_select(&self.src, ids)?, index_select(&self.dst, ids)?);
         Ok(Self { src, dst, attributes: attributes.collect::<Result<_>>()? })
     }

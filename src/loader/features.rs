@@ -85,7 +85,7 @@ impl Table {
         let Some(values) = self.values.as_ref().filter(|_| self.may_be_mapped()) else {
             return Ok(());
         };
-        ids.iter().try_for_each(|ids| request_rows(values, ids))
+        ids.iter().try_for_each(|ids| request_rows(values, ids).map(drop))
     }
 
     /// The same table through a new tensor. That keeps the memory alive for the workers, even if

@@ -9,6 +9,7 @@ use crate::cuda::rows::{Listed, Selection};
 use crate::cuda::{self, Gpu, on_host};
 use crate::runtime::error::{Result, ensure, error};
 use crate::runtime::id::with_ids;
+use crate::runtime::mapped::readahead::{self, Requested};
 use crate::runtime::tensor::{self, ArgumentInfo, Array};
 use crate::runtime::{memory, torch};
 
@@ -74,6 +75,7 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
         if table.on_cpu {
             memory::ensure_available(ids.len.saturating_mul(width))?;
         }
+        let _requested = request_rows(input, index)?;
         return Ok(input.f_index(&[Some(index)])?.f_contiguous()?);
     }
 
@@ -86,13 +88,26 @@ pub fn index_select(input: &Tensor, index: &Tensor) -> Result<Tensor> {
 
 /// Starts to read the rows `index` of a `table` that is mapped from a file, for a later
 /// [`index_select`].
-pub(crate) fn request_rows(table: &Tensor, index: &Tensor) -> Result<()> {
+pub(crate) fn request_rows(table: &Tensor, index: &Tensor) -> Result<Requested> {
     let layout = tensor::dense_layout("input", table)?;
-    if !(layout.on_cpu && layout.contiguous && layout.len > 0) || cuda::is_cuda(index) {
-        return Ok(());
+    let may_be_mapped = layout.is_borrowed || torch::mapped_from(table, &layout).is_some();
+    if !(may_be_mapped && layout.on_cpu && layout.len > 0 && layout.rank > 0)
+        || cuda::is_cuda(index)
+    {
+        return Ok(Requested::default());
     }
-    let width = layout.len / table.size()[0] as usize * layout.item_size;
-    Array::new("input", table)?.request_rows(width, Array::new("index", index)?.ids()?).map(drop)
+    // A slice of columns has gaps between its rows.
+    let (shape, strides) = (table.size(), table.stride());
+    let span = |from: usize| {
+        let last = shape.iter().zip(&strides).skip(from).map(|(size, step)| (size - 1) * step);
+        (last.sum::<i64>() as usize + 1) * layout.item_size
+    };
+    let (width, stride) = (span(1), strides[0] as usize * layout.item_size);
+    if width > stride {
+        return Ok(Requested::default());
+    }
+    let addresses = layout.address..layout.address + span(0);
+    readahead::request_rows(addresses, (width, stride), Array::new("index", index)?.ids()?)
 }
 
 /// [`index_select`] for an `index` that is known to be in range, so that a GPU need not wait for

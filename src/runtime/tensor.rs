@@ -227,7 +227,14 @@ impl<'a> Array<'a> {
     /// Starts to read some of its rows of `width` bytes, if it is mapped from a file.
     pub(crate) fn request_rows(&self, width: usize, rows: Ids<'_>) -> Result<readahead::Requested> {
         match self._reading.is_some() || self.layout.is_borrowed {
-            true => readahead::request_rows(self.bytes(), width, rows),
+            true => {
+                let table = self.bytes().as_ptr_range();
+                readahead::request_rows(
+                    table.start as usize..table.end as usize,
+                    (width, width),
+                    rows,
+                )
+            }
             false => Ok(Default::default()),
         }
     }

@@ -7,7 +7,7 @@ use crate::cpu::events::Dated;
 use crate::cpu::hops::{HopNodes, Sampling};
 use crate::cpu::period::of_row;
 use crate::cpu::time::Lookback;
-use crate::cpu::walk::temporal::TemporalWalks;
+use crate::cpu::walk::temporal::{IsOver, TemporalWalks};
 use crate::graph::direction::Direction;
 use crate::graph::growth::Snapshot;
 use crate::graph::indexes::time_keys::{checked_keys, known_by};
@@ -39,7 +39,12 @@ pub(super) fn traces<O: TensorId, I: TensorId>(
     let draw = |sampling: &Sampling<'_, O, I>, step, rows: HopNodes<'_>| {
         sampling.events(sampling.key, step, rows, (1, true))
     };
-    traces_by((&request, request.lookback()?), starts, (route, true), draw)
+    traces_by(
+        (&request, request.lookback()?),
+        starts,
+        (route, &|_, have_ended| Ok(have_ended)),
+        draw,
+    )
 }
 
 impl Request<'_> {
@@ -54,7 +59,7 @@ impl Request<'_> {
 pub(crate) fn traces_by<O: TensorId, I: TensorId>(
     (request, Lookback { kind, .. }): (&Request<'_>, Lookback),
     starts: &Tensor,
-    (route, may_end_early): (&Route<'_>, bool),
+    (route, is_over): (&Route<'_>, IsOver<'_>),
     draw: impl Fn(&Sampling<'_, O, I>, (usize, usize), HopNodes<'_>) -> Result<Dated<O, I>>,
 ) -> Result<(Buffer<I>, Buffer<O>)> {
     let (snapshot, Route { cycle, length, termination, options }) = (request.snapshot(), *route);
@@ -92,7 +97,7 @@ pub(crate) fn traces_by<O: TensorId, I: TensorId>(
             length,
             termination,
             restart_prob: options.restart_prob,
-            may_end_early,
+            is_over,
         };
         let earliest =
             |walk| past.map_or(i64::MIN, |keys| of_row(keys, None, walk).saturating_add(1));

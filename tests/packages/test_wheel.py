@@ -16,7 +16,7 @@ TAG = f"manylinux_2_28_{ARCH}"
 WHEEL = ROOT / f"dist/graphbolt-{VERSION}-py3-none-{TAG}.whl"
 FILES = zipfile.ZipFile(WHEEL).namelist()
 MINORS = sorted(re.findall(r"libgraphbolt_pytorch_(\d+\.\d+)", " ".join(FILES)))
-RECORDED = ["-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider"]
+RECORDED = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
 RECORDED += [ROOT / "tests/python/graph/test_recorded.py"]
 
 not_emulated = pytest.mark.skipif(platform.machine() != ARCH, reason="it is for another processor")
@@ -77,7 +77,8 @@ def test_glibc_2_28_gives_the_recorded_bits(folder):
     run(UV, "pip", "install", "--target", packages, *options, *wanted, cwd=folder)
 
     (loader,) = toolchain.sysroot.glob("lib64/ld-linux-*")
-    python = [loader, "--library-path", loader.parent, conda_python("3.12")]
+    libraries = f"{loader.parent}:{toolchain.cxx_library.parent}"
+    python = [loader, "--library-path", libraries, conda_python("3.12")]
     if platform.machine() == ARCH:
         python = ["env", f"LD_PRELOAD={toolchain.cxx_library}", *python]
     else:

@@ -1,6 +1,6 @@
 """A graph's attributes, on their way in and out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -111,3 +111,25 @@ class ReadOnlyDict(dict[Any, Any]):
     def __reduce__(self) -> Any:
         """A copy is an ordinary dict."""
         return dict, (dict(self),)
+
+
+class LazyDict(ReadOnlyDict):
+    """One that asks ``read`` for a value only when that value is wanted."""
+
+    def __init__(self, names: Iterable[str], read: Callable[[str], Any]) -> None:
+        super().__init__(dict.fromkeys(names))
+        self._read = read
+
+    def __getitem__(self, key: Any) -> Any:
+        if super().__getitem__(key) is None:
+            dict.__setitem__(self, key, self._read(key))
+        return super().__getitem__(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Defining this makes ``dict(self)`` and ``{**self}`` go through ``__getitem__``."""
+        return super().__iter__()
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]

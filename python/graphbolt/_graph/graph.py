@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Literal
 
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from graphbolt._graph.attributes import (
     Attributes,
+    LazyDict,
     ReadOnlyDict,
     as_attributes,
     as_csc_array,
@@ -42,7 +45,8 @@ from graphbolt._native.arguments import (
     as_seed,
     os_errors,
 )
-from graphbolt._native.sending import send_copies
+from graphbolt._native.references import as_indexed_file
+from graphbolt._native.sending import reduce_with_copies, send_copies
 
 
 class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walking):
@@ -52,6 +56,9 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
     tensor, a NumPy array or a sequence, and results are int32 if the graph was given in int32.
     Many threads can sample one graph at once.
     """
+
+    # Whether `load` gave it. Another graph may share a file's tensors, and differ in the rest.
+    _is_from_file = False
 
     def __init__(self, native: torch.ScriptObject) -> None:
         if not isinstance(native, torch.ScriptObject):
@@ -381,8 +388,13 @@ class Graph(Counted, Lookups, Named, NeighborSampling, Streams, Subgraphs, Walki
         Unless the graph is from :meth:`from_csc`, the first read makes copies in that order, which
         the graph keeps so that a write to one takes effect.
         """
-        types = self._types
-        each = [ReadOnlyDict(self._native.edge_attributes(at)) for at in range(len(types.edges))]
+        types, native = self._types, self._native
+        each = [
+            LazyDict(native.edge_attribute_names(at), partial(_edge_attribute, native, at))
+            if native._large_edge_attributes(at)
+            else ReadOnlyDict(native.edge_attributes(at))
+            for at in range(len(types.edges))
+        ]
         return ReadOnlyDict(types.by_edge(each)) if types.typed else each[0]
 
     @property
@@ -448,6 +460,24 @@ def as_graph(graph: Graph) -> Graph:
     return graph
 
 
+def _edge_attribute(native: Methods, edge_type: int, name: str) -> Any:
+    return native.edge_attribute(name, edge_type)
+
+
+def graph_of_file(native: torch.ScriptObject) -> Graph:
+    graph = Graph(native)
+    graph._is_from_file = True
+    return graph
+
+
+def _reduce_for_worker(graph: Graph) -> Any:
+    """A graph's state has no indexes, so one whose file has them is sent as that file."""
+    if graph._is_from_file and (native := as_indexed_file(graph.native)) is not None:
+        return graph_of_file, (native,)
+    return reduce_with_copies(graph)
+
+
 send_copies(Graph)
+ForkingPickler.register(Graph, _reduce_for_worker)
 # A state is only tensors, and is checked in full, so a plain torch.load may read it.
 torch.serialization.add_safe_globals([Graph])

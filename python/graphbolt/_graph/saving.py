@@ -2,7 +2,7 @@
 
 import os
 
-from graphbolt._graph.graph import Graph
+from graphbolt._graph.graph import Graph, graph_of_file
 from graphbolt._native import ops
 from graphbolt._native.arguments import as_path
 
@@ -18,4 +18,4 @@ def load(path: str | os.PathLike[str], *, verify: bool = False) -> Graph:
     """
     # A missing or unreadable file is an OSError, as everywhere in Python.
     os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-    return Graph(ops.load_graph(as_path(path), bool(verify)))
+    return graph_of_file(ops.load_graph(as_path(path), bool(verify)))

@@ -98,13 +98,11 @@ class Epochs:
         ranks, terms = self._ranks, {"shard": self._ranks.is_sharded, **options}
         if ranks.is_sharded and self._shuffle and self.seed is None and not ranks.can_meet:
             raise ValueError("with shard=(rank, world size), shuffling needs a seed to share")
+        cutting = dict(batch_size=self.batch_size, shuffle=self._shuffle, drop_last=self._drop_last)
         if ranks.is_sharded and ranks.can_meet:
-            terms |= {"inputs": self._fingerprint(more_inputs), "batch_size": self.batch_size}
-            terms |= {
-                "seed": self.seed,
-                "shuffle": self._shuffle,
-                "drop_last": self._drop_last,
-            }
+            terms |= {"inputs": self._fingerprint(more_inputs), "seed": self.seed, **cutting}
+        if ranks.is_partitioned:
+            terms |= cutting
         draws = ranks.is_sharded and self.seed is None and ranks.can_meet
         drawn = ops.epoch_start([])[0] if draws else None
         met = ranks.meet((self._len, terms, drawn, uuid.uuid4().hex))

@@ -200,7 +200,9 @@ class LinkLoader(Loader):
     def _shared_inputs(self) -> list[Any]:
         times = [targets.times for targets in self._targets if targets.times is not None]
         relations = [] if self._triples is None else [self._triples.options(None)["relations"]]
-        return [*times, *relations, *self._negatives.get("candidates", ())]
+        known = [it for targets in self._targets if targets.known for it in targets.known.edges()]
+        weights = self._negatives.get("weight", {}).values()
+        return [*times, *relations, *known, *weights, *self._negatives.get("candidates", ())]
 
     def _try_options(self) -> None:
         self._negatives = prepared(self._graph, self._negatives, self._sampling.get("time"))

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from contextlib import AbstractContextManager, nullcontext
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
 from typing import IO, Any
@@ -21,6 +22,7 @@ _MAP_NORESERVE = 0x4000
 # Bits of a page's entry in /proc/self/pagemap.
 _IN_MEMORY_OR_SWAP, _OF_FILE = 3 << 62, 1 << 61
 _PAGES_A_READ = 1 << 20
+_EDGE_ARRAYS = ("indptr", "indices", "edge_ids")
 
 Patches = list[tuple[int, bytes]]
 
@@ -46,35 +48,40 @@ def by_reference(storage: UntypedStorage) -> tuple[Any, ...] | None:
         file, make, arguments = found[0], _map, [found[1], storage.nbytes()]  # type: ignore[assignment]
     else:
         return None
-    try:
+    with _open_until_sent(file):
         if (patches := _written_pages(storage)) is None:
             return None
         return _receive, (make, DupFd(file.fileno()), arguments, patches)
-    finally:
-        keep_until_sent(file)
-        if get_spawning_popen() is None:
-            file.close()
 
 
-def _open_mapped(storage: UntypedStorage) -> tuple[IO[bytes], int] | None:
-    """The file that the storage is mapped from and its offset there, if that still has its name."""
+def _open_until_sent(file: IO[bytes]) -> AbstractContextManager[Any]:
+    keep_until_sent(file)
+    return file if get_spawning_popen() is None else nullcontext()
+
+
+def _mapping_of(storage: UntypedStorage) -> tuple[bytes, int, int] | None:
+    """The name and the inode of the file that the storage lies in, and its offset there."""
     address = storage.data_ptr()
     with open("/proc/self/maps", "rb") as lines:
         for line in lines:
             span, _, offset, _, inode, *name = line.rstrip(b"\n").split(maxsplit=5)
             start, end = (int(it, 16) for it in span.split(b"-"))
             if start <= address and address + storage.nbytes() <= end:
-                break
-        else:
-            return None
+                return b"".join(name), int(inode), int(offset, 16) + address - start
+    return None
+
+
+def _open_mapped(storage: UntypedStorage) -> tuple[IO[bytes], int] | None:
+    """The file that the storage is mapped from and its offset there, if that still has its name."""
+    name, inode, offset = _mapping_of(storage) or (b"", 0, 0)
     try:
-        file = os.fdopen(os.open(b"".join(name), os.O_RDONLY | os.O_NONBLOCK), "rb")
+        file = os.fdopen(os.open(name, os.O_RDONLY | os.O_NONBLOCK), "rb")
     except OSError:
         return None
-    if os.fstat(file.fileno()).st_ino != int(inode):
+    if os.fstat(file.fileno()).st_ino != inode:
         file.close()
         return None
-    return file, int(offset, 16) + address - start
+    return file, offset
 
 
 def _written_pages(storage: UntypedStorage) -> Patches | None:
@@ -88,7 +95,7 @@ def _written_pages(storage: UntypedStorage) -> Patches | None:
                 entries = np.frombuffer(os.pread(table.fileno(), 8 * count, 8 * first), np.uint64)
                 is_own = (entries & _IN_MEMORY_OR_SWAP != 0) & (entries & _OF_FILE == 0)
                 written += (first + np.flatnonzero(is_own)).tolist()
-                if len(written) > len(pages) // 4:
+                if len(written) > 2 + len(pages) // 4:
                     return None
     except OSError:
         return None
@@ -118,3 +125,49 @@ def _map(descriptor: int, offset: int, size: int) -> Tensor:
     skipped, flags = offset % mmap.PAGESIZE, mmap.MAP_PRIVATE | _MAP_NORESERVE
     pages = mmap.mmap(descriptor, skipped + size, flags, offset=offset - skipped)
     return torch.frombuffer(pages, dtype=torch.uint8, offset=skipped)
+
+
+class _IndexedFile:
+    """Unpickles as the native graph in a file."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_graph, self._arguments
+
+
+def as_indexed_file(native: Any) -> _IndexedFile | None:
+    """A native graph as its file, if that has indexes and the graph has not been written to."""
+    if not (fingerprint := native._file_fingerprint()):
+        return None
+    state = native.__getstate__()[0]
+    storages = [
+        values.untyped_storage()
+        for section, tensors in state.items()
+        for name, values in tensors.items()
+        if values.numel() and ("_attributes." in section or name in _EDGE_ARRAYS)
+    ]
+    descriptor, path, *_ = ops._reference(state["relation.0"]["indptr"])
+    if descriptor < 0:
+        return None
+    with _open_until_sent(os.fdopen(descriptor, "rb")):
+        is_same = all(_is_as_in_file(it, descriptor) for it in storages)
+        return _IndexedFile(DupFd(descriptor), path, fingerprint) if is_same else None
+
+
+def _is_as_in_file(storage: UntypedStorage, descriptor: int) -> bool:
+    if not (patches := _written_pages(storage)):
+        return patches is not None
+    mapping = _mapping_of(storage)
+    return mapping is not None and all(
+        os.pread(descriptor, len(patch), mapping[2] + start) == patch for start, patch in patches
+    )
+
+
+def _load_graph(sent: Any, path: str, fingerprint: int) -> Any:
+    with os.fdopen(sent.detach(), "rb") as file:
+        native = ops._load_graph_referenced(file.fileno(), path)
+    if native._file_fingerprint() != fingerprint:
+        raise RuntimeError(f"cannot load '{path}': it was overwritten after it was sent")
+    return native

@@ -62,7 +62,7 @@ def send_copies(cls: type, when: Callable[[Any], bool] = lambda _: True) -> None
     """Makes instances of ``cls`` and its subclasses send copies of the tensors that they hold."""
 
     def reduce(value: Any) -> Any:
-        return _reduce(value) if when(value) else value.__reduce_ex__(2)
+        return reduce_with_copies(value) if when(value) else value.__reduce_ex__(2)
 
     def register_all(subclass: type) -> None:
         ForkingPickler.register(subclass, reduce)
@@ -80,14 +80,14 @@ def send_copies(cls: type, when: Callable[[Any], bool] = lambda _: True) -> None
     cls.__init_subclass__ = classmethod(register)  # type: ignore[assignment, method-assign]
 
 
-def _reduce(value: Any) -> Any:
+def reduce_with_copies(value: Any) -> Any:
     make, arguments, *rest = value.__reduce_ex__(2)
     return make, arguments, *(None if it is None else _Copied(it) for it in rest[:1]), *rest[1:]
 
 
 def _reduce_native(native: Any) -> Any:
     is_ours = native._type().qualified_name().startswith("__torch__.torch.classes.graphbolt.")
-    return _reduce(native) if is_ours else native.__reduce_ex__(2)
+    return reduce_with_copies(native) if is_ours else native.__reduce_ex__(2)
 
 
 def _reduce_storage(storage: UntypedStorage) -> Any:

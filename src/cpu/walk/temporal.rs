@@ -21,9 +21,11 @@ pub(crate) struct TemporalWalks<'a, O, I> {
     pub(crate) length: usize,
     pub(crate) termination: Termination<'a>,
     pub(crate) restart_prob: f64,
-    /// Whether the steps stop once all walks have ended.
-    pub(crate) may_end_early: bool,
+    pub(crate) is_over: IsOver<'a>,
 }
+
+/// Whether to stop after a step, given that step and whether all these walks have ended.
+pub(crate) type IsOver<'a> = &'a dyn Fn(usize, bool) -> Result<bool>;
 
 /// The walks that are under way.
 #[derive(Default)]
@@ -100,7 +102,7 @@ impl<O: Id, I: Id> TemporalWalks<'_, O, I> {
                 next.push(walk, taken.indices[edge].wide(), earliest)?;
             }
             going = next;
-            if going.walks.is_empty() && self.may_end_early {
+            if (self.is_over)(step, going.walks.is_empty())? {
                 break;
             }
         }

@@ -158,6 +158,18 @@ impl MappedFile {
             .position(|(it, _)| it.key == key && it.checksum.get() == Some(&checksum))
     }
 
+    /// A checksum of all the checksums, which is never 0. `None` if it has no tensor `key`, or has
+    /// moved to a copy.
+    pub(crate) fn fingerprint(&self, key: &str) -> Option<i64> {
+        let (mut sum, extents) = (crc32fast::Hasher::new(), self.extents());
+        extents
+            .iter()
+            .filter_map(|it| it.0.checksum.get())
+            .for_each(|it| sum.update(&it.to_le_bytes()));
+        let has_key = self.file.load().is_some() && extents.iter().any(|it| it.0.key == key);
+        has_key.then(|| i64::from(sum.finalize()) + 1)
+    }
+
     pub(crate) fn finish_loading(&self) -> Result<()> {
         if FILES.load().len() > MOST_FILES && self.pages.len() <= SMALL {
             self.detach()?;

@@ -77,17 +77,21 @@ impl Drop for Requested {
     }
 }
 
-/// Asks for the pages of `rows` of a `table` that may be mapped from a file. A row has `width`
-/// bytes, and one that is out of range is skipped. Keep the result while reading them.
-pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<Requested> {
+/// Asks for the pages of `rows` of a `table` of addresses that may be mapped from a file. A row of `width`
+/// bytes starts every `stride`, and one that is out of range is skipped. Keep the result while reading them.
+pub(crate) fn request_rows(
+    table: Range<usize>,
+    (width, stride): (usize, usize),
+    rows: Ids<'_>,
+) -> Result<Requested> {
     let (size, count) = (rustix::param::page_size(), rows.len());
     // With several rows for each page, all of the table is wanted, and reading around is right.
     if table.len() < LEAST_BYTES || count == 0 || count / 2 > table.len() / size {
         return Ok(Requested::default());
     }
     let pages = |at: usize| {
-        let start = (rows.get(at) as usize).checked_mul(width).filter(|&it| it < table.len())?;
-        let start = table.as_ptr() as usize + start;
+        let start = (rows.get(at) as usize).checked_mul(stride).filter(|&it| it < table.len())?;
+        let start = table.start + start;
         Some([start / size, (start + width).div_ceil(size)])
     };
     let (before, now) = (blocks_read(), || START.elapsed().as_millis() as u64);
@@ -118,6 +122,5 @@ pub(crate) fn request_rows(table: &[u8], width: usize, rows: Ids<'_>) -> Result<
     if blocks_read() > before {
         COLD_UNTIL.store(now() + COLD_MILLIS, Relaxed);
     }
-    let start = table.as_ptr() as usize;
-    Ok(Requested::new(start / size..(start + table.len()).div_ceil(size)))
+    Ok(Requested::new(table.start / size..table.end.div_ceil(size)))
 }

@@ -31,12 +31,22 @@ impl Format {
         verify: bool,
         open: impl FnOnce(State) -> Result<T>,
     ) -> Result<T> {
+        self.read_as((path, path), verify, open)
+    }
+
+    /// As [`Self::read`] of the file at `source`, which errors call `path`.
+    pub(crate) fn read_as<T>(
+        self,
+        (source, path): (&Path, &Path),
+        verify: bool,
+        open: impl FnOnce(State) -> Result<T>,
+    ) -> Result<T> {
         // Discard any error that an earlier, failed call left behind about another file.
         let _ = ensure_reads_were_sound();
         let read = || {
             // Check before opening, because opening a pipe would wait for its writer.
-            ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
-            let (file, (order, metadata)) = self.map(File::open(path)?, path)?;
+            ensure!(fs::metadata(source)?.is_file(), "it is not a regular file");
+            let (file, (order, metadata)) = self.map(File::open(source)?, path)?;
             let (mut state, mut position) = (State::new(), 0);
             for (section, names) in order {
                 let tensors = state.entry(section.clone()).or_default();

@@ -22,6 +22,7 @@ use crate::storage::state::State;
 
 /// Bytes are checksummed and written this many at a time.
 const STEP: usize = 256 << 10;
+const COPY_STEP: usize = 16 << 20;
 /// The file is synced after this many bytes, because the wait for a sync cannot be interrupted.
 const SYNC_STEP: usize = 64 << 20;
 
@@ -38,11 +39,18 @@ pub(crate) type Sections<'a> = IndexMap<String, IndexMap<String, Entry<'a>>>;
 
 impl<'a> Entry<'a> {
     pub(crate) fn of(name: &'a str, tensor: &'a tch::Tensor) -> Result<Self> {
-        let dtype = crate::runtime::tensor::dense_layout(name, tensor)?.dtype;
+        let layout = crate::runtime::tensor::dense_layout(name, tensor)?;
+        let (dtype, bytes) = (layout.dtype, layout.len.saturating_mul(layout.item_size));
         let write = move |out: &mut dyn Write| {
             torch::verify(tensor)?; // Or damage would be saved under a checksum that matches it.
-            let on_host = tensor.f_to_device(tch::Device::Cpu)?;
-            write_in_steps(out, Array::new(name, &on_host)?.bytes())
+            // What must be copied first, such as a slice of columns, is copied a part at a time.
+            let parts = match (layout.on_cpu && layout.contiguous) || bytes <= COPY_STEP {
+                true => vec![tensor.shallow_clone()],
+                false => tensor.f_detach()?.f_chunk(bytes.div_ceil(COPY_STEP) as i64, 0)?,
+            };
+            parts.iter().try_for_each(|part| {
+                write_in_steps(out, Array::new(name, &part.f_to_device(tch::Device::Cpu)?)?.bytes())
+            })
         };
         let shape = tensor.size().into_iter().map(|size| size as usize).collect();
         Ok(Self { dtype, shape, write: Box::new(write) })

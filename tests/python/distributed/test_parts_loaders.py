@@ -180,6 +180,46 @@ def test_the_cache_changes_no_row_and_keeps_the_popular_ones(world):
 
 
 @on_ranks(2)
+def test_the_cache_spends_nothing_on_what_is_not_fetched(world):
+    attributes = {
+        "item": {"x": torch.rand(100, 50), "unused": torch.rand(100, 900)},
+        "user": {"x": torch.rand(9000, 50)},
+    }
+    edges = {("user", "buys", "item"): ([8999], [99])}
+    whole = gb.Graph.from_typed_edges(edges, node_attributes=attributes)
+    world.partitioned(whole, assignment={"item": [0, 1] * 50, "user": [0, 1] * 4500})
+    x = attributes["item"]["x"]
+    parts = gb.distributed.load(world.folder, cache=x.nbytes * 6 // 10, timeout=TIMEOUT)
+    for step in range(8):
+        before = parts.bytes_sent
+        assert_same(parts.fetch({"item": range(100), "user": [step]}, ["x"])["x"]["item"], x)
+    assert parts.bytes_sent - before < x.nbytes / 10
+
+
+@on_ranks(2)
+def test_walks_stop_exchanging_once_all_have_ended(world):
+    path = gb.Graph.from_edges(range(20), range(1, 21), edge_attributes={"t": range(20)})
+    parts, start = world.partitioned(path), [20 * world.rank]
+    for options in ({}, {"time": "t"}):
+        before, walks = parts._channel.exchanges, parts.random_walk(start, 5000, **options)
+        assert parts._channel.exchanges - before < 200
+        assert torch.equal(walks.nodes, path.random_walk(start, 5000, **options).nodes)
+
+
+@on_ranks(2)
+def test_the_ranks_compare_weights_avoided_pairs_and_batching(world):
+    whole = small_graph()
+    parts, mine = world.partitioned(whole), world.rank + 1
+    for name, options in [
+        ("inputs", {"shard": True, "negatives": gb.Negatives(1, weight=torch.arange(60) ** mine)}),
+        ("inputs", {"shard": True, "avoid": ([0], [mine])}),
+        ("batch_size", {"batch_size": mine}),
+    ]:
+        with fails(ValueError, f"rank 0 has {name}="):
+            gb.LinkLoader(parts, ([1, 2], [3, 4]), [2], **options)
+
+
+@on_ranks(2)
 def test_load_gives_its_process_group_back(world):
     def held():
         return [len(os.listdir(f"/proc/self/{it}")) for it in ("task", "fd")]

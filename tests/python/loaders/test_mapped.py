@@ -35,11 +35,14 @@ def mapped(folder, mode, width=256):
     if mode == "saved":
         graph_of(x=table(width)).save(path)
         return gb.load(path), None, path
+    if mode == "columns":
+        np.save(path, table(width + 1).numpy())
+        return graph_of(), {"x": np.load(path, mmap_mode="r")[:, :-1]}, path
     np.save(path, table(width).numpy())
     return graph_of(), {"x": np.load(path, mmap_mode=mode)}, path
 
 
-@pytest.mark.parametrize(("mode", "prefetch"), [("saved", 0), ("r", 2), ("r+", 2)])
+@pytest.mark.parametrize(("mode", "prefetch"), [("saved", 0), ("r", 2), ("r+", 2), ("columns", 2)])
 def test_a_cold_batch_reads_little_more_than_its_rows(tmp_path, mode, prefetch):
     graph, features, path = mapped(tmp_path, mode)
     options = {"batch_size": 32, "features": features, "prefetch": prefetch}
@@ -111,3 +114,61 @@ def test_a_file_that_is_overwritten_on_the_way_is_an_error(tmp_path):
         pickle.loads(sent)
     # The sender has moved to a copy by now, which it sends as such.
     assert_same(pickle.loads(ForkingPickler.dumps(graph)).node_attributes["x"], table(64))
+
+
+def test_a_graph_is_sent_with_its_saved_indexes_until_it_is_written_to(tmp_path):
+    def mapped_bytes():
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        spans = [line.split()[0].split("-") for line in lines if line.endswith(str(path))]
+        return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+    path, graph = tmp_path / "graph", graph_of(x=table(1))
+    walks = graph.random_walk(range(50), 9, seed=0)
+    graph.save(path, indexes=True)
+    loaded = gb.load(path)
+    before, received = mapped_bytes(), pickle.loads(ForkingPickler.dumps(loaded))
+    assert mapped_bytes() == 2 * before
+    received.save(tmp_path / "again", indexes=True)
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+    assert torch.equal(received.random_walk(range(50), 9, seed=0).nodes, walks.nodes)
+
+    sent = ForkingPickler.dumps(loaded)
+    loaded.node_attributes["x"].numpy()[7] = -1
+    assert pickle.loads(ForkingPickler.dumps(loaded)).node_attributes["x"][7] == -1
+    graph_of(x=-table(1)).save(tmp_path / "other", indexes=True)
+    path.write_bytes((tmp_path / "other").read_bytes())
+    with fails(RuntimeError, "overwritten after it was sent"):
+        pickle.loads(sent)
+
+
+def test_large_edge_features_in_a_file_stay_out_of_memory(tmp_path, monkeypatch):
+    def is_mapped(tensor):
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        spans = [line.split()[0].split("-") for line in lines if f"{tmp_path}/graphbolt-" in line]
+        return any(int(start, 16) <= tensor.data_ptr() < int(end, 16) for start, end in spans)
+
+    def stored(graph):
+        return graph.__getstate__()["edge_attributes.0"]["x"]
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    np.save(tmp_path / "x.npy", table(513).numpy())
+    x, ends = np.load(tmp_path / "x.npy", mmap_mode="r")[:, 1:], torch.randint(999, (2, NODES))
+    graph = gb.Graph.from_edges(*ends, edge_attributes={"x": x, "t": torch.arange(NODES)})
+    split = gb.split_edges(graph, val=0.01, test=0.01, time="t")
+    assert is_mapped(stored(graph))
+    assert is_mapped(stored(split.graph))
+    batch = next(iter(gb.NodeLoader(split.graph, range(9), [5], edge_features=["x", "t"])))
+    assert_same(batch.x, table(512)[batch.t])
+
+    attributes, written = graph.edge_attributes, counter("io", "wchar:")
+    assert_same(attributes["t"], torch.arange(NODES))
+    assert counter("io", "wchar:") - written < x.nbytes / 2
+    assert list(attributes) == ["x", "t"]
+    assert_same(dict(attributes)["x"], table(512))
+    assert is_mapped(attributes.get("x"))
+    assert [it.name for it in tmp_path.iterdir()] == ["x.npy"]
+
+    gb.Graph.from_edges([0], [1], num_nodes=NODES, node_attributes={"x": x}).save(tmp_path / "g")
+    assert_same(gb.load(tmp_path / "g").node_attributes["x"], table(512))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "nowhere"))
+    assert_same(stored(gb.Graph.from_edges(*ends, edge_attributes={"x": x})), stored(graph))

@@ -26,8 +26,8 @@ def schemas():
     listed = [it for it in ops + methods if not it.name.endswith("_with")]
     # native/test_batches.py has those of a running epoch.
     listed = [it for it in listed if PREFIX + "Batches" not in str(it)]
-    # loaders/test_mapped.py has the op that takes an open file.
-    listed = [it for it in listed if it.name != "graphbolt::_load_referenced"]
+    # loaders/test_mapped.py has the ops that take an open file.
+    listed = [it for it in listed if not it.name.endswith("_referenced")]
     # graph/test_names.py has the methods of an index of names.
     return [it for it in listed if f"({PREFIX}NameIndex " not in str(it)]
 
