@@ -11,6 +11,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 NATIVE := $(BIN)/python python/graphbolt_build/native.py
 HAS_TORCH := $(VENV)/has-torch-$(firstword $(TORCH))
+# Only the command line sets it, so that a stray variable publishes nothing.
+TAG :=
 TOOLS := target/tools/installed
 INSTALLED := $(VENV)/installed-for-torch-$(firstword $(TORCH))
 
@@ -94,11 +96,12 @@ docs: build
 	$(PIP) furo myst-parser sphinx
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs target/docs
 
-# It only checks, unless UPLOAD=yes.
+# It only checks, unless TAG names the version, such as v0.2.0.
 publish: $(TOOLS) $(INSTALLED)
 	target/tools/bin/twine check --strict dist/*
 	$(NATIVE) package --locked --no-verify
-	$(if $(filter yes,$(UPLOAD)),target/tools/bin/twine upload dist/* && $(NATIVE) publish --locked --no-verify)
+	$(if $(TAG),test -f dist/graphbolt-$(TAG:v%=%).tar.gz)
+	$(if $(TAG),target/tools/bin/twine upload dist/* && $(NATIVE) publish --locked --no-verify)
 
 $(TOOLS): Makefile
 	test -x target/tools/bin/pip || $(PYTHON) -m venv target/tools

@@ -22,13 +22,15 @@ jobs:
           path: target/docs
 
   wheel:
-    # Each version of torch takes several gigabytes, so this needs a runner with 100 GB of disk.
-    runs-on: ${{ vars.LARGE_RUNNER || 'ubuntu-24.04' }}
+    # Each version of torch takes several gigabytes, more than a standard runner has in all.
+    runs-on: ${{ vars.LARGE_RUNNER }}
     strategy:
       matrix:
         arch: [x86_64, aarch64]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # uv cannot install from a shallow clone.
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo apt-get update && sudo apt-get install --yes qemu-user
       - run: make wheel ARCH=${{ matrix.arch }}
@@ -55,8 +57,9 @@ jobs:
           pattern: dist-*
           merge-multiple: true
           path: dist
-      - run: make publish UPLOAD=${{ github.ref_type == 'tag' && 'yes' || 'no' }}
+      - run: make publish TAG="$TAG"
         env:
+          TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
       - uses: actions/deploy-pages@v4
         if: github.ref_type == 'tag'

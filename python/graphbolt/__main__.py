@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -54,5 +55,6 @@ def report() -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # For `| head`.
     for label, value in report():
         print(f"{label + ':':22}{value}", flush=True)

@@ -65,13 +65,20 @@ def python_of_uv() -> str | None:
     )
     env = dict(it.partition("=")[::2] for it in variables)
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("-p", "--python", default=env.get("UV_PYTHON"))
-    parser.add_argument("--project", default=".")
-    parser.add_argument("--system", action="store_true")
+    for valued in (["-p", "--python"], ["--project"]):
+        parser.add_argument(*valued, nargs="?")
+    for flag in ("--system", "--active", "-q", "-v", "-U", "-n"):
+        parser.add_argument(flag, action="store_true")
     given = parser.parse_known_args(command[1:])[0]
-    find = [str(uv / "exe"), "python", "find", *filter(None, [given.python])]
-    find += ["--no-project"] if "pip" in command else ["--project", given.project]
-    find += ["--system"] if given.system else []
+    find = [str(uv / "exe"), "python", "find"]
+    if next((it for it in command if it in ("pip", "run", "sync", "add")), None) == "pip":
+        find += ["--no-project", *["--system"] * given.system]
+        find += filter(None, [given.python or env.get("UV_PYTHON")])
+    elif not given.active:
+        # A project has an environment of its own, whichever is active.
+        env = {name: it for name, it in env.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
+        find += ["--project", given.project or "."]
+        find += filter(None, [env.get("UV_PROJECT_ENVIRONMENT")])
     found = subprocess.run(find, cwd=uv / "cwd", env=env, capture_output=True, text=True)
     return found.stdout.strip() or None
 

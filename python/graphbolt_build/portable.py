@@ -1,15 +1,18 @@
 """Builds the library so that it runs on any Linux with glibc 2.28, as torch's own wheels do.
 
 The compiler and the old glibc come from conda-forge. The compiler's C++ library is newer than such
-a system's, so the library is linked against an old one, and gets a copy of the few parts that are
-missing there.
+a system's, so the library is linked against a list of the symbols that an old one has, and gets a
+copy of the few others that it needs.
 """
 
 import os
 import platform
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from graphbolt_build import native
@@ -18,8 +21,9 @@ GLIBC = "2.28"
 # conda-forge's name for each architecture.
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 GCC = "14"
-# The newest of GCC's libraries that the tag manylinux_2_28 allows.
-OLD_LIBRARIES = ["libstdcxx-ng=7.5", "libgcc-ng=7.5"]
+# The newest versions of the C++ library's symbols that the tag manylinux_2_28 allows.
+NEWEST = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
+SECTIONS = {"FUNC": ".text", "OBJECT": ".data", "TLS": '.section .tbss,"awT"'}
 # For another architecture. The compiler and its standard library must be of one build.
 CROSS_RUST = "1.94"
 
@@ -50,20 +54,45 @@ class Toolchain:
             packages += [f"rust={CROSS_RUST}", f"rust-std-{self.triple}={CROSS_RUST}"]
         self.tools = conda(self.folder / "tools", platform.machine(), *packages)
         self.sysroot = self.tools / f"{arch}-conda-linux-gnu/sysroot"
-        old = conda(self.folder / "old", arch, "--no-deps", *OLD_LIBRARIES)
-        self.cxx_library = old / "lib/libstdc++.so.6"
 
     def _tool(self, name: str) -> str:
         return str(self.tools / f"bin/{self.arch}-conda-linux-gnu-{name}")
+
+    def _library(self, name: str) -> str:
+        command = [self._tool("g++"), f"-print-file-name={name}"]
+        return subprocess.check_output(command, text=True).strip()
+
+    def _old_cxx_library(self, folder: Path) -> Path:
+        """A library for linking only: it has the old symbols' names and versions, and no code."""
+        command = [self._tool("readelf"), "--dyn-syms", "--wide", self._library("libstdc++.so")]
+        pattern = r" (FUNC|OBJECT|TLS) +\w+ +\w+ +\d+ (\w+)@+(GLIBCXX|CXXABI)_([\d.]+)$"
+        found = re.findall(pattern, subprocess.check_output(command, text=True), re.MULTILINE)
+        dated = sorted((tuple(map(int, it[3].split("."))), *it) for it in found)
+        # Of a symbol's several versions, the newest that is allowed comes last and stays.
+        symbols = {
+            name: (kind, f"{family}_{version}")
+            for numbers, kind, name, family, version in dated
+            if numbers <= NEWEST[family]
+        }
+        code, names = [], defaultdict(list)
+        for name, (kind, version) in symbols.items():
+            code.append(
+                f"{SECTIONS[kind]}\n.globl {name}\n.type {name}, STT_{kind}\n{name}: .zero 8\n"
+            )
+            names[version].append(f"{name};")
+        (folder / "old.s").write_text("".join(code))
+        script = (f"{version} {{ {' '.join(each)} }};\n" for version, each in names.items())
+        (folder / "old.map").write_text("".join(script))
+        flags = ["-shared", "-nostdlib", "-Wl,-soname,libstdc++.so.6,--version-script,old.map"]
+        subprocess.check_call([self._tool("gcc"), *flags, "old.s", "-o", "old.so"], cwd=folder)
+        return folder / "old.so"
 
     def _linker_scripts(self) -> Path:
         """A folder whose files the linker takes in place of the libraries of those names."""
         folder = self.folder / "scripts"
         folder.mkdir(exist_ok=True)
-        new = subprocess.check_output(
-            [self._tool("g++"), "-print-file-name=libstdc++.a"], text=True
-        )
-        (folder / "libstdc++.so").write_text(f'INPUT("{self.cxx_library}" "{new.strip()}")\n')
+        old, new = self._old_cxx_library(folder), self._library("libstdc++.a")
+        (folder / "libstdc++.so").write_text(f'INPUT("{old}" "{new}")\n')
         # OpenMP then comes from the copy that torch has loaded, whatever torch calls its file.
         (folder / "libgomp.so").write_text("/* Nothing. */\n")
         return folder
@@ -74,7 +103,11 @@ class Toolchain:
         env = {f"{name}_{key}": self._tool(tool) for name, tool in tools.items()}
         env[f"CARGO_TARGET_{key.upper()}_LINKER"] = self._tool("gcc")
         # Messages name source files, which should not show the folders of whoever built them.
-        flags = [f"--remap-path-prefix={Path.home()}=~", f"-Lnative={self._linker_scripts()}"]
+        hidden = [f"{Path.home()}=~", f"{native.ROOT}=graphbolt"]
+        mapping = shlex.join(f"-ffile-prefix-map={it}" for it in hidden)
+        env |= {"CFLAGS": mapping, "CXXFLAGS": mapping, "CC_SHELL_ESCAPED_FLAGS": "1"}
+        flags = [f"--remap-path-prefix={it}" for it in hidden]
+        flags.append(f"-Lnative={self._linker_scripts()}")
         env["CARGO_ENCODED_RUSTFLAGS"] = "\x1f".join(flags)
         env["PATH"] = os.pathsep.join([str(self.tools / "bin"), os.environ["PATH"]])
         return env

@@ -16,7 +16,7 @@ UNOPTIMISED = {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0"}
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_it_is_built_against_the_installed_torch(installer, source, folder):
-    python = environment(folder, f"torch=={TORCH}", "pandas")
+    python = environment(folder, f"torch=={TORCH}")
     commands = {
         "pip": [python, "-m", "pip", "install", "--no-cache-dir"],
         "uv": [UV, "pip", "install", "--no-cache", "--python", "env"],

@@ -41,7 +41,7 @@ def test_auditwheel_agrees_with_the_tag(folder):
 def test_pip_picks_a_torch_on_the_oldest_python(folder):
     python = environment(folder, python=conda_python("3.10"))
     no_compiler = {"cwd": folder, "PATH": str(python.parent)}
-    run(python, "-m", "pip", "install", "--no-compile", WHEEL, "pandas", **no_compiler)
+    run(python, "-m", "pip", "install", "--no-compile", WHEEL, **no_compiler)
     assert run_the_readme(python, **no_compiler)["Python"].startswith("3.10.")
 
 
@@ -50,7 +50,7 @@ def test_uv_picks_a_torch_and_the_import_says_how_to_undo_an_upgrade(folder):
     python = environment(folder, python=conda_python("3.14"))
     no_compiler = {"cwd": folder, "PATH": str(python.parent)}
     install = [UV, "pip", "install", "--python", python]
-    run(*install, WHEEL, "pandas", **no_compiler)
+    run(*install, WHEEL, **no_compiler)
     assert run_the_readme(python, **no_compiler)["torch"].startswith(f"{MINORS[-1]}.")
 
     others = ",".join(f"!={it}.*" for it in MINORS)
@@ -64,25 +64,28 @@ def test_uv_picks_a_torch_and_the_import_says_how_to_undo_an_upgrade(folder):
 @not_emulated
 @pytest.mark.parametrize("minor", MINORS)
 def test_the_latest_patch_of_each_torch_gives_the_recorded_bits(minor, folder):
-    python = environment(folder, WHEEL, f"torch=={minor}.*", "pandas", "pytest", "torch-geometric")
+    python = environment(folder, WHEEL, f"torch=={minor}.*", "pytest", "torch-geometric")
     assert f"_{minor}." in run_the_readme(python, cwd=folder)["Library"]
     run(python, *RECORDED, cwd=folder)
 
 
 def test_glibc_2_28_gives_the_recorded_bits(folder):
-    """With the oldest C++ library too. For another processor it needs qemu-user."""
+    """On x86-64, with the oldest C++ library too. For another processor it needs qemu-user."""
     toolchain, packages = portable.Toolchain(ARCH), folder / "packages"
     options = ["--python-platform", f"{ARCH}-manylinux_2_28", "--python-version", "3.12"]
-    wanted = [WHEEL, f"torch=={MINORS[0]}.*", "pandas", "pytest", "torch-geometric"]
+    wanted = [WHEEL, f"torch=={MINORS[0]}.*", "pytest", "torch-geometric"]
     run(UV, "pip", "install", "--target", packages, *options, *wanted, cwd=folder)
 
     (loader,) = toolchain.sysroot.glob("lib64/ld-linux-*")
-    libraries = f"{loader.parent}:{toolchain.cxx_library.parent}"
-    python = [loader, "--library-path", libraries, conda_python("3.12")]
-    if platform.machine() == ARCH:
-        python = ["env", f"LD_PRELOAD={toolchain.cxx_library}", *python]
+    python = conda_python("3.12")
+    if ARCH == "x86_64":
+        old = ["--no-deps", "libstdcxx-ng=7.5", "libgcc-ng=7.5"]
+        of_gcc = portable.conda(toolchain.folder / "old", ARCH, *old) / "lib"
     else:
-        python = [f"qemu-{ARCH}", "-E", f"LD_PRELOAD={toolchain.cxx_library}", *python]
+        of_gcc = python.parents[1] / "lib"
+    start = ["env"] if platform.machine() == ARCH else [f"qemu-{ARCH}", "-E"]
+    start += [f"LD_PRELOAD={of_gcc}/libstdc++.so.6", loader]
+    python = [*start, "--library-path", f"{loader.parent}:{of_gcc}", python]
     report = run_the_readme(*python, cwd=folder, PYTHONPATH=str(packages))
     assert report["System"].endswith(f"{ARCH}-with-glibc2.28")
     run(*python, *RECORDED, cwd=folder, PYTHONPATH=str(packages))

@@ -7,7 +7,7 @@ from typing import Any
 from graphbolt._graph.graph import Graph, as_graph
 from graphbolt._graph.lookups import as_inverses
 from graphbolt._graph.summary import Summarized
-from graphbolt._graph.types import EdgeName
+from graphbolt._graph.types import EdgeName, EdgeType
 from graphbolt._native.arguments import Ids, as_float, as_name, as_seed, flattened
 from graphbolt._native.sending import send_copies
 
@@ -31,6 +31,14 @@ class EdgeSplit(Summarized):
     test_ids: Any
 
 
+def _only_type(edge_types: Sequence[EdgeType]) -> EdgeType:
+    """The one type that is not another's reverse."""
+    reverses = {(dst, f"rev_{name}", src) for src, name, dst in edge_types}
+    if len(own := [it for it in edge_types if it not in reverses]) > 1:
+        raise ValueError(f"name one of the edge types {own}, or a list of them, with edge_type=")
+    return own[0]
+
+
 def split_edges(
     graph: Graph,
     val: float = 0.05,
@@ -47,7 +55,7 @@ def split_edges(
     In a random split, all the edges between two nodes, in either direction, fall on the same side.
 
     Args:
-        edge_type: The type to split, if there are several; or a list of types.
+        edge_type: The type to split, if there are several besides their ``rev_`` types; or a list.
         relation: On a plain graph, the integer edge attribute that holds the relations.
         reverse_edge_types: The only other types that lose the held-out pairs. By default, all
             between the same two node types do. With ``relation``, it has each relation's inverse or
@@ -64,6 +72,8 @@ def split_edges(
     types = as_graph(graph)._types
     is_list = isinstance(edge_type, list)
     names: Any = edge_type if is_list else [edge_type]
+    if edge_type is None and len(types.edges) > 1:
+        names = [_only_type(types.edges)]
     listed = list(dict.fromkeys(map(types.edge, names)))
     given: Any = reverse_edge_types
     native, ids = graph.native.split_edges_by_type(

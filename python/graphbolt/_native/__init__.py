@@ -1,5 +1,6 @@
 """Loads the native library that was built for the installed torch."""
 
+import platform
 import re
 from collections.abc import Callable
 from functools import partial
@@ -75,10 +76,12 @@ def _load() -> None:
     if not Path(library_path()).exists():
         if not (served := list(dict.fromkeys(map(_series, built_for())))):
             raise ImportError(f"graphbolt's native library has not been built. So {_REBUILD}")
+        earlier = [it for it in built_for() if TorchVersion(it) < _TORCH]
+        nearest = _series(earlier[-1]) if earlier else served[0]
         raise ImportError(
             f"graphbolt's native library was built for torch {', '.join(served)}, but torch "
-            f"{_TORCH} is installed. Run `pip install 'torch=={served[-1]}'`, or install a "
-            f"graphbolt wheel that covers this torch, or {_REBUILD}"
+            f"{_TORCH} is installed. Run `pip install 'torch=={nearest}'` (under uv, with `uv` in "
+            f"front), or install a graphbolt wheel that covers this torch, or {_REBUILD}"
         )
     try:
         torch.ops.load_library(library_path())  # type: ignore[no-untyped-call]
@@ -93,7 +96,13 @@ def _load() -> None:
         )
 
 
-_load()
+try:
+    _load()
+except ImportError as error:
+    # `python -m graphbolt` cannot report these, since it imports the package too.
+    _system = f"Python {platform.python_version()} on {platform.platform()}"
+    error.msg += f" (This is torch {torch.__version__} and {_system}, with libraries in {_FOLDER}.)"
+    raise
 ops: Any = torch.ops.graphbolt
 
 # A long call on the main thread calls this now and then. Python runs the handlers of pending

@@ -77,7 +77,10 @@ def parse_cells(cells: Cells, decimal: str, keep_integers: bool = True) -> pa.Ar
     cause = f"has a {other!r}; pass decimal={other!r} if that is the decimal mark, or remove it"
     cells.refuse(pc.match_substring(text, other), cause)
     text = pc.replace_substring(text, ",", ".") if decimal == "," else text
-    return cells.cast(text, pa.float64(), "is not a number; in a column of dates, write 2024-01-31")
+    advice = "in a column of dates, write 2024-01-31"
+    if not re.search(r"\d", first):
+        advice = "to number a column of classes, use numpy.unique(column, return_inverse=True)[1]"
+    return cells.cast(text, pa.float64(), f"is not a number; {advice}")
 
 
 def parse_values(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
