@@ -30,10 +30,13 @@ def conda_python(version):
 def test_auditwheel_agrees_with_the_tag(folder):
     """Torch's own libraries stay out of the wheel, and it needs no other that a system may lack."""
     tools = Path(sys.executable).parent
-    command = [tools / "auditwheel", "repair", "--plat", TAG, "--only-plat", "-w", folder, WHEEL]
+    command = [tools / "auditwheel", "repair", "-w", folder, WHEEL]
     command += ["--exclude", "libtorch*.so", "--exclude", "libc10.so"]
     run(*command, cwd=folder, PATH=f"{tools}:{os.environ['PATH']}")
-    repaired = zipfile.ZipFile(folder / WHEEL.name).namelist()
+    (written,) = folder.glob("*.whl")
+    assert TAG in written.name
+    assert all(int(it) <= 28 for it in re.findall(r"manylinux_2_(\d+)", written.name))
+    repaired = zipfile.ZipFile(written).namelist()
     assert {it for it in repaired if not it.endswith("/")} == set(FILES)
 
 
