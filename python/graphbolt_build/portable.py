@@ -67,11 +67,11 @@ class Toolchain:
         command = [self._tool("readelf"), "--dyn-syms", "--wide", self._library("libstdc++.so")]
         pattern = r" (FUNC|OBJECT|TLS) +\w+ +\w+ +\d+ (\w+)@+(GLIBCXX|CXXABI)_([\d.]+)$"
         found = re.findall(pattern, subprocess.check_output(command, text=True), re.MULTILINE)
-        dated = sorted((tuple(map(int, it[3].split("."))), *it) for it in found)
+        dated = sorted((tuple(map(int, it[3].split("."))), it) for it in found)
         # Of a symbol's several versions, the newest that is allowed comes last and stays.
         symbols = {
             name: (kind, f"{family}_{version}")
-            for numbers, kind, name, family, version in dated
+            for numbers, (kind, name, family, version) in dated
             if numbers <= NEWEST[family]
         }
         code, names = [], defaultdict(list)
