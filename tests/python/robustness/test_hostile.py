@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
 def test_a_hostile_call_returns_or_raises(schema, folder, monkeypatch):
     monkeypatch.chdir(folder)
     owner = fused().copy_to_shared_memory(NAME)
-    tally = check(Calls(schema, folder, NAME), 50 * len(schema.arguments), folder, NAME)
+    tally = check(Calls(schema, folder, NAME), 50 * max(len(schema.arguments), 1), folder, NAME)
     assert tally["returned"] > 0, "no call got past the checks"
     assert tally["unmade"] < tally["returned"] + tally["raised"]
     del owner
