@@ -1,7 +1,5 @@
 """Sphinx's settings, for `make docs`."""
 
-from sphinx.application import Sphinx
-
 import graphbolt
 
 project, release = "graphbolt", graphbolt.__version__
@@ -13,14 +11,3 @@ myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "inherited-members": "tuple"}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
-
-
-def keep_colons(app: Sphinx, kind: str, name: str, *rest: object) -> None:
-    """Napoleon reads what precedes a colon in a property's first line as its type."""
-    lines = rest[-1]
-    if kind in ("property", "attribute") and isinstance(lines, list) and lines:
-        lines[0] = f": {lines[0]}"
-
-
-def setup(app: Sphinx) -> None:
-    app.connect("autodoc-process-docstring", keep_colons, priority=100)

@@ -51,7 +51,7 @@ class Block(_Scaled):
 
     @property
     def edge_index(self) -> Tensor:
-        """Two rows of positions, made on each read: the sources and the destinations."""
+        """The positions of the sources and of the destinations, as two rows made on each read."""
         count = self.indices.shape[0]
         if torch.compiler.is_compiling():  # Our op would be compiled again for each `count`.
             rows = torch.repeat_interleave(self.indptr.diff(), output_size=count)
